@@ -1,0 +1,23 @@
+"""What is to be solved: shapes, materials and sources, as frozen dataclasses."""
+
+from neon_hpc.problems.helmholtz import Absorber, Domain, Helmholtz, IterativeSolver
+from neon_hpc.problems.materials import Material
+from neon_hpc.problems.shapes import Circle, Pixels, Polygon, Rectangle
+from neon_hpc.problems.sources import LineProbe, LineSource, PlaneWave, PointProbe, PointSource
+
+__all__ = [
+    "Absorber",
+    "Circle",
+    "Domain",
+    "Helmholtz",
+    "IterativeSolver",
+    "LineProbe",
+    "LineSource",
+    "Material",
+    "Pixels",
+    "PlaneWave",
+    "PointProbe",
+    "PointSource",
+    "Polygon",
+    "Rectangle",
+]

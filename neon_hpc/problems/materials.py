@@ -1,0 +1,123 @@
+"""Materials: by index or permittivity, by name from refractiveindex.info, or from an n,k table."""
+
+import cmath
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from neon_hpc.errors import InputError, suggestion
+from neon_hpc.problems.nk_table import index_from_table
+
+# The measurement meant by a bare name. Any other is written BOOK/PAGE or SHELF/BOOK/PAGE.
+DEFAULT_PAGES = {
+    "Ag": "Johnson",
+    "Al": "Rakic",
+    "Al2O3": "Malitson",
+    "Au": "Johnson",
+    "Cu": "Johnson",
+    "GaAs": "Rakic",
+    "Ge": "Nunley",
+    "H2O": "Hale",
+    "Si": "Franta-25C",
+    "Si3N4": "Luke",
+    "SiO2": "Malitson",
+    "TiO2": "Siefke",
+}
+_VACUUM_NAMES = ("air", "vacuum")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Material:
+    """Exactly one of `index`, `epsilon` and `file`. Loss is a positive imaginary part."""
+
+    index: complex | None = None
+    epsilon: complex | None = None
+    file: str | None = None
+
+    def __post_init__(self) -> None:
+        if sum(value is not None for value in (self.index, self.epsilon, self.file)) != 1:
+            raise InputError("A material needs exactly one of index, epsilon and file.")
+        for key, value in (("index", self.index), ("epsilon", self.epsilon)):
+            if isinstance(value, int | float | complex):
+                check_passive(value, key)
+
+
+def check_passive(value: complex, key: str) -> None:
+    if not cmath.isfinite(value) or value == 0:
+        raise InputError(f"The {key} must be finite and not zero; got {value:g}.", (key,))
+    if value.imag < 0:
+        raise InputError(
+            f"The {key} {value:g} would amplify light. Time dependence is exp(-iωt), so loss is a positive "
+            f"imaginary part. Did you mean {value.conjugate():g}?",
+            (key,),
+        )
+    if key == "index" and value.real < 0:
+        raise InputError(f"The index {value:g} is negative. Did you mean epsilon?", (key,))
+
+
+MaterialLike = Material | str
+VACUUM = Material(index=1)
+
+
+def permittivity(material: MaterialLike, wavelength: float) -> complex:
+    """The relative permittivity at a vacuum wavelength in µm."""
+    if isinstance(material, str):
+        return _named_permittivity(material, wavelength)
+    if material.file is not None:
+        return index_from_table(material.file, wavelength) ** 2
+    return complex(material.epsilon if material.epsilon is not None else (material.index or 0) ** 2)
+
+
+def database_entry(name: str) -> str:
+    """What a name stands for, down to the database's version."""
+    if name.lower() in _VACUUM_NAMES:
+        return "vacuum"
+    from refractiveindex import DATABASE_VERSION
+
+    page = _page(name)
+    return f"{page.shelf}/{page.book}/{page.page}@{DATABASE_VERSION}"
+
+
+@lru_cache(4096)
+def _named_permittivity(name: str, wavelength: float) -> complex:
+    if name.lower() in _VACUUM_NAMES:
+        return 1 + 0j
+    material = _measurement(name)
+    low, high = material.get_wl_range("um")
+    if not low * (1 - 1e-9) <= wavelength <= high * (1 + 1e-9):
+        page = _page(name)
+        raise InputError(
+            f"{page.book}/{page.page} covers {low:g} to {high:g} µm, not {wavelength:g} µm. "
+            f"Name another page of refractiveindex.info as {page.book}/PAGE."
+        )
+    epsilon = complex(material.get_epsilon(wavelength, unit="um"))
+    check_passive(epsilon, "epsilon")
+    return epsilon
+
+
+@lru_cache(256)
+def _measurement(name: str) -> Any:
+    material = _page(name).material()
+    try:
+        material.get_wl_range("um")
+    except Exception as error:  # the library raises a bare Exception for a page that has k but no n
+        raise InputError(f"The material '{name}' cannot be used: {error}.") from None
+    return material
+
+
+@lru_cache(256)
+def _page(name: str) -> Any:
+    from refractiveindex import search
+
+    parts = name.split("/")
+    shelf, book, page = ("/".join(parts[:-2]), *parts[-2:]) if len(parts) > 1 else ("", name, DEFAULT_PAGES.get(name))
+    catalogue = [entry for entry in search() if shelf in ("", entry.shelf)]
+    pages = [entry for entry in catalogue if entry.book == book]
+    if not pages:
+        books = [*_VACUUM_NAMES, *DEFAULT_PAGES, *(entry.book for entry in catalogue if entry.shelf == "main")]
+        raise InputError(f"'{name}' is neither a parameter nor a known material.{suggestion(book, books)}")
+    matches = [entry for entry in pages if page in (None, entry.page)]
+    if not matches or (page is None and len(matches) > 1):
+        choices = [f"{book}/{entry.page}" for entry in pages]
+        raise InputError(f"'{name}' does not name one measurement of {book}.{suggestion(name, choices)}")
+    return matches[0]

@@ -1,0 +1,154 @@
+"""Shapes in the x–y plane. In a list of shapes, a later one covers an earlier one."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from neon_hpc.arrays import Array
+from neon_hpc.errors import GeometryError, InputError
+from neon_hpc.problems.files import once_per_version
+from neon_hpc.problems.materials import MaterialLike, check_passive
+from neon_hpc.problems.pictures import MAX_PIXELS, read_grey
+
+Span = tuple[float, float]
+Point = tuple[float, float]
+
+WHOLE_AXIS = (-math.inf, math.inf)
+
+
+def check_span(span: Span | None, key: str, *, may_be_empty: bool = True) -> None:
+    if span is not None and not (span[0] <= span[1] if may_be_empty else span[0] < span[1]):
+        raise GeometryError(f"{key} must run from low to high; got {float(span[0]):g} to {float(span[1]):g}.", (key,))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rectangle:
+    """With no `x`, a layer that has no end."""
+
+    kind: Literal["rectangle"] = "rectangle"
+    x: Span | None = None
+    y: Span
+    material: MaterialLike
+
+    def __post_init__(self) -> None:
+        check_span(self.x, "x")
+        check_span(self.y, "y")
+
+    def bounds(self) -> tuple[Span, Span]:
+        return self.x or WHOLE_AXIS, self.y
+
+
+@dataclass(frozen=True, kw_only=True)
+class Circle:
+    kind: Literal["circle"] = "circle"
+    center: Point = (0.0, 0.0)
+    radius: float
+    material: MaterialLike
+
+    def __post_init__(self) -> None:
+        if not self.radius >= 0:
+            raise GeometryError(f"The radius must not be negative; got {self.radius:g}.", ("radius",))
+
+    def bounds(self) -> tuple[Span, Span]:
+        (x, y), radius = self.center, self.radius
+        return (x - radius, x + radius), (y - radius, y + radius)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Polygon:
+    """Where the outline crosses itself, the even–odd rule says what is inside."""
+
+    kind: Literal["polygon"] = "polygon"
+    vertices: tuple[Point, ...]
+    material: MaterialLike
+
+    def __post_init__(self) -> None:
+        if len(self.vertices) < 3:
+            raise InputError(f"A polygon needs three vertices or more; got {len(self.vertices)}.", ("vertices",))
+
+    def bounds(self) -> tuple[Span, Span]:
+        xs, ys = zip(*self.vertices, strict=True)
+        return (min(xs), max(xs)), (min(ys), max(ys))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pixels:
+    """A map of permittivity whose outer pixel edges are `x` and `y`.
+
+    An array, in `values` or a .npy `file`, starts at the lowest x and y, and `axes` gives the order of its indices.
+    `layer`, counted from 0, picks one map from a stack. A picture is upright, and `epsilon` is that of black and white.
+    """
+
+    kind: Literal["pixels"] = "pixels"
+    x: Span
+    y: Span
+    file: str | None = None
+    values: Any = None
+    axes: Literal["yx", "xy"] = "yx"
+    layer: int | None = None
+    epsilon: tuple[complex, complex] | None = None
+
+    def __post_init__(self) -> None:
+        check_span(self.x, "x", may_be_empty=False)
+        check_span(self.y, "y", may_be_empty=False)
+        if (self.file is None) == (self.values is None):
+            raise InputError("A pixel map needs exactly one of file and values.")
+        if self._is_picture and self.epsilon is None:
+            raise InputError("A picture needs 'epsilon: [black, white]' to turn its shades into permittivity.")
+        if self._is_picture and self.axes != "yx":
+            raise InputError("A picture is always upright; axes is for arrays.", ("axes",))
+        for value in self.epsilon or ():
+            check_passive(value, "epsilon")
+
+    @property
+    def _is_picture(self) -> bool:
+        return self.file is not None and not self.file.lower().endswith(".npy")
+
+    def bounds(self) -> tuple[Span, Span]:
+        return self.x, self.y
+
+    def permittivities(self) -> Array:
+        """The map as [y, x], from the lowest of each."""
+        source = self.file or "values"
+        values = self._stored()
+        if self.layer is not None:
+            if values.ndim != 3 or not 0 <= self.layer < len(values):
+                raise InputError(f"{source}: its shape {values.shape} has no layer {self.layer}, counting from 0.")
+            values = values[int(self.layer)]
+        if values.ndim != 2 or not 0 < values.size <= MAX_PIXELS or values.dtype.kind not in "biufc":
+            raise InputError(
+                f"{source}: expected numbers in two dimensions, at most {MAX_PIXELS:,}; "
+                f"got {values.dtype} of shape {values.shape}."
+            )
+        values = np.array(values, complex)
+        if self.epsilon is not None:
+            values = self.epsilon[0] + (self.epsilon[1] - self.epsilon[0]) * values
+        if len(bad := np.argwhere(~np.isfinite(values) | (values == 0) | (values.imag < 0))):
+            raise InputError(
+                f"{source}: the permittivity at {bad[0].tolist()} is {values[tuple(bad[0])]:g}. It must be finite, not "
+                "zero, and have loss as a positive imaginary part. For a mask of 0 and 1, add 'epsilon: [low, high]'."
+            )
+        return values.T if self.axes == "xy" else values
+
+    def _stored(self) -> Array:
+        if self.file is not None:
+            return _picture(self.file)[::-1] if self._is_picture else _array(self.file)
+        try:
+            return np.asarray(self.values)
+        except ValueError:
+            raise InputError("The rows of a pixel map must be equally long.", ("values",)) from None
+
+
+_picture = once_per_version(read_grey, size=2)
+
+
+def _array(path: str) -> Array:
+    try:
+        return np.lib.format.open_memmap(path, mode="r")
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: cannot be read as a NumPy array ({error}).") from None
+
+
+Shape = Rectangle | Circle | Polygon | Pixels

@@ -1,0 +1,1 @@
+"""A problem goes in, arrays come out."""

@@ -1,0 +1,132 @@
+"""A solved field, and the outputs read from it."""
+
+import cmath
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from neon_hpc.arrays import Array
+from neon_hpc.problems.helmholtz import Helmholtz
+from neon_hpc.problems.sources import LineProbe, PointProbe, PointSource
+from neon_hpc.solvers.helmholtz.mesh import Medium, Mesh
+from neon_hpc.solvers.helmholtz.ports import Port, highest_propagating_order
+
+
+def scalar_outputs(problem: Helmholtz) -> dict[str, type]:
+    """The names and types of the single numbers that solving a problem gives."""
+    if problem.period and problem.has_plane_wave:
+        real, others = ["transmittance", "reflectance", "absorptance", "lower_plane", "upper_plane"], ["t", "r"]
+    elif problem.has_plane_wave:
+        real, others = ["scattering_width", "absorption_width"], []
+    else:
+        real, others = [*(["power_above", "power_below"] if problem.period else ["radiated_power"]), "absorbed_power"], []
+    if not any(isinstance(source, PointSource) for source in problem.sources):  # whose field is infinite
+        real.append("peak_intensity")
+    if problem.tolerance:
+        real.append("error_estimate")
+    return dict.fromkeys(real, float) | dict.fromkeys(others + [probe.name for probe in problem.probes], complex)
+
+
+class Solution(Mapping[str, Any]):
+    """The outputs by name, as in `solution["transmittance"]`, and the field anywhere.
+
+    `orders` labels the entries of `transmitted_orders` and `reflected_orders`.
+    """
+
+    def __init__(self, mesh: Mesh, medium: Medium, ports: list[Port], solved: Array, background: Array | None) -> None:
+        self.mesh, self._scene, self._medium, self._ports = mesh, mesh.scene, medium, ports
+        self._values = solved if background is None else solved + background
+        problem = self._scene.problem
+        last = highest_propagating_order(self._scene) if ports else -1
+        self.orders = np.arange(-last, last + 1)
+        self._in_shapes = self._shape_cells()
+        self.outputs = self._periodic_outputs() if ports else self._open_outputs(solved)
+        if "peak_intensity" in scalar_outputs(problem):
+            self.outputs["peak_intensity"] = mesh.peak_intensity(self._values)
+        for probe in problem.probes:
+            self.outputs |= self._probe(probe)
+
+    def __getitem__(self, name: str) -> Any:
+        return self.outputs[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.outputs)
+
+    def __len__(self) -> int:
+        return len(self.outputs)
+
+    def __repr__(self) -> str:
+        return f"Solution({self.outputs})"
+
+    def field(self, x: ArrayLike, y: ArrayLike) -> Array:
+        """The total Ez or Hz at points whose coordinates broadcast together. NaN outside an open problem's domain."""
+        x, y = np.broadcast_arrays(np.asarray(x, float), np.asarray(y, float))
+        scene, field = self._scene, np.full(x.shape, np.nan, complex)
+        bottom, top = self.mesh.port_heights()
+        inside = (bottom - scene.snap <= y) & (y <= top + scene.snap)
+        if scene.period is None:
+            inside &= (scene.x[0] - scene.snap <= x) & (x <= scene.x[1] + scene.snap)
+        field[inside] = self.mesh.evaluate(self._values, x[inside], y[inside])
+        for port in self._ports:
+            beyond = ~inside & (port.outward * (y - port.height) > 0)
+            if beyond.any() and port.outward * (port.height - port.face) > 0:
+                field[beyond] = port.field_beyond(self._values, x[beyond], y[beyond])
+        return field
+
+    def _shape_cells(self) -> Array:
+        background = self.mesh.medium(self._scene.paint_background)
+        differs = (self._medium.mass != background.mass) | (self._medium.ax != background.ax)
+        return np.asarray(differs & self.mesh.in_domain())
+
+    def _lost(self, cells: Array) -> float:
+        return self.mesh.lost_power(self._medium, self._values, cells)
+
+    def _into_half_space(self, port: Port) -> float:
+        """What leaves through a port, and what its half-space absorbs on the way."""
+        power = float(port.power(port.leaving(self._values)).sum())
+        if port.epsilon.imag:
+            power += self._lost(~self._in_shapes & self.mesh.in_domain() & (port.outward * self.mesh.cell_y > 0))
+        return power
+
+    def _periodic_outputs(self) -> dict[str, Any]:
+        scene, (lower, upper) = self._scene, self._ports
+        absorbed = self._lost(self._in_shapes)
+        if not scene.problem.has_plane_wave:
+            above, below = self._into_half_space(upper), self._into_half_space(lower)
+            return {"power_above": above, "power_below": below, "absorbed_power": absorbed}
+        planes = scene.problem.reference_planes or scene.faces
+        incoming = float(lower.power(np.array(lower.incident(lower.face)))[lower.specular])
+        outputs: dict[str, Any] = {"lower_plane": planes[0], "upper_plane": planes[1]}
+        for port, plane, amplitude, orders in ((lower, planes[0], "r", "reflected"), (upper, planes[1], "t", "transmitted")):
+            leaving, zero = port.leaving_face(self._values), port.specular
+            outputs[f"{orders}_orders"] = port.power(leaving)[zero + self.orders] / incoming
+            shift = cmath.exp(1j * port.ky[zero] * port.outward * (plane - port.face))
+            scale = math.sqrt(max(port.flux[zero].real, 0) / lower.flux[lower.specular].real)
+            outputs[amplitude] = complex(leaving[zero] * shift * scale / lower.incident(planes[0]))
+        return {
+            "transmittance": self._into_half_space(upper) / incoming,
+            "reflectance": float(outputs["reflected_orders"].sum()),
+            "absorptance": absorbed / incoming,
+        } | outputs
+
+    def _open_outputs(self, solved: Array) -> dict[str, Any]:
+        scene = self._scene
+        leaving = self.mesh.lost_power(self.mesh.with_absorber(self._medium), solved, ~self._in_shapes)
+        absorbed = self._lost(self._in_shapes)
+        if not scene.problem.has_plane_wave:
+            return {"radiated_power": leaving, "absorbed_power": absorbed}
+        intensity = float((np.sqrt(scene.below) * scene.stiffness(scene.below)).real)
+        return {"scattering_width": leaving / intensity, "absorption_width": absorbed / intensity}
+
+    def _probe(self, probe: PointProbe | LineProbe) -> dict[str, Any]:
+        if isinstance(probe, PointProbe):
+            return {probe.name: complex(self.field(*probe.position))}
+        start, end = probe.ends(self._scene.x, self._scene.y)
+        x, y, weights = self.mesh.along(start, end)
+        outputs: dict[str, Any] = {probe.name: complex(self.field(x, y) @ weights / weights.sum())}
+        if probe.samples:
+            outputs[f"{probe.name}_field"] = self.field(*np.linspace(start, end, int(probe.samples)).T)
+        return outputs
