@@ -1,1 +1,23 @@
+"""Large nanophotonics studies from one campaign file. Names load on first use, so importing this is instant."""
 
+import importlib
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from neon_hpc.api.campaigns import plan, run, submit
+    from neon_hpc.api.stores import cancel, open, prune, status  # noqa: A004
+    from neon_hpc.solvers.helmholtz import solve
+
+__all__ = ["cancel", "open", "plan", "prune", "run", "solve", "status", "submit"]
+
+_HOMES = {
+    **dict.fromkeys(("plan", "run", "submit"), "neon_hpc.api.campaigns"),
+    **dict.fromkeys(("cancel", "open", "prune", "status"), "neon_hpc.api.stores"),
+    "solve": "neon_hpc.solvers.helmholtz",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'neon_hpc' has no attribute '{name}'")
+    return getattr(importlib.import_module(_HOMES[name]), name)

@@ -17,7 +17,10 @@ def round_significant(values: ArrayLike) -> Array:
         return round_significant(array.real) + 1j * round_significant(array.imag)
     if array.dtype.kind != "f":
         return array
-    magnitude = np.floor(np.log10(np.clip(np.abs(array), 1e-290, None)))
-    shift = SIGNIFICANT_DIGITS - 1 - magnitude
-    up, down = 10.0 ** np.maximum(shift, 0), 10.0 ** np.maximum(-shift, 0)
-    return np.asarray(np.round(array * up / down) * down / up + 0.0)  # adding zero turns -0.0 into 0.0
+    with np.errstate(divide="ignore"):
+        shift = np.where(array == 0, 0, SIGNIFICANT_DIGITS - 1 - np.floor(np.log10(np.abs(array))))
+    up, down = 10.0 ** shift.clip(0, 22), 10.0 ** (-shift).clip(0, 22)
+    rounded = np.array(np.round(array * up / down) * down / up + 0.0)  # adding zero turns -0.0 into 0.0
+    far = abs(shift) > 22  # where powers of ten are no longer exact
+    rounded[far] = [float(f"{value:.{SIGNIFICANT_DIGITS}g}") for value in array[far].tolist()]
+    return rounded

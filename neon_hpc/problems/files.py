@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache, wraps
 from pathlib import Path
 from typing import TypeVar
@@ -11,6 +12,24 @@ from neon_hpc.errors import InputError, suggestion
 
 T = TypeVar("T")
 Stamp = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class Folder:
+    """Where relative paths start.
+
+    A submitted job reads its frozen copies, which lie under `mirror` by their full paths.
+    """
+
+    path: str
+    mirror: str | None = None
+
+    def original(self, name: str) -> str:
+        return os.path.abspath(os.path.join(self.path, os.path.expanduser(name)))
+
+    def locate(self, name: str) -> str:
+        path = self.original(name)
+        return self.mirror + path if self.mirror and os.path.exists(self.mirror + path) else path
 
 
 def stamp(path: str | Path) -> Stamp:

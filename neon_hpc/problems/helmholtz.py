@@ -11,10 +11,10 @@ from neon_hpc.problems.sources import PlaneWave, Probe, Source
 MAX_ORDER = 16
 
 # What the solver may give. A probe cannot take one of these names.
-OUTPUT_NAMES = frozenset(
-    "transmittance reflectance absorptance t r transmitted_orders reflected_orders lower_plane upper_plane "
-    "scattering_width absorption_width power_above power_below radiated_power absorbed_power peak_intensity "
-    "error_estimate field".split()
+OUTPUT_NAMES = (
+    *("transmittance", "reflectance", "absorptance", "t", "r", "transmitted_orders", "reflected_orders"),
+    *("lower_plane", "upper_plane", "scattering_width", "absorption_width", "power_above", "power_below"),
+    *("radiated_power", "absorbed_power", "peak_intensity", "error_estimate", "field"),
 )
 
 
@@ -43,7 +43,10 @@ class Domain:
 
 @dataclass(frozen=True, kw_only=True)
 class Absorber:
-    """A layer around the domain. `reflection` is the amplitude left after a round trip through it at normal incidence."""
+    """A layer around the domain.
+
+    `reflection` is the amplitude left after a round trip through it at normal incidence.
+    """
 
     kind: Literal["pml", "sponge"] = "pml"
     thickness: float | None = None
@@ -75,8 +78,8 @@ LinearSolver = Literal["auto", "scipy", "mumps", "bicgstab", "gmres", "tfqmr"] |
 class Helmholtz:
     """Periodic along x if it has a `period`, else open on all sides.
 
-    `below` fills y < 0 and `above` the rest, under the shapes. `resolution` counts nodes per wavelength in each material.
-    A periodic problem ends in exact ports unless it is given an `absorber`.
+    `below` fills y < 0 and `above` the rest, under the shapes. `resolution` counts nodes per wavelength in each
+    material. A periodic problem ends in exact ports unless it is given an `absorber`.
     """
 
     kind: Literal["helmholtz"] = "helmholtz"
@@ -107,7 +110,8 @@ class Helmholtz:
             raise InputError(f"angle must lie between -90 and 90 degrees; got {self.angle:g}.", ("angle",))
         if self.resolution is not None and self.resolution < 4:
             raise InputError(
-                f"resolution counts nodes per wavelength, and must be 4 or more; got {self.resolution:g}.", ("resolution",)
+                f"resolution counts nodes per wavelength, and must be 4 or more; got {self.resolution:g}.",
+                ("resolution",),
             )
         if self.period is not None and self.domain.x is not None:
             raise InputError("A periodic problem is one period wide; its domain takes y alone.", ("domain", "x"))

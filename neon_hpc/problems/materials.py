@@ -1,6 +1,7 @@
 """Materials: by index or permittivity, by name from refractiveindex.info, or from an n,k table."""
 
 import cmath
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -68,14 +69,13 @@ def permittivity(material: MaterialLike, wavelength: float) -> complex:
     return complex(material.epsilon if material.epsilon is not None else (material.index or 0) ** 2)
 
 
-def database_entry(name: str) -> str:
-    """What a name stands for, down to the database's version."""
-    if name.lower() in _VACUUM_NAMES:
-        return "vacuum"
+def database_version(materials: Iterable[MaterialLike]) -> str | None:
+    """That of refractiveindex.info, if any of the materials comes from it."""
+    if not any(isinstance(material, str) and material.lower() not in _VACUUM_NAMES for material in materials):
+        return None
     from refractiveindex import DATABASE_VERSION
 
-    page = _page(name)
-    return f"{page.shelf}/{page.book}/{page.page}@{DATABASE_VERSION}"
+    return str(DATABASE_VERSION)
 
 
 @lru_cache(4096)

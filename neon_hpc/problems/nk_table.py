@@ -23,7 +23,9 @@ class Curve:
     def at(self, wavelength: float) -> float:
         low, high = self.wavelengths[[0, -1]]
         if not low * (1 - 1e-9) <= wavelength <= high * (1 + 1e-9):
-            hint = " If it is in other units, say so in its header: 'wavelength (nm)'." if low > 50 or high < 0.01 else ""
+            hint = (
+                " If it is in other units, say so in its header: 'wavelength (nm)'." if low > 50 or high < 0.01 else ""
+            )
             raise InputError(f"{self.path} covers {low:g} to {high:g} µm, not {wavelength:g} µm.{hint}")
         return float(np.interp(wavelength, self.wavelengths, self.values))
 

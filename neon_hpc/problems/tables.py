@@ -38,7 +38,9 @@ class Heading:
     @classmethod
     def parse(cls, text: str) -> "Heading":
         match = _UNIT.fullmatch(text)
-        return cls(text, match["name"], (match["unit"] or match["bare"] or "").strip()) if match else cls(text, text, "")
+        return (
+            cls(text, match["name"], (match["unit"] or match["bare"] or "").strip()) if match else cls(text, text, "")
+        )
 
     def is_called(self, name: str) -> bool:
         return plain_name(name) in (plain_name(self.name), plain_name(self.text))
@@ -165,7 +167,9 @@ class TextFile:
         """How many of `names` a line holds as headings, with the separator that shows the most."""
         wanted = {plain_name(name) for name in names}
         counts = {
-            separator: len(wanted & {plain_name(text) for h in self._headings(index, separator) for text in (h.name, h.text)})
+            separator: len(
+                wanted & {plain_name(text) for h in self._headings(index, separator) for text in (h.name, h.text)}
+            )
             for separator in _SEPARATORS
         }
         separator = max(counts, key=lambda separator: (counts[separator], separator in self.lines[index].strip()))
@@ -176,6 +180,21 @@ class TextFile:
         if (header := self.find_header(names)) is None:
             raise InputError(f"{self.path}: no line names a column {' or '.join(repr(n) for n in list(names)[:5])}.")
         return self.table_under(*header)
+
+    def whole_table(self) -> Table:
+        """The table whose header is the last line above the first row with a number."""
+        found = None
+        for index, line in enumerate(self.lines[:MAX_LINES_ABOVE_HEADER]):
+            separator = next((mark for mark in _SEPARATORS if mark in line.strip()), ",")
+            cells = [heading.text for heading in self._headings(index, separator)]
+            if (
+                found
+                and any(_is_number(cell.replace(",", ".")) for cell in cells)
+                and not line.startswith(_COMMENT_MARKS)
+            ):
+                return self.table_under(*found)
+            found = (index, separator) if cells else found
+        raise InputError(f"{self.path}: no header stands above a row with a number. Name the columns under 'columns'.")
 
     def table_under(self, index: int, separator: str, stop: int | None = None) -> Table:
         return self._table(index + 1, stop, separator, self._headings(index, separator))
@@ -222,7 +241,9 @@ class TextFile:
                 continue
             if len(cells) > len(headings) or (separator == " " and len(cells) < len(headings)):
                 hint = " Are decimals written with commas?" if separator == "," else ""
-                raise InputError(f"{self.path}, line {number}: {len(cells)} cells under {len(headings)} headings.{hint}")
+                raise InputError(
+                    f"{self.path}, line {number}: {len(cells)} cells under {len(headings)} headings.{hint}"
+                )
             numbers.append(number)
             for column, cell in zip(columns, cells + [""] * (len(headings) - len(cells)), strict=True):
                 column.append(cell)

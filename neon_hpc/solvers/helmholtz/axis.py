@@ -23,13 +23,12 @@ def one_period(places: Array, scene: Scene) -> Array:
     return start + distinct(np.concatenate([[0.0, period], offsets[offsets < period - scene.snap]]), scene.snap)
 
 
-def graded(
-    start: float, end: float, count: int, first_sizes: tuple[float, float], growth: float
-) -> list[float]:
+def graded(start: float, end: float, count: int, first_sizes: tuple[float, float], growth: float) -> list[float]:
     """The starts of `count` equal elements, with those at the ends split into layers that grow from `first_sizes`."""
     step = (end - start) / count
     lines = [start + step * index for index in range(count)]
-    for origin, direction, distance in ((start, 1, first_sizes[0]), (end, -1, first_sizes[1])):
+    for origin, direction, first_size in ((start, 1, first_sizes[0]), (end, -1, first_sizes[1])):
+        distance = first_size
         while distance < 0.45 * step:
             lines.append(origin + direction * distance)
             distance *= growth

@@ -62,7 +62,11 @@ class ElementMesh(Mesh):
         rows = ranks.share(size)
         owned = (rows.start <= self.element_nodes[:, :each]) & (self.element_nodes[:, :each] < rows.stop)
         cells = np.flatnonzero(owned.any(axis=1))
-        edge, inner, phases = self.element_nodes[cells, :each], self.element_nodes[cells, each:], self.phases[cells, :each]
+        edge, inner, phases = (
+            self.element_nodes[cells, :each],
+            self.element_nodes[cells, each:],
+            self.phases[cells, :each],
+        )
         condensed = self._condense(medium, cells, load[inner])
         matrices, interior = condensed.matrices, condensed.interior
         if self.scene.bloch != 1:

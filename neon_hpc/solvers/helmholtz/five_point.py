@@ -50,7 +50,10 @@ class FivePointGrid(Mesh):
 
     def __init__(self, scene: Scene, accuracy: Accuracy) -> None:
         self.scene = scene
-        self.lines = (_cell_edges(scene, grid_step(scene, accuracy, 0), 0), _cell_edges(scene, grid_step(scene, accuracy, 1), 1))
+        self.lines = (
+            _cell_edges(scene, grid_step(scene, accuracy, 0), 0),
+            _cell_edges(scene, grid_step(scene, accuracy, 1), 1),
+        )
         self.widths, self.heights = np.diff(self.lines[0]), np.diff(self.lines[1])[:, None]
         self.cell_x = self.lines[0][:-1] + self.widths / 2
         self.cell_y = self.lines[1][:-1, None] + self.heights / 2
@@ -151,7 +154,11 @@ class FivePointGrid(Mesh):
         phase = self._phase_to_the_east()
         values = np.zeros((*diagonal.shape, 5), complex)
         values[1:, :, 0] = values[:-1, :, 4] = -north
-        values[..., 1], values[..., 2], values[..., 3] = np.roll(-east * phase.conj(), 1, axis=1), diagonal, -east * phase
+        values[..., 1], values[..., 2], values[..., 3] = (
+            np.roll(-east * phase.conj(), 1, axis=1),
+            diagonal,
+            -east * phase,
+        )
         neighbours = np.roll(node, 1, 0), np.roll(node, 1, 1), node, np.roll(node, -1, 1), np.roll(node, -1, 0)
         starts = np.arange(0, values.size + 1, 5, dtype=np.int32)
         matrix = sparse.csr_array((values.ravel(), np.stack(neighbours, -1).ravel(), starts), shape=(node.size,) * 2)

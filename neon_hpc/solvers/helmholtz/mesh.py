@@ -79,6 +79,7 @@ class Mesh(ABC):
     lines: tuple[Array, Array]  # x and y lines, first and last at the mesh's ends, that include the absorber's
     cell_x: Array
     cell_y: Array
+    has_doubtful_corner = False  # one whose field may be too singular for this mesh
     port_step = 0.0  # a finite-difference port reaches this far to its ghost nodes
 
     def medium(self, paint: Painter) -> Medium:
@@ -146,7 +147,9 @@ class Mesh(ABC):
         return start[0] + fractions * step[0], start[1] + fractions * step[1], (length * spans * weights).ravel()
 
     def fourier(self, y: float, kx: Array) -> tuple[Array, Array]:
-        """The nodes along a line across the period, and the matrix from their values to the amplitudes of exp(i kx x)."""
+        """The nodes along a line across the period, and the matrix from their values to the amplitudes of exp(i kx
+        x).
+        """
         left, right = self.lines[0][[0, -1]]
         x, heights, weights = self.along((left, y), (right, y), float(abs(kx).max()))
         nodes, basis = self.interpolation(x, heights)
@@ -160,7 +163,7 @@ class Mesh(ABC):
         """What `cells` absorb, in units of a unit plane wave in vacuum crossing 1 µm."""
         if not (cells & ((medium.mass.imag != 0) | (medium.ax.imag != 0))).any():
             return 0.0
-        return float(-np.vdot(values, self.apply(medium.lossy_only_in(cells), values)).imag / self.scene.k)
+        return -complex(np.vdot(values, self.apply(medium.lossy_only_in(cells), values))).imag / self.scene.k
 
     def _cuts(self, start: Array, step: Array) -> Array:
         """The fractions of `step` at which the field along a line may have a kink."""

@@ -62,9 +62,11 @@ class Mesher:
         scene = self.scene
         if accuracy.order == 1:
             spans = (scene.extent(0), scene.extent(1))
-            return math.prod((high - low) / grid_step(scene, accuracy, axis) + 1 for axis, (low, high) in enumerate(spans))
+            return math.prod(
+                (high - low) / grid_step(scene, accuracy, axis) + 1 for axis, (low, high) in enumerate(spans)
+            )
         if scene.is_rectilinear:
             return self._blocks.node_count(accuracy)
-        from neon_hpc.solvers.helmholtz.triangulation import estimated_triangles
+        from neon_hpc.solvers.helmholtz.triangle_sizes import estimated_triangles
 
         return estimated_triangles(scene, accuracy) * accuracy.order**2 / 2

@@ -1,6 +1,7 @@
 """The straight and circular edges that a triangle mesh must follow, cut wherever they meet."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import shapely
@@ -102,7 +103,9 @@ def mesh_lines(scene: Scene, cell_size: float) -> tuple[Array, Array]:
     if scene.period:
         # The period is cut as far as can be from every vertex and from where a circle would touch the cut.
         shapes = [region.shape for region in scene.regions if not region.is_layer]
-        events = [[x for x, _ in shape.vertices] if isinstance(shape, Polygon) else shape.bounds()[0] for shape in shapes]
+        events: list[Any] = [
+            [x for x, _ in shape.vertices] if isinstance(shape, Polygon) else shape.bounds()[0] for shape in shapes
+        ]
         events += [region.straight_faces(0) for region in scene.regions]
         places = one_period(np.concatenate([scene.places(0, scene.problem.sources), *events]), scene)
         middles = (places[:-1] + places[1:]) / 2
@@ -112,7 +115,10 @@ def mesh_lines(scene: Scene, cell_size: float) -> tuple[Array, Array]:
 
 def trace(scene: Scene, lines: tuple[Array, Array], snap: float) -> Outline:
     (left, right), (bottom, top) = (line[[0, -1]] for line in lines)
-    segments = [[(x + 1j * bottom, x + 1j * top) for x in lines[0]], [(left + 1j * y, right + 1j * y) for y in lines[1]]]
+    segments = [
+        [(x + 1j * bottom, x + 1j * top) for x in lines[0]],
+        [(left + 1j * y, right + 1j * y) for y in lines[1]],
+    ]
     if scene.below != scene.above:
         segments.append([(left, right)])
     circles = set()
@@ -126,12 +132,19 @@ def trace(scene: Scene, lines: tuple[Array, Array], snap: float) -> Outline:
         if isinstance(source, LineSource):
             start, end = (complex(*point) for point in source.ends(scene.x, scene.y))
             period = scene.period or np.inf
-            turns = range(int((left - max(start.real, end.real)) // period), int((right - min(start.real, end.real)) // period) + 1)
-            segments.append([(start + shift, end + shift) for shift in (np.multiply(turns, period) if scene.period else [0])])
+            turns = range(
+                int((left - max(start.real, end.real)) // period),
+                int((right - min(start.real, end.real)) // period) + 1,
+            )
+            segments.append(
+                [(start + shift, end + shift) for shift in (np.multiply(turns, period) if scene.period else [0])]
+            )
     straight = _noded(np.concatenate([np.reshape(part, (-1, 2)) for part in segments]), snap / 4)
     outline = _with_circles(straight, np.array(sorted(circles)).reshape(-1, 3), snap)
     middles = outline.middles()
-    inside = (abs(middles.real - middles.real.clip(left, right)) < snap) & (abs(middles.imag - middles.imag.clip(bottom, top)) < snap)
+    inside = (abs(middles.real - middles.real.clip(left, right)) < snap) & (
+        abs(middles.imag - middles.imag.clip(bottom, top)) < snap
+    )
     return Outline(outline.points, outline.edges[inside], outline.centres[inside]).merged(snap)
 
 
@@ -177,7 +190,10 @@ def _with_circles(straight: Outline, circles: Array, snap: float) -> Outline:
         along = (apart**2 + radius**2 - radii[meets] ** 2) / (2 * apart)
         touches = (apart > radii[meets] + radius - snap) | (apart < abs(radii[meets] - radius) + snap)
         across = np.where(touches, 0, _half_chord(radius, along, 0))
-        crossings = [start[edges] + distances * direction[edges] - centre, *(towards * (along + s * across) for s in (1j, -1j))]
+        crossings = [
+            start[edges] + distances * direction[edges] - centre,
+            *(towards * (along + s * across) for s in (1j, -1j)),
+        ]
         angles = np.sort(np.angle(np.concatenate(crossings))) if sum(map(len, crossings)) else np.zeros(1)
         angles = np.append(angles, angles[0] + 2 * np.pi)
         pieces = np.ceil(np.diff(angles) / (np.pi / 4) - 1e-6).clip(1)

@@ -75,7 +75,9 @@ class Port:
         return np.asarray(abs(amplitudes) ** 2 * self.flux.real * self.period / self.scene.k)
 
     def field_beyond(self, values: Array, x: Array, y: Array) -> Array:
-        field = self.incident(0.0) * np.exp(1j * (self.scene.kx * x + self.ky[self.specular] * np.minimum(y, self.height)))
+        field = self.incident(0.0) * np.exp(
+            1j * (self.scene.kx * x + self.ky[self.specular] * np.minimum(y, self.height))
+        )
         for amplitude, kx, ky in zip(self.leaving(values), self.kx, self.ky, strict=True):
             field += amplitude * np.exp(1j * (kx * x + ky * abs(y - self.height)))
         return np.asarray(field)

@@ -14,7 +14,8 @@ from neon_hpc.solvers.helmholtz.scene import Scene
 
 LAYER_RATIO = 0.15
 LOWEST_GRADED_ORDER = 6
-MAX_CORNER_LAYERS = 5
+MAX_CORNER_LAYERS = 4
+DOUBTFUL_EXPONENT = 0.3
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,10 @@ class Blocks:
         exponents, reach = self._corners(epsilon, sizes)
         self._mark_point_sources(faces, exponents, reach)
         thinnest = min(float(size.min()) for size in sizes)
-        waves, decay = np.maximum(wave_index(epsilon), plasmon_index(scene, thinnest)), np.sqrt(abs(epsilon))
+        plasmon = plasmon_index(scene, thinnest)
+        waves = np.maximum(wave_index(epsilon), plasmon * (epsilon.real < 0))
+        decay = np.maximum(np.sqrt(abs(epsilon)), plasmon)
+        self.has_doubtful_corner = bool(plasmon and exponents.min() < DOUBTFUL_EXPONENT)
         self.strips = [
             Strips(
                 faces[axis].tolist(),
@@ -64,7 +68,9 @@ class Blocks:
         counts = []
         for axis, strips in enumerate(self.strips):
             size = accuracy.element_wavelengths * self.scene.wavelength
-            optical_length = sum((b - a) * n for (a, b), n in zip(pairwise(strips.faces), strips.wave_index, strict=True))
+            optical_length = sum(
+                (b - a) * n for (a, b), n in zip(pairwise(strips.faces), strips.wave_index, strict=True)
+            )
             least = optical_length / size * accuracy.subdivision
             counts.append(least if least > 1e4 else len(self.axis(axis, accuracy).crowding))
         return math.prod(counts) * accuracy.order**2
@@ -92,9 +98,13 @@ class Blocks:
                     size = min(first_sizes[side], 2 * strips.corner_reach[index + side], (end - start) / count)
                     layers = self._corner_layers(strips.corner_exponent[index + side]) * is_graded
                     first_sizes[side] = size * LAYER_RATIO ** (layers + accuracy.corner_layers * self._is_hz)
-            starts = axes.graded(start, end, count, (first_sizes[0], first_sizes[1]), 1 + min(accuracy.order, 10) / 2)
+            starts = axes.graded(
+                start, end, count, (first_sizes[0], first_sizes[1]), 1 + min(accuracy.order, 8) * 3 / 8
+            )
             if (parts := accuracy.subdivision) > 1:
-                starts = np.interp(np.arange(len(starts) * parts) / parts, range(len(starts) + 1), [*starts, end]).tolist()
+                starts = np.interp(
+                    np.arange(len(starts) * parts) / parts, range(len(starts) + 1), [*starts, end]
+                ).tolist()
             kinds = [axes.FLAT] * len(starts)
             if len(starts) >= sum(corners):
                 kinds[0] = axes.TOWARDS_START * corners[0]
@@ -122,9 +132,15 @@ class Blocks:
     def _coarsest(self) -> tuple[list[Array], Array]:
         scene, faces = self.scene, []
         for axis in (0, 1):
-            places = np.concatenate([self._required(axis), [0.0] * axis, *(r.straight_faces(axis) for r in scene.regions)])
+            places = np.concatenate(
+                [self._required(axis), [0.0] * axis, *(r.straight_faces(axis) for r in scene.regions)]
+            )
             periodic = scene.period and axis == 0
-            faces.append(axes.one_period(places, scene) if periodic else axes.distinct(places.clip(*scene.extent(axis)), scene.snap))
+            faces.append(
+                axes.one_period(places, scene)
+                if periodic
+                else axes.distinct(places.clip(*scene.extent(axis)), scene.snap)
+            )
         x, y = ((line[:-1] + line[1:]) / 2 for line in faces)
         epsilon = scene.paint(x, y[:, None])
         background = scene.paint_background(x[:1], y[:, None])[:, 0]

@@ -74,7 +74,17 @@ def _reference(order: int, corner_slope: float) -> Reference:
         coupling.append(np.kron(modes[y], modes[x]).T @ (parts[0] + parts[1])[inner][:, edge])
     positions = points * (starts + (1 - starts) * points)
     along_x = edge % (order + 1) % order == 0
-    return Reference(starts[:, 0], positions, stiffness, mass, modes, eigenvalues, np.array(edge_matrices), np.array(coupling), along_x)
+    return Reference(
+        starts[:, 0],
+        positions,
+        stiffness,
+        mass,
+        modes,
+        eigenvalues,
+        np.array(edge_matrices),
+        np.array(coupling),
+        along_x,
+    )
 
 
 @lru_cache(8)
@@ -94,6 +104,7 @@ class QuadMesh(ElementMesh):
         self.scene, self.order = blocks.scene, accuracy.order
         self.axes = x, y = blocks.axis(0, accuracy), blocks.axis(1, accuracy)
         self.lines = x.lines, y.lines
+        self.has_doubtful_corner = blocks.has_doubtful_corner
         across, down = len(x.crowding), len(y.crowding)
         row, column = np.divmod(np.arange(down * across), across)
         self.width, self.height = np.diff(x.lines)[column], np.diff(y.lines)[row]

@@ -22,7 +22,10 @@ def scalar_outputs(problem: Helmholtz) -> dict[str, type]:
     elif problem.has_plane_wave:
         real, others = ["scattering_width", "absorption_width"], []
     else:
-        real, others = [*(["power_above", "power_below"] if problem.period else ["radiated_power"]), "absorbed_power"], []
+        real, others = (
+            [*(["power_above", "power_below"] if problem.period else ["radiated_power"]), "absorbed_power"],
+            [],
+        )
     if not any(isinstance(source, PointSource) for source in problem.sources):  # whose field is infinite
         real.append("peak_intensity")
     if problem.tolerance:
@@ -100,7 +103,10 @@ class Solution(Mapping[str, Any]):
         planes = scene.problem.reference_planes or scene.faces
         incoming = float(lower.power(np.array(lower.incident(lower.face)))[lower.specular])
         outputs: dict[str, Any] = {"lower_plane": planes[0], "upper_plane": planes[1]}
-        for port, plane, amplitude, orders in ((lower, planes[0], "r", "reflected"), (upper, planes[1], "t", "transmitted")):
+        for port, plane, amplitude, orders in (
+            (lower, planes[0], "r", "reflected"),
+            (upper, planes[1], "t", "transmitted"),
+        ):
             leaving, zero = port.leaving_face(self._values), port.specular
             outputs[f"{orders}_orders"] = port.power(leaving)[zero + self.orders] / incoming
             shift = cmath.exp(1j * port.ky[zero] * port.outward * (plane - port.face))

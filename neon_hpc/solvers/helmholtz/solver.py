@@ -19,6 +19,7 @@ from neon_hpc.solvers.helmholtz.solution import Solution, scalar_outputs
 from neon_hpc.solvers.linear import Ranks, check_solver, solve_linear
 
 MAX_REFINEMENTS = 5
+DOUBTFUL_TOLERANCE = 3e-3
 MAX_REFINED_NODES = 5_000_000
 _SHARES_OF_POWER = ("transmittance", "reflectance", "absorptance", "t", "r")
 
@@ -30,18 +31,36 @@ def solve(problem: Helmholtz, comm: Any = None) -> Solution:
     mesher = Mesher(Scene(problem))
     accuracy = mesher.first_accuracy()
     solution = _solve_once(mesher, accuracy, ranks)
-    if problem.tolerance is None:
-        return solution
-    estimate = np.inf
-    for _ in range(MAX_REFINEMENTS):
+    if problem.tolerance is not None:
+        solution, estimate = _refined(mesher, accuracy, solution, problem.tolerance, MAX_REFINEMENTS, ranks)
+        if not estimate <= problem.tolerance:
+            raise SolveError(
+                f"The tolerance {problem.tolerance:g} was not met: the finest mesh still changed by {estimate:.1e}."
+            )
+        solution.outputs["error_estimate"] = estimate
+    elif solution.mesh.has_doubtful_corner and problem.order is None:
+        solution, estimate = _refined(mesher, accuracy, solution, DOUBTFUL_TOLERANCE, 2, ranks)
+        if not estimate <= DOUBTFUL_TOLERANCE:
+            raise SolveError(
+                f"The answer does not settle: a finer mesh still changed it by {estimate:.1e}. "
+                "At a sharp metal corner, Hz may "
+                "have no solution of finite energy. Round the corner, or set a tolerance that you can accept."
+            )
+    return solution
+
+
+def _refined(
+    mesher: Mesher, accuracy: Accuracy, solution: Solution, tolerance: float, steps: int, ranks: Ranks
+) -> tuple[Solution, float]:
+    """The first solution that differs from the one before by `tolerance` or less, or else the last; and that change."""
+    problem, change = mesher.scene.problem, np.inf
+    for step in range(steps):
         accuracy = accuracy.refined(keep_order=problem.order is not None)
-        if np.isfinite(estimate) and mesher.cost(accuracy).nodes > MAX_REFINED_NODES:
+        if change <= tolerance or (step and mesher.cost(accuracy).nodes > MAX_REFINED_NODES):
             break
         coarse, solution = solution.outputs, _solve_once(mesher, accuracy, ranks)
-        estimate = solution.outputs["error_estimate"] = _change(problem, coarse, solution.outputs)
-        if estimate <= problem.tolerance:
-            return solution
-    raise SolveError(f"The tolerance {problem.tolerance:g} was not met: the finest mesh still changed by {estimate:.1e}.")
+        change = _change(problem, coarse, solution.outputs)
+    return solution, change
 
 
 def _change(problem: Helmholtz, coarse: dict[str, Any], fine: dict[str, Any]) -> float:

@@ -82,6 +82,7 @@ class TriangleMesh(ElementMesh):
         self.scene, self.order = scene, accuracy.order
         self.reference, self.triangles = _reference(self.order), triangulate(scene, accuracy)
         self.lines = self.triangles.lines
+        self.has_doubtful_corner = self.triangles.has_metal_corner and scene.problem.polarization == "Hz"
         self.corners = self.triangles.points[self.triangles.vertices]
         self.is_curved = ~np.isnan(self.triangles.centres).all(axis=1)
         self.places = self._curved_nodes()
@@ -90,7 +91,9 @@ class TriangleMesh(ElementMesh):
         self._number_nodes()
 
     def nodes_across(self) -> int:
-        return int(np.count_nonzero(abs(self.triangles.points.imag - self.scene.y[0]) < self.triangles.snap)) * self.order
+        return (
+            int(np.count_nonzero(abs(self.triangles.points.imag - self.scene.y[0]) < self.triangles.snap)) * self.order
+        )
 
     def _curved_nodes(self) -> Array:
         """Each arc's bulge is blended smoothly into its triangle, which keeps the order of convergence."""
@@ -101,7 +104,11 @@ class TriangleMesh(ElementMesh):
             first, second = nodes[:, (edge + 1) % 3], nodes[:, (edge + 2) % 3]
             start, end = self.corners[cells, (edge + 1) % 3, None], self.corners[cells, (edge + 2) % 3, None]
             fraction = ((1 + second - first) / 2).clip(1e-6, 1 - 1e-6)
-            bulge = point_on(start, end, self.triangles.centres[cells, edge, None], fraction) - start - (end - start) * fraction
+            bulge = (
+                point_on(start, end, self.triangles.centres[cells, edge, None], fraction)
+                - start
+                - (end - start) * fraction
+            )
             places[cells] += bulge * first * second / (fraction * (1 - fraction))
         return np.asarray(places)
 
@@ -138,7 +145,9 @@ class TriangleMesh(ElementMesh):
         jacobian = cross(xi, eta)
         if jacobian.min(initial=1.0) <= 0:
             place = self.corners[cells][jacobian.min(axis=1).argmin(), 0]
-            raise SolveError(f"The mesh folds over near ({place.real:.6g}, {place.imag:.6g}). Do two edges nearly coincide?")
+            raise SolveError(
+                f"The mesh folds over near ({place.real:.6g}, {place.imag:.6g}). Do two edges nearly coincide?"
+            )
         ax, ay = medium.ax[cells, None] * (weights / jacobian), medium.ay[cells, None] * (weights / jacobian)
         stiffness = [ax * (a.imag * b.imag) + ay * (a.real * b.real) for a, b in ((eta, eta), (-xi, eta), (xi, xi))]
         return np.stack([*stiffness, -medium.mass[cells, None] * (weights * jacobian)], axis=1)
@@ -147,7 +156,9 @@ class TriangleMesh(ElementMesh):
         _, basis, (by_xi, by_eta) = self.reference.quadrature
         xx, xy, yy, mass = self._factors(medium, slice(None)).swapaxes(0, 1)
         xi, eta = local @ by_xi.T, local @ by_eta.T
-        return np.asarray((xx * xi + xy * eta) @ by_xi + (xy * xi + yy * eta) @ by_eta + (mass * (local @ basis.T)) @ basis)
+        return np.asarray(
+            (xx * xi + xy * eta) @ by_xi + (xy * xi + yy * eta) @ by_eta + (mass * (local @ basis.T)) @ basis
+        )
 
     def _condense(self, medium: Medium, cells: Array, interior_loads: Array) -> Condensed:
         size, edge = len(self.reference.nodes), self.edge_nodes_each
@@ -185,12 +196,16 @@ class TriangleMesh(ElementMesh):
         # Between an arc and its chord, a point belongs to the triangle across that edge.
         corners, centres = self.corners[cells], triangles.centres[cells]
         start, end = np.roll(corners, -1, axis=1), np.roll(corners, -2, axis=1)
-        beyond = (cross(end - start, centres - start) < 0) & (abs(points[:, None] - centres) < abs(start - centres) * (1 - 1e-12))
+        beyond = (cross(end - start, centres - start) < 0) & (
+            abs(points[:, None] - centres) < abs(start - centres) * (1 - 1e-12)
+        )
         cells = np.where(beyond.any(axis=1), triangles.neighbours[cells, beyond.argmax(axis=1)], cells)
         places = self._barycentric(cells, points)
         # Meshing moves lines by less than the snap distance; a point meant to lie on one still does.
         corners = self.corners[cells]
-        heights = cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])[:, None] / abs(np.roll(corners, -1, axis=1) - np.roll(corners, -2, axis=1))
+        heights = cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])[:, None] / abs(
+            np.roll(corners, -1, axis=1) - np.roll(corners, -2, axis=1)
+        )
         places[(places * heights < triangles.snap) & (places < 1e-3)] = 0
         return cells, self.reference.basis(places / places.sum(axis=1, keepdims=True))
 
@@ -200,7 +215,7 @@ class TriangleMesh(ElementMesh):
             return np.asarray(np.stack([-first - second, first, second], axis=1) / (cross(xi, eta)[:, None] + 1e-300))
 
         a, b, c = self.corners[cells].T
-        places = towards(points - a, b - a, c - a) + [1, 0, 0]
+        places = towards(points - a, b - a, c - a) + np.array([1, 0, 0])
         curved = np.flatnonzero(self.is_curved[cells])
         nodes = self.places[cells[curved]]
         slopes = nodes @ self.reference.derivatives.mT

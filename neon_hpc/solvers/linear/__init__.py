@@ -23,7 +23,7 @@ def check_solver(solver: LinearSolver, rank_count: int) -> None:
 
 def solve_linear(system: System, solver: LinearSolver, ranks: Ranks) -> Array:
     """The whole solution, on every rank."""
-    if solver == "bicgstab" or solver == "gmres" or solver == "tfqmr":  # noqa: PLR1714 - narrows the type
+    if solver == "bicgstab" or solver == "gmres" or solver == "tfqmr":
         solver = IterativeSolver(method=solver)
     solution = _solution(system, solver, ranks)
     limit = solver.tolerance if isinstance(solver, IterativeSolver) else MAX_DIRECT_RESIDUAL

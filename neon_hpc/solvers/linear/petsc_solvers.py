@@ -86,7 +86,7 @@ def solve_krylov(system: System, settings: IterativeSolver, ranks: Ranks) -> Arr
         # Block Jacobi runs ILU on each rank's own rows.
         solver.getPC().setType("bjacobi" if settings.preconditioner == "ilu" else settings.preconditioner)
         solver.setPCSide(PETSc.PC.Side.RIGHT)  # so that the method watches the true residual
-        solver.setTolerances(rtol=settings.tolerance / 2, divtol=1e12, max_it=int(settings.max_iterations))
+        solver.setTolerances(rtol=settings.tolerance / 10, divtol=1e12, max_it=int(settings.max_iterations))
         solver.setGMRESRestart(200)
         solution = _solve(solver, matrix, system, ranks)
         if (reason := solver.getConvergedReason()) <= 0:

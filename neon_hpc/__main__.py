@@ -1,0 +1,3 @@
+from neon_hpc.cli import main
+
+main()

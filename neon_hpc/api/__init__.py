@@ -1,0 +1,1 @@
+"""What `import neon_hpc` offers."""

@@ -1,0 +1,1 @@
+"""The campaign file, its plan, and its run."""

@@ -1,0 +1,141 @@
+"""A campaign file, read and checked."""
+
+import graphlib
+import os
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from neon_hpc.campaign.context import Context
+from neon_hpc.campaign.document import Document
+from neon_hpc.campaign.sweep_builder import build_sweep
+from neon_hpc.campaign.validation import validated
+from neon_hpc.errors import InputError, suggestion
+from neon_hpc.problems.files import Folder
+from neon_hpc.problems.template import Resolver
+from neon_hpc.runtime.resources import Capacity
+from neon_hpc.stages.model import PROBLEM_KINDS
+from neon_hpc.stages.stage import Stage
+from neon_hpc.store.layout import is_valid_name
+
+STAGE_KINDS: dict[str, Callable[[str, Context], Stage]] = {"sweep": build_sweep}
+
+
+@dataclass(frozen=True, kw_only=True)
+class CampaignFile:
+    name: str | int | None = None
+    description: str = ""
+    variables: dict[str, Any] = field(default_factory=dict)
+    problems: dict[str, dict[str, Any]] = field(default_factory=dict)
+    stages: dict[str, dict[str, Any]]
+
+
+class Campaign:
+    """`stages` come in an order in which each follows its inputs."""
+
+    def __init__(self, path: str | Path, overrides: Mapping[str, Any] | None = None, mirror: str | None = None) -> None:
+        self.path = Path(os.path.abspath(path))
+        self.folder = Folder(str(self.path.parent), mirror)
+        self.document = Document.read(self.folder.locate(self.path.name) if mirror else path)
+        with self.document.at():
+            file = validated(CampaignFile, self.document.data)
+            self.name = self.path.stem if file.name is None else str(file.name)
+            if not is_valid_name(self.name):
+                raise InputError(
+                    "The name becomes a folder's: it cannot hold a slash, nor start with . or _.", ("name",)
+                )
+            _check_kinds(file.problems, PROBLEM_KINDS, "problems")
+            _check_kinds(file.stages, STAGE_KINDS, "stages")
+            if not file.stages:
+                raise InputError("A campaign needs at least one stage.", ("stages",))
+        self.overrides = {
+            name: self._override(name, value, file.variables) for name, value in (overrides or {}).items()
+        }
+        typed = file.variables | self.overrides
+        variables: dict[str, Any] = {}
+        for name, value in typed.items():
+            with self.document.at("variables", name):
+                variables[name] = _with_patterns(Resolver(variables, (), self.folder).resolve(value))
+        context = Context(self.document, self.folder, variables, typed, file.problems, file.stages)
+        stages = {name: STAGE_KINDS[raw["kind"]](name, context) for name, raw in file.stages.items()}
+        self.stages = {name: stages[name] for name in self._order(stages)}
+        self.resolved = {**self.document.data, "name": self.name, "variables": typed}
+
+    def default_store(self) -> Path:
+        return Path("runs", f"{self.name}.zarr")
+
+    def selected(self, only: Collection[str]) -> list[Stage]:
+        for name in only:
+            if name not in self.stages:
+                raise InputError(f"{self.document.name} has no stage '{name}'.{suggestion(name, self.stages)}")
+        return [stage for name, stage in self.stages.items() if not only or name in only]
+
+    def check_fits(self, stage: Stage, nodes: Collection[Capacity], where: str) -> None:
+        """Refuse a stage whose worker no node could hold."""
+        need = stage.request.capacity
+        if any(node.holds(need) for node in nodes):
+            return
+        largest = max(nodes, key=lambda node: (node.gpus >= need.gpus, node.cpus >= need.cpus, node.memory))
+        if stage.request.memory is None and largest.holds(Capacity(need.cpus, need.gpus)):
+            cause = (
+                f"Its largest problem needs about {need.memory / 1e9:,.0f} GB of memory, "
+                f"and {where} has {largest.memory / 1e9:.1f} GB. "
+                "Are all lengths in µm or typed with a unit? If so, lower the resolution or use a larger node."
+            )
+        else:
+            cause = f"Each worker needs {need} on one node, and {where} has {largest}. Ask for less under resources."
+        raise self.document.error(cause, ("stages", stage.name, "resources"))
+
+    def _override(self, name: str, value: Any, variables: Mapping[str, Any]) -> Any:
+        if name not in variables:
+            hint = suggestion(name, variables) or " It has no 'variables'."
+            raise InputError(f"--set {name}: {self.document.name} has no such variable.{hint}")
+        # A path typed at the shell is meant from there, unless it also leads somewhere from the campaign file.
+        is_path = isinstance(value, str) and os.path.exists(value) and not os.path.exists(self.folder.locate(value))
+        return os.path.abspath(value) if is_path else value
+
+    def _order(self, stages: Mapping[str, Stage]) -> list[str]:
+        needs = {
+            name: [source.stage for source in stage.inputs.values() if source.store is None]
+            for name, stage in stages.items()
+        }
+        try:
+            return list(graphlib.TopologicalSorter(needs).static_order())
+        except graphlib.CycleError as error:
+            cycle = error.args[1]
+            raise self.document.error(
+                f"These stages wait for one another: {' → '.join(cycle)}.", ("stages", cycle[0], "inputs")
+            ) from None
+
+
+def _with_patterns(node: Any) -> Any:
+    """A variable's file stays as it was typed, to be looked for where the variable is used."""
+    if isinstance(node, dict):
+        return {key: _with_patterns(value) for key, value in node.items()}
+    return [_with_patterns(item) for item in node] if isinstance(node, list) else getattr(node, "pattern", node)
+
+
+def _check_kinds(entries: Mapping[str, Mapping[str, Any]], kinds: Collection[str], section: str) -> None:
+    for name, entry in entries.items():
+        if not is_valid_name(name):
+            raise InputError("This name cannot hold a slash, nor start with . or _.", (section, name))
+        if "kind" not in entry:
+            raise InputError(f"The key 'kind' is missing. Choose from: {', '.join(kinds)}.", (section, name))
+        if str(entry["kind"]) not in kinds:
+            raise InputError(
+                f"Unknown kind '{entry['kind']}'.{suggestion(entry['kind'], kinds)}", (section, name, "kind")
+            )
+
+
+def parse_overrides(assignments: Collection[str]) -> dict[str, Any]:
+    """From `name=value`, whose value is YAML."""
+    overrides = {}
+    for assignment in assignments:
+        name, equals, value = assignment.partition("=")
+        if not equals or not value.strip():
+            raise InputError(f"--set takes name=value; got '{assignment}'.")
+        overrides[name.strip()] = (
+            value if os.path.exists(value) and not value.isdigit() else Document(f"--set {name}", value).data
+        )
+    return overrides

@@ -1,0 +1,55 @@
+"""What the builder of any stage may draw on."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from neon_hpc.campaign.document import Document, LocatedError
+from neon_hpc.campaign.validation import validated
+from neon_hpc.errors import InputError, suggestion
+from neon_hpc.problems.files import Folder
+from neon_hpc.problems.template import Resolver, filled
+from neon_hpc.stages.settings import Input
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Context:
+    document: Document
+    folder: Folder
+    variables: Mapping[str, Any]
+    typed_variables: Mapping[str, Any]  # as they were written, with their units
+    problems: Mapping[str, Any]
+    stages: Mapping[str, Any]
+
+    def settings(self, schema: type[T], raw: Any) -> tuple[T, Mapping[str, str]]:
+        """Validated settings, and why each text in them is no number."""
+        resolver = Resolver(self.variables, (), self.folder)
+        data = filled(resolver.resolve(raw), {})
+        return validated(schema, data, resolver.why_not_arithmetic), resolver.why_not_arithmetic
+
+    def problem(self, name: str) -> dict[str, Any]:
+        if name not in self.problems:
+            raise InputError(f"There is no problem '{name}'.{suggestion(name, self.problems)}", ("problem",))
+        return dict(self.problems[name])
+
+    def inputs(self, given: Mapping[str, str | Input]) -> dict[str, Input]:
+        inputs = {key: Input(stage=source) if isinstance(source, str) else source for key, source in given.items()}
+        for key, source in inputs.items():
+            if source.store is None and source.stage not in self.stages:
+                raise InputError(
+                    f"There is no stage '{source.stage}'.{suggestion(source.stage, self.stages)}", ("inputs", key)
+                )
+        return inputs
+
+    @contextmanager
+    def in_problem(self, name: str, resolver: Resolver) -> Iterator[None]:
+        """Like `Document.at`, for a problem whose repeats have been written out."""
+        try:
+            yield
+        except LocatedError:
+            raise
+        except InputError as error:
+            raise self.document.error(str(error), ("problems", name, *resolver.written_at(error.path))) from None

@@ -1,0 +1,1 @@
+"""Tables for people. They read the store and nothing else."""

@@ -1,0 +1,1 @@
+"""Ray actors, MPI gangs and Slurm. Nothing here knows any physics."""

@@ -1,0 +1,224 @@
+"""Hands a cluster's cores to all stages that have work, and takes them back the moment they are idle."""
+
+import logging
+import queue
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import ray
+from ray.exceptions import RayError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from neon_hpc.arrays import Array
+from neon_hpc.errors import RunError
+from neon_hpc.runtime.resources import Capacity
+from neon_hpc.runtime.task import Report
+from neon_hpc.runtime.work import Work
+from neon_hpc.runtime.worker import Worker
+
+log = logging.getLogger(__name__)
+
+BATCH_SECONDS = 0.5
+# Batches lengthen with the number of workers, so that reports never come faster than this.
+MAX_REPORTS_PER_SECOND = 2000
+SURVEY_SECONDS = 2.0
+HOMELESS_SECONDS = 90.0
+MAX_LOST_AT_START = 20
+
+
+def live_nodes() -> dict[str, Capacity]:
+    return {
+        node["NodeID"]: Capacity(*(node["Resources"].get(kind, 0) for kind in ("CPU", "GPU", "memory")))
+        for node in ray.nodes()
+        if node["Alive"]
+    }
+
+
+@dataclass(eq=False)
+class _Slot:
+    work: Work
+    node: str
+    actor: Any
+    state: str = "starting"  # then "working", then "closing"
+    numbers: Array = field(default_factory=lambda: np.zeros(0, int))
+
+
+class Scheduler:
+    def __init__(self) -> None:
+        self._actor_class: Any = ray.remote(Worker)
+        self._works: list[Work] = []
+        self._slots: set[_Slot] = set()
+        self._workers: Counter[Work] = Counter()
+        self._starting: Counter[Work] = Counter()
+        self._limited: Counter[str] = Counter()
+        self._nodes: dict[str, Capacity] = {}
+        self._free: dict[str, Capacity] = {}
+        self._answers: queue.SimpleQueue[tuple[_Slot, Any]] = queue.SimpleQueue()
+        self._surveyed, self._may_place, self._lost_at_start = 0.0, True, 0
+        self._homeless_since: dict[Work, float] = {}
+
+    @property
+    def worker_count(self) -> int:
+        return len(self._slots)
+
+    def add(self, work: Work) -> None:
+        self._works.append(work)
+        self._may_place = True
+
+    def step(self, seconds: float = 0.1) -> list[Work]:
+        """Keep workers busy for a while. Gives the work that has finished."""
+        deadline = time.monotonic() + seconds
+        if time.monotonic() - self._surveyed > SURVEY_SECONDS:
+            self._survey()
+        while (left := deadline - time.monotonic()) > 0 and all(work.unanswered for work in self._works):
+            if self._may_place:
+                self._place(deadline)
+            try:
+                slot, future = self._answers.get(timeout=left)
+            except queue.Empty:
+                break
+            if slot in self._slots:
+                self._handle(slot, future)
+        finished = [work for work in self._works if not work.unanswered]
+        for work in finished:
+            self._works.remove(work)
+            for slot in [slot for slot in self._slots if slot.work is work and slot.state == "starting"]:
+                self._remove(slot)
+        return finished
+
+    def close(self) -> None:
+        """Workers that are closing get a moment to do so. The others are killed."""
+        deadline = time.monotonic() + 4
+        while any(slot.state == "closing" for slot in self._slots) and time.monotonic() < deadline:
+            try:
+                slot, _ = self._answers.get(timeout=0.1)
+            except queue.Empty:
+                continue
+            if slot in self._slots:
+                self._remove(slot)
+        for slot in list(self._slots):
+            self._remove(slot)
+
+    def _survey(self) -> None:
+        nodes, now = live_nodes(), time.monotonic()
+        for slot in [slot for slot in self._slots if slot.node not in nodes]:
+            log.warning("%s: a node was lost; %d cases go back in the queue", slot.work.name, len(slot.numbers))
+            slot.work.put_back(slot.numbers)
+            self._remove(slot)
+        self._free = {node: self._free.get(node, capacity) for node, capacity in nodes.items()}
+        self._nodes, self._surveyed, self._may_place = nodes, now, True
+        for work in self._works:
+            if any(capacity.holds(work.request.capacity) for capacity in nodes.values()):
+                self._homeless_since.pop(work, None)
+            elif now - self._homeless_since.setdefault(work, now) > HOMELESS_SECONDS:
+                raise RunError(f"No node is left that has {work.request.capacity} for stage '{work.name}'.")
+
+    def _wants_worker(self, work: Work) -> bool:
+        return work.queued > self._starting[work] and all(
+            self._limited[key] < most for key, most in work.limits.items()
+        )
+
+    def _cores(self, work: Work, extra_workers: int = 0) -> float:
+        return (self._workers[work] + extra_workers) * work.request.capacity.cpus
+
+    def _place(self, deadline: float) -> None:
+        """On each node in turn, the stage with the fewest cores goes first. Nodes without GPUs fill first."""
+        for node in sorted(self._free, key=lambda node: self._nodes[node].gpus):
+            while wanting := [
+                work
+                for work in self._works
+                if self._wants_worker(work) and self._free[node].holds(work.request.capacity)
+            ]:
+                self._start(min(wanting, key=lambda work: (self._cores(work), -work.request.capacity.cpus)), node)
+                if time.monotonic() > deadline:
+                    return
+        self._may_place = False
+
+    def _start(self, work: Work, node: str) -> None:
+        need = work.request.capacity
+        # On a shared cluster others may hold this node, so Ray is free to use another.
+        strategy = NodeAffinitySchedulingStrategy(node, soft=True, _spill_on_unavailable=True)
+        options = {
+            "num_cpus": need.cpus,
+            "num_gpus": need.gpus,
+            "memory": int(need.memory),
+            "scheduling_strategy": strategy,
+        }
+        slot = _Slot(work, node, self._actor_class.options(**options).remote(work.task, work.request))
+        self._slots.add(slot)
+        self._free[node] -= need
+        self._workers[work] += 1
+        self._starting[work] += 1
+        self._limited.update(work.limits.keys())
+        self._await(slot, slot.actor.start.remote())
+
+    def _await(self, slot: _Slot, answer: Any) -> None:
+        answer.future().add_done_callback(lambda future: self._answers.put((slot, future)))
+
+    def _set_state(self, slot: _Slot, state: str) -> None:
+        self._starting[slot.work] -= slot.state == "starting"
+        self._workers[slot.work] -= state == "closing" and slot.state != "closing"
+        slot.state = state
+
+    def _remove(self, slot: _Slot) -> None:
+        ray.kill(slot.actor)
+        self._set_state(slot, "closing")
+        self._slots.remove(slot)
+        self._free[slot.node] += slot.work.request.capacity
+        self._limited.subtract(slot.work.limits.keys())
+        self._may_place = True
+
+    def _handle(self, slot: _Slot, future: Any) -> None:
+        work = slot.work
+        if slot.state == "closing":
+            self._remove(slot)
+            return
+        try:
+            report: Report = future.result()
+        except RayError as error:
+            self._handle_loss(slot, error)
+            return
+        self._lost_at_start = 0
+        if report.output:
+            log.info("%s printed:\n%s", work.name, report.output.rstrip())
+        if report.crash:
+            log.warning("%s: case %d was cut short. %s", work.name, slot.numbers[report.answered], report.crash)
+        slot.numbers = work.settle(slot.numbers, report)
+        if report.fatal:
+            raise RunError(f"Stage '{work.name}': {report.fatal}")
+        self._set_state(slot, "working")
+        if report.busy:
+            self._await(slot, slot.actor.work.remote(None))
+        elif work.queued and not self._should_yield(slot):
+            seconds = max(BATCH_SECONDS, len(self._slots) / MAX_REPORTS_PER_SECOND)
+            slot.numbers = work.take(seconds, self._workers[work])
+            self._await(slot, slot.actor.work.remote(work.batch(slot.numbers, 2 * seconds)))
+        else:
+            self._set_state(slot, "closing")
+            self._await(slot, slot.actor.close.remote())
+
+    def _handle_loss(self, slot: _Slot, error: RayError) -> None:
+        cause = str(error).strip().splitlines()[-1][:300]
+        self._lost_at_start += slot.state == "starting"
+        if isinstance(error, RayTaskError) or self._lost_at_start > MAX_LOST_AT_START + len(self._slots):
+            raise RunError(
+                f"Stage '{slot.work.name}': workers cannot run. Is neon-hpc installed on every node?\n{error}"
+            )
+        log.warning(
+            "%s: a worker was lost; %d cases go back in the queue. %s", slot.work.name, len(slot.numbers), cause
+        )
+        # Which case killed the actor is not known, if any did. Smaller batches close in on it.
+        slot.work.put_back(slot.numbers, f"Its worker died: {cause}" if len(slot.numbers) == 1 else None, pieces=8)
+        self._remove(slot)
+
+    def _should_yield(self, slot: _Slot) -> bool:
+        """To a stage that could use this room at once, and would still have no more cores."""
+        others = [work for work in self._works if work is not slot.work and self._wants_worker(work)]
+        return any(
+            self._cores(other, 1) <= self._cores(slot.work, -1)
+            and (self._free[slot.node] + slot.work.request.capacity).holds(other.request.capacity)
+            for other in others
+        )

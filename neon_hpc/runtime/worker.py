@@ -1,0 +1,113 @@
+"""The Ray actor. It feeds batches to its gang, watches time and memory, and hands results back in columns."""
+
+import queue
+import time
+from collections import defaultdict, deque
+from typing import Any
+
+import numpy as np
+
+from neon_hpc.runtime.gang import Gang
+from neon_hpc.runtime.member import END, FAILURE, FATAL, READY, RESULT
+from neon_hpc.runtime.resources import Request
+from neon_hpc.runtime.task import Batch, Report, Results
+
+WATCH_SECONDS = 0.1
+MAX_FAILED_STARTS = 5
+MAX_REPORT_BYTES = 20_000_000
+
+
+class Worker:
+    def __init__(self, task: bytes, request: Request) -> None:
+        self._task, self._request = task, request
+        self._gang: Gang | None = None
+        self._open: deque[int] = deque()
+        self._hold_seconds = self._case_started = 0.0
+
+    def start(self) -> Report:
+        for _ in range(MAX_FAILED_STARTS):
+            gang = Gang(self._task, self._request)
+            message = gang.messages.get()
+            if message and message[0] == READY:
+                self._gang = gang
+                return Report(output=gang.take_output())
+            cause = gang.cause_of_death()
+            if message:
+                return Report(fatal=message[1], output=gang.take_output())
+        return Report(fatal=f"A worker could not start. {cause}", output=gang.take_output())
+
+    def work(self, batch: Batch | None) -> Report:
+        """Begin a batch, or with None go on with the last. Results are not held back for a slow case behind them."""
+        if batch:
+            if self._gang and self._gang.has_exited():
+                self.close()
+            if self._gang is None and (report := self.start()).fatal:
+                return report
+            assert self._gang
+            self._open, self._hold_seconds = deque(batch.numbers.tolist()), batch.seconds
+            self._gang.send(batch)
+            self._case_started = time.monotonic()
+        assert self._gang
+        gang, report, started = self._gang, Report(busy=True), time.monotonic()
+        self._collect(gang, report)
+        report.seconds, report.output = time.monotonic() - started, gang.take_output()
+        return report
+
+    def close(self) -> None:
+        if self._gang:
+            self._gang.close(patience=3.0)
+            self._gang = None
+
+    def _collect(self, gang: Gang, report: Report) -> None:
+        alike: dict[Any, list[tuple[int, dict[str, Any], float]]] = defaultdict(list)
+        due, size = time.monotonic() + self._hold_seconds, 0
+        while report.busy and not (
+            report.answered and self._open and (time.monotonic() > due or size > MAX_REPORT_BYTES)
+        ):
+            try:
+                message = gang.messages.get(timeout=WATCH_SECONDS)
+            except queue.Empty:
+                message = (READY,) if not gang.has_exited() else None
+            if message is None:
+                cause = gang.cause_of_death()
+                report.crash, report.busy, self._gang = cause if self._open else None, False, None
+            elif message[0] == FATAL:
+                report.fatal, report.busy = message[1], False
+            elif message[0] == END:
+                report.busy = False
+            elif message[0] == RESULT:
+                values = message[1]
+                form = tuple(
+                    (name, getattr(value, "shape", ()), getattr(value, "dtype", type(value)))
+                    for name, value in values.items()
+                )
+                alike[form].append((self._answer(report), values, message[2]))
+                size += sum(getattr(value, "nbytes", 8) for value in values.values())
+            elif message[0] == FAILURE:
+                report.failures[self._answer(report)] = message[1]
+            elif self._open and (cause := self._overrun(gang)):
+                gang.close()
+                report.failures[self._answer(report)] = cause
+                report.busy, self._gang = False, None
+        report.results = [_in_columns(rows) for rows in alike.values()]
+
+    def _answer(self, report: Report) -> int:
+        report.answered += 1
+        self._case_started = time.monotonic()
+        return self._open.popleft()
+
+    def _overrun(self, gang: Gang) -> str:
+        timeout, limit = self._request.timeout, self._request.memory
+        if timeout and time.monotonic() - self._case_started > timeout:
+            return f"It passed its timeout of {timeout:g} s."
+        if limit and (used := gang.memory()) > limit:
+            return f"It ran out of memory: it took {used / 1e9:.2f} GB, and resources.memory is {limit / 1e9:.2f} GB."
+        return ""
+
+
+def _in_columns(rows: list[tuple[int, dict[str, Any], float]]) -> Results:
+    numbers, values, seconds = zip(*rows, strict=True)
+    columns = {
+        name: None if first is None else np.array([row[name] for row in values]) for name, first in values[0].items()
+    }
+    return Results(np.array(numbers), columns, np.array(seconds))

@@ -1,0 +1,1 @@
+"""Stage kinds: the only place where physics meets the runtime and the store."""

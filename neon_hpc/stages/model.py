@@ -1,0 +1,79 @@
+"""What a sweep needs from a kind of problem, and the list of those kinds."""
+
+import importlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Protocol
+
+from neon_hpc.arrays import Array
+from neon_hpc.problems.files import Folder
+from neon_hpc.problems.template import Template
+from neon_hpc.stages.settings import SweepSettings
+from neon_hpc.store.cases import Cases
+from neon_hpc.store.group import Group
+from neon_hpc.store.layout import Variable
+
+PROBLEM_KINDS = {
+    "helmholtz": "neon_hpc.stages.helmholtz_model:HelmholtzModel",
+    "python": "neon_hpc.stages.python_model:PythonModel",
+}
+
+
+class Evaluator(Protocol):
+    """Pickled to the workers. Every rank of a gang calls it, and only rank 0's answer counts."""
+
+    def start(self, comm: Any) -> None: ...
+
+    def __call__(self, case: dict[str, Any]) -> dict[str, Any]: ...
+
+
+@dataclass(frozen=True)
+class Outputs:
+    variables: dict[str, Variable] = field(default_factory=dict)
+    coordinates: dict[str, Array] = field(default_factory=dict)
+    attributes: dict[str, Any] = field(default_factory=dict)
+
+
+class Model(ABC):
+    """A problem over the cases of one sweep. `examples` are the numbers of cases that show its extremes."""
+
+    schema: ClassVar[type]
+    open_ended: ClassVar[bool] = False  # its outputs are known only from its results
+
+    def __init__(
+        self, template: Template[Any], settings: SweepSettings, cases: Cases, examples: list[int], folder: Folder
+    ) -> None:
+        self.template, self.settings, self.cases, self.examples, self.folder = (
+            template,
+            settings,
+            cases,
+            examples,
+            folder,
+        )
+        self.parameters = template.parameters
+        self.files: list[str] = []  # beyond those that the template names
+        self.max_concurrent: int | None = None
+        self.seconds: float | None = None  # for an average case
+        self.memory = 0.0  # for the largest
+
+    @classmethod
+    def table_columns(cls, raw: Mapping[str, Any], names: set[str], folder: Folder) -> set[str] | None:
+        """Which columns of a table of cases to read, given the names in the problem; None for all."""
+        return names
+
+    @abstractmethod
+    def identity(self) -> dict[str, Any]:
+        """All that decides the numbers, beside the parameters, the template's files and the inputs."""
+
+    @abstractmethod
+    def outputs(self, earlier: Group | None) -> Outputs:
+        """`earlier` is the latest group of this family, whose results should stay usable."""
+
+    @abstractmethod
+    def evaluator(self, outputs: Outputs, inputs: Mapping[str, Group]) -> Evaluator: ...
+
+
+def model_class(kind: str) -> type[Model]:
+    module, name = PROBLEM_KINDS[kind].split(":")
+    return getattr(importlib.import_module(module), name)

@@ -1,0 +1,158 @@
+"""Sweeps of `kind: python`: any function is a problem."""
+
+import glob
+import importlib.util
+import os
+import re
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from neon_hpc.errors import InputError, suggestion
+from neon_hpc.problems.files import Folder, digest, stamp
+from neon_hpc.problems.helmholtz import check_positive
+from neon_hpc.runtime.gang import mpi_launcher
+from neon_hpc.solvers.linear.installation import HOW_TO_INSTALL
+from neon_hpc.stages import user_code
+from neon_hpc.stages.model import Model, Outputs
+from neon_hpc.stages.python_evaluator import PythonEvaluator
+from neon_hpc.store.group import Group
+
+
+@dataclass(frozen=True, kw_only=True)
+class PythonProblem:
+    """`arguments` are further keywords for the function.
+
+    `max_concurrent` holds over all stages that use the problem.
+    """
+
+    kind: Literal["python"] = "python"
+    function: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+    depends_on: list[str] = field(default_factory=list)
+    max_concurrent: int | None = None
+
+    def __post_init__(self) -> None:
+        check_positive(self, "max_concurrent")
+
+
+def _locate(function: str, folder: Folder) -> tuple[list[str], user_code.Signature | None]:
+    """The files that define a function, and what it takes."""
+    try:
+        if not re.fullmatch(r"\w+(\.\w+)*:\w+", function) or ".py:" in function:
+            raise InputError(f"Write the function as module:name, with no .py; got '{function}'.")
+        module, name = function.split(":")
+        importlib.invalidate_caches()
+        roots = user_code.local_roots(folder)
+        files = user_code.module_files(module, [*roots, *sys.path[1:]])
+        if not files:
+            beside = [file[:-3] for file in os.listdir(roots[0]) if file.endswith(".py")]
+            raise InputError(
+                f"No module '{module}' lies beside the campaign file or is installed.{suggestion(module, beside)}"
+            )
+        if (
+            files[0].startswith(roots[0])
+            and not user_code.is_library(files[0])
+            and module.split(".")[0] in sys.stdlib_module_names
+        ):
+            raise InputError(f"Python has a module '{module}' of its own. Rename {files[0]}.")
+        return user_code.imported_closure(files, roots), user_code.signature(files[-1], name)
+    except InputError as error:
+        raise error.under("function") from None
+
+
+class PythonModel(Model):
+    schema = PythonProblem
+    open_ended = True
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        problem: PythonProblem = self.template.example
+        if swept := [path for path in self.template.slots if path[0] != "arguments"]:
+            raise InputError("Only a function's arguments can depend on parameters.", swept[0])
+        if self.settings.keep:
+            raise InputError("All that a function returns is kept. Remove 'keep' from the stage.")
+        if self.settings.resources.ranks > 1:
+            if not importlib.util.find_spec("mpi4py"):
+                raise InputError(f"Several ranks need MPI and mpi4py, which come with PETSc. {HOW_TO_INSTALL}")
+            mpi_launcher()
+        self._code, signature = _locate(problem.function, self.folder)
+        self._data = self._dependencies(problem)
+        local = user_code.imported_closure(
+            [file for file in self._data if file.endswith(".py")], user_code.local_roots(self.folder)
+        )
+        self._code += [file for file in local if file not in self._code and file not in self._data]
+        self.files, self.max_concurrent = self._code + self._data, problem.max_concurrent
+        self._passed = self._parameters_passed(problem, signature)
+        self.parameters = self.parameters | set(self._passed)
+
+    @classmethod
+    def table_columns(cls, raw: Mapping[str, Any], names: set[str], folder: Folder) -> set[str] | None:
+        signature = _locate(str(raw.get("function")), folder)[1]
+        return None if signature is None or signature.takes_any else names | set(signature.names)
+
+    def identity(self) -> dict[str, Any]:
+        described = self.template.canonical()
+        return {
+            "function": described["function"],
+            "arguments": described["arguments"],
+            "code": [digest(file) for file in self._code],
+            "depends_on": sorted((os.path.basename(file), digest(file)) for file in self._data),
+        }
+
+    def outputs(self, earlier: Group | None) -> Outputs:
+        return Outputs()
+
+    def evaluator(self, outputs: Outputs, inputs: Mapping[str, Group]) -> PythonEvaluator:
+        paths = {name: str(group.path) for name, group in inputs.items()}
+        return PythonEvaluator(self.template, self._passed, user_code.local_roots(self.folder), set(self.files), paths)
+
+    def _dependencies(self, problem: PythonProblem) -> list[str]:
+        """Files, all that lies in folders, and the matches of patterns."""
+        files = []
+        for index, entry in enumerate(problem.depends_on):
+            path = self.folder.locate(entry)
+            matches = (
+                [path]
+                if os.path.exists(path)
+                else [
+                    os.path.abspath(os.path.join(self.folder.locate("."), match))
+                    for match in glob.glob(entry, root_dir=self.folder.locate("."), recursive=True)
+                ]
+            )
+            try:
+                stamp(matches[0] if matches else path)
+            except InputError as error:
+                raise error.under("depends_on", index) from None
+            for match in matches:
+                files += (
+                    glob.glob(os.path.join(glob.escape(match), "**"), recursive=True)
+                    if os.path.isdir(match)
+                    else [match]
+                )
+        return sorted({file for file in files if os.path.isfile(file) and "__pycache__" not in file})
+
+    def _parameters_passed(self, problem: PythonProblem, signature: user_code.Signature | None) -> list[str]:
+        """All of them, but for those that only feed the arguments and that the function has no name for."""
+        fixed = [*problem.arguments, *self.settings.inputs]
+        if twice := [
+            name
+            for name in fixed
+            if fixed.count(name) > 1 or (name in self.cases.columns and name not in self.parameters)
+        ]:
+            raise InputError(f"'{twice[0]}' is given twice, among the parameters, arguments and inputs.")
+        names = [name for name in self.cases.columns if name not in fixed]
+        if signature is None:
+            return [name for name in names if name not in self.parameters]
+        passed = [
+            name for name in names if name in signature.names or (signature.takes_any and name not in self.parameters)
+        ]
+        if not signature.takes_any and (unknown := [name for name in fixed if name not in signature.names]):
+            raise InputError(
+                f"The function takes no '{unknown[0]}'.{suggestion(unknown[0], signature.names)}", ("function",)
+            )
+        if missing := [name for name in signature.required if name not in passed and name not in fixed]:
+            hint = suggestion(missing[0], [name for name in names if name not in passed])
+            raise InputError(f"The function needs '{missing[0]}', which the stage does not give.{hint}", ("function",))
+        return passed

@@ -1,0 +1,33 @@
+"""What a campaign needs from a kind of stage."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+from neon_hpc.runtime.resources import Request
+from neon_hpc.runtime.work import Work
+from neon_hpc.stages.settings import Input
+from neon_hpc.store.group import Group
+from neon_hpc.store.layout import Layout
+from neon_hpc.store.root import Store
+
+
+class Stage(ABC):
+    name: str
+    count: int  # of cases
+    inputs: Mapping[str, Input]
+    files: list[str]  # that it reads, and that a submission freezes
+    request: Request
+    pool: str | None = None
+    seconds: float | None = None  # estimated, for a case
+
+    @abstractmethod
+    def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:
+        """What its group must hold, given its finished inputs."""
+
+    @abstractmethod
+    def install(self, store: Store, layout: Layout, *, retry_failed: bool) -> Group:
+        """Bring its group up to date with all that needs no worker."""
+
+    @abstractmethod
+    def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> Work:
+        """The pending cases."""

@@ -1,0 +1,95 @@
+"""`kind: sweep`: one problem, solved for many cases."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from neon_hpc.errors import InputError
+from neon_hpc.problems.files import digest
+from neon_hpc.problems.template import Text
+from neon_hpc.stages.derived import Derived
+from neon_hpc.stages.model import Model, Outputs
+from neon_hpc.stages.settings import CaseTable, Input
+from neon_hpc.stages.stage import Stage
+from neon_hpc.stages.sweep_task import SweepTask
+from neon_hpc.stages.sweep_work import SweepWork
+from neon_hpc.store.arrays import DamagedError
+from neon_hpc.store.cases import Cases, Column
+from neon_hpc.store.group import Group
+from neon_hpc.store.layout import Layout, digest_of
+from neon_hpc.store.root import Store
+
+MAX_SWEPT_FILES = 100_000
+
+
+class Sweep(Stage):
+    def __init__(
+        self, name: str, model: Model, derived: Derived, inputs: Mapping[str, Input], units: Mapping[str, str]
+    ) -> None:
+        settings = model.settings
+        self.name, self.count, self.inputs, self.pool = name, len(model.cases), inputs, settings.resources.pool
+        self.request, self.seconds = settings.resources.request(model.memory), model.seconds
+        self._model, self._derived, self._units = model, derived, units
+        self._limits = {
+            key: most
+            for key, most in (
+                (f"stage {name}", settings.resources.max_concurrent),
+                (f"problem {settings.problem}", model.max_concurrent),
+            )
+            if most
+        }
+        self._identity = model.identity()
+        self._digests = {path: digest(path) for path in model.files}
+        self._swept_files: dict[str, Text] = {}
+        self.files = [*model.files, *([settings.cases.file] if isinstance(settings.cases, CaseTable) else [])]
+        columns = dict(model.cases.columns)
+        for path, text in sorted(model.template.files.items(), key=lambda item: repr(item[0])):
+            key = "_".join(map(str, path))
+            try:
+                if text.names:  # the file's content is part of each case's identity, so that one edit costs one case
+                    columns[f"{key}_digest"], self._swept_files[f"{key}_digest"] = self._digest_column(text), text
+                else:
+                    self._identity[f"file of {key}"] = self._digests[text({})] = digest(text({}))
+                    self.files.append(text({}))
+            except InputError as error:
+                raise error.under(*path) from None
+        self._cases = Cases(model.cases.sizes, columns)
+
+    def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:
+        identity = self._identity | {f"input {name}": group.content_digest() for name, group in inputs.items()}
+        family = digest_of(identity)
+        relatives = [group for group in store.groups() if group.family == family]
+        outputs = self._model.outputs(None)
+        for earlier in sorted(relatives, key=lambda group: group.path != store.path / self.name):
+            with suppress(DamagedError):
+                if outputs.variables.keys() & {"field"} <= earlier.variables.keys():
+                    outputs = self._model.outputs(earlier)
+                    break
+        units = {**self._units, **{axis: "µm" for axis in outputs.coordinates if axis in ("x", "y", "z")}}
+        variables = outputs.variables | self._derived.variables
+        return Layout(
+            identity, self._cases, variables, outputs.coordinates, units, outputs.attributes, self._model.open_ended
+        )
+
+    def install(self, store: Store, layout: Layout, *, retry_failed: bool) -> Group:
+        return store.install(self.name, layout, self._derived, retry_failed=retry_failed)
+
+    def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> SweepWork:
+        evaluator = self._model.evaluator(Outputs(dict(layout.variables), dict(layout.coordinates)), inputs)
+        # A group's metadata holds an id, which changes when another run swaps the group.
+        watched = {str(file): digest(str(file)) for file in (group.path / "zarr.json" for group in inputs.values())}
+        task = SweepTask(evaluator, self._digests | watched, self._swept_files)
+        return SweepWork(store, group, layout, self._derived, task, self.request, self._limits)
+
+    def _digest_column(self, text: Text) -> Column:
+        cases = self._model.cases
+        dims = tuple(dim for dim in cases.sizes if any(dim in cases.columns[name].dims for name in text.names))
+        names = Cases({dim: cases.sizes[dim] for dim in dims}, {name: cases.columns[name] for name in text.names})
+        if len(names) > MAX_SWEPT_FILES:
+            raise InputError(f"A sweep may name {MAX_SWEPT_FILES:,} files; this one names {len(names):,}.")
+        values: dict[str, Any] = {name: column.tolist() for name, column in names.take(np.arange(len(names))).items()}
+        paths = [text({name: column[row] for name, column in values.items()}) for row in range(len(names))]
+        self.files += dict.fromkeys(paths)
+        return Column(dims, np.array([digest(path) for path in paths]).reshape(names.shape))

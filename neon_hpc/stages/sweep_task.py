@@ -1,0 +1,69 @@
+"""One case of a sweep, as a worker runs it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from neon_hpc.errors import InputError, RunError
+from neon_hpc.problems.files import digest
+from neon_hpc.problems.template import Text
+
+if TYPE_CHECKING:  # Zarr takes a while to import, and most workers never write
+    from neon_hpc.stages.model import Evaluator
+    from neon_hpc.store.arrays import CaseArray
+
+
+@dataclass(frozen=True)
+class Destination:
+    """The group that bulky outputs go to, and the type and shape that each must have."""
+
+    path: str
+    id: str
+    bulky: dict[str, tuple[str, tuple[int, ...]]]
+
+
+@dataclass
+class SweepTask:
+    """`files` holds the digests that results are filed under, and `swept_files` names those that vary by case."""
+
+    evaluator: "Evaluator"
+    files: dict[str, str]
+    swept_files: dict[str, Text]
+
+    def start(self, comm: Any) -> None:
+        self._arrays: dict[tuple[str, str], CaseArray] = {}
+        self._check_files(self.files)
+        self.evaluator.start(comm)
+
+    def run(self, number: int, case: dict[str, Any], context: Destination) -> dict[str, Any]:
+        try:
+            values = self.evaluator(case)
+        finally:
+            self._check_files(self.files | {path(case): case[column] for column, path in self.swept_files.items()})
+        for name, (dtype, shape) in context.bulky.items():
+            if getattr(values.get(name), "shape", None) == shape and np.can_cast(values[name].dtype, dtype):
+                values[name] = None if self._store(context, name, number, values[name]) else values[name]
+        return values
+
+    def _store(self, destination: Destination, name: str, number: int, value: Any) -> bool:
+        from neon_hpc.store.arrays import CaseArray
+        from neon_hpc.store.disk import read_json
+
+        # The group may have been swapped, by this run or by a later one that outlived this worker's driver.
+        metadata = read_json(Path(destination.path, "zarr.json"))
+        if not metadata or metadata["attributes"]["neon_hpc"]["id"] != destination.id:
+            return False
+        if (key := (destination.id, name)) not in self._arrays:
+            self._arrays[key] = CaseArray(Path(destination.path, name))
+        self._arrays[key].write_chunk(number, value)
+        return True
+
+    def _check_files(self, expected: dict[str, str]) -> None:
+        for path, content in expected.items():
+            try:
+                if digest(path) != content:
+                    raise RunError(f"{path} changed during the run. Run again to use it as it is now.")
+            except InputError as error:
+                raise RunError(f"A worker cannot read an input. {error}") from None

@@ -1,0 +1,1 @@
+"""The Zarr store: the only state of a campaign. It knows neither physics nor Ray."""

@@ -1,0 +1,146 @@
+"""A stage's group: its cases, their status, and their results."""
+
+import hashlib
+import shutil
+import uuid
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+
+from neon_hpc.arrays import Array
+from neon_hpc.store.arrays import CaseArray, DamagedError, create_array, open_array, read_selection
+from neon_hpc.store.cases import Cases, Column
+from neon_hpc.store.disk import PARTIAL, SyncedStore, read_json
+from neon_hpc.store.layout import BOOKKEEPING, DONE, FAILED, PENDING, STATUS_NAMES, Layout, Variable, digest_of
+
+_STATUS_FLAGS = {"flag_values": [PENDING, DONE, FAILED], "flag_meanings": " ".join(STATUS_NAMES)}
+
+
+class Group:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self.attributes: dict[str, Any] = read_json(path / "zarr.json")["attributes"]
+            self.record: dict[str, Any] = self.attributes["neon_hpc"]
+        except (TypeError, KeyError):
+            raise DamagedError(f"{path} is not a stage.") from None
+        self.family: str = self.record["family"]
+        self.sizes: dict[str, int] = dict(self.record["sizes"])
+        self.count = int(np.prod(list(self.sizes.values())))
+
+    @classmethod
+    def create(cls, path: Path, stage: str, layout: Layout) -> "Group":
+        record = {
+            "id": uuid.uuid4().hex,
+            "stage": stage,
+            "family": layout.family,
+            "identity": {part: digest_of(content) for part, content in layout.identity.items()},
+            "signature": layout.signature(),
+            "sizes": list(layout.cases.sizes.items()),
+            "parameters": list(layout.cases.columns),
+            "axes": list(layout.coordinates),
+            "variables": list(layout.variables),
+        }
+        zarr.create_group(SyncedStore(path), attributes={**layout.attributes, "neon_hpc": record})
+        group = cls(path)
+        group._write_coordinates(layout)
+        for name, variable in {**BOOKKEEPING, **layout.variables}.items():
+            group._create_array(name, variable)
+        return cls(path)
+
+    @cached_property
+    def arrays(self) -> dict[str, CaseArray]:
+        return {name: CaseArray(self.path / name) for name in (*BOOKKEEPING, *self.record["variables"])}
+
+    @property
+    def variables(self) -> dict[str, Variable]:
+        return {name: self.arrays[name].variable for name in self.record["variables"]}
+
+    @cached_property
+    def cases(self) -> Cases:
+        return Cases(self.sizes, {name: self._coordinate(name) for name in self.record["parameters"]})
+
+    @cached_property
+    def coordinates(self) -> dict[str, Array]:
+        return {name: self._coordinate(name).values for name in self.record["axes"]}
+
+    def status(self, *, verify: bool = True) -> Array:
+        """For each case. With `verify`, one whose stored results are not whole counts as pending."""
+        stored = self.arrays["status"]
+        status = stored.blank(self.count)
+        for chunk in range(len(stored.chunks)):
+            if stored.is_whole(chunk):
+                status[stored.chunks.cases(chunk)] = stored.read_chunk(chunk)
+        for name, array in self.arrays.items() if verify else ():
+            if name != "status":
+                numbers = np.flatnonzero(status == (FAILED if name == "error" else DONE))
+                for chunk, members, _ in array.chunks.split(numbers):
+                    if not array.is_whole(chunk):
+                        status[numbers[members]] = PENDING
+        return status
+
+    def tidy(self, layout: Layout, *, retry_failed: bool) -> None:
+        """Undo what a kill or a power cut left behind, so that only done cases hold numbers."""
+        try:
+            _ = self.cases, self.coordinates
+        except DamagedError:
+            self._write_coordinates(layout)
+        status = self.status()
+        if retry_failed:
+            status[status == FAILED] = PENDING
+        for name, array in self.arrays.items():  # status comes first
+            for leftover in array.path.glob(f".*{PARTIAL}"):
+                leftover.unlink()
+            unfinished = status != {"error": FAILED}.get(name, DONE) if name != "status" else status == PENDING
+            if any(array.path.glob("c.*")):
+                array.erase(np.flatnonzero(unfinished))
+        known = {*self.arrays, *self.record["parameters"], *self.record["axes"]}
+        for stray in [path for path in self.path.iterdir() if path.is_dir() and path.name not in known]:
+            shutil.rmtree(stray)
+
+    def declare(self, variables: dict[str, Variable]) -> None:
+        """Give an open-ended group its variables."""
+        arrays = {name: self._create_array(name, variable) for name, variable in variables.items()}
+        self.arrays.update(arrays)
+        self.record["variables"] = list(variables)
+        zarr.open_group(SyncedStore(self.path), mode="r+").update_attributes({"neon_hpc": self.record})
+
+    def content_digest(self) -> str:
+        """Of the cases and their results, and of nothing that differs between two runs that agree."""
+        total, status = hashlib.sha256(self.cases.digest().encode()), self.status()
+        total.update(status.tobytes())
+        done = np.flatnonzero(status == DONE)
+        for name in sorted(self.variables):
+            array = self.arrays[name]
+            total.update(name.encode())
+            for chunk, _, places in array.chunks.split(done):
+                total.update(
+                    array.checksum(chunk) if array.variable.is_bulky else array.read_chunk(chunk)[places].tobytes()
+                )
+        return total.hexdigest()[:24]
+
+    def _create_array(self, name: str, variable: Variable) -> CaseArray:
+        others = [parameter for parameter in self.record["parameters"] if parameter not in self.sizes]
+        attributes: dict[str, Any] = {"coordinates": " ".join(others)} if others else {}
+        return CaseArray.create(
+            self.path / name, self.sizes, variable, attributes | (_STATUS_FLAGS if name == "status" else {})
+        )
+
+    def _write_coordinates(self, layout: Layout) -> None:
+        axes = {name: Column((name,), values) for name, values in layout.coordinates.items()}
+        for name, column in {**layout.cases.columns, **axes}.items():
+            values = column.values
+            variable = Variable("str" if values.dtype.kind == "U" else values.dtype.name, units=layout.units.get(name))
+            create_array(self.path / name, column.dims, values.shape, values.shape, variable, {})[...] = values
+
+    def _coordinate(self, name: str) -> Column:
+        array = open_array(self.path / name)
+        if not any((self.path / name).glob("c.*")):
+            raise DamagedError(f"{self.path / name} has lost its values.")
+        values = read_selection(array, ...)
+        return Column(
+            tuple(array.metadata.dimension_names), np.array(values.tolist()) if values.dtype.kind in "TO" else values
+        )

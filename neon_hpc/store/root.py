@@ -1,0 +1,164 @@
+"""The store's root: current stages by name, older results set aside, and the state of runs."""
+
+import shutil
+import uuid
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+
+from neon_hpc.errors import InputError
+from neon_hpc.store.arrays import DamagedError
+from neon_hpc.store.disk import SyncedStore, folder_bytes, make_folder, move, read_json
+from neon_hpc.store.group import Group
+from neon_hpc.store.layout import DONE, Layout, Variable
+from neon_hpc.store.reuse import Reuse, carry_over, find_reuse, holds_everything_of
+from neon_hpc.store.writer import Derive
+
+FORMAT_VERSION = 1
+ASIDE, RUN = "_aside", "_run"
+
+
+class Store:
+    """Anything that changes a store is for the holder of its lock."""
+
+    def __init__(self, path: str | Path, *, must_exist: bool = True) -> None:
+        self.path = Path(path).expanduser().resolve()
+        self.run_folder = self.path / RUN
+        if not self.attributes:
+            if must_exist:
+                raise InputError(
+                    f"{path} is not a neon-hpc store." if self.path.exists() else f"{path} does not exist."
+                )
+            if (
+                self.path.exists()
+                and not self.run_folder.is_dir()
+                and (self.path.is_file() or any(self.path.iterdir()))
+            ):
+                raise InputError(f"{path} holds something that is not a neon-hpc store. Choose another with --store.")
+        elif (version := self.attributes["format_version"]) > FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format {version}, and this neon-hpc reads up to {FORMAT_VERSION}. Upgrade it."
+            )
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        metadata = read_json(self.path / "zarr.json")
+        attributes = metadata.get("attributes", {}) if isinstance(metadata, dict) else {}
+        return attributes if attributes.get("format") == "neon-hpc" else {}
+
+    def describe(self, attributes: Mapping[str, Any]) -> None:
+        """Record the campaign. Zarr replaces the root's metadata in one rename."""
+        make_folder(self.run_folder)
+        content = {"format": "neon-hpc", "format_version": FORMAT_VERSION, **attributes}
+        if not self.attributes:
+            (self.path / "zarr.json").unlink(missing_ok=True)
+        zarr.open_group(SyncedStore(self.path), mode="a", zarr_format=3).attrs.put(content)
+        for folder in (self.run_folder, self.path / ASIDE):
+            if not read_json(folder / "zarr.json"):
+                (folder / "zarr.json").unlink(missing_ok=True)
+                zarr.create_group(SyncedStore(folder))
+
+    def stage(self, name: str) -> Group | None:
+        return _readable(self.path / name)
+
+    def groups(self) -> list[Group]:
+        """Current ones first, then the latest set aside."""
+        return [group for path in [*self._current(), *self._aside()] if (group := _readable(path))]
+
+    def reuse(self, name: str, layout: Layout, *, retry_failed: bool = False) -> Reuse:
+        others = [group for group in self.groups() if group.path != self.path / name]
+        return find_reuse(layout, self.stage(name), others, retry_failed=retry_failed)
+
+    def install(
+        self,
+        name: str,
+        layout: Layout,
+        derive: Derive | None = None,
+        *,
+        retry_failed: bool = False,
+        variables: dict[str, Variable] | None = None,
+    ) -> Group:
+        """Make a stage's group match a layout, with every result that the store holds for it.
+
+        `variables` rebuilds an open-ended group with those, in place of the ones that it has.
+        """
+        if variables:
+            reuse = find_reuse(replace(layout, variables=variables), self.stage(name), [], retry_failed=False)
+        else:
+            reuse = self.reuse(name, layout, retry_failed=retry_failed)
+        building = self.run_folder / "building"
+        shutil.rmtree(building, ignore_errors=True)
+        if group := reuse.current:
+            group.tidy(layout, retry_failed=retry_failed)
+        else:
+            group = Group.create(building, name, layout)
+        if reuse.variables and not group.variables:
+            group.declare(reuse.variables)
+        for transfer in reuse.transfers:
+            carry_over(transfer, group, derive)
+        if not reuse.current:
+            self.set_aside(name)
+            move(building, self.path / name)
+        group = Group(self.path / name)
+        for other in filter(None, map(_readable, self._aside())):
+            if other.family == group.family and _is_spare(group, other):
+                self._delete(other.path)
+        return group
+
+    def set_aside(self, name: str) -> None:
+        path = self.path / name
+        if not path.exists():
+            return
+        group = _readable(path)
+        if group and not np.any(group.status(verify=False) == DONE):
+            self._delete(path)
+            return
+        latest = max((int(other.name.split("-")[0]) for other in self._aside()), default=0)
+        make_folder(self.path / ASIDE)
+        move(path, self.path / ASIDE / f"{latest + 1:04d}-{name}")
+
+    def keep_only(self, names: Collection[str]) -> None:
+        for path in self._current():
+            if path.name not in names:
+                self.set_aside(path.name)
+
+    def prune(self, *, dry_run: bool = False) -> dict[str, int]:
+        """Delete what was set aside. Gives each group's bytes."""
+        sizes = {path.name: folder_bytes(path) for path in self._aside()}
+        for name in () if dry_run else sizes:
+            self._delete(self.path / ASIDE / name)
+        return sizes
+
+    def _current(self) -> list[Path]:
+        return sorted(file.parent for file in self.path.glob("*/status") if file.parent.name not in (ASIDE, RUN))
+
+    def _aside(self) -> list[Path]:
+        paths = (path for path in (self.path / ASIDE).glob("*-*") if path.name.split("-")[0].isdigit())
+        return sorted(paths, key=lambda path: -int(path.name.split("-")[0]))
+
+    def _delete(self, path: Path) -> None:
+        """Out of sight first, so that a kill leaves no half of a group."""
+        trash = self.run_folder / "trash"
+        make_folder(trash)
+        move(path, trash / uuid.uuid4().hex)
+        shutil.rmtree(trash)
+
+
+def _readable(path: Path) -> Group | None:
+    try:
+        group = Group(path)
+        _ = group.arrays
+    except DamagedError:
+        return None
+    return group
+
+
+def _is_spare(group: Group, other: Group) -> bool:
+    try:
+        return holds_everything_of(group, other)
+    except DamagedError:
+        return False

@@ -1,0 +1,28 @@
+import os
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def shared_ray():
+    """One local Ray, which `neon_hpc.run` uses because this process is connected to it."""
+    from neon_hpc.runtime.ray_node import local_ray
+    from neon_hpc.runtime.resources import Capacity
+
+    with local_ray(Capacity(2, 0, 8e9)):
+        yield
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """The current folder, with a name as awkward as people's are."""
+    path = tmp_path / "étude 1"
+    path.mkdir()
+    monkeypatch.chdir(path)
+    return path
