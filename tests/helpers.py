@@ -3,6 +3,7 @@ import subprocess
 import sys
 import textwrap
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -65,15 +66,13 @@ def assert_same_results(first, second, tolerance=1e-9):
     )
 
 
-def marked_processes(mark):
-    """The living processes that descend from one started with TEST_MARK=mark, wherever they have got to."""
+def processes_where(belongs):
+    """The living processes whose id passes a test."""
     found = []
     for process in psutil.process_iter():
-        try:
-            if process.environ().get("TEST_MARK") == mark and process.status() != psutil.STATUS_ZOMBIE:
+        with suppress(psutil.Error, OSError):
+            if belongs(process.pid) and process.status() != psutil.STATUS_ZOMBIE:
                 found.append(process)
-        except psutil.Error:
-            continue
     return found
 
 

@@ -8,6 +8,7 @@ from neon_hpc.campaign import status as watching
 from neon_hpc.campaign import submissions
 from neon_hpc.errors import InputError, suggestion
 from neon_hpc.store import lock
+from neon_hpc.store.dataset import open_dataset
 from neon_hpc.store.root import Store
 
 if TYPE_CHECKING:
@@ -16,8 +17,6 @@ if TYPE_CHECKING:
 
 def open(store: str | Path, stage: str | None = None) -> "xarray.Dataset":  # noqa: A001
     """A stage as lazy xarray data. The name may be left out if there is only one."""
-    import xarray
-
     root = Store(store)
     names = list(root.attributes["stages"])
     name = names[0] if stage is None and len(names) == 1 else stage
@@ -26,8 +25,7 @@ def open(store: str | Path, stage: str | None = None) -> "xarray.Dataset":  # no
         raise InputError(
             f"{root.path}: name one of {', '.join(names)}." if name is None else f"{root.path}: '{name}' {cause}"
         )
-    dataset: xarray.Dataset = xarray.open_zarr(root.path, group=name, consolidated=False)
-    return dataset
+    return open_dataset(root.path / name)
 
 
 def status(store: str | Path, *, verify: bool = True) -> dict[str, Any]:

@@ -50,13 +50,14 @@ class Cluster:
 
         with ExitStack() as stack:
             on_terminate = signal.getsignal(signal.SIGTERM)
+            is_alive = None
             if self.starts_ray:
-                stack.enter_context(ray_node.local_ray(self.nodes()[0][0]))
+                is_alive = stack.enter_context(ray_node.local_ray(self.nodes()[0][0]))
             elif self.address:
                 stack.enter_context(ray_node.connected(self.address, self.node_address))
             if threading.current_thread() is threading.main_thread():
                 signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler would exit without saving
-            scheduler = Scheduler()
+            scheduler = Scheduler(is_alive or (lambda: True))
             stack.callback(scheduler.close)
             yield scheduler
 

@@ -17,7 +17,7 @@ from typing import Any
 import psutil
 
 from neon_hpc.errors import InputError
-from neon_hpc.runtime.lifetime import die_with_parent, kill_tree
+from neon_hpc.runtime.lifetime import guarded, kill_tree
 from neon_hpc.runtime.ray_node import TOKEN, short_temporary_folder
 from neon_hpc.runtime.resources import Request
 
@@ -60,12 +60,14 @@ class Gang:
                 listener.listen()
                 launcher = [*mpi_launcher(), "-n", str(request.ranks)] if request.ranks > 1 else []
                 self._process = subprocess.Popen(
-                    [*launcher, sys.executable, "-P", "-m", "neon_hpc.runtime.member", address, str(request.ranks)],
-                    stdin=subprocess.DEVNULL,
+                    guarded(
+                        [*launcher, sys.executable, "-P", "-m", "neon_hpc.runtime.member", address, str(request.ranks)]
+                    ),
+                    stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
                     env=_environment(request),
-                    preexec_fn=die_with_parent,
+                    process_group=0,
                 )
                 self._printer = threading.Thread(target=self._gather_output, daemon=True)
                 self._printer.start()
@@ -119,6 +121,8 @@ class Gang:
         if self._process.poll() is None:
             kill_tree(self._process.pid)
             self._process.wait()
+        assert self._process.stdin
+        self._process.stdin.close()
         self._printer.join(0.5)
 
     def _gather_messages(self) -> None:

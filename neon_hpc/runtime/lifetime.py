@@ -15,6 +15,15 @@ def die_with_parent() -> None:
         _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
+def guarded(command: list[str]) -> list[str]:
+    """A command whose whole process group is killed once its standard input closes, as it does when its starter dies.
+
+    The guard is no descendant of anything, so whatever kills the others leaves it to finish the job.
+    """
+    guard = "( (read _ <&3; kill -s KILL 0) >/dev/null 2>&1 & )"
+    return ["/bin/sh", "-c", f'exec 3<&0 </dev/null; {guard}; exec "$@" 3<&-', "sh", *command]
+
+
 def kill_tree(pid: int) -> None:
     import psutil
 

@@ -1,23 +1,35 @@
-"""Starting Ray so that it contacts nothing, meets no other Ray, and dies with this process.
+"""Starting Ray so that it contacts nothing, meets no other Ray, and never outlives its run.
 
-Nodes are built from Ray's `Node` class. Unlike `ray start` and `ray.init`, that can leave out the dashboard's process,
+As a program, this keeps one node. Nodes are built from Ray's `Node` class. Unlike `ray start` and `ray.init`, that can
+leave out the dashboard's process,
 which posts usage statistics and probes cloud metadata addresses, and whose start is the slowest part.
 """
 
 import logging
+import math
 import os
 import secrets
+import select
 import shutil
+import signal
+import socket
+import subprocess
+import sys
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import astuple, replace
 from typing import Any
 
+import psutil
+
+from neon_hpc.errors import RunError
 from neon_hpc.runtime.lifetime import kill_tree
-from neon_hpc.runtime.resources import Capacity
+from neon_hpc.runtime.resources import Capacity, this_machine
 
 LOOPBACK = "127.0.0.1"
 OBJECT_STORE_BYTES_PER_CPU = 100_000_000
+READY = "neon-hpc node ready:"
 TOKEN = "RAY_AUTH_TOKEN"
 
 # Ray reads these when it is imported.
@@ -112,6 +124,7 @@ def daemons(node: Any) -> list[Any]:
 def connected(address: str, node_address: str | None = None) -> Iterator[None]:
     import ray
 
+    ray._private.worker._worker_logs_enabled = False  # pages of its own state for each lost node; the run logs the loss
     ray.init(address, _node_ip_address=node_address, log_to_driver=False, logging_level=logging.ERROR)
     try:
         yield
@@ -120,10 +133,68 @@ def connected(address: str, node_address: str | None = None) -> Iterator[None]:
 
 
 @contextmanager
-def local_ray(capacity: Capacity) -> Iterator[None]:
-    """A Ray on this machine alone, listening on loopback."""
-    from ray._private import ray_constants
+def local_ray(capacity: Capacity) -> Iterator[Callable[[], bool]]:
+    """Connect to a new Ray on this machine alone, which listens on loopback. Gives a test of whether it lives."""
+    settings = new_token() | QUIET
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    command = node_command("head", LOOPBACK, capacity)
+    with subprocess.Popen(command, env=os.environ | settings, process_group=0, **pipes) as keeper:
+        from ray._private import ray_constants
 
-    ray_constants.ENABLE_RAY_CLUSTER = False  # in case Ray was imported before the setting was made
-    with _environment(new_token() | QUIET), started_node(capacity) as node, connected(node.gcs_address, LOOPBACK):
-        yield
+        ray_constants.ENABLE_RAY_CLUSTER = False  # in case Ray was imported before the setting was made
+        assert keeper.stdout
+        if not (line := next((line for line in keeper.stdout if line.startswith(READY)), None)):
+            raise RunError("Ray did not start. What it printed stands above.")
+        with _environment(settings), connected(line.split()[-1], LOOPBACK):
+            yield lambda: keeper.poll() is None
+
+
+def node_command(role: str, peer: str, capacity: Capacity) -> list[str]:
+    """For a 'head', `peer` is any other node, or loopback. For a 'join', it is the head's address."""
+    return [sys.executable, "-P", "-m", "neon_hpc.runtime.ray_node", role, peer, *map(str, astuple(capacity))]
+
+
+def _own_address_towards(peer: str) -> str:
+    """The interface that reaches another node. Connecting a UDP socket sends nothing."""
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        probe.connect((peer, 9))
+        return str(probe.getsockname()[0])
+
+
+def _granted_memory(cpus: float) -> float:
+    per_node, per_cpu = (int(os.environ.get(f"SLURM_MEM_PER_{unit}", "0")) * 2**20 for unit in ("NODE", "CPU"))
+    return per_node or per_cpu * cpus or this_machine().memory
+
+
+def _keep_node(role: str, peer: str, capacity: Capacity) -> None:
+    """Keep a node up until standard input ends. A joining node whose Ray dies starts it again."""
+    signal.signal(signal.SIGTERM, lambda *_: None)  # Slurm signals every process; the driver saves, and then ends this
+    os.chdir("/")
+    address, name = _own_address_towards(peer.split(":")[0]), os.environ.get("SLURMD_NODENAME")
+    if math.isinf(capacity.memory):
+        capacity = replace(capacity, memory=_granted_memory(capacity.cpus))
+    while True:
+        with started_node(capacity, address, peer if role == "join" else None, name) as node:
+            os.write(sys.stdout.fileno(), f"{READY} {node.gcs_address}\n".encode())
+            while all(process.poll() is None for process in daemons(node)):
+                if select.select([sys.stdin], [], [], 0.05)[0]:
+                    return
+        print(f"Ray died on {name or 'this machine'}.", file=sys.stderr, flush=True)
+        if role == "head" or select.select([sys.stdin], [], [], 2)[0]:
+            return
+
+
+def _kill_strays() -> None:
+    """Ray's agents outlive a raylet that was killed, but stay in this process's group."""
+    for pid in set(psutil.pids()) - {os.getpid()}:
+        with suppress(OSError):
+            if os.getpgid(pid) == os.getpid():
+                os.kill(pid, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    try:
+        with suppress(BrokenPipeError):  # the run has ended before its Ray was up
+            _keep_node(sys.argv[1], sys.argv[2], Capacity(*map(float, sys.argv[3:])))
+    finally:
+        _kill_strays()

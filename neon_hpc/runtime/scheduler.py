@@ -4,6 +4,7 @@ import logging
 import queue
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -47,7 +48,8 @@ class _Slot:
 
 
 class Scheduler:
-    def __init__(self) -> None:
+    def __init__(self, ray_is_alive: Callable[[], bool]) -> None:
+        self._ray_is_alive = ray_is_alive
         self._actor_class: Any = ray.remote(Worker)
         self._works: list[Work] = []
         self._slots: set[_Slot] = set()
@@ -70,6 +72,8 @@ class Scheduler:
 
     def step(self, seconds: float = 0.1) -> list[Work]:
         """Keep workers busy for a while. Gives the work that has finished."""
+        if not self._ray_is_alive():
+            raise RunError("Ray died. Results shown as done are safe: run again to go on.")
         deadline = time.monotonic() + seconds
         if time.monotonic() - self._surveyed > SURVEY_SECONDS:
             self._survey()
@@ -164,7 +168,8 @@ class Scheduler:
         slot.state = state
 
     def _remove(self, slot: _Slot) -> None:
-        ray.kill(slot.actor)
+        if self._ray_is_alive():  # else the call would hang
+            ray.kill(slot.actor)
         self._set_state(slot, "closing")
         self._slots.remove(slot)
         self._free[slot.node] += slot.work.request.capacity

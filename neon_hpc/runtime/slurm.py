@@ -97,4 +97,5 @@ def requeue() -> None:
     """Put the job that this process belongs to back in the queue."""
     job = os.environ["SLURM_JOB_ID"]
     call("scontrol", "requeue", job)
-    call("scontrol", "update", f"JobId={job}", "StartTime=now")  # else it would wait two minutes
+    # Slurm adds a wait of two minutes, unless a start time still lies ahead when this job has ended.
+    call("scontrol", "update", f"JobId={job}", "StartTime=now+10")

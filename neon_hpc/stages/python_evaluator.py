@@ -13,6 +13,7 @@ import numpy as np
 from neon_hpc.errors import RunError, SolveError
 from neon_hpc.problems.template import Template
 from neon_hpc.stages.user_code import is_library
+from neon_hpc.store.dataset import open_dataset
 
 
 def _read_from_source(files: set[str]) -> None:
@@ -46,11 +47,7 @@ class PythonEvaluator:
         module, name = self.template.example.function.split(":")
         self._function: Callable[..., Any] = getattr(importlib.import_module(module), name)
         self._check_imports()
-        self._datasets = {}
-        for key, path in self.inputs.items():
-            import xarray
-
-            self._datasets[key] = xarray.open_zarr(path, consolidated=False, chunks=None)
+        self._datasets = {key: open_dataset(path, with_dask=False) for key, path in self.inputs.items()}
 
     def __call__(self, case: dict[str, Any]) -> dict[str, Any]:
         problem = self.template(case) if self.template.slots else self.template.example

@@ -1,6 +1,5 @@
 """Mistakes in a campaign file are reported with their line and a way out, before anything runs."""
 
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -124,7 +123,9 @@ def test_axes(folder, axis, values):
 def test_samples_are_seeded_and_stay_in_range(folder, method):
     def sample(count=16, seed=1):
         ranges = "{thickness: [100 nm, 0.5], wavelength: {min: 0.5, max: 2, spacing: log}}"
-        return cases_of(SLAB.replace(GRID, f"    sample: {{method: {method}, count: {count}, seed: {seed}, ranges: {ranges}}}"))
+        return cases_of(
+            SLAB.replace(GRID, f"    sample: {{method: {method}, count: {count}, seed: {seed}, ranges: {ranges}}}")
+        )
 
     first = sample()
     assert first == sample() != sample(seed=2)
@@ -145,7 +146,10 @@ def test_samples_are_seeded_and_stay_in_range(folder, method):
 )
 def test_a_table_of_cases_is_read_as_people_save_it(folder, table):
     (folder / "my cases.csv").write_bytes(table.encode())
-    assert cases_of(SLAB.replace(GRID, "    cases: my cases.csv")) == {"thickness": [0.1, 0.25], "wavelength": [0.5, 0.633]}
+    assert cases_of(SLAB.replace(GRID, "    cases: my cases.csv")) == {
+        "thickness": [0.1, 0.25],
+        "wavelength": [0.5, 0.633],
+    }
 
 
 def test_a_gap_in_a_table_of_cases_names_its_line(folder):
@@ -167,7 +171,9 @@ def test_set_takes_yaml_and_knows_its_variables(folder):
 
 
 def test_an_error_in_a_repeated_shape_points_to_where_it_was_written(folder):
-    repeated = "      - {kind: circle, repeat: {i: 3}, center: [0, i], radius: 0.05, material: air}\n      - kind: rectangle"
+    repeated = (
+        "      - {kind: circle, repeat: {i: 3}, center: [0, i], radius: 0.05, material: air}\n      - kind: rectangle"
+    )
     with pytest.raises(InputError, match=r"line 13: problems\.slab\.shapes\[1\]\.material"):
         load(SLAB.replace("      - kind: rectangle", repeated).replace("{epsilon: glass}", "Unobtainium"))
 
@@ -181,7 +187,13 @@ def test_an_error_in_a_repeated_shape_points_to_where_it_was_written(folder):
         ("#" * 1_000_001, "limit is 1,000,000"),
         (SLAB.replace("      - kind", "      - repeat: {i: 1000, j: 1000}\n        kind"), "repeated 10,000 times"),
         (SLAB.replace("period: 0.2", "period: " + "1+" * 5000 + "1"), "2000 characters"),
-        (SLAB.replace("  glass:", "  a0: [1, 2]\n" + "".join(f"  a{i + 1}: [a{i}, a{i}, a{i}]\n" for i in range(25)) + "  glass:"), "values"),
+        (
+            SLAB.replace(
+                "  glass:",
+                "  a0: [1, 2]\n" + "".join(f"  a{i + 1}: [a{i}, a{i}, a{i}]\n" for i in range(25)) + "  glass:",
+            ),
+            "values",
+        ),
     ],
     ids=["aliases", "cycle", "depth", "size", "repeats", "expression", "variables"],
 )
@@ -196,7 +208,9 @@ def test_expressions_are_ordinary_arithmetic(a, b, nanometres):
     assert value == pytest.approx(-((a + nanometres / 1000) ** 2) / np.sqrt(b) + max(a, 3) * 2j)
 
 
-@pytest.mark.parametrize("text", ["a.real", "open('x')", "[a for a in b]", "lambda: 1", "'a' * 9", "a if a else a", "sqrt(a, a)", "f'{a}'"])
+@pytest.mark.parametrize(
+    "text", ["a.real", "open('x')", "[a for a in b]", "lambda: 1", "'a' * 9", "a if a else a", "sqrt(a, a)", "f'{a}'"]
+)
 def test_expressions_cannot_run_code(text):
     with pytest.raises(InputError):
         Expression(text)

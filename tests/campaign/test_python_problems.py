@@ -29,7 +29,8 @@ def test_numbers_and_arrays_of_any_size_are_stored(folder):
         import numpy as np
         def f(x, label, scale):
             print("working on", x, type(x).__name__)
-            return {"y": x * scale, "root": (4 - x) ** 0.5, "few": [x, len(label)], "many": np.full((50, 60), (6 - x) ** 0.5)}
+            many = np.full((50, 60), (6 - x) ** 0.5)
+            return {"y": x * scale, "root": (4 - x) ** 0.5, "few": [x, len(label)], "many": many}
         """,
         grid="x: {start: 0, stop: 9, step: 1}, label: [one, three]",
         problem="arguments: {scale: 500 nm}",
@@ -46,7 +47,8 @@ def test_numbers_and_arrays_of_any_size_are_stored(folder):
 
 
 @pytest.mark.parametrize(
-    ("file", "reason"), [("model.py", "code"), ("tools/__init__.py", "code"), ("tools/deep.py", "code"), ("data/a.txt", "depends_on")]
+    ("file", "reason"),
+    [("model.py", "code"), ("tools/__init__.py", "code"), ("tools/deep.py", "code"), ("data/a.txt", "depends_on")],
 )
 def test_editing_code_or_data_makes_results_stale(folder, file, reason):
     write("tools/__init__.py", "from .deep import DEEP\nTOP = 1")
@@ -77,7 +79,11 @@ def test_an_import_that_cannot_be_traced_must_be_declared(folder):
 
 def test_an_edit_during_a_run_files_nothing_under_the_old_content(folder):
     write("data.txt", "1")
-    python_campaign("def f(x):\n    open('data.txt', 'w').write('22')\n    return {'y': 1}", grid="x: [0]", problem="depends_on: [data.txt]")
+    python_campaign(
+        "def f(x):\n    open('data.txt', 'w').write('22')\n    return {'y': 1}",
+        grid="x: [0]",
+        problem="depends_on: [data.txt]",
+    )
     with pytest.raises(RunError, match="changed during the run"):
         run()
     assert read().status.item() == PENDING
@@ -85,7 +91,12 @@ def test_an_edit_during_a_run_files_nothing_under_the_old_content(folder):
 
 @pytest.mark.parametrize(
     ("body", "message"),
-    [("def g(x): pass", "no function 'f'"), ("def f(x, yy): pass", "needs 'yy'"), ("def f(): pass", "does not use the parameter 'x'"), ("def f(x:", "line 1")],
+    [
+        ("def g(x): pass", "no function 'f'"),
+        ("def f(x, yy): pass", "needs 'yy'"),
+        ("def f(): pass", "does not use the parameter 'x'"),
+        ("def f(x:", "line 1"),
+    ],
 )
 def test_a_function_that_cannot_be_called_is_refused_before_it_runs(folder, body, message):
     python_campaign(body)
@@ -110,7 +121,7 @@ def test_each_kind_of_fault_fails_its_own_case_alone(folder):
                 if x == 101: ctypes.string_at(0)
                 if x == 102: os._exit(7)
                 if x == 103: sys.exit("gave up")
-                if x == 104: open("child", "w").write(str(subprocess.Popen(["sleep", "600"]).pid)), time.sleep(600)
+                if x == 104: os.system("echo $$ > child; exec sleep 600")
                 if x == 105: hoard = b"x" * 600_000_000; time.sleep(600)
                 if x == 106: return None
                 if x == 107: return {"y": [1, 2]}
@@ -122,7 +133,17 @@ def test_each_kind_of_fault_fails_its_own_case_alone(folder):
     )
     run()
     data = read()
-    causes = ["ValueError: no such mode (model.py, line 4)", "SIGSEGV", "code 7", "gave up", "timeout", "out of memory", "dict", "shape", "worker died"]
+    causes = [
+        "ValueError: no such mode (model.py, line 4)",
+        "SIGSEGV",
+        "code 7",
+        "gave up",
+        "timeout",
+        "out of memory",
+        "dict",
+        "shape",
+        "worker died",
+    ]
     assert np.flatnonzero(data.status == FAILED).tolist() == list(range(100, 109))
     assert [cause for cause, error in zip(causes, data.error.values[100:], strict=False) if cause not in error] == []
     np.testing.assert_array_equal(data.y, data.x.where(data.status == DONE))
@@ -201,7 +222,11 @@ def test_stages_run_side_by_side(folder):
 
 
 def test_a_licence_count_holds_over_all_stages(folder):
-    write("model.py", "import os, time\ndef f(x):\n    os.mkdir('licence'); time.sleep(0.3); os.rmdir('licence')\n    return {'y': x}")
+    write(
+        "model.py",
+        "import os, time\ndef f(x):\n    os.mkdir('licence'); time.sleep(0.3); "
+        "os.rmdir('licence')\n    return {'y': x}",
+    )
     write("c.yaml", TWO_STAGES % "max_concurrent: 1")
     assert [stage["done"] for stage in run().values()] == [3, 3]
 

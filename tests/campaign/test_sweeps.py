@@ -46,7 +46,10 @@ def planned():
 def assert_is_the_slab(data, epsilon=4):
     for thickness in data.thickness.values:
         for wavelength in data.wavelength.values:
-            case, (t, r) = data.sel(thickness=thickness, wavelength=wavelength), stack(wavelength, [(epsilon, thickness)])
+            case, (t, r) = (
+                data.sel(thickness=thickness, wavelength=wavelength),
+                stack(wavelength, [(epsilon, thickness)]),
+            )
             assert case.t.item() == pytest.approx(t, abs=1e-6)
             assert case.field.sel(x=0, y=0).item() == pytest.approx(1 + r, abs=1e-6)
 
@@ -72,7 +75,9 @@ def test_the_shipped_grating(folder, ranks):
     data = read("runs/grating.zarr")
     assert result["state"] == "finished"
     assert data.transmittance.dims == ("polarization", "width", "wavelength")
-    np.testing.assert_allclose(data.transmittance.sel(polarization=["Ez", "Hz"]), [GRATING["Ez"], GRATING["Hz"]], atol=1e-4, rtol=0)
+    np.testing.assert_allclose(
+        data.transmittance.sel(polarization=["Ez", "Hz"]), [GRATING["Ez"], GRATING["Hz"]], atol=1e-4, rtol=0
+    )
     case, direct = data.sel(polarization="Hz", width=0.4, wavelength=1.3), neon_hpc.solve(grating("Hz"))
     np.testing.assert_allclose(case.field, direct.field(data.x.values, data.y.values[:, None]), atol=1e-9)
     np.testing.assert_allclose(case.reflected_orders, direct["reflected_orders"], atol=1e-9)
@@ -93,7 +98,10 @@ def test_the_store_describes_itself(slab):
         ("[0.1, 0.2, 0.3]", "[300 nm, 0.1, 0.1 + 0.1]"),
         ("period: 0.2", "period: 200 nm\n    angle: 0"),
         ("kind: sweep", "kind: sweep\n    resources: {timeout: 1 h}"),
-        ("      thickness: [0.1, 0.2, 0.3]\n      wavelength: [0.7, 0.8]", "      wavelength: [0.8, 0.7]\n      thickness: [0.1, 0.2, 0.3]"),
+        (
+            "      thickness: [0.1, 0.2, 0.3]\n      wavelength: [0.7, 0.8]",
+            "      wavelength: [0.8, 0.7]\n      thickness: [0.1, 0.2, 0.3]",
+        ),
     ],
     ids=["values", "units and defaults", "resources", "axes"],
 )
@@ -112,7 +120,9 @@ def test_added_values_are_computed_alone_even_when_the_raster_and_the_orders_gro
     assert_is_the_slab(after)
     assert after.sizes["y"] > before.sizes["y"]
     np.testing.assert_array_equal(after.field.sel(wavelength=before.wavelength, y=before.y), before.field)
-    np.testing.assert_allclose(after.transmitted_orders.sum("diffraction_order", skipna=False), after.transmittance, atol=1e-9)
+    np.testing.assert_allclose(
+        after.transmitted_orders.sum("diffraction_order", skipna=False), after.transmittance, atol=1e-9
+    )
 
 
 def test_an_edit_shows_no_stale_value_and_destroys_nothing_until_prune(slab):
@@ -127,7 +137,9 @@ def test_an_edit_shows_no_stale_value_and_destroys_nothing_until_prune(slab):
     assert planned()["new"] == 6
 
 
-@pytest.mark.parametrize(("old", "new"), [("[0.1, 0.2, 0.3]", "[0.2]"), ("keep: [field]", "keep: []"), ("scan:", "renamed:")])
+@pytest.mark.parametrize(
+    ("old", "new"), [("[0.1, 0.2, 0.3]", "[0.2]"), ("keep: [field]", "keep: []"), ("scan:", "renamed:")]
+)
 def test_what_an_edit_leaves_out_comes_back_with_no_solve(slab, old, new):
     edit("c.yaml", old, new)
     assert run() == [0]
@@ -138,7 +150,11 @@ def test_what_an_edit_leaves_out_comes_back_with_no_solve(slab, old, new):
 
 
 def test_a_table_uses_the_results_of_a_grid(slab):
-    edit("c.yaml", SLAB[SLAB.index("grid:") :].replace("\n    ", "\n"), "cases: [{thickness: 0.3, wavelength: 0.7}, {thickness: 0.25, wavelength: 0.7}]")
+    edit(
+        "c.yaml",
+        SLAB[SLAB.index("grid:") :].replace("\n    ", "\n"),
+        "cases: [{thickness: 0.3, wavelength: 0.7}, {thickness: 0.25, wavelength: 0.7}]",
+    )
     assert run() == [1]
     assert read().t.dims == ("case",)
     assert read().thickness.values.tolist() == [0.3, 0.25]
@@ -155,7 +171,9 @@ def test_arithmetic_outputs_are_added_and_edited_with_no_solve(slab):
 
 
 @pytest.mark.parametrize("damage", ["empty", "short", "gone"])
-@pytest.mark.parametrize(("chunk", "lost"), [("field/c.1.1.0.0", 1), ("t/c.0.0", 6), ("status/c.0.0", 6), ("wavelength/c.0", 0)])
+@pytest.mark.parametrize(
+    ("chunk", "lost"), [("field/c.1.1.0.0", 1), ("t/c.0.0", 6), ("status/c.0.0", 6), ("wavelength/c.0", 0)]
+)
 def test_a_damaged_chunk_is_found_and_computed_again(slab, damage, chunk, lost):
     before, path = read(), slab / "store/scan" / chunk
     if damage == "gone":
@@ -188,7 +206,9 @@ def test_a_case_with_impossible_sizes_fails_alone_and_holds_no_number(slab):
 
 def test_a_solve_that_does_not_converge_is_a_failed_case(slab):
     require_petsc()
-    edit("c.yaml", "period: 0.2", "period: 0.2\n    solver: {method: bicgstab, preconditioner: none, max_iterations: 2}")
+    edit(
+        "c.yaml", "period: 0.2", "period: 0.2\n    solver: {method: bicgstab, preconditioner: none, max_iterations: 2}"
+    )
     run()
     assert (read().status == FAILED).all() and read().transmittance.isnull().all()
 
@@ -200,7 +220,11 @@ def test_editing_one_swept_file_costs_one_case_and_moving_the_study_none(folder)
         "c.yaml",
         """
         problems:
-          map: {kind: helmholtz, wavelength: 1, period: 0.2, shapes: [{kind: pixels, x: [0, 0.2], y: [0, 0.3], file: "${id}.npy"}]}
+          map:
+            kind: helmholtz
+            wavelength: 1
+            period: 0.2
+            shapes: [{kind: pixels, x: [0, 0.2], y: [0, 0.3], file: "${id}.npy"}]
         stages:
           scan: {kind: sweep, problem: map, grid: {id: [a, b]}}
         """,
@@ -217,13 +241,19 @@ def test_repeated_shapes_take_vector_parameters(folder):
     neon_hpc.run(ROOT / "campaigns/holes.yaml", "store", variables={"designs": 2})
     case = read().isel(case=1).sel(wavelength=2.0)
     widths = [case[f"w{i}"].item() for i in range(1, 11)]
-    holes = tuple(Rectangle(x=(-w / 2, w / 2), y=(-0.35 - 1.075 * i - 0.75, -0.35 - 1.075 * i), material="air") for i, w in enumerate(widths))
+    holes = tuple(
+        Rectangle(x=(-w / 2, w / 2), y=(-0.35 - 1.075 * i - 0.75, -0.35 - 1.075 * i), material="air")
+        for i, w in enumerate(widths)
+    )
     expected = neon_hpc.solve(Helmholtz(wavelength=2, period=0.95, below=Material(index=1.45), shapes=holes))
     assert case.t.item() == pytest.approx(expected["t"], abs=1e-9)
 
 
 def test_a_problem_too_large_for_any_node_is_refused(folder):
-    write("c.yaml", SLAB.replace("period: 0.2", "period: 900").replace("[0.1, 0.2, 0.3]", "[300]").replace("keep: [field]", ""))
+    write(
+        "c.yaml",
+        SLAB.replace("period: 0.2", "period: 900").replace("[0.1, 0.2, 0.3]", "[300]").replace("keep: [field]", ""),
+    )
     with pytest.raises(InputError, match=r"line 9.*GB of memory.*µm"):
         run()
 

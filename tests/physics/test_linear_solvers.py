@@ -48,7 +48,9 @@ def test_scipy_and_mumps_on_any_number_of_ranks_agree(ranks, tmp_path):
     require_petsc()
     (tmp_path / "problems").write_bytes(pickle.dumps([replace(problem, solver="mumps") for problem in PROBLEMS]))
     command = [*mpi_launcher(), "-n", str(ranks), sys.executable, "-c", ON_RANKS, tmp_path / "problems"]
-    subprocess.run(command, check=True, cwd=ROOT, timeout=200, stdin=subprocess.DEVNULL, env=os.environ | {"UCX_TLS": "self,sm"})
+    subprocess.run(
+        command, check=True, cwd=ROOT, timeout=200, stdin=subprocess.DEVNULL, env=os.environ | {"UCX_TLS": "self,sm"}
+    )
     for problem, found in zip(PROBLEMS, pickle.loads((tmp_path / "problems").read_bytes()), strict=True):
         np.testing.assert_allclose(found, numbers(solve(replace(problem, solver="scipy"))), atol=1e-9, rtol=0)
 

@@ -18,6 +18,7 @@ class Accuracy:
     resolution: float | None = None
     corner_layers: int = 0  # beyond those that the materials call for
     subdivision: int = 1
+    triangles: bool = False
 
     @property
     def element_wavelengths(self) -> float:

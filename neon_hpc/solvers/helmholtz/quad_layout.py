@@ -15,6 +15,7 @@ from neon_hpc.solvers.helmholtz.scene import Scene
 LAYER_RATIO = 0.15
 LOWEST_GRADED_ORDER = 6
 MAX_CORNER_LAYERS = 4
+MAX_LAYERED_CORNERS = 200  # in a pixel map with more, layers on every line would not fit in memory
 DOUBTFUL_EXPONENT = 0.3
 
 
@@ -37,6 +38,16 @@ class Strips:
     corner_reach: list[float]  # for each face: from its corners to the next face
 
 
+def _gaps_in_rows(marked: Array, places: Array) -> Array:
+    """For each marked entry, the distance to the nearest other one in its row."""
+    row, column = np.nonzero(marked)
+    steps = np.where(row[1:] == row[:-1], places[column[1:]] - places[column[:-1]], np.inf)
+    gaps = np.full(marked.shape, np.inf)
+    gaps[row[1:], column[1:]] = steps
+    gaps[row[:-1], column[:-1]] = np.minimum(gaps[row[:-1], column[:-1]], steps)
+    return gaps
+
+
 class Blocks:
     """The coarsest rectilinear grid whose cells each hold one material."""
 
@@ -45,8 +56,9 @@ class Blocks:
         self._axes: dict[tuple[int, Accuracy], Axis] = {}
         faces, epsilon = self._coarsest()
         sizes = [line[1:] - line[:-1] for line in faces]
-        exponents, reach = self._corners(epsilon, sizes)
+        exponents, reach = self._corners(epsilon, faces)
         self._mark_point_sources(faces, exponents, reach)
+        self._corner_count = np.count_nonzero(exponents < 1)
         thinnest = min(float(size.min()) for size in sizes)
         plasmon = plasmon_index(scene, thinnest)
         waves = np.maximum(wave_index(epsilon), plasmon * (epsilon.real < 0))
@@ -91,13 +103,17 @@ class Blocks:
             if scene.absorber and scene.absorbs_along(axis) and not low < (start + end) / 2 < high:
                 count = max(count, axes.element_count(end - start, scene.absorber.thickness / scene.absorber.min_cells))
             corners = [strips.corner_exponent[face] < 1 for face in (index, index + 1)]
-            count = max(count, sum(corners) * is_graded)
+            if is_graded and (self._is_hz or (end - start) * strips.decay_index[index] > unit / 4):
+                count = max(count, sum(corners))  # an element crowds towards one end only
             first_sizes = [unit / strips.decay_index[index]] * 2
             for side in (0, 1):
                 if corners[side]:
                     size = min(first_sizes[side], 2 * strips.corner_reach[index + side], (end - start) / count)
                     layers = self._corner_layers(strips.corner_exponent[index + side]) * is_graded
-                    first_sizes[side] = size * LAYER_RATIO ** (layers + accuracy.corner_layers * self._is_hz)
+                    layers += accuracy.corner_layers * self._is_hz
+                    first_sizes[side] = size * LAYER_RATIO ** (
+                        layers if self._corner_count <= MAX_LAYERED_CORNERS else 0
+                    )
             starts = axes.graded(
                 start, end, count, (first_sizes[0], first_sizes[1]), 1 + min(accuracy.order, 8) * 3 / 8
             )
@@ -159,8 +175,8 @@ class Blocks:
             epsilon = np.compress(needed, epsilon, axis=1 - axis)
         return faces, epsilon
 
-    def _corners(self, epsilon: Array, sizes: list[Array]) -> tuple[Array, Array]:
-        """For each vertex of the blocks, the field's exponent there, and the size of the smallest block beside it."""
+    def _corners(self, epsilon: Array, faces: list[Array]) -> tuple[Array, Array]:
+        """For each vertex of the blocks, the field's exponent there, and the distance to the next face."""
         height, width = epsilon.shape
         rows = np.arange(-1, height + 1).clip(0, height - 1)
         columns = np.arange(-1, width + 1) % width if self.scene.period else np.arange(-1, width + 1).clip(0, width - 1)
@@ -175,8 +191,9 @@ class Blocks:
             with np.errstate(all="ignore"):
                 exponent = 2 / np.pi * np.arctan(np.sqrt(pairs / (cross + 1 / cross - 2))).real
             exponents[is_corner] = np.fmin(abs(exponent), 0.999)
-        across, down = sizes[0][columns], sizes[1][rows]
-        reach = np.minimum(np.minimum(across[:-1], across[1:]), np.minimum(down[:-1], down[1:])[:, None])
+        on_upright = (padded[:-1, :-1] != padded[:-1, 1:]) | (padded[1:, :-1] != padded[1:, 1:])
+        on_level = (padded[:-1, :-1] != padded[1:, :-1]) | (padded[:-1, 1:] != padded[1:, 1:])
+        reach = np.minimum(_gaps_in_rows(on_upright, faces[0]), _gaps_in_rows(on_level.T, faces[1]).T)
         return exponents, np.where(is_corner, reach, np.inf)
 
     def _mark_point_sources(self, faces: list[Array], exponents: Array, reach: Array) -> None:

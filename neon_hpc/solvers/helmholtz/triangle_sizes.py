@@ -28,15 +28,11 @@ def estimated_triangles(scene: Scene, accuracy: Accuracy) -> float:
     for region in scene.regions:
         width, height = (min(high - low, span) for (low, high), span in zip(region.shape.bounds(), spans, strict=True))
         area += width * height * (float(wave_index(region.epsilon).max()) ** 2 - 1)
-        details += 12 * (width + height) * math.sqrt(abs(region.epsilon).max()) / size
-        corners = (
-            len(region.shape.vertices)
-            if isinstance(region.shape, Polygon)
-            else 1
-            if isinstance(region.shape, Circle)
-            else 4
+        details += 4 * (width + height) * math.sqrt(abs(region.epsilon).max()) / size
+        corners = len(region.shape.vertices) if isinstance(region.shape, Polygon) else 4
+        details += (
+            30 if isinstance(region.shape, Circle) else (100 if scene.problem.polarization == "Hz" else 20) * corners
         )
-        details += 40 * corners
         if isinstance(region.shape, Pixels):
             details += 10 * np.count_nonzero(np.diff(region.epsilon))
     return float(3 * area / size**2 + details)
@@ -60,7 +56,7 @@ class Sizing:
         self.scene, self.accuracy, self.snap = scene, accuracy, snap
         self.unit = element_size(scene, accuracy)
         self.corners, self.corner_sizes = np.zeros(0, complex), np.zeros(0)
-        self.has_metal_corner = False
+        self.has_metal_corner, self.wedge_tips = False, np.zeros(0, int)
 
     def sides(self, outline: Outline) -> Array:
         """The permittivity on both sides of each edge."""
@@ -101,7 +97,9 @@ class Sizing:
         found = right_angles > 0.1
         self.has_metal_corner = bool((found & metal).any())
         sizes = shortest[found] * (shrink[found] * 0.3**self.accuracy.corner_layers) ** right_angles[found]
-        sizes = np.maximum(sizes, 30 * self.snap / _narrowest_angles(outline, all_tangents)[found].clip(0.01, 1))
+        narrowest = _narrowest_angles(outline, all_tangents)
+        self.wedge_tips = np.flatnonzero(narrowest < np.pi / 6)
+        sizes = np.maximum(sizes, 30 * self.snap / narrowest[found].clip(0.01, 1))
         sources = np.array([complex(*s.position) for s in scene.problem.sources if isinstance(s, PointSource)])
         if scene.period:
             left = outline.points.real.min()

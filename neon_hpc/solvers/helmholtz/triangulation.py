@@ -56,11 +56,20 @@ def triangulate(scene: Scene, accuracy: Accuracy) -> Triangulation:
         edges = np.flatnonzero(~np.isnan(fractions))
         if outline.lengths[edges].min() < snap / 10:
             break
-        outline = outline.split(edges, fractions[edges])
+        outline = outline.split(edges, _on_shells(outline, fractions, sizing.wedge_tips)[edges])
     place = outline.middles()[outline.lengths.argmin()]
     raise SolveError(
         f"The shapes could not be meshed near ({place.real:.6g}, {place.imag:.6g}). Do two edges nearly coincide?"
     )
+
+
+def _on_shells(outline: Outline, fractions: Array, tips: Array) -> Array:
+    """Edges at the tip of a narrow wedge are split at a power of two from it, so that their points stand abreast."""
+    lengths, half_turns = outline.lengths, abs(outline.turns) / 2 + 1e-9
+    share = 2 ** np.round(np.log2(lengths / 2)) / lengths
+    from_tip = np.arcsin(share * np.sin(half_turns)) / half_turns
+    at_start, at_end = np.isin(outline.edges, tips).T
+    return np.where(at_start, from_tip, np.where(at_end, 1 - from_tip, fractions))
 
 
 def _matched_across_period(outline: Outline, ends: Array, snap: float) -> Outline:
@@ -88,7 +97,7 @@ def _encroachments(outline: Outline, snap: float) -> Array:
     clearance = np.minimum(near.real, 1 - near.real)
     close = (
         (abs(np.angle(near * np.conj(near - 1))) > 2 * np.pi / 3)
-        & (clearance > 0.05)
+        & (clearance > 0.02)
         & (clearance * abs(end - start) > 3 * snap)
     )
     return np.where(close.any(axis=1), near.real[np.arange(len(near)), close.argmax(axis=1)], np.nan)
@@ -148,7 +157,7 @@ def _delaunay(outline: Outline, points: Array, lines: tuple[Array, Array], snap:
     bulge = abs(outline.turns[edge]) / 2 * (cross(end - start, centres - start) < 0)
     angles = abs(np.angle((start - corners) / (end - corners)))
     for shift in (1, 2):  # two edges of the outline may meet at any angle
-        pinched = (bulge > 0.45 * np.roll(angles, -shift, axis=1)) & ~np.roll(follows, shift, axis=1)
+        pinched = (bulge > 0.7 * np.roll(angles, -shift, axis=1)) & ~np.roll(follows, shift, axis=1)
         faulty[edge[pinched]] = True
     neighbours = number[delaunay.neighbors[inside]]
     return Triangulation(lines, snap, points, vertices, centres, neighbours, delaunay, number), faulty

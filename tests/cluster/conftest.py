@@ -1,0 +1,20 @@
+import pytest
+
+from tests.cluster.sandbox import SLURM_PROGRAMS, empty_network, slurm_cluster, why_no_sandbox
+from tests.helpers import require
+
+
+@pytest.fixture(scope="package")
+def slurm():
+    reason = why_no_sandbox(SLURM_PROGRAMS)
+    require(not reason, f"no test cluster: {reason}")
+    with slurm_cluster() as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+def network():
+    reason = why_no_sandbox()
+    require(not reason, reason)
+    with empty_network() as sandbox:
+        yield sandbox

@@ -1,0 +1,110 @@
+"""A seeded fault test: a Slurm job is killed again and again, and must end as one that was left alone."""
+
+import random
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+import neon_hpc
+from tests.helpers import DONE, assert_same_results, cli, read, wait_until, write
+
+VICTIMS = ("driver", "actor", "rank", "worker node", "head")
+
+MODEL = """
+    import os, time
+    import numpy as np
+    from neon_hpc import solve
+    from neon_hpc.problems import Helmholtz, Material, Rectangle
+
+    def f(width, ranks):
+        comm = None
+        if ranks > 1:
+            from mpi4py.MPI import COMM_WORLD as comm
+        time.sleep(0 if os.path.exists(os.environ["CALM"]) else 0.2)
+        ridge = Rectangle(x=(0, width), y=(0, 0.3), material=Material(epsilon=12))
+        solution = solve(Helmholtz(wavelength=1.3, period=0.9, shapes=(ridge,)), comm)
+        return {"t": solution["t"], "field": solution.field(np.linspace(0, 0.9, 40), np.linspace(-1, 1, 40)[:, None])}
+"""
+CAMPAIGN = """
+    problems:
+      alone: {kind: python, function: "model:f", arguments: {ranks: 1}}
+      shared: {kind: python, function: "model:f", arguments: {ranks: 2}}
+    stages:
+      alone: {kind: sweep, problem: alone, grid: {width: {start: 0.1, stop: 0.8, count: %d}}}
+      shared: {kind: sweep, problem: shared, resources: {ranks: 2}, grid: {width: {start: 0.1, stop: 0.8, count: %d}}}
+"""
+
+
+def _on_node(process, node):
+    with suppress(psutil.Error):
+        return process.environ().get("SLURMD_NODENAME") == node
+    return False
+
+
+def _targets(slurm, victim, choose):
+    if victim == "worker node":
+        return [process for process in slurm.processes("raylet/raylet", "runtime.ray_node") if _on_node(process, "n2")]
+    pattern = {"driver": "neon_hpc drive", "actor": "ray::Worker", "rank": "runtime.member", "head": "gcs/gcs_server"}[
+        victim
+    ]
+    found = slurm.processes(pattern)
+    if victim == "rank":
+        found = [process for process in found if process.name() != "mpiexec.gforker" and process.cmdline()[-1] == "2"]
+    return [choose(found)] if found else []
+
+
+class Witness:
+    """Remembers every result that was ever shown as done, and checks that it still is."""
+
+    def __init__(self):
+        self.seen = {}
+
+    def look(self):
+        for stage in ("alone", "shared"):
+            if not Path("store", stage, "t").exists():
+                continue
+            done = neon_hpc.open("store", stage).status.values == DONE
+            if done.any():
+                data = neon_hpc.open("store", stage)
+                now = {
+                    int(i): (t, field.tobytes())
+                    for i, t, field in zip(
+                        np.flatnonzero(done), data.t.values[done], data.field[done].values, strict=True
+                    )
+                }
+                assert all(np.isfinite(t) and np.isfinite(np.frombuffer(field)).all() for t, field in now.values())
+                assert self.seen.get(stage, {}).items() <= now.items()
+                self.seen[stage] = now
+        return sum(map(len, self.seen.values()))
+
+
+def survive_kills(slurm, kills, seed):
+    """Run in an empty folder. Gives how often each kind of process was killed."""
+    generator, witness, killed = random.Random(seed), Witness(), Counter()
+    calm = Path("calm").resolve()
+    write("model.py", MODEL)
+    write("c.yaml", CAMPAIGN % (100 + 60 * kills, 50 + 30 * kills))
+    write("site.yaml", f"{{kind: slurm, nodes: 2, cpus: 2, walltime: 2 h, setup: [\"export CALM='{calm}'\"]}}")
+    (job,) = slurm.submit("c.yaml", "--site", "site.yaml", "--store", "store")
+    while killed.total() < kills:
+        for victim in generator.sample(VICTIMS, len(VICTIMS)):
+            before = witness.look()
+            if killed.total() % 2 == 0:  # the others may come at any moment, during a restart too
+                wait_until(lambda before=before: time.sleep(0.5) or witness.look() > before, 150)
+            time.sleep(generator.uniform(0, 1.5))
+            for process in _targets(slurm, victim, generator.choice) if killed.total() < kills else ():
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+                killed[victim] += victim != "worker node" or process.name() == "raylet"
+    calm.touch()
+    assert slurm.ended()["state"] == "finished"
+    assert slurm.job_state(job) == ("COMPLETED", "0:0")
+    witness.look()
+    assert cli("run", "c.yaml", "--store", "undisturbed", prefix=["env", f"CALM={calm}"]).returncode == 0
+    for stage in ("alone", "shared"):
+        assert_same_results(read("store", stage), read("undisturbed", stage))
+    return killed

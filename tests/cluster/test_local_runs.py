@@ -1,0 +1,177 @@
+"""The command line, with a Ray of its own each time."""
+
+import json
+import os
+import random
+import re
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import neon_hpc
+from neon_hpc.errors import InputError
+from neon_hpc.store import lock
+from neon_hpc.store.root import Store
+from tests.helpers import (
+    COMMAND,
+    ROOT,
+    assert_same_results,
+    cli,
+    edit,
+    processes_where,
+    python_campaign,
+    read,
+    require,
+    require_petsc,
+    wait_until,
+    write,
+)
+
+SLEEPER = """
+    import subprocess, time
+    def f(x):
+        subprocess.run(["sleep", str(x)])
+        return {"y": x}
+"""
+
+
+def start(*arguments):
+    return subprocess.Popen(
+        [*COMMAND, "run", *arguments],
+        start_new_session=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def left_behind(run):
+    return processes_where(lambda pid: os.getsid(pid) == run.pid)
+
+
+def done(store="store"):
+    return Path(store, "scan").exists() and neon_hpc.status(store)["stages"]["scan"]["done"]
+
+
+def test_exit_codes_and_json(folder):
+    python_campaign("def f(x): return {'[bold]y': 1 / x}", grid="x: [0, 1, 2]")
+    assert (
+        json.loads(cli("plan", "c.yaml", "--json").stdout)["stages"]["scan"].items() >= {"new": 3, "cached": 0}.items()
+    )
+    assert not Path("runs").exists()
+    failed = cli("run", "c.yaml")
+    assert failed.returncode == 1
+    assert "ZeroDivisionError" in failed.stdout and "[bold]y" in failed.stdout
+    status = json.loads(cli("status", "runs/c.zarr", "--json").stdout)["stages"]["scan"]
+    assert status.items() >= {"done": 2, "failed": 1, "pending": 0}.items()
+    edit("c.yaml", "[0, 1, 2]", "[1, 2]")
+    assert cli("run", "c.yaml").returncode == 0
+    edit("c.yaml", "grid", "gird")
+    refused = cli("run", "c.yaml")
+    assert (refused.returncode, refused.stderr) == (
+        2,
+        "Error: c.yaml, line 4: stages.scan.gird: Unknown key 'gird'. Did you mean 'grid'?\n",
+    )
+    assert cli("status", "nothing").returncode == 2
+
+
+def test_runs_killed_at_random_moments_end_as_one_left_alone(folder, shared_ray):
+    write("c.yaml", (ROOT / "campaigns/grating.yaml").read_text().replace("count: 5", "count: 150"))
+    neon_hpc.run("c.yaml", "alone", variables={"ranks": 1})
+    generator = random.Random(0)
+    for waits_for_results in (False, True, True):
+        before, run = done(), start("c.yaml", "--store", "store", "--set", "ranks=1")
+        wait_until(lambda before=before, waits=waits_for_results: done() > before if waits else Path("store").exists())
+        time.sleep(generator.uniform(0, 0.5))
+        run.kill()
+        run.wait()
+        assert not Path("store/zarr.json").exists() or neon_hpc.status("store")["state"] == "died"
+        wait_until(lambda run=run: not left_behind(run), 30)
+    assert 0 < neon_hpc.run("c.yaml", "store", variables={"ranks": 1})["stages"]["scan"]["computed"] < 900
+    assert_same_results(read(), read("alone"))
+
+
+@pytest.mark.parametrize("how", ["ctrl-c", "cancel"])
+def test_stopping_one_run_leaves_no_process_and_spares_its_neighbour(folder, how):
+    python_campaign(SLEEPER, grid="x: [0, 0.1, 500, 501]")
+    write("other.yaml", Path("c.yaml").read_text().replace("[0, 0.1, 500, 501]", "{start: 0.4, stop: 0.5, count: 24}"))
+    run, neighbour = start("c.yaml", "--store", "store"), start("other.yaml", "--store", "other")
+    wait_until(lambda: done() == 2 and done("other"))
+    os.killpg(run.pid, signal.SIGINT) if how == "ctrl-c" else neon_hpc.cancel("store")
+    assert "Interrupted" in run.communicate(timeout=60)[0]
+    assert (run.returncode, neon_hpc.status("store")["state"]) == (130, "interrupted")
+    wait_until(lambda: not left_behind(run), 5)
+    assert (neighbour.wait(60), done("other"), done()) == (0, 24, 2)
+    assert "lost" not in cli("logs", "other").stdout
+
+
+@pytest.mark.parametrize("daemon", ["gcs_server", "raylet"])
+def test_the_death_of_the_local_ray_stops_a_run_with_a_message(folder, daemon):
+    python_campaign(SLEEPER, grid="x: [0, 500]")
+    run = start("c.yaml", "--store", "store")
+    wait_until(done)
+    next(process for process in left_behind(run) if process.name() == daemon).kill()
+    assert "Ray died" in run.communicate(timeout=30)[0]
+    assert (run.returncode, done()) == (3, 1)
+    wait_until(lambda: not left_behind(run), 30)
+
+
+def test_a_submission_to_this_machine_returns_at_once_and_outlives_its_driver(folder):
+    python_campaign(
+        "import os, time\ndef f(x, gate):\n    while x and not os.path.exists(gate): "
+        "time.sleep(0.1)\n    return {'y': x}",
+        problem=f"arguments: {{gate: '{folder}/go'}}",
+    )
+    assert cli("submit", "c.yaml", "--site", "laptop", "--store", "store").returncode == 0
+    wait_until(done)
+    os.kill(lock.last_run(Store("store"))["pid"], signal.SIGKILL)
+    write("go", "")
+    assert "c: finished" in cli("status", "store", "--watch").stdout
+    np.testing.assert_array_equal(read().y, np.arange(10))
+
+
+def test_a_run_on_another_node_holds_the_store_until_it_falls_silent(folder, shared_ray):
+    python_campaign(SLEEPER, grid="x: [0]")
+    neon_hpc.run("c.yaml", "store")
+    record = Path("store/_run/run.json")
+    elsewhere = json.loads(record.read_text()) | {"host": "another-node", "state": "running", "beat": time.time()}
+    record.write_text(json.dumps(elsewhere))
+    with pytest.raises(InputError, match="on another-node"):
+        neon_hpc.run("c.yaml", "store")
+    record.write_text(json.dumps(elsewhere | {"beat": time.time() - lock.SILENCE_SECONDS}))
+    assert neon_hpc.status("store")["state"] == "died"
+    assert neon_hpc.run("c.yaml", "store")["state"] == "finished"
+
+
+def test_a_local_run_tries_and_listens_on_no_address_beyond_loopback(network, folder):
+    require_petsc()
+    require(shutil.which("strace"), "strace is not installed")
+    trace = [
+        "strace",
+        "--follow-forks",
+        "--seccomp-bpf",
+        "--trace=bind,connect,sendto,sendmsg,sendmmsg",
+        "--output=trace",
+    ]
+    assert cli("run", ROOT / "campaigns/grating.yaml", prefix=[*network.prefix, *trace]).returncode == 0
+    addresses = set(re.findall(r'inet_(?:addr|pton)\((?:AF_INET6, )?"([^"]+)"', Path("trace").read_text()))
+    assert addresses and addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+
+
+@pytest.mark.parametrize("size", [10, 40_000], ids=["driver writes", "workers write"])
+def test_a_full_disk_stops_the_run_and_what_was_done_stays_right(network, folder, size, shared_ray):
+    body = f"import numpy as np\ndef f(x): return {{'y': np.random.default_rng(x).random({size})}}"
+    python_campaign(body, grid=f"x: {{start: 1, stop: {400_000 // size}, step: 1}}")
+    Path("small").mkdir()
+    script = 'mount -t tmpfs -o size=1500k none small && "$@"; code=$?; cp -r small/store store; exit $code'
+    stopped = cli("run", "c.yaml", "--store", "small/store", prefix=["unshare", "--mount", "bash", "-c", script, "-"])
+    assert stopped.returncode == 3
+    assert re.search(r"disk .*is full", stopped.stderr) and "Traceback" not in stopped.stderr
+    assert neon_hpc.run("c.yaml", "store")["state"] == "finished"
+    data = read()
+    np.testing.assert_array_equal(data.y, [np.random.default_rng(x).random(size) for x in data.x.values])

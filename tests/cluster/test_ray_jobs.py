@@ -1,0 +1,67 @@
+"""A Ray cluster that someone else started, reached through its Jobs API."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from neon_hpc.runtime.lifetime import kill_tree
+from neon_hpc.runtime.ray_node import QUIET, new_token, short_temporary_folder
+from tests.helpers import edit, python_campaign, read, wait_until, write
+
+
+@pytest.fixture
+def cluster(network, folder):
+    """Its node cannot see what lies in the folder `unshared`."""
+    home = Path(short_temporary_folder())
+    (home / "ray_bootstrap_config.yaml").write_text("{}")  # else the dashboard probes cloud metadata addresses
+    (folder / "unshared").mkdir()
+    token = new_token()
+    network.prefix += [f"{name}={value}" for name, value in token.items()]
+    start = [
+        str(Path(sys.executable).with_name("ray")),
+        "start",
+        "--head",
+        "--block",
+        "--num-cpus=2",
+        f"--temp-dir={home}",
+    ]
+    hide = ["unshare", "--mount", "bash", "-c", 'mount -t tmpfs none unshared && exec "$@"', "-"]
+    head = subprocess.Popen(
+        [*network.prefix, *hide, *start, "--object-store-memory=200000000"],
+        env=os.environ | QUIET | {"HOME": str(home)},
+        stdout=subprocess.PIPE,
+    )
+    try:
+        assert any(b"Ray runtime started" in line for line in head.stdout)
+        yield network
+    finally:
+        kill_tree(head.pid)
+        head.communicate()
+        subprocess.run(["rm", "-rf", home], check=True)
+
+
+def test_submit_status_logs_cancel_and_refusals(cluster):
+    python_campaign("import time\ndef f(x):\n    time.sleep(x)\n    return {'y': 2 * x}", grid="x: [0, 0.1, 0.2]")
+    cluster.submit("c.yaml", "--site", "ray", "--store", "it's $HOME")
+    assert cluster.ended("it's $HOME")["state"] == "finished"
+    np.testing.assert_array_equal(read("it's $HOME").y, [0, 0.2, 0.4])
+    assert "The job has ended: finished" in cluster.cli("logs", "it's $HOME").stdout
+
+    cluster.submit("c.yaml", "--site", "ray", "--store", "unshared/store")
+    assert "all nodes share" in cluster.ended("unshared/store")["detail"]
+
+    edit("c.yaml", "[0, 0.1, 0.2]", "[0, 500]")
+    cluster.submit("c.yaml", "--site", "ray", "--store", "store")
+    wait_until(lambda: cluster.status()["stages"]["scan"]["done"])
+    assert cluster.cli("cancel", "store").returncode == 0
+    assert cluster.status()["state"] == "cancelled"
+    wait_until(lambda: not cluster.processes("neon_hpc", "ray::Worker"), 30)
+
+    edit("c.yaml", "grid:", "resources: {gpus: 1}, grid:")
+    assert "Each worker needs" in cluster.cli("submit", "c.yaml", "--site", "ray", "--store", "store").stderr
+    write("nowhere.yaml", "{kind: ray, address: 'http://127.0.0.1:9'}")
+    assert "127.0.0.1:9" in cluster.cli("submit", "c.yaml", "--site", "nowhere.yaml", "--store", "store").stderr
