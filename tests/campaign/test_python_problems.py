@@ -177,7 +177,12 @@ def test_a_killed_mpi_rank_costs_a_retry(folder):
 
 
 def test_results_reach_the_store_while_a_slow_case_runs_and_a_second_run_is_refused(folder):
-    body = "import os, time\ndef f(x):\n    while x == 50 and not os.path.exists('go'): time.sleep(0.1)\n    return {'y': x}"
+    body = """
+        import os, time
+        def f(x):
+            while x == 50 and not os.path.exists("go"): time.sleep(0.1)
+            return {"y": x}
+    """
     python_campaign(body, grid="x: {start: 0, stop: 50, step: 1}", stage="resources: {max_concurrent: 1}")
     first = threading.Thread(target=run)
     first.start()

@@ -55,8 +55,8 @@ def test_a_frozen_campaign_runs_on_both_nodes_with_mpi_and_equals_the_local_run(
     assert not slurm.processes(token)
     assert slurm.ended(store)["state"] == "finished"
     assert slurm.job_state(job) == ("COMPLETED", "0:0")
-    assert_same_results(read(store), read("local"))
-    where = read(store, "where")
+    assert_same_results(neon_hpc.open(store, "scan").load(), read("local"))
+    where = neon_hpc.open(store, "where")
     assert (set(where.node.values), set(where.data.values), set(where.secrets.values)) == ({1, 2}, {7}, {0})
     assert not any(token.encode() in path.read_bytes() for path in folder.rglob("*") if path.is_file())
     assert not list(folder.parent.rglob("hacked"))
