@@ -92,7 +92,7 @@ def uneven():
     )
 
 
-def snakemake(count=2000):
+def snakemake(count=10_000):
     """Snakemake's cheapest job: a shell line, with no Python to start."""
     rules = f"rule all:\n    input: expand('out/{{x}}', x=range({count}))\nrule one:\n    output: 'out/{{x}}'\n"
     write("Snakefile", rules + "    shell: 'echo $((2 * {wildcards.x})) > {output}'\n")

@@ -6,14 +6,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from neon_hpc.api.campaigns import plan, run, submit
     from neon_hpc.api.stores import cancel, open, prune, status  # noqa: A004
-    from neon_hpc.solvers.helmholtz import solve
+    from neon_hpc.solvers.dispatch import solve
 
 __all__ = ["cancel", "open", "plan", "prune", "run", "solve", "status", "submit"]
 
 _HOMES = {
     **dict.fromkeys(("plan", "run", "submit"), "neon_hpc.api.campaigns"),
     **dict.fromkeys(("cancel", "open", "prune", "status"), "neon_hpc.api.stores"),
-    "solve": "neon_hpc.solvers.helmholtz",
+    "solve": "neon_hpc.solvers.dispatch",
 }
 
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tomllib
 
 import numpy as np
 
@@ -12,7 +13,11 @@ from tests.physics.references import GRATING
 def test_a_wheel_solves_with_scipy_and_carries_the_sites(folder):
     subprocess.run([sys.executable, "-m", "build", "--outdir", "dist", ROOT], check=True, capture_output=True)
     subprocess.run([sys.executable, "-m", "venv", "../env"], check=True)
-    subprocess.run(["../env/bin/python", "-m", "pip", "install", "--quiet", *folder.glob("dist/*.whl")], check=True)
+    install = ["../env/bin/python", "-m", "pip", "install", "--quiet"]
+    needs = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    subprocess.run([*install, "--no-deps", *folder.glob("dist/*.whl")], check=True)
+    # These two take gigabytes, and a sweep by 2D elements must import neither.
+    subprocess.run([*install, *(need for need in needs if not need.startswith(("torch", "ngsolve")))], check=True)
 
     def neon(*arguments):
         return subprocess.run(["../env/bin/neon-hpc", *arguments], capture_output=True, text=True, check=False)

@@ -10,6 +10,7 @@ from typing import Any
 from neon_hpc.campaign.context import Context
 from neon_hpc.campaign.document import Document
 from neon_hpc.campaign.sweep_builder import build_sweep
+from neon_hpc.campaign.table_builder import build_table
 from neon_hpc.campaign.validation import validated
 from neon_hpc.errors import InputError, suggestion
 from neon_hpc.problems.files import Folder
@@ -19,7 +20,7 @@ from neon_hpc.stages.model import PROBLEM_KINDS
 from neon_hpc.stages.stage import Stage
 from neon_hpc.store.layout import is_valid_name
 
-STAGE_KINDS: dict[str, Callable[[str, Context], Stage]] = {"sweep": build_sweep}
+STAGE_KINDS: dict[str, Callable[[str, Context], list[Stage]]] = {"sweep": build_sweep, "table": build_table}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +59,15 @@ class Campaign:
             with self.document.at("variables", name):
                 variables[name] = _with_patterns(Resolver(variables, (), self.folder).resolve(value))
         context = Context(self.document, self.folder, variables, typed, file.problems, file.stages)
-        stages = {name: STAGE_KINDS[raw["kind"]](name, context) for name, raw in file.stages.items()}
+        stages: dict[str, Stage] = {}
+        self._written_as: dict[str, str] = {}  # one entry of the file may make several stages
+        for name, raw in file.stages.items():
+            for stage in STAGE_KINDS[raw["kind"]](name, context):
+                if stage.name != name and stage.name in file.stages:
+                    raise self.document.error(
+                        f"This stage also makes one called '{stage.name}', which is taken.", ("stages", name)
+                    )
+                stages[stage.name], self._written_as[stage.name] = stage, name
         self.stages = {name: stages[name] for name in self._order(stages)}
         self.resolved = {**self.document.data, "name": self.name, "variables": typed}
 
@@ -69,7 +78,7 @@ class Campaign:
         for name in only:
             if name not in self.stages:
                 raise InputError(f"{self.document.name} has no stage '{name}'.{suggestion(name, self.stages)}")
-        return [stage for name, stage in self.stages.items() if not only or name in only]
+        return [stage for name, stage in self.stages.items() if not only or {name, self._written_as[name]} & set(only)]
 
     def check_fits(self, stage: Stage, nodes: Collection[Capacity], where: str) -> None:
         """Refuse a stage whose worker no node could hold."""
@@ -85,7 +94,7 @@ class Campaign:
             )
         else:
             cause = f"Each worker needs {need} on one node, and {where} has {largest}. Ask for less under resources."
-        raise self.document.error(cause, ("stages", stage.name, "resources"))
+        raise self.document.error(cause, ("stages", self._written_as[stage.name], "resources"))
 
     def _override(self, name: str, value: Any, variables: Mapping[str, Any]) -> Any:
         if name not in variables:

@@ -1,6 +1,6 @@
 """What the builder of any stage may draw on."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -24,10 +24,14 @@ class Context:
     problems: Mapping[str, Any]
     stages: Mapping[str, Any]
 
-    def settings(self, schema: type[T], raw: Any) -> tuple[T, Mapping[str, str]]:
-        """Validated settings, and why each text in them is no number."""
+    def settings(
+        self, schema: type[T], raw: Mapping[str, Any], verbatim: Collection[str] = ()
+    ) -> tuple[T, Mapping[str, str]]:
+        """Validated settings, and why each text in them is no number. Keys in `verbatim` hold no arithmetic."""
         resolver = Resolver(self.variables, (), self.folder)
-        data = filled(resolver.resolve(raw), {})
+        resolver.keeps_quoted_text = self.problems.get(str(raw.get("problem")), {}).get("kind") == "python"
+        data = filled(resolver.resolve({key: value for key, value in raw.items() if key not in verbatim}), {})
+        data |= {key: value for key, value in raw.items() if key in verbatim}
         return validated(schema, data, resolver.why_not_arithmetic), resolver.why_not_arithmetic
 
     def problem(self, name: str) -> dict[str, Any]:

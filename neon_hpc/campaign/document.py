@@ -12,6 +12,7 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from neon_hpc.errors import InputError, KeyPath
 from neon_hpc.problems.files import read_text
+from neon_hpc.problems.template import Quoted
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 40
@@ -91,7 +92,7 @@ class Document:
         if isinstance(node, SequenceNode) and kind == "seq":
             return [self._plain(item, (*path, index)) for index, item in enumerate(node.value)]
         if kind in ("str", "timestamp", "value"):
-            return str(node.value)
+            return Quoted(node.value) if getattr(node, "style", None) in ("'", '"') else str(node.value)
         if kind not in ("int", "float", "bool", "null") or len(node.value) > 100:
             raise self._error_on(line, f"Values of the kind '{kind}', and numbers of over 100 digits, are not read.")
         try:

@@ -4,7 +4,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,7 @@ from neon_hpc.store.root import Store
 
 MAX_FRUITLESS_STARTS = 5
 SAVE_SECONDS = 20
+DISK_FULL_CODE = 28
 EXIT_CODES = {"finished": 0, "failed": 1, "stopped": 3, "cancelled": 143}
 
 
@@ -30,28 +31,39 @@ def drive(folder: Path, step: int, address: str | None) -> None:
     from neon_hpc.runtime.cluster import Cluster
 
     submission = Submission.read(folder)
-    pool, retried = Pool(**submission.steps[step].pool), folder / f"{step}.retried"
+    pool = Pool(**submission.steps[step].pool)
     cluster = Cluster(
         address, (address and address.rpartition(":")[0]) or None, pool.cpus, pool.gpus, pool.memory_bytes
     )
-    retry_failed = submission.retry_failed and not retried.exists()  # once, not after every requeue
+
+    def first_retry(stage: str) -> bool:
+        """Not again after every requeue."""
+        is_first = not (marker := folder / f"retried {stage}").exists()
+        marker.touch()
+        return is_first
+
     options = RunOptions(
         only=submission.steps[step].stages,
-        retry_failed=retry_failed,
+        retry_failed=submission.retry_failed,
+        first_retry=first_retry,
         cluster=cluster,
         job=folder.name,
         pins=submission.pins,
     )
     try:
         campaign = Campaign(submission.campaign, submission.overrides, str(submission.mirror))
-        outcome = run(campaign, Store(folder.parents[2]), options, lambda _: retried.touch() if retry_failed else None)
+        outcome = run(campaign, Store(folder.parents[2]), options)
         verdict = [
-            outcome.state,
+            "cancelled" if outcome.was_cancelled else outcome.state,
             " ".join(f"Stage '{name}' did not run: {cause}." for name, cause in outcome.blocked.items()),
         ]
     except NeonError as error:
         verdict = ["stopped", str(error)]
-    write_json(folder / f"{step}.verdict", verdict)
+    try:
+        write_json(folder / f"{step}.verdict", verdict)
+    except OSError:
+        print(*verdict, flush=True)
+        sys.exit(DISK_FULL_CODE)
 
 
 class Supervisor:
@@ -109,6 +121,8 @@ class Supervisor:
                 driver.wait()
             if allocation and not allocation.head_lives() and (read_json(verdict) or ["stopped"])[0] == "stopped":
                 return "crashed", "Ray's head died."
+        if driver.returncode == DISK_FULL_CODE:
+            return "stopped", "The store's disk is full. Free some space and submit again."
         state, detail = read_json(verdict) or ("crashed", "")
         return state, detail if state in EXIT_CODES else f"The driver ended early, with code {driver.returncode}."
 
@@ -127,8 +141,9 @@ class Supervisor:
         return EXIT_CODES["cancelled"]
 
     def _end(self, state: str, detail: str = "") -> int:
-        print(f"The job has ended: {state}. {detail}", flush=True)
-        self.submission.record_end(self.step, state, detail)
+        with suppress(OSError):  # on a full disk the exit code must still tell
+            print(f"The job has ended: {state}. {detail}", flush=True)
+            self.submission.record_end(self.step, state, detail)
         return EXIT_CODES[state]
 
     def _finished_cases(self) -> dict[tuple[str, str], int]:

@@ -13,10 +13,10 @@ WINDOW_SAMPLES = 10  # kept however old, for cases that take longer than the win
 class Progress:
     def __init__(self, total: int, work: Work) -> None:
         self.total, self.work = total, work
-        self._samples = deque([(time.monotonic(), work.unanswered)])
+        self._samples = deque([(time.monotonic(), work.cases_left)])
 
     def snapshot(self) -> dict[str, Any]:
-        now, left = time.monotonic(), self.work.unanswered
+        now, left = time.monotonic(), self.work.cases_left
         if left != self._samples[-1][1]:
             self._samples.append((now, left))
         while len(self._samples) > WINDOW_SAMPLES and now - self._samples[1][0] > WINDOW_SECONDS:

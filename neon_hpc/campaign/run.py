@@ -35,6 +35,7 @@ Listener = Callable[[dict[str, dict[str, Any]]], None]
 class RunOptions:
     only: Collection[str] = ()
     retry_failed: bool = False
+    first_retry: Callable[[str], bool] = lambda stage: True  # asked once, when a stage is about to be retried
     cluster: Cluster = field(default_factory=Cluster)
     job: str | None = None  # the submission that this run belongs to
     pins: Mapping[str, str] = field(default_factory=dict)
@@ -47,6 +48,7 @@ class Outcome:
     state: str
     computed: dict[str, int]
     blocked: dict[str, str]
+    was_cancelled: bool
 
 
 def run(campaign: Campaign, store: Store, options: RunOptions, listener: Listener | None = None) -> Outcome:
@@ -106,7 +108,7 @@ class _Run:
                     cluster.check_sees(self.store.run_folder / "run.json", self.lock.record["token"])
                 self._drive(scheduler, ready)
             self._close_all()
-            outcome = Outcome(self._state(), self.computed, self.blocked)
+            outcome = Outcome(self._state(), self.computed, self.blocked, self.lock.stop_requested)
             self.lock.record["state"] = outcome.state
             log.info("The run ended: %s", outcome.state)
         return outcome
@@ -131,11 +133,12 @@ class _Run:
             self.blocked.pop(name, None)
             self.installed.add(name)
             layout = stage.layout(self.store, inputs)
-            group = stage.install(self.store, layout, retry_failed=self.options.retry_failed and stage in self.selected)
+            retry = self.options.retry_failed and stage in self.selected and self.options.first_retry(name)
+            group = stage.install(self.store, layout, retry_failed=retry)
             if stage in self.selected and (group.status(verify=False) == PENDING).any():
                 work = self.running[name] = stage.work(self.store, group, layout, inputs)
-                self.progress[name], self.computed[name] = Progress(stage.count, work), work.unanswered
-                log.info("%s: %d of %d cases to compute", name, work.unanswered, stage.count)
+                self.progress[name], self.computed[name] = Progress(stage.count, work), work.cases_left
+                log.info("%s: %d of %d cases to compute", name, work.cases_left, stage.count)
                 ready.append(work)
             else:
                 self.settled[name] = group
@@ -165,7 +168,7 @@ class _Run:
     def _close_all(self) -> None:
         with ExitStack() as stack:
             for name, work in self.running.items():
-                self.computed[name] -= work.unanswered
+                self.computed[name] -= work.cases_left
                 stack.callback(work.close)
             self.running = {}
 

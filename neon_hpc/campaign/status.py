@@ -93,7 +93,9 @@ def _failures(group: Group, numbers: Any) -> list[dict[str, Any]]:
 
 def cancel(store: Store) -> bool:
     """Stop whatever works on a store, and wait until it has. False if nothing did."""
-    if activity_of(store)["state"] not in submissions.ACTIVE:
+    if (activity := activity_of(store))["state"] == "unknown":
+        raise RunError(f"The job's state cannot be learnt from here, so nothing was cancelled. {activity['detail']}")
+    if activity["state"] not in submissions.ACTIVE:
         return False
     if submission := submissions.latest(store):
         submission.cancel()

@@ -1,6 +1,7 @@
 """The jobs that were submitted for a store, and what their schedulers say of them."""
 
 import os
+import shutil
 import signal
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -133,11 +134,15 @@ def latest(store: Store) -> Submission | None:
 
 
 def refuse_if_active(store: Store) -> None:
-    if (submission := latest(store)) and (told := submission.state()).state in ACTIVE:
+    if (submission := latest(store)) is None:
+        return
+    if (told := submission.state()).state in ACTIVE:
         raise InputError(
             f"{store.path} is in use by a job that is {told.state} ({told.detail}). Wait, "
             "or stop it with 'neon-hpc cancel'."
         )
+    if told.state == "unknown" and submission.kind == "slurm" and shutil.which("squeue"):
+        raise RunError(f"Slurm does not say whether this store's last job has ended. Try again. {told.detail}")
 
 
 def has_ended(store: Store, record: lock.Record, own_job: str | None = None) -> bool:

@@ -6,21 +6,24 @@ from typing import Any
 from neon_hpc.arrays import Array
 from neon_hpc.campaign import lengths
 from neon_hpc.campaign.context import Context
-from neon_hpc.campaign.examples import example_cases
+from neon_hpc.campaign.templates import build_template
 from neon_hpc.campaign.validation import validated
-from neon_hpc.errors import GeometryError, InputError, KeyPath
+from neon_hpc.errors import InputError, KeyPath
 from neon_hpc.problems.expressions import CONSTANTS
-from neon_hpc.problems.template import Resolver, Template, filled, names_in, slots_in
+from neon_hpc.problems.template import names_in
 from neon_hpc.stages import sampling
 from neon_hpc.stages.derived import Derived
 from neon_hpc.stages.model import Model, model_class
 from neon_hpc.stages.settings import CaseTable, Steps, SweepSettings
+from neon_hpc.stages.solver_model import SolverModel
+from neon_hpc.stages.stage import Stage
 from neon_hpc.stages.sweep import Sweep
+from neon_hpc.stages.verification import Verification
 from neon_hpc.store.cases import Cases
 from neon_hpc.store.layout import BOOKKEEPING
 
 
-def build_sweep(name: str, context: Context) -> Sweep:
+def build_sweep(name: str, context: Context) -> list[Stage]:
     document, raw = context.document, dict(context.stages[name])
     if isinstance(raw.get("cases"), str) and not isinstance(context.variables.get(raw["cases"]), list | dict):
         raw["cases"] = {"file": raw["cases"]}
@@ -34,17 +37,9 @@ def build_sweep(name: str, context: Context) -> Sweep:
         listed, with_units = _listed_cases(context, name, settings, kind, problem, why_not_a_number)
         cases = _cases(context, settings, listed, why_not_a_number)
 
-    resolver = Resolver(context.variables, cases.columns, context.folder)
-    with context.in_problem(settings.problem, resolver):
-        tree = resolver.resolve(problem)
-        slots = dict(slots_in(tree))
-        examples = example_cases(cases, slots.values())
-        template = Template(_first_valid(kind.schema, tree, cases, examples, resolver), slots)
-        if "wavelength" in problem:
-            for number in examples:
-                wavelength = filled(tree["wavelength"], cases.one(number), ("wavelength",))
-                lengths.check_wavelength(context, name, settings.problem, float(wavelength), with_units)
-        model = kind(template, settings, cases, examples, context.folder)
+    built = build_template(context, name, settings.problem, cases, with_units)
+    with context.in_problem(settings.problem, built.resolver):
+        model = kind(built.template, settings, cases, built.examples, context.folder)
     with document.at("stages", name, "keep"):
         outputs = model.outputs(None)
     with document.at("problems", settings.problem, "outputs"):
@@ -69,8 +64,16 @@ def build_sweep(name: str, context: Context) -> Sweep:
             raise InputError(
                 f"The store uses the name '{clash.pop()}' for something else. Rename this output.", ("problem",)
             )
-    with context.in_problem(settings.problem, resolver):
-        return Sweep(name, model, derived, inputs, lengths.parameter_units(context, name, slots, with_units))
+    units = lengths.parameter_units(context, name, built.template.slots, with_units)
+    with context.in_problem(settings.problem, built.resolver):
+        stages: list[Stage] = [Sweep(name, model, derived, inputs, units)]
+    if settings.verify:
+        with document.at("stages", name, "verify"):
+            if not isinstance(model, SolverModel):
+                raise InputError("A function has no other method to be verified by.")
+            check = Verification(model, settings.verify)
+            stages.append(Sweep(f"{name}_verify", check, Derived({}, {}, check.cases, {}), {}, units))
+    return stages
 
 
 def _place(settings: SweepSettings, parameter: str) -> KeyPath:
@@ -132,23 +135,3 @@ def _cases(
         return sampling.combine(listed, grid)
     except InputError as error:
         raise error.under("grid", name) from None
-
-
-def _first_valid(schema: type, tree: Any, cases: Cases, examples: list[int], resolver: Resolver) -> Any:
-    """Every example must fit the schema. Some, but not all, may have sizes that describe nothing."""
-    problems: list[Any] = []
-    failure = None
-    for number in examples:
-        case = cases.one(number)
-        try:
-            problems.append(validated(schema, filled(tree, case), resolver.why_not_arithmetic))
-        except InputError as error:
-            shown = ", ".join(f"{name} = {value}" for name, value in case.items())
-            is_swept = any(path[: len(error.path)] == error.path for path, _ in slots_in(tree))
-            error.args = (f"{error} (With {shown[:200]}.)" if is_swept and "key" not in str(error) else str(error),)
-            if not isinstance(error, GeometryError):
-                raise
-            failure = failure or error
-    if failure and not problems:
-        raise failure
-    return problems[0]

@@ -112,7 +112,7 @@ def status(
         print(json.dumps(result, indent=None if watch else 2), flush=True) if as_json else display.status(
             result, afresh=watch
         )
-        if not watch or result["state"] not in ("queued", "running"):
+        if not watch or result["state"] not in ("queued", "running", "unknown"):
             return
         time.sleep(WATCH_SECONDS)
 
@@ -172,3 +172,6 @@ def main() -> None:
     except NeonError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT if isinstance(error, InputError) else STOPPED)
+    except OSError as error:
+        print(f"Error: {error.filename or 'neon-hpc'}: {error.strerror or error}.", file=sys.stderr)
+        sys.exit(STOPPED)

@@ -2,6 +2,7 @@
 
 from neon_hpc.problems.helmholtz import Absorber, Domain, Helmholtz, IterativeSolver
 from neon_hpc.problems.materials import Material
+from neon_hpc.problems.meta_atom import Footprint, MetaAtom
 from neon_hpc.problems.shapes import Circle, Pixels, Polygon, Rectangle
 from neon_hpc.problems.sources import LineProbe, LineSource, PlaneWave, PointProbe, PointSource
 
@@ -9,11 +10,13 @@ __all__ = [
     "Absorber",
     "Circle",
     "Domain",
+    "Footprint",
     "Helmholtz",
     "IterativeSolver",
     "LineProbe",
     "LineSource",
     "Material",
+    "MetaAtom",
     "Pixels",
     "PlaneWave",
     "PointProbe",

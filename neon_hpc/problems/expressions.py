@@ -3,9 +3,10 @@
 import ast
 import operator
 import re
+import threading
 import warnings
 from collections.abc import Callable, Mapping
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,12 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 _IMAGINARY_I = re.compile(rf"({NUMBER})i\b")
 
 
+@lru_cache(16)
+def _evaluator(thread: int) -> SimpleEval:
+    """Making one costs more than using it."""
+    return SimpleEval(_OPERATORS, FUNCTIONS)
+
+
 class Expression:
     """Arithmetic on named numbers or arrays.
 
@@ -73,9 +80,11 @@ class Expression:
     def _evaluate(self, tree: ast.expr, values: Mapping[str, Any]) -> Any:
         if isinstance(tree, ast.Name):
             return values[tree.id]
+        evaluator = _evaluator(threading.get_ident())
+        evaluator.names = values
         try:
             with np.errstate(all="ignore"):
-                return SimpleEval(_OPERATORS, FUNCTIONS, values).eval(self.text, previously_parsed=tree)
+                return evaluator.eval(self.text, previously_parsed=tree)
         except (ArithmeticError, TypeError, ValueError) as error:
             raise InputError(f"'{self.text}' cannot be worked out: {error.args[-1]}.") from None
 

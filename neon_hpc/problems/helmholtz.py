@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from neon_hpc.errors import InputError
+from neon_hpc.problems.checks import check_positive, check_span, check_whole, holds, shown
 from neon_hpc.problems.materials import VACUUM, MaterialLike
-from neon_hpc.problems.shapes import Shape, Span, check_span
-from neon_hpc.problems.sources import PlaneWave, Probe, Source
+from neon_hpc.problems.shapes import Pixels, Rectangle, Shape, Span
+from neon_hpc.problems.sources import Line, PlaneWave, Probe, Source
 
 MAX_ORDER = 16
 
@@ -16,17 +17,6 @@ OUTPUT_NAMES = (
     *("lower_plane", "upper_plane", "scattering_width", "absorption_width", "power_above", "power_below"),
     *("radiated_power", "absorbed_power", "peak_intensity", "error_estimate", "field"),
 )
-
-
-def check_positive(owner: object, *keys: str) -> None:
-    for key in keys:
-        if (value := getattr(owner, key)) is not None and not 0 < value < float("inf"):
-            raise InputError(f"{key} must be above zero; got {float(value):g}.", (key,))
-
-
-def check_whole(owner: object, key: str, low: int, high: int) -> None:
-    if (value := getattr(owner, key)) is not None and not (low <= value <= high and value % 1 == 0):
-        raise InputError(f"{key} must be a whole number from {low} to {high}; got {value:g}.", (key,))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,10 +69,12 @@ class Helmholtz:
     """Periodic along x if it has a `period`, else open on all sides.
 
     `below` fills y < 0 and `above` the rest, under the shapes. `resolution` counts nodes per wavelength in each
-    material. A periodic problem ends in exact ports unless it is given an `absorber`.
+    material. A periodic problem ends in exact ports unless it is given an `absorber`. `orders` is the highest Fourier
+    order of rcwa, which has no use for the settings from `domain` to `solver`.
     """
 
     kind: Literal["helmholtz"] = "helmholtz"
+    method: Literal["fem", "rcwa"] = "fem"
     wavelength: float
     polarization: Literal["Ez", "Hz"] = "Ez"
     angle: float = 0.0
@@ -99,15 +91,17 @@ class Helmholtz:
     resolution: float | None = None
     tolerance: float | None = None
     solver: LinearSolver = "auto"
+    orders: int | None = None
 
     def __post_init__(self) -> None:
         check_positive(self, "wavelength", "period", "resolution", "tolerance")
         check_whole(self, "order", 1, MAX_ORDER)
+        check_whole(self, "orders", 0, 1000)
         check_span(self.reference_planes, "reference_planes")
         if self.polarization not in ("Ez", "Hz"):
             raise InputError(f"polarization must be Ez or Hz; got {self.polarization!r}.", ("polarization",))
-        if not abs(self.angle) < 90:
-            raise InputError(f"angle must lie between -90 and 90 degrees; got {self.angle:g}.", ("angle",))
+        if not holds(abs(self.angle) < 90):
+            raise InputError(f"angle must lie between -90 and 90 degrees; got {shown(self.angle)}.", ("angle",))
         if self.resolution is not None and self.resolution < 4:
             raise InputError(
                 f"resolution counts nodes per wavelength, and must be 4 or more; got {self.resolution:g}.",
@@ -115,7 +109,9 @@ class Helmholtz:
             )
         if self.period is not None and self.domain.x is not None:
             raise InputError("A periodic problem is one period wide; its domain takes y alone.", ("domain", "x"))
-        if not self.sources or (len(self.sources) > 1 and PlaneWave() in self.sources):
+        if not self.sources or (
+            len(self.sources) > 1 and any(isinstance(source, PlaneWave) for source in self.sources)
+        ):
             raise InputError("Give one plane wave, or any number of point and line sources.", ("sources",))
         taken = set(OUTPUT_NAMES)
         for index, probe in enumerate(self.probes):
@@ -124,6 +120,21 @@ class Helmholtz:
                 cause = "is taken" if names & taken else "must be made of letters, digits and _"
                 raise InputError(f"The probe's name '{probe.name}' {cause}.", ("probes", index, "name"))
             taken |= names
+        if self.method == "rcwa":
+            self.check_suits_rcwa()
+
+    def check_suits_rcwa(self) -> None:
+        if self.period is None:
+            raise InputError("The modal method needs a period.", ("method",))
+        for index, shape in enumerate(self.shapes):
+            if not isinstance(shape, Rectangle | Pixels):
+                raise InputError(
+                    "The modal method takes rectangles and pixel maps. Use 'method: fem'.", ("shapes", index)
+                )
+        for key in ("sources", "probes"):
+            for index, item in enumerate(getattr(self, key)):
+                if isinstance(item, Line) and (item.y is None or isinstance(item.y, tuple | list)):
+                    raise InputError("The modal method takes lines along x alone. Use 'method: fem'.", (key, index))
 
     @property
     def has_plane_wave(self) -> bool:

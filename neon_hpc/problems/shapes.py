@@ -8,6 +8,7 @@ import numpy as np
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import GeometryError, InputError
+from neon_hpc.problems.checks import check_span
 from neon_hpc.problems.files import once_per_version
 from neon_hpc.problems.materials import MaterialLike, check_passive
 from neon_hpc.problems.pictures import MAX_PIXELS, read_grey
@@ -16,11 +17,6 @@ Span = tuple[float, float]
 Point = tuple[float, float]
 
 WHOLE_AXIS = (-math.inf, math.inf)
-
-
-def check_span(span: Span | None, key: str, *, may_be_empty: bool = True) -> None:
-    if span is not None and not (span[0] <= span[1] if may_be_empty else span[0] < span[1]):
-        raise GeometryError(f"{key} must run from low to high; got {float(span[0]):g} to {float(span[1]):g}.", (key,))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from neon_hpc.errors import GeometryError, InputError
+from neon_hpc.problems.checks import holds
 from neon_hpc.problems.shapes import Point, Span
 
 MAX_SAMPLES = 100_000
@@ -21,7 +22,7 @@ class Line:
         if all(fixed) or (not any(fixed) and (self.x is None or self.y is None)):
             raise InputError("A line needs x or y alone, or both with at least one as [start, end].")
         start, end = self.ends((0, 1), (0, 1))
-        if start == end:
+        if holds(start[0] == end[0]) and holds(start[1] == end[1]):
             raise GeometryError("The line has no length.")
 
     def ends(self, whole_x: Span, whole_y: Span) -> tuple[Point, Point]:

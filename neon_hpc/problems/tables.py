@@ -76,13 +76,18 @@ class Table:
     def has_unit(self, column: int) -> bool:
         return self.headings[column].unit.lower() in LENGTH_UNITS or has_unit(self.columns[column][0])
 
-    def values(self, column: int) -> Array:
+    def unit(self, column: int) -> str:
+        """That of the numbers as they are read; empty if they have none."""
+        unit = self.headings[column].unit
+        return "µm" if self.has_unit(column) else "" if unit in ("1", "-") else unit
+
+    def values(self, column: int, *, any_unit: bool = False) -> Array:
         """Numbers if any cell is one, else text."""
         cells = self.columns[column]
         if "" in cells:
             raise self.error(cells.index(""), column, "the cell is empty.")
         if any(_NUMERIC_START.match(cell) and _is_number(cell.replace(",", ".")) for cell in cells):
-            return self.numbers(column)
+            return self.numbers(column, any_unit=any_unit)
         return np.array(cells)
 
     def numbers(self, column: int, *, allow_gaps: bool = False, any_unit: bool = False) -> Array:

@@ -9,7 +9,8 @@ import dataclasses
 import itertools
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import reduce
 from typing import Any, Generic, TypeVar
 
 from neon_hpc.arrays import round_significant
@@ -23,6 +24,10 @@ MAX_REPEATS = 10_000
 MAX_VALUES = 1_000_000
 _PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
 _ALWAYS_TEXT = ("kind", "name", "function")
+
+
+class Quoted(str):
+    """Text that stood in quotes. For a user's function it stays text, unless it names a parameter or a variable."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,8 +60,8 @@ class Resolver:
 
     def __init__(self, variables: Mapping[str, Any], parameters: Collection[str], folder: Folder) -> None:
         self.undefined: set[str] = set()
+        self.keeps_quoted_text = False
         self.variables, self.parameters, self.folder = variables, parameters, folder
-        self.used: set[str] = set()
         self.origins: dict[KeyPath, KeyPath] = {}  # from a repeated item to where it was written
         self.why_not_arithmetic: dict[str, str] = {}
         self._budget = MAX_VALUES
@@ -110,20 +115,18 @@ class Resolver:
             yield once, {**counters, **dict(zip(counts, values, strict=True))}
 
     def _text(self, text: str, path: KeyPath, known: Mapping[str, Any]) -> Any:
-        key = path[-1] if path else None
+        key, stays_text = path[-1] if path else None, self.keeps_quoted_text and isinstance(text, Quoted)
         if key == "file" and (text in known or text in self.parameters):
             text = f"${{{text}}}"
         for name in _PLACEHOLDER.findall(text):
             if name not in known and name not in self.parameters:
                 raise InputError(f"'{name}' is not defined.{suggestion(name, [*self.parameters, *known])}")
-            self.used.add(name)
-        text = _PLACEHOLDER.sub(lambda match: str(known.get(match[1], match[0])), text)
+        text = _PLACEHOLDER.sub(lambda match: str(known.get(match[1], match[0])), str(text))
         if key == "file" or _PLACEHOLDER.search(text):
             return Text(text, self.folder if key == "file" else None)
         if key in _ALWAYS_TEXT:
             return text
         if text in known and not isinstance(known[text], float | complex):
-            self.used.add(text)
             value = known[text]
             return self.resolve(value, path) if isinstance(value, dict | list) else value
         try:
@@ -138,7 +141,8 @@ class Resolver:
                 f"'{undefined[0]}' is neither a parameter of the sweep nor a variable.{hint}"
             )
             return text
-        self.used |= expression.names | expression.folded
+        if stays_text and not expression.names and not expression.folded:
+            return text
         if expression.names:
             return expression
         return int(text) if re.fullmatch(r"[+-]?\d{1,18}", text) else _value_of(expression, {}, path)
@@ -194,9 +198,17 @@ class Template(Generic[T]):
     def __call__(self, values: Mapping[str, Any]) -> T:
         return self._replaced(self.example, self._tree, values, ())
 
+    def value(self, path: KeyPath, values: Mapping[str, Any]) -> Any:
+        """One setting, for parameters that may be arrays."""
+        return self.slots[path](values) if path in self.slots else reduce(getattr, map(str, path), self.example)
+
+    def described(self) -> Any:
+        """As plain data, which a campaign file would read back as this template."""
+        return _plain(self.example, self._tree, _typed)
+
     def canonical(self) -> Any:
         """What decides the numbers, apart from files. Defaults are left out, so that a new setting changes nothing."""
-        return _canonical(self.example, self._tree)
+        return _plain(self.example, self._tree, _comparable)
 
     def _replaced(self, node: Any, slots: Any, values: Mapping[str, Any], path: KeyPath) -> Any:
         if isinstance(slots, Slot):
@@ -215,19 +227,32 @@ class Template(Generic[T]):
             raise error.under(*path) from None
 
 
-def _canonical(node: Any, slots: Any) -> Any:
+def _comparable(leaf: Any) -> Any:
+    if isinstance(leaf, Slot):
+        return {"slot": leaf.canonical()}
+    return repr(complex(round_significant(leaf * 1.0))) if isinstance(leaf, int | float | complex) else leaf
+
+
+def _typed(leaf: Any) -> Any:
+    if isinstance(leaf, complex):
+        return repr(leaf) if leaf.imag else leaf.real
+    return leaf.canonical() if isinstance(leaf, Expression) else leaf.pattern if isinstance(leaf, Text) else leaf
+
+
+def _plain(node: Any, slots: Any, leaf: Callable[[Any], Any]) -> Any:
+    """Without the settings that have their default values."""
     if isinstance(slots, Slot):
-        return {"slot": slots.canonical()}
+        return leaf(slots)
     if dataclasses.is_dataclass(node):
         values = {field.name: (getattr(node, field.name), field.default) for field in dataclasses.fields(node)}
         node = {
             key: value for key, (value, default) in values.items() if key in slots or key == "kind" or value != default
         }
     if isinstance(node, dict):
-        return {key: _canonical(value, slots.get(key, {})) for key, value in node.items()}
+        return {key: _plain(value, slots.get(key, {}), leaf) for key, value in node.items()}
     if isinstance(node, tuple | list):
-        return [_canonical(item, slots.get(index, {})) for index, item in enumerate(node)]
-    return repr(complex(round_significant(node * 1.0))) if isinstance(node, int | float | complex) else node
+        return [_plain(item, slots.get(index, {}), leaf) for index, item in enumerate(node)]
+    return leaf(node)
 
 
 def names_in(node: Any, variables: Mapping[str, Any], folder: Folder) -> set[str]:

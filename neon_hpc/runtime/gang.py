@@ -1,5 +1,6 @@
 """The lasting process, or MPI ranks, that do an actor's work. A crash or a hang there does the actor no harm."""
 
+import io
 import os
 import pickle
 import queue
@@ -9,7 +10,9 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -39,16 +42,41 @@ def mpi_launcher() -> list[str]:
 
 def _environment(request: Request) -> dict[str, str]:
     """Without the cluster's token, and without what srun left for an MPI job of its own."""
-    hidden = (TOKEN, "PMI_", "PMIX_", *(("SLURM_",) if request.ranks > 1 else ()))
+    hidden = (
+        TOKEN,
+        "PMI_",
+        "PMIX_",
+        "SLURM_STEP",
+        "SLURM_PROCID",
+        "SLURM_NODELIST",
+        *("SLURM_",) * (request.ranks > 1),
+    )
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
     defaults = {"UCX_TLS": "self,sm", "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", "PYTHONUNBUFFERED": "1"}
     return defaults | inherited | dict.fromkeys(_THREAD_SETTINGS, str(request.cpus))
 
 
+class _Unhurried(io.RawIOBase):
+    """While many answers are still to come, reads them a few at a time: each waking takes the core from the gang."""
+
+    def __init__(self, connection: socket.socket, many_to_come: Callable[[], bool]) -> None:
+        self._connection, self._many_to_come, self._last_size = connection, many_to_come, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if self._last_size < 8000 and self._many_to_come():
+            time.sleep(0.04)
+        self._last_size = self._connection.recv_into(buffer)
+        return self._last_size
+
+
 class Gang:
     """`messages` gets all that rank 0 sends, and None when it is gone."""
 
-    def __init__(self, task: bytes, request: Request) -> None:
+    def __init__(self, task: bytes, request: Request, many_to_come: Callable[[], bool]) -> None:
+        self._many_to_come = many_to_come
         self.messages: queue.SimpleQueue[tuple[Any, ...] | None] = queue.SimpleQueue()
         self._output: deque[str] = deque(maxlen=MAX_OUTPUT_LINES)
         self._last_line = ""
@@ -130,7 +158,7 @@ class Gang:
             with (
                 suppress(EOFError, OSError, pickle.UnpicklingError),
                 self._connection,
-                self._connection.makefile("rb") as channel,
+                io.BufferedReader(_Unhurried(self._connection, self._many_to_come), 1 << 20) as channel,
             ):
                 while True:
                     self.messages.put(pickle.load(channel))

@@ -43,7 +43,14 @@ QUIET = {
 for _name, _value in QUIET.items():
     os.environ.setdefault(_name, _value)
 
-_CONFIG = {"enable_metrics_collection": False, "task_events_report_interval_ms": 0, "health_check_period_ms": 2000}
+_CONFIG = {
+    "enable_metrics_collection": False,
+    "task_events_report_interval_ms": 0,
+    "health_check_period_ms": 2000,
+    # A raylet reaches for its object store a moment too early, and by default then waits a whole second.
+    "raylet_client_connect_timeout_milliseconds": 20,
+    "raylet_client_num_connect_attempts": 500,
+}
 
 
 def new_token() -> dict[str, str]:

@@ -60,6 +60,7 @@ class Scheduler:
         self._free: dict[str, Capacity] = {}
         self._answers: queue.SimpleQueue[tuple[_Slot, Any]] = queue.SimpleQueue()
         self._surveyed, self._may_place, self._lost_at_start = 0.0, True, 0
+        self._claims: dict[str, Work] = {}  # nodes that are being emptied for a stage whose workers are wide
         self._homeless_since: dict[Work, float] = {}
 
     @property
@@ -130,16 +131,22 @@ class Scheduler:
 
     def _place(self, deadline: float) -> None:
         """On each node in turn, the stage with the fewest cores goes first. Nodes without GPUs fill first."""
+        self._claims = {
+            node: work
+            for node, work in self._claims.items()
+            if node in self._free and self._wants_worker(work) and not self._workers[work]
+        }
         for node in sorted(self._free, key=lambda node: self._nodes[node].gpus):
-            while wanting := [
-                work
-                for work in self._works
-                if self._wants_worker(work) and self._free[node].holds(work.request.capacity)
-            ]:
+            while wanting := [work for work in self._candidates(node) if self._free[node].holds(work.request.capacity)]:
                 self._start(min(wanting, key=lambda work: (self._cores(work), -work.request.capacity.cpus)), node)
                 if time.monotonic() > deadline:
                     return
         self._may_place = False
+
+    def _candidates(self, node: str) -> list[Work]:
+        return [
+            work for work in ([self._claims[node]] if node in self._claims else self._works) if self._wants_worker(work)
+        ]
 
     def _start(self, work: Work, node: str) -> None:
         need = work.request.capacity
@@ -153,6 +160,7 @@ class Scheduler:
         }
         slot = _Slot(work, node, self._actor_class.options(**options).remote(work.task, work.request))
         self._slots.add(slot)
+        self._claims = {claimed: other for claimed, other in self._claims.items() if other is not work}
         self._free[node] -= need
         self._workers[work] += 1
         self._starting[work] += 1
@@ -220,10 +228,21 @@ class Scheduler:
         self._remove(slot)
 
     def _should_yield(self, slot: _Slot) -> bool:
-        """To a stage that could use this room at once, and would still have no more cores."""
-        others = [work for work in self._works if work is not slot.work and self._wants_worker(work)]
-        return any(
-            self._cores(other, 1) <= self._cores(slot.work, -1)
-            and (self._free[slot.node] + slot.work.request.capacity).holds(other.request.capacity)
-            for other in others
-        )
+        """To a stage that has no worker yet and holds a claim on this node, or to one that could use this room at once.
+
+        Either way the stage that yields keeps at least as many cores as the other gets.
+        """
+        room = self._free[slot.node] + slot.work.request.capacity
+        for other in (work for work in self._works if work is not slot.work and self._wants_worker(work)):
+            need = other.request.capacity
+            if self._cores(other, 1) <= self._cores(slot.work, -1) and room.holds(need):
+                return True
+            can_claim = (
+                not self._workers[other]
+                and self._nodes[slot.node].holds(need)
+                and 2 * need.cpus <= self._cores(slot.work)
+            )
+            if can_claim and slot.node not in self._claims and other not in self._claims.values():
+                self._claims[slot.node] = other
+        claimant = self._claims.get(slot.node)
+        return claimant is not None and not self._free[slot.node].holds(claimant.request.capacity)

@@ -5,6 +5,7 @@ import os
 import shlex
 import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -98,4 +99,5 @@ def requeue() -> None:
     job = os.environ["SLURM_JOB_ID"]
     call("scontrol", "requeue", job)
     # Slurm adds a wait of two minutes, unless a start time still lies ahead when this job has ended.
-    call("scontrol", "update", f"JobId={job}", "StartTime=now+10")
+    with suppress(RunError):
+        call("scontrol", "update", f"JobId={job}", "StartTime=now+10")

@@ -28,6 +28,11 @@ class Work(ABC):
         self._seconds = self._cases = 0.0
         self._largest_batch = 1
 
+    @property
+    def cases_left(self) -> int:
+        """More than `unanswered`, where one answer serves several cases."""
+        return self.unanswered
+
     @abstractmethod
     def batch(self, numbers: Array, seconds: float) -> Batch: ...
 

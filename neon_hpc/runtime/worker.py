@@ -26,7 +26,7 @@ class Worker:
 
     def start(self) -> Report:
         for _ in range(MAX_FAILED_STARTS):
-            gang = Gang(self._task, self._request)
+            gang = Gang(self._task, self._request, lambda: 30 < len(self._open) < 2000)
             message = gang.messages.get()
             if message and message[0] == READY:
                 self._gang = gang

@@ -16,6 +16,7 @@ from neon_hpc.store.layout import Variable
 
 PROBLEM_KINDS = {
     "helmholtz": "neon_hpc.stages.helmholtz_model:HelmholtzModel",
+    "meta_atom": "neon_hpc.stages.meta_atom_model:MetaAtomModel",
     "python": "neon_hpc.stages.python_model:PythonModel",
 }
 
@@ -35,6 +36,14 @@ class Outputs:
     attributes: dict[str, Any] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Twins:
+    """For each case, the one whose results are its own under other names, or -1."""
+
+    numbers: Array
+    names: Mapping[str, str]
+
+
 class Model(ABC):
     """A problem over the cases of one sweep. `examples` are the numbers of cases that show its extremes."""
 
@@ -51,7 +60,7 @@ class Model(ABC):
             examples,
             folder,
         )
-        self.parameters = template.parameters
+        self.parameters, self.ranks = template.parameters, settings.resources.ranks
         self.files: list[str] = []  # beyond those that the template names
         self.max_concurrent: int | None = None
         self.seconds: float | None = None  # for an average case
@@ -61,6 +70,9 @@ class Model(ABC):
     def table_columns(cls, raw: Mapping[str, Any], names: set[str], folder: Folder) -> set[str] | None:
         """Which columns of a table of cases to read, given the names in the problem; None for all."""
         return names
+
+    def twins(self, cases: Cases) -> Twins | None:
+        return None
 
     @abstractmethod
     def identity(self) -> dict[str, Any]:

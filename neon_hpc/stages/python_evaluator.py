@@ -1,8 +1,10 @@
 """Calling a user's function in a worker."""
 
+import copy
 import importlib
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.machinery import SourceFileLoader
@@ -13,7 +15,7 @@ import numpy as np
 from neon_hpc.errors import RunError, SolveError
 from neon_hpc.problems.template import Template
 from neon_hpc.stages.user_code import is_library
-from neon_hpc.store.dataset import open_dataset
+from neon_hpc.store.dataset import open_input
 
 
 def _read_from_source(files: set[str]) -> None:
@@ -47,11 +49,15 @@ class PythonEvaluator:
         module, name = self.template.example.function.split(":")
         self._function: Callable[..., Any] = getattr(importlib.import_module(module), name)
         self._check_imports()
-        self._datasets = {key: open_dataset(path, with_dask=False) for key, path in self.inputs.items()}
+        self._datasets = {key: open_input(path) for key, path in self.inputs.items()}
 
     def __call__(self, case: dict[str, Any]) -> dict[str, Any]:
         problem = self.template(case) if self.template.slots else self.template.example
-        result = self._function(**{name: case[name] for name in self.passed}, **problem.arguments, **self._datasets)
+        # Copies, so that what one case changes does not reach the next.
+        datasets = {key: dataset.copy(deep=True) for key, dataset in self._datasets.items()}
+        result = self._function(
+            **{name: case[name] for name in self.passed}, **copy.deepcopy(problem.arguments), **datasets
+        )
         if len(sys.modules) != len(self._seen):
             self._check_imports()
         if not self._speaks:
@@ -62,19 +68,19 @@ class PythonEvaluator:
 
     def _check_imports(self) -> None:
         """A module that reading the source did not reveal could be edited without making results stale."""
-        inside = os.path.join(self.roots[0], "")
         for name in sys.modules.keys() - self._seen:
             file = str(getattr(sys.modules[name], "__dict__", {}).get("__file__") or "")
             path = os.path.abspath(file)
             if (
                 file.endswith(".py")
-                and path.startswith(inside)
+                and not path.startswith(tempfile.gettempdir() + os.sep + "tmp")  # modules that libraries generate
                 and path not in self.files
                 and not is_library(path)
                 and os.path.exists(path)
             ):
                 raise RunError(
-                    f"The function imports {path} in a way that cannot be traced. List that file under depends_on."
+                    f"The function imports {path} in a way that cannot be traced. List that file, "
+                    "or its package's folder, under depends_on."
                 )
         self._seen = set(sys.modules)
 

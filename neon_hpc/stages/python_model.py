@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from neon_hpc.errors import InputError, suggestion
+from neon_hpc.problems.checks import check_positive
 from neon_hpc.problems.files import Folder, digest, stamp
-from neon_hpc.problems.helmholtz import check_positive
 from neon_hpc.runtime.gang import mpi_launcher
 from neon_hpc.solvers.linear.installation import HOW_TO_INSTALL
 from neon_hpc.stages import user_code

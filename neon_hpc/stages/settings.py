@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from neon_hpc.errors import InputError
-from neon_hpc.problems.helmholtz import check_positive, check_whole
-from neon_hpc.problems.shapes import Span, check_span
+from neon_hpc.problems.checks import check_positive, check_span, check_whole
+from neon_hpc.problems.shapes import Span
 from neon_hpc.runtime.resources import Request, parse_bytes, parse_seconds
 
 MAX_CASES = 10_000_000
@@ -122,11 +122,13 @@ class Raster:
 
     x: Span | None = None
     y: Span | None = None
+    z: Span | None = None
     step: float | None = None
 
     def __post_init__(self) -> None:
         check_span(self.x, "x")
         check_span(self.y, "y")
+        check_span(self.z, "z")
         check_positive(self, "step")
 
 
@@ -141,8 +143,10 @@ class SweepSettings:
     raster: Raster = Raster()
     resources: Resources = Resources()
     inputs: dict[str, str | Input] = field(default_factory=dict)
+    verify: int = 0
 
     def __post_init__(self) -> None:
+        check_whole(self, "verify", 0, MAX_CASES)
         if self.sample and self.cases is not None:
             raise InputError(
                 "A sweep takes a sample or a table of cases, not both. Either goes with a grid.", ("cases",)

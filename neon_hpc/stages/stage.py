@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 
+from neon_hpc.errors import RunError
 from neon_hpc.runtime.resources import Request
 from neon_hpc.runtime.work import Work
 from neon_hpc.stages.settings import Input
@@ -28,6 +29,6 @@ class Stage(ABC):
     def install(self, store: Store, layout: Layout, *, retry_failed: bool) -> Group:
         """Bring its group up to date with all that needs no worker."""
 
-    @abstractmethod
     def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> Work:
-        """The pending cases."""
+        """The cases that `install` left pending. A stage that needs no worker leaves none."""
+        raise RunError(f"Stage '{self.name}' has pending cases, and no worker can compute them.")

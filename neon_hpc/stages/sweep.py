@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from neon_hpc.store.arrays import DamagedError
 from neon_hpc.store.cases import Cases, Column
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import Layout, digest_of
+from neon_hpc.store.reuse import covers
 from neon_hpc.store.root import Store
 
 MAX_SWEPT_FILES = 100_000
@@ -30,7 +32,7 @@ class Sweep(Stage):
     ) -> None:
         settings = model.settings
         self.name, self.count, self.inputs, self.pool = name, len(model.cases), inputs, settings.resources.pool
-        self.request, self.seconds = settings.resources.request(model.memory), model.seconds
+        self.request, self.seconds = replace(settings.resources.request(model.memory), ranks=model.ranks), model.seconds
         self._model, self._derived, self._units = model, derived, units
         self._limits = {
             key: most
@@ -64,14 +66,13 @@ class Sweep(Stage):
         outputs = self._model.outputs(None)
         for earlier in sorted(relatives, key=lambda group: group.path != store.path / self.name):
             with suppress(DamagedError):
-                if outputs.variables.keys() & {"field"} <= earlier.variables.keys():
+                if "field" in outputs.variables and covers(earlier, {"field": outputs.variables["field"]}):
                     outputs = self._model.outputs(earlier)
                     break
         units = {**self._units, **{axis: "µm" for axis in outputs.coordinates if axis in ("x", "y", "z")}}
+        attributes = outputs.attributes | {"problem": self._model.template.described()}
         variables = outputs.variables | self._derived.variables
-        return Layout(
-            identity, self._cases, variables, outputs.coordinates, units, outputs.attributes, self._model.open_ended
-        )
+        return Layout(identity, self._cases, variables, outputs.coordinates, units, attributes, self._model.open_ended)
 
     def install(self, store: Store, layout: Layout, *, retry_failed: bool) -> Group:
         return store.install(self.name, layout, self._derived, retry_failed=retry_failed)
@@ -81,7 +82,9 @@ class Sweep(Stage):
         # A group's metadata holds an id, which changes when another run swaps the group.
         watched = {str(file): digest(str(file)) for file in (group.path / "zarr.json" for group in inputs.values())}
         task = SweepTask(evaluator, self._digests | watched, self._swept_files)
-        return SweepWork(store, group, layout, self._derived, task, self.request, self._limits)
+        return SweepWork(
+            store, group, layout, self._derived, task, self.request, self._limits, self._model.twins(self._cases)
+        )
 
     def _digest_column(self, text: Text) -> Column:
         cases = self._model.cases

@@ -10,6 +10,7 @@ from neon_hpc.arrays import Array
 from neon_hpc.runtime.resources import Request
 from neon_hpc.runtime.task import Batch, Results, Task
 from neon_hpc.runtime.work import Work
+from neon_hpc.stages.model import Twins
 from neon_hpc.stages.sweep_task import Destination
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import BOOKKEEPING, FAILED, PENDING, Layout, Variable, is_valid_name
@@ -27,11 +28,24 @@ class SweepWork(Work):
         task: Task,
         request: Request,
         limits: Mapping[str, int],
+        twins: Twins | None,
     ) -> None:
         pending = np.flatnonzero(group.status(verify=False) == PENDING)
+        # Of two pending twins the first is solved, and its results serve both.
+        self._names, self._also_serves = twins.names if twins else {}, np.full(group.count if twins else 0, -1)
+        if twins:
+            other = twins.numbers[pending]
+            leads = (other > pending) & (twins.numbers[other] == pending) & np.isin(other, pending)
+            self._also_serves[pending[leads]] = other[leads]
+            pending = np.setdiff1d(pending, other[leads])
+        self._twins_left = int((self._also_serves >= 0).sum())
         super().__init__(group.path.name, pickle.dumps(task), request, pending, limits)
         self._store, self._layout, self._derive = store, layout, derive
         self._write_to(group)
+
+    @property
+    def cases_left(self) -> int:
+        return self.unanswered + self._twins_left
 
     def batch(self, numbers: Array, seconds: float) -> Batch:
         return Batch(numbers, self._layout.cases.take(numbers), seconds, self._destination)
@@ -47,9 +61,19 @@ class SweepWork(Work):
                 self.put_back(results.numbers)
                 return
         self._writer.add(Rows(results.numbers, values | {"seconds": results.seconds}))
+        if self._names and (has_twin := self._also_serves[results.numbers] >= 0).any():
+            turned = {self._names[name]: column[has_twin] for name, column in values.items()}
+            self._writer.add(
+                Rows(self._also_serves[results.numbers[has_twin]], turned | {"seconds": np.zeros(has_twin.sum())})
+            )
+            self._twins_left -= int(has_twin.sum())
 
     def record_failures(self, causes: Mapping[int, str]) -> None:
-        self.failed += len(causes)
+        twins = {
+            int(self._also_serves[n]): cause for n, cause in causes.items() if self._names and self._also_serves[n] >= 0
+        }
+        causes = {**causes, **twins}
+        self.failed, self._twins_left = self.failed + len(causes), self._twins_left - len(twins)
         texts = np.array(
             [cause.encode(errors="replace").decode() for cause in causes.values()], np.dtypes.StringDType()
         )

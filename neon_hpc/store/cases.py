@@ -52,6 +52,24 @@ class Cases:
             total.update(repr(column.values.tolist()).encode() if is_text else column.values.tobytes())
         return total.hexdigest()
 
+    def in_sorted_order(self) -> tuple["Cases", Array]:
+        """With a grid's axes in the order of their names and each one rising; and those cases' numbers here."""
+        axes = {
+            dim: np.argsort(self.columns[dim].values) if dim in self.columns else np.arange(size)
+            for dim, size in self.sizes.items()
+        }
+        dims = sorted(self.sizes)
+
+        def reordered(values: Array, own: tuple[str, ...]) -> Array:
+            return values[np.ix_(*(axes[dim] for dim in own))].transpose([own.index(dim) for dim in sorted(own)])
+
+        columns = {
+            name: Column(tuple(sorted(column.dims)), reordered(column.values, column.dims))
+            for name, column in self.columns.items()
+        }
+        numbers = reordered(np.arange(len(self)).reshape(self.shape), tuple(self.sizes))
+        return Cases({dim: self.sizes[dim] for dim in dims}, columns), numbers.ravel()
+
     def find_in(self, other: "Cases", among: Array) -> Array:
         """For each case, the first of the case numbers `among` in `other` that has the same values; -1 if none does."""
         if self.columns.keys() != other.columns.keys() or not len(among):

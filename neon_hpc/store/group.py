@@ -109,17 +109,23 @@ class Group:
         zarr.open_group(SyncedStore(self.path), mode="r+").update_attributes({"neon_hpc": self.record})
 
     def content_digest(self) -> str:
-        """Of the cases and their results, and of nothing that differs between two runs that agree."""
-        total, status = hashlib.sha256(self.cases.digest().encode()), self.status()
+        """Of the cases and their results.
+
+        A grid's order is no part of it, nor anything else that two runs may differ in.
+        """
+        cases, order = self.cases.in_sorted_order()
+        total, status = hashlib.sha256(cases.digest().encode()), self.status()[order]
         total.update(status.tobytes())
-        done = np.flatnonzero(status == DONE)
+        done = order[status == DONE]
         for name in sorted(self.variables):
             array = self.arrays[name]
             total.update(name.encode())
-            for chunk, _, places in array.chunks.split(done):
-                total.update(
-                    array.checksum(chunk) if array.variable.is_bulky else array.read_chunk(chunk)[places].tobytes()
-                )
+            if array.variable.is_bulky:
+                total.update(b"".join(map(array.checksum, done.tolist())))
+            else:
+                step = max(200_000_000 // array.variable.case_bytes, 1)
+                for first in range(0, len(done), step):
+                    total.update(array.read(done[first : first + step]).tobytes())
         return total.hexdigest()[:24]
 
     def _create_array(self, name: str, variable: Variable) -> CaseArray:

@@ -16,6 +16,8 @@ from neon_hpc.store.cases import Cases
 PENDING, DONE, FAILED = 0, 1, 2
 STATUS_NAMES = ("pending", "done", "failed")
 
+LATTICE = "raster_origin_and_step"  # the attribute that says on which points a field lies
+
 CHUNK_BYTES = 256_000
 # From this size a case has a chunk to itself, which its worker writes.
 BULKY_BYTES = 16_000

@@ -101,7 +101,7 @@ class RunLock:
         try:
             self._file_lock.acquire()
         except Timeout:
-            raise busy(self._store, last_run(self._store)) from None
+            self._break_lock_of_dead_node()
         try:
             earlier = self._earlier = last_run(self._store)
             if (
@@ -135,6 +135,19 @@ class RunLock:
     def check(self) -> None:
         if self._failure:
             raise self._failure
+
+    def _break_lock_of_dead_node(self) -> None:
+        """Some file systems keep a lock until its node comes back."""
+        holder = last_run(self._store)
+        is_dead = holder and (holder["state"] == "died" or (holder["state"] == "running" and self._has_ended(holder)))
+        time.sleep(BEAT_SECONDS if is_dead else 0)  # a run that has only just taken the lock writes its own record
+        if not holder or not is_dead or is_on_this_machine(holder) or last_run(self._store) != holder:
+            raise busy(self._store, holder) from None
+        os.unlink(self._file_lock.lock_file)
+        try:
+            self._file_lock.acquire()
+        except Timeout:
+            raise busy(self._store, None) from None
 
     def _is_ours(self) -> bool:
         return bool((read_json(self._path) or self.record)["token"] == self.record["token"])

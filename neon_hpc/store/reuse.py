@@ -8,7 +8,7 @@ from neon_hpc.arrays import Array
 from neon_hpc.store.arrays import CaseArray, DamagedError
 from neon_hpc.store.disk import sync_folder
 from neon_hpc.store.group import Group
-from neon_hpc.store.layout import DONE, FAILED, PENDING, Layout, Variable
+from neon_hpc.store.layout import DONE, FAILED, LATTICE, PENDING, Layout, Variable
 from neon_hpc.store.writer import MAX_WAITING_BYTES, Derive, Rows, write_rows
 
 
@@ -57,6 +57,8 @@ def find_reuse(layout: Layout, own: Group | None, others: list[Group], *, retry_
         status[status == FAILED] = PENDING
     transfers = []
     donors = [group for group in [*([own] if own and not current else []), *others] if group.family == layout.family]
+    if "field" in layout.variables:  # fields on another lattice would leave gaps
+        donors = [group for group in donors if group.attributes.get(LATTICE) == layout.attributes.get(LATTICE)]
     if layout.open_ended:  # a real output may have turned complex, and then only the later group can hold both
         donors.sort(key=lambda donor: -sum(variable.case_bytes for variable in donor.variables.values()))
     for outcome in (DONE,) if retry_failed else (DONE, FAILED):

@@ -299,3 +299,34 @@ def test_another_store_is_read_only_and_pinned_by_content(chain):
     edit("c.yaml", "stage: scan}", f"stage: scan, digest: '{digest}'}}")
     with pytest.raises(InputError, match="has changed"):
         planned("sum")
+
+
+def test_quoted_text_stays_text_and_no_case_changes_the_next_one_s_arguments(folder):
+    body = """
+        def f(x, day, layers, half):
+            layers.append(1)
+            return {"y": [x == "1.10" or x == "5m", day == "2024-10-12", len(layers), half]}
+    """
+    python_campaign(
+        body,
+        grid='x: ["1.10", "5m"]',
+        stage="resources: {max_concurrent: 1}",
+        problem='arguments: {day: "2024-10-12", layers: [0], half: 1 / 2}',
+    )
+    run()
+    assert read().y.values.tolist() == [[1, 1, 2, 0.5]] * 2
+
+
+def test_a_module_from_a_folder_that_the_function_adds_must_be_declared(folder):
+    write("../library/helper.py", "A = 1")
+    python_campaign(
+        "import sys\nsys.path.insert(0, '../library')\nimport helper\ndef f(x): return {'y': helper.A}", grid="x: [0]"
+    )
+    with pytest.raises(RunError, match=r"helper\.py.*depends_on"):
+        run()
+
+
+def test_reordering_an_input_s_grid_leaves_later_stages_current(chain):
+    run()
+    edit("c.yaml", "[1, 2, 3]", "[3, 1, 2]")
+    assert [stage["computed"] for stage in run().values()] == [0, 0]

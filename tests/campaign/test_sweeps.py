@@ -267,3 +267,12 @@ def test_a_folder_that_is_no_store_and_a_store_of_a_later_format_are_left_alone(
     (slab / "store/zarr.json").write_text(json.dumps(metadata))
     with pytest.raises(InputError, match="Upgrade"):
         run()
+
+
+def test_fields_from_another_lattice_leave_no_gaps(slab):
+    edit("c.yaml", "keep: [field]", "keep: [field]\n    raster: {step: 0.1}")
+    assert run() == [6]
+    edit("c.yaml", "\n    raster: {step: 0.1}", "")
+    edit("c.yaml", "[0.7, 0.8]", "[0.7, 0.8, 0.09]")
+    assert run() == [3]
+    assert read().field.notnull().all()

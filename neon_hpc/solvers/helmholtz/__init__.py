@@ -3,7 +3,4 @@
 from neon_hpc.solvers.helmholtz.solution import Solution
 from neon_hpc.solvers.helmholtz.solver import solve
 
-__all__ = ["VERSION", "Solution", "solve"]
-
-# Raise this whenever the numbers change, so that stored results are computed again.
-VERSION = 1
+__all__ = ["Solution", "solve"]

@@ -14,15 +14,6 @@ from neon_hpc.solvers.linear import Ranks, System
 PEAK_CANDIDATES = 4
 
 
-@cache
-def lobatto(order: int) -> tuple[Array, Array]:
-    """Gauss–Lobatto points and weights on [0, 1]."""
-    legendre = np.polynomial.Legendre.basis(order)
-    points = np.r_[-1, legendre.deriv().roots().real, 1]
-    points = (points - points[::-1]) / 2
-    return (points + 1) / 2, 1 / (order * (order + 1) * legendre(points) ** 2)
-
-
 @dataclass(frozen=True)
 class Condensed:
     """Elements with their interiors eliminated. `interior` takes the values on their edges."""

@@ -4,7 +4,6 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +12,7 @@ from neon_hpc.arrays import Array
 from neon_hpc.problems.shapes import Point
 from neon_hpc.solvers.helmholtz.scene import Scene
 from neon_hpc.solvers.linear import Ranks, System
+from neon_hpc.solvers.quadrature import gauss
 
 Painter = Callable[[Array, Array], Array]
 
@@ -46,13 +46,6 @@ class Reduced:
 
     system: System
     expand: Callable[[Array], Array]
-
-
-@cache
-def gauss(count: int) -> tuple[Array, Array]:
-    """Points and weights on [0, 1]."""
-    points, weights = np.polynomial.legendre.leggauss(count)
-    return (points + 1) / 2, weights / 2
 
 
 def scatter_add(size: int, indices: Array, values: Array) -> Array:

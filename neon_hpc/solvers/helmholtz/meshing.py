@@ -68,9 +68,9 @@ class Mesher:
         """Fitted to solves on one core with MUMPS; good to a factor of about two."""
         nodes = self._node_count(accuracy)
         size = nodes / 1e6
-        seconds, gigabytes = 1e-3 + 3 * size + 2 * size**1.5, 0.15 + size * (1.4 + 0.15 * math.log2(1 + size))
+        seconds, gigabytes = 1e-3 + 3 * size + 2 * size**1.5, size * (1.4 + 0.15 * math.log2(1 + size))
         if accuracy.order > 1:
-            seconds, gigabytes = 0.01 * accuracy.triangles + 1.7 * seconds, 2 * gigabytes - 0.15
+            seconds, gigabytes = 0.01 * accuracy.triangles + 1.7 * seconds, 2 * gigabytes
         return Cost(nodes, seconds, gigabytes * 1e9)
 
     def _node_count(self, accuracy: Accuracy) -> float:

@@ -14,9 +14,10 @@ from numpy.polynomial import chebyshev
 
 from neon_hpc.arrays import Array
 from neon_hpc.solvers.helmholtz.accuracy import Accuracy
-from neon_hpc.solvers.helmholtz.elements import Condensed, ElementMesh, lobatto
-from neon_hpc.solvers.helmholtz.mesh import Medium, gauss
+from neon_hpc.solvers.helmholtz.elements import Condensed, ElementMesh
+from neon_hpc.solvers.helmholtz.mesh import Medium
 from neon_hpc.solvers.helmholtz.quad_layout import Blocks
+from neon_hpc.solvers.quadrature import gauss, lobatto
 
 
 @cache

@@ -26,9 +26,10 @@ def scalar_outputs(problem: Helmholtz) -> dict[str, type]:
             [*(["power_above", "power_below"] if problem.period else ["radiated_power"]), "absorbed_power"],
             [],
         )
-    if not any(isinstance(source, PointSource) for source in problem.sources):  # whose field is infinite
+    has_finite_peak = not any(isinstance(source, PointSource) for source in problem.sources)
+    if has_finite_peak and problem.method == "fem":
         real.append("peak_intensity")
-    if problem.tolerance:
+    if problem.tolerance and problem.method == "fem":
         real.append("error_estimate")
     return dict.fromkeys(real, float) | dict.fromkeys(others + [probe.name for probe in problem.probes], complex)
 

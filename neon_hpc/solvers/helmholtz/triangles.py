@@ -9,11 +9,12 @@ import numpy as np
 from neon_hpc.arrays import Array
 from neon_hpc.errors import SolveError
 from neon_hpc.solvers.helmholtz.accuracy import Accuracy
-from neon_hpc.solvers.helmholtz.elements import Condensed, ElementMesh, lobatto
-from neon_hpc.solvers.helmholtz.mesh import Medium, gauss
+from neon_hpc.solvers.helmholtz.elements import Condensed, ElementMesh
+from neon_hpc.solvers.helmholtz.mesh import Medium
 from neon_hpc.solvers.helmholtz.outline import as_pairs, cross, point_on
 from neon_hpc.solvers.helmholtz.scene import Scene
 from neon_hpc.solvers.helmholtz.triangulation import triangulate
+from neon_hpc.solvers.quadrature import gauss, lobatto
 
 BATCH_BYTES = 4_000_000  # of element matrices, so that they stay in the cache
 

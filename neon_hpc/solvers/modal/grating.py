@@ -1,0 +1,216 @@
+"""A periodic 2D problem, cut into layers at every face, source and probe."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from neon_hpc.errors import InputError
+from neon_hpc.problems.helmholtz import Helmholtz
+from neon_hpc.problems.shapes import Pixels, Rectangle
+from neon_hpc.problems.sources import Line, LineProbe, PlaneWave, PointProbe, PointSource, Probe, Source
+from neon_hpc.solvers.modal.batch import Batch
+from neon_hpc.solvers.modal.stack import Layer, normal_wavenumber, solve_stack
+from neon_hpc.solvers.truncation import grating_orders
+
+
+@dataclass(frozen=True)
+class _Tiles:
+    """Rectangles in rows and columns. `epsilon` is [batch or 1, row, column]; a layer has no `x`."""
+
+    x: Tensor | None
+    y: Tensor
+    epsilon: Tensor
+
+
+def _tiles(batch: Batch, shape: Rectangle | Pixels) -> _Tiles:
+    if isinstance(shape, Pixels):
+        epsilon = torch.as_tensor(shape.permittivities().copy(), device=batch.device)[None]
+    else:
+        epsilon = batch.permittivity(shape.material)[:, None, None]
+
+    def edges(span: Sequence[float], count: int) -> Tensor:
+        return torch.lerp(batch.real(span[0])[:, None], batch.real(span[1])[:, None], batch.arange(count + 1) / count)
+
+    return _Tiles(
+        None if shape.x is None else edges(shape.x, epsilon.shape[2]), edges(shape.y, epsilon.shape[1]), epsilon
+    )
+
+
+class _Grating:
+    def __init__(self, problem: Helmholtz) -> None:
+        self.problem, self.batch = problem, Batch(problem)
+        batch = self.batch
+        self.k, self.period = 2 * math.pi / batch.wavelength[:, None], batch.real(problem.period)[:, None]
+        self.media = torch.stack([batch.permittivity(problem.below), batch.permittivity(problem.above)])[..., None]
+        if problem.has_plane_wave and (self.media[0].real <= 0).any():
+            raise InputError("Light comes from below, so that material cannot be a metal.", ("below",))
+        self.tiles = [_tiles(batch, shape) for shape in problem.shapes if isinstance(shape, Rectangle | Pixels)]
+        epsilons = torch.cat([self.media.flatten(), *(tiles.epsilon.flatten() for tiles in self.tiles)]).detach()
+        extremes = epsilons[torch.stack([epsilons.abs().argmax(), epsilons.real.argmin()])].tolist()
+        ratio = float((self.period[:, 0] / batch.wavelength).max().detach())
+        self.highest = int(problem.orders or grating_orders(ratio, extremes, problem.polarization))
+        self.orders = batch.arange(-self.highest, self.highest + 1)
+        along = self.media[0].sqrt().real * batch.real(problem.angle).deg2rad().sin()[:, None]
+        self.kx = along + 2 * math.pi / (self.k * self.period) * self.orders
+        self.ky = normal_wavenumber(self.media - self.kx**2)
+        self.admittance = self.ky / self.media if problem.polarization == "Hz" else self.ky
+
+    def solve(self) -> dict[str, Tensor]:
+        problem, batch = self.problem, self.batch
+        has_interface = not self.tiles or (problem.below is not problem.above and not torch.equal(*self.media))
+        structure = torch.cat([*(tiles.y for tiles in self.tiles), *[torch.zeros_like(self.k)] * has_interface], dim=1)
+        items = [item for item in (*problem.sources, *problem.probes) if not isinstance(item, PlaneWave)]
+        places = torch.cat([structure, *(self._height(item) for item in items)], dim=1)
+        heights, order = places.sort(dim=1, stable=True)
+        is_layer = (heights.diff(dim=1) > 1e-12).any(dim=0)
+        face_of = torch.cat([is_layer.new_zeros(1), is_layer]).cumsum(0)[order.argsort(dim=1)]
+        layers = [
+            self._layer(heights[:, i : i + 1], heights[:, i + 1 : i + 2]) for i in is_layer.nonzero()[:, 0].tolist()
+        ]
+
+        jumps: dict[int, Tensor] = {}
+        incident = (
+            (self.orders == 0)
+            * (1j * self.k * self.ky[0, :, self.highest, None] * heights[:, :1]).exp()
+            * problem.has_plane_wave
+        )
+        jumps[0] = 2 * self.admittance[0] * incident
+        for item, faces in zip(items, face_of[:, structure.shape[1] :].T, strict=True):
+            for face in faces.unique().tolist() if hasattr(item, "amplitude") else ():
+                jumps[face] = jumps.get(face, 0) - self._current(item) * (faces == face)[:, None]
+        fields = torch.stack(
+            solve_stack(layers, torch.diag_embed(self.admittance[0]), torch.diag_embed(self.admittance[1]), jumps),
+            dim=1,
+        )
+
+        def at(faces: Tensor) -> Tensor:
+            return fields[torch.arange(len(fields), device=faces.device), faces]
+
+        if problem.has_plane_wave:
+            ends: list[Any] = [structure.min(dim=1), structure.max(dim=1)]
+            at_ends = [at(face_of.gather(1, end.indices[:, None])[:, 0]) for end in ends]
+            outputs = self._scattering(at_ends, [end.values for end in ends])
+        else:
+            below, above = (self._power(fields[:, -side], side).sum(dim=1) * self.period[:, 0] for side in (0, 1))
+            given = (
+                sum((fields[:, face].conj() * jump).sum(dim=1).real for face, jump in jumps.items()) * self.period[:, 0]
+            )
+            outputs = {"power_above": above, "power_below": below, "absorbed_power": given - above - below}
+        for item, faces in zip(items, face_of[:, structure.shape[1] :].T, strict=True):
+            if isinstance(item, PointProbe | LineProbe):
+                outputs |= self._probe(item, at(faces))
+        return batch.restored(outputs)
+
+    def _height(self, item: Source | Probe) -> Tensor:
+        return self.batch.real(item.y if isinstance(item, Line) else item.position[1])[:, None]  # type: ignore[union-attr]
+
+    def _span(self, item: Source | Probe) -> tuple[Tensor, Tensor]:
+        """The middle of its stretch of x, and the length."""
+        if isinstance(item, PointSource | PointProbe):
+            return self.batch.real(item.position[0])[:, None], torch.zeros_like(self.k)
+        if not isinstance(item, Line) or not isinstance(item.x, tuple | list):
+            return torch.zeros_like(self.k), self.period
+        start, end = (self.batch.real(x)[:, None] for x in item.x)
+        return (start + end) / 2, end - start
+
+    def _mean_wave(self, wavenumbers: Tensor, middle: Tensor, length: Tensor) -> Tensor:
+        return (1j * wavenumbers * middle).exp() * torch.sinc(wavenumbers * length / (2 * math.pi))
+
+    def _current(self, source: Source | Probe) -> Tensor:
+        (middle, length), amplitude = self._span(source), self.batch.complex(getattr(source, "amplitude", 0))[:, None]
+        if isinstance(source, PointSource):
+            return amplitude / self.period * self._mean_wave(-self.k * self.kx, middle, length)
+        return (
+            amplitude
+            * length.abs()
+            / self.period
+            * self._mean_wave(-2 * math.pi * self.orders / self.period, middle, length)
+        )
+
+    def _probe(self, probe: PointProbe | LineProbe, field: Tensor) -> dict[str, Tensor]:
+        middle, length = self._span(probe)
+        outputs = {probe.name: (field * self._mean_wave(self.k * self.kx, middle, length)).sum(dim=1)}
+        if isinstance(probe, LineProbe) and probe.samples:
+            x = middle + length * (self.batch.arange(int(probe.samples)) / (probe.samples - 1) - 0.5)
+            outputs[f"{probe.name}_field"] = (
+                (1j * x[..., None] * (self.k * self.kx)[:, None]).exp() @ field[..., None]
+            )[..., 0]
+        return outputs
+
+    def _power(self, field: Tensor, side: int) -> Tensor:
+        return (field.real**2 + field.imag**2) * self.admittance[side].real
+
+    def _scattering(self, fields: list[Tensor], faces: list[Tensor]) -> dict[str, Tensor]:
+        zero, k = self.highest, self.k[:, 0]
+        ky, admittance = self.ky[..., zero], self.admittance[..., zero]
+        at_face = (1j * k * ky[0] * faces[0]).exp()[:, None]
+        reflected, transmitted = fields[0] / at_face - (self.orders == 0) * 1.0, fields[1] / at_face
+        incoming = admittance[0].real
+        by_order = [self._power(field, side) / incoming[:, None] for side, field in enumerate((reflected, transmitted))]
+        reflectance, transmittance = (power.sum(dim=1) for power in by_order)
+        planes = [self.batch.real(plane) for plane in self.problem.reference_planes or ()] or faces
+        before, after = (1j * k * ky[0] * (faces[0] - planes[0])).exp(), (1j * k * ky[1] * (planes[1] - faces[1])).exp()
+        ratio = admittance[1].real / incoming
+        propagates = (self.kx.abs() <= self.media.sqrt().real).any(dim=0).any(dim=0) | (self.orders == 0)
+        shown = self.orders.abs() <= self.orders[propagates].abs().max()
+        return {
+            "transmittance": transmittance,
+            "reflectance": reflectance,
+            "absorptance": 1
+            - reflectance
+            - transmittance
+            + 2 * admittance[0].imag * reflected[:, zero].imag / incoming,
+            "lower_plane": planes[0],
+            "upper_plane": planes[1],
+            "t": transmitted[:, zero] * before * after * torch.where(ratio > 0, ratio, 1.0).sqrt() * (ratio > 0),
+            "r": reflected[:, zero] * before**2,
+            "reflected_orders": by_order[0][:, shown],
+            "transmitted_orders": by_order[1][:, shown],
+        }
+
+    def _layer(self, bottom: Tensor, top: Tensor) -> Layer:
+        y = (bottom + top).detach() / 2
+        present = [tiles for tiles in self.tiles if ((tiles.y[:, :1] < y) & (y < tiles.y[:, -1:])).any()]
+        edges = (
+            torch.cat(
+                [tiles.x % self.period for tiles in present if tiles.x is not None] or [torch.zeros_like(y)], dim=1
+            )
+            .sort(dim=1)
+            .values
+        )
+        edges = torch.cat([edges, edges[:, :1] + self.period], dim=1)
+        middles, lengths = (edges[:, 1:] + edges[:, :-1]) / 2, edges.diff(dim=1)
+        epsilon = torch.where(y < 0, self.media[0], self.media[1]).expand_as(middles)
+        for tiles in present:
+            epsilon = self._painted(epsilon, tiles, middles.detach(), y)
+
+        differences = 2 * math.pi / self.period[..., None] * self.batch.arange(-2 * self.highest, 2 * self.highest + 1)
+        spectra = (lengths / self.period)[..., None] * self._mean_wave(
+            -differences, middles[..., None], lengths[..., None]
+        )
+        toeplitz = (self.orders[:, None] - self.orders).long() + 2 * self.highest
+        direct, inverse = (torch.stack([epsilon, 1 / epsilon], dim=1) @ spectra)[..., toeplitz].unbind(1)
+        identity, thickness = torch.diag_embed(torch.ones_like(self.ky[0])), (self.k * (top - bottom))[:, 0]
+        if self.problem.polarization == "Ez":
+            return Layer(identity, direct - torch.diag_embed(self.kx**2), thickness, False)
+        q = identity - self.kx[..., None] * torch.linalg.inv(direct) * self.kx[:, None]
+        return Layer(torch.linalg.inv(inverse), q, thickness, False)
+
+    def _painted(self, epsilon: Tensor, tiles: _Tiles, x: Tensor, y: Tensor) -> Tensor:
+        rows, columns = tiles.epsilon.shape[1:]
+        row, column = torch.searchsorted(tiles.y.detach(), y) - 1, torch.zeros_like(x, dtype=torch.long)
+        if tiles.x is not None:
+            edges = tiles.x.detach()
+            column = torch.searchsorted(edges, edges[:, :1] + (x - edges[:, :1]) % self.period.detach(), right=True) - 1
+        covered = (row >= 0) & (row < rows) & (column < columns)
+        place = row.clamp(0, rows - 1) * columns + column.clamp(0, columns - 1)
+        return torch.where(covered, tiles.epsilon.flatten(1).expand(len(x), -1).gather(1, place), epsilon)
+
+
+def solve_grating(problem: Helmholtz) -> dict[str, Tensor]:
+    problem.check_suits_rcwa()
+    return _Grating(problem).solve()

@@ -1,0 +1,54 @@
+"""Sweeps of `kind: meta_atom`."""
+
+import numpy as np
+
+from neon_hpc.problems.meta_atom import OUTPUTS, TURNED, MetaAtom
+from neon_hpc.solvers.truncation import pillar_orders
+from neon_hpc.solvers.unit_cell.resolution import Cell
+from neon_hpc.stages.model import Outputs, Twins
+from neon_hpc.stages.solver_model import SolverModel
+from neon_hpc.store.cases import Cases
+from neon_hpc.store.group import Group
+from neon_hpc.store.layout import Variable
+
+_SIZES = (("shape", "length"), ("shape", "width"))
+
+
+class MetaAtomModel(SolverModel):
+    schema = MetaAtom
+
+    def survey(self, problem: MetaAtom) -> tuple[float, float]:
+        cell = Cell.of(problem)
+        self.materials += [problem.below, problem.material, problem.above]
+        if problem.method == "rcwa":
+            size = (
+                1.6
+                * (problem.orders or pillar_orders(problem.period / problem.wavelength, (cell.pillar, cell.above))) ** 2
+            )
+            return 2e-3 + 8e-9 * size**3, 1200 * size**2
+        half, unknowns = problem.period / 2, cell.unknowns()
+        spans = {"x": (-half, half), "y": (-half, half), "z": tuple(cell.heights()[[0, -1]])}
+        self.coverage.include(spans, 2 * cell.element_size(cell.below, cell.pillar, cell.above))
+        return 0.05 + 3e-7 * unknowns**1.5, 200 * unknowns**1.5
+
+    def comparable_outputs(self) -> dict[str, type]:
+        return OUTPUTS
+
+    def outputs(self, earlier: Group | None) -> Outputs:
+        outputs = Outputs({name: Variable(np.dtype(kind).name) for name, kind in OUTPUTS.items()})
+        if self.settings.keep:
+            labels = {"incident": ["x", "y"], "component": ["Ex", "Ey", "Ez"]}
+            self.coverage.add_field(outputs, self.settings.raster, earlier, labels)
+        return outputs
+
+    def twins(self, cases: Cases) -> Twins | None:
+        """Where length and width are parameters that do nothing else, swapping them only turns the pillar."""
+        slots = self.template.slots
+        names = [slots[path].canonical() if path in slots else "" for path in _SIZES]
+        elsewhere = {name for path, slot in slots.items() if path not in _SIZES for name in slot.names}
+        if self.settings.keep or len(set(names) & cases.columns.keys() - elsewhere) < 2:
+            return None
+        swapped = Cases(
+            cases.sizes, {**cases.columns, names[0]: cases.columns[names[1]], names[1]: cases.columns[names[0]]}
+        )
+        return Twins(swapped.find_in(cases, np.arange(len(cases))), TURNED)

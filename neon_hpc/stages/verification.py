@@ -1,0 +1,53 @@
+"""`verify: N`: a few cases of a sweep, solved by both methods, as a stage beside it."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from neon_hpc.problems.template import Template
+from neon_hpc.stages.model import Evaluator, Model, Outputs
+from neon_hpc.stages.sampling import combine
+from neon_hpc.stages.settings import Raster
+from neon_hpc.stages.solver_evaluator import VerifyingEvaluator, by_other_method
+from neon_hpc.stages.solver_model import SolverModel
+from neon_hpc.store.cases import Cases
+from neon_hpc.store.group import Group
+from neon_hpc.store.layout import Variable
+
+MAX_SURVEYED = 20
+
+
+def _scattered_choice(cases: Cases, count: int) -> Cases:
+    """By a hash of their values, so that reordering or extending a sweep mostly picks the same ones."""
+    keys = np.zeros(cases.shape, np.uint64)
+    for name, column in sorted(cases.columns.items()):
+        values = column.values if column.values.dtype.kind == "U" else column.values.astype(complex)
+        hashes = np.array([zlib.crc32(repr(value).encode()) for value in values.ravel().tolist()], np.uint64)
+        keys = (keys ^ cases.broadcastable(name, hashes)) * np.uint64(0x9E3779B97F4A7C15)
+        keys ^= keys >> np.uint64(29)
+    return combine(cases.take(np.sort(np.argsort(keys.ravel(), kind="stable")[:count])), {})
+
+
+class Verification(Model):
+    def __init__(self, own: SolverModel, count: int) -> None:
+        cases, settings = _scattered_choice(own.cases, count), replace(own.settings, keep=[], raster=Raster())
+        examples = list(range(min(len(cases), MAX_SURVEYED)))
+        super().__init__(own.template, settings, cases, examples, own.folder)
+        template = Template(by_other_method(own.template.example), own.template.slots)
+        self._own, self._other = own, type(own)(template, settings, cases, examples, own.folder)
+        self.ranks, self.memory = max(own.ranks, self._other.ranks), max(own.memory, self._other.memory)
+        self.seconds = (own.seconds or 0) + (self._other.seconds or 0)
+
+    def identity(self) -> dict[str, Any]:
+        return self._own.identity() | {"other solver's version": self._other.identity()["solver version"]}
+
+    def outputs(self, earlier: Group | None) -> Outputs:
+        compared = {name: Variable(np.dtype(kind).name) for name, kind in self._own.comparable_outputs().items()}
+        differences = {f"{name}_difference": variable for name, variable in compared.items()}
+        return Outputs({"difference": Variable(), **differences, **compared}, attributes={"method": self._other.method})
+
+    def evaluator(self, outputs: Outputs, inputs: Mapping[str, Group]) -> Evaluator:
+        return VerifyingEvaluator(self.template, list(self._own.comparable_outputs()))

@@ -1,0 +1,150 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from neon_hpc import solve
+from neon_hpc.errors import GeometryError, InputError
+from neon_hpc.problems import Footprint, Material
+from neon_hpc.solvers import modal
+from tests.physics.references import PILLARS, pillar, pillar_error, stack
+
+methods = pytest.mark.parametrize("method", ["rcwa", "fem"])
+
+
+def jones(problem):
+    solution = solve(problem)
+    return np.array([solution["jxx"], solution["jyy"]])
+
+
+@methods
+def test_default_settings_are_within_a_hundredth_and_conserve_power(method):
+    for row in PILLARS:
+        solution = solve(pillar(*row[:3], method=method))
+        assert pillar_error(row, solution["jxx"], solution["jyy"]) <= 0.01
+        for axis in "xy":
+            assert solution[f"transmittance_{axis}"] + solution[f"reflectance_{axis}"] == pytest.approx(1, abs=1e-9)
+
+
+@pytest.mark.parametrize("more", [{"orders": 14}, {"method": "fem", "edge_layers": 1}], ids=str)
+def test_finer_settings_are_within_the_reference_s_own_uncertainty_and_0_002(more):
+    for row in PILLARS[1::3]:
+        assert pillar_error(row, *jones(pillar(*row[:3], **more))) <= row[-1] + 0.002
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        pillar(shape=Footprint(kind="ellipse", length=0.26, width=0.14)),
+        pillar(wavelength=0.633, shape=Footprint(kind="ellipse", length=0.3, width=0.3)),
+        pillar(wavelength=0.48, shape=Footprint(kind="ellipse", length=0.1, width=0.33)),
+        pillar(shape=Footprint(kind="cross", length=0.3, width=0.22, arm=0.08)),
+        pillar(wavelength=0.633, shape=Footprint(kind="cross", length=0.1, width=0.34, arm=0.12)),
+        pillar(0.15, 0.1, 0.55, material="Si", height=0.3, period=0.3),
+        pillar(0.4, 0.2, 0.7, below=Material(index=1.5 + 0.1j), above=Material(index=1.2 + 0.02j)),
+        pillar(wavelength=0.4, period=0.4, height=0.3, material=Material(index=2)),
+    ],
+    ids=["ellipse", "circle", "slim ellipse", "cross", "stubby cross", "lossy silicon", "lossy half-spaces", "grazing"],
+)
+def test_the_two_methods_agree(problem):
+    by_modes, by_elements = solve(problem), solve(replace(problem, method="fem"))
+    assert dict(by_elements) == pytest.approx(by_modes, abs=0.02)
+
+
+@methods
+@pytest.mark.parametrize("kind", ["rectangle", "ellipse"])
+@pytest.mark.parametrize("wavelength", [0.532, 0.4, 0.6], ids=["plain", "grazing", "whole wave"])
+def test_an_empty_cell_gives_fresnel_s_value(method, kind, wavelength):
+    solution = solve(pillar(wavelength=wavelength, method=method, shape=Footprint(kind=kind, length=0, width=0)))
+    t, r = stack(wavelength, [(1, 0.6)], below=1.46**2)
+    assert (solution["jxx"], solution["jyy"], solution["reflectance_x"]) == pytest.approx(
+        (t, t, abs(r) ** 2), abs=1e-6 if method == "rcwa" else 1e-3
+    )
+
+
+@methods
+def test_loss_has_one_sign_in_the_layer_and_in_both_half_spaces(method):
+    below, film, above = 2 + 0.3j, 5 + 0.5j, 1.5 + 0.2j
+    media = {key: Material(epsilon=value) for key, value in (("below", below), ("material", film), ("above", above))}
+    solution, (t, r) = solve(pillar(0.4, 0.4, 0.7, method=method, **media)), stack(0.7, [(film, 0.6)], below, above)
+    found = solution["jxx"], solution["transmittance_x"], solution["reflectance_y"]
+    assert found == pytest.approx((t, abs(t) ** 2, abs(r) ** 2), abs=1e-3)
+    assert 0.3 < solution["absorptance_x"] < 1
+
+
+@given(
+    st.floats(0, 0.4),
+    st.floats(0, 0.4),
+    st.floats(0.3, 1.6),
+    st.floats(0.01, 20),
+    st.sampled_from(["rectangle", "ellipse"]),
+)
+def test_any_lossless_pillar_conserves_power_and_evanescent_orders_carry_none(length, width, wavelength, height, kind):
+    solution = solve(
+        pillar(wavelength=wavelength, height=height, orders=5, shape=Footprint(kind=kind, length=length, width=width))
+    )
+    assert solution["transmittance_y"] + solution["reflectance_y"] == pytest.approx(1, abs=1e-7)
+    assert abs(solution["jyy"]) ** 2 <= solution["transmittance_y"] + 1e-12 <= 1 + 1e-7
+    if wavelength > 0.401:
+        assert abs(solution["jyy"]) ** 2 == pytest.approx(solution["transmittance_y"], abs=1e-9)
+
+
+def test_a_grazing_order_gives_the_limit_from_both_sides():
+    at, *beside = (jones(pillar(wavelength=0.4 * (1 + shift), orders=6)) for shift in (0, -1e-12, 1e-12))
+    np.testing.assert_allclose(beside, [at, at], atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["rectangle", "ellipse", "cross"])
+@pytest.mark.parametrize("width", [0.15, 0.2], ids=["oblong", "square, with degenerate modes"])
+def test_gradients_match_finite_differences(kind, width):
+    def outputs(length, width, height, wavelength, index):
+        shape = Footprint(kind=kind, length=length, width=width, arm=0.07 if kind == "cross" else None)
+        problem = pillar(
+            wavelength=wavelength, height=height, shape=shape, material=Material(index=index), below="SiO2", orders=4
+        )
+        solution = modal.solve(problem)
+        return solution["jxx"], solution["jyy"], solution["reflectance_x"]
+
+    values = [torch.tensor(value, dtype=torch.float64, requires_grad=True) for value in (0.2, width, 0.6, 0.532, 2.4)]
+    assert torch.autograd.gradcheck(outputs, values, atol=1e-4, rtol=1e-4)
+
+
+def test_a_batch_gives_what_its_members_give():
+    lengths, wavelengths = (
+        torch.tensor([0.1, 0.2, 0.3], dtype=torch.float64),
+        torch.tensor([[0.5], [0.7]], dtype=torch.float64),
+    )
+    batch = modal.solve(pillar(lengths, 0.2, wavelengths, material="TiO2", orders=5))["jyy"]
+    alone = [
+        [solve(pillar(length, 0.2, wavelength, material="TiO2", orders=5))["jyy"] for length in lengths.tolist()]
+        for wavelength in (0.5, 0.7)
+    ]
+    np.testing.assert_allclose(batch, alone, atol=1e-9)
+
+
+@methods
+def test_reference_planes_move_the_phase(method):
+    plain, moved = (jones(pillar(0.2, 0.2, method=method, reference_planes=planes)) for planes in (None, (-0.1, 0.9)))
+    np.testing.assert_allclose(moved, plain * np.exp(2j * np.pi / 0.532 * (1.46 * 0.1 + 0.3)))
+
+
+def test_the_near_field_averages_to_the_jones_matrix_and_keeps_the_mirror_symmetries():
+    solution, across = solve(pillar(0.25, 0.12, 0.633, method="fem")), (np.arange(40) - 19.5) * 0.01
+    field = solution.field(across, across, [0.3, 0.67])
+    onward = np.exp(2j * np.pi * 0.07 / 0.633) * np.sqrt(1.46)
+    assert [field[0, 0, 1].mean(), field[1, 1, 1].mean()] == pytest.approx(
+        [solution["jxx"] * onward, solution["jyy"] * onward], abs=5e-3
+    )
+    np.testing.assert_allclose(field[0, 2], -field[0, 2, ..., ::-1], atol=1e-9)
+    inside, outside = solution.field([0.1249, 0.1251], 0, 0.3)[0, 0, 0, 0]
+    assert outside / inside == pytest.approx(2.4**2, rel=0.1)  # D, not E, is continuous across the pillar's face
+
+
+def test_what_cannot_be_solved_is_refused():
+    with pytest.raises(GeometryError, match="more than the period"):
+        pillar(0.41, 0.1)
+    with pytest.raises(InputError, match="method: fem"):
+        solve(pillar(material="Au", wavelength=0.8))
