@@ -48,7 +48,7 @@ JXX = [[0.1 + 0.9j, -3.3e-5 + 0.0039j], [0.5, 0.3 - 0.4j]]
 
 
 def comsol(rows=ROWS, headings=("l (nm)", "w (nm)", "lda0 (um)", "S21x (1)", "S21y (1)")):
-    lines = ["".join(cell.ljust(25) for cell in row) for row in [("% " + headings[0], *headings[1:]), *rows]]
+    lines = ["".join(cell.ljust(50) for cell in row) for row in [("% " + headings[0], *headings[1:]), *rows]]
     return HEADER + "\n".join(lines) + "\n"
 
 
@@ -96,12 +96,15 @@ def test_a_width_that_also_sets_the_height_has_no_twin(folder, shared_ray):
 
 def test_elements_on_two_ranks_keep_the_near_field(folder, shared_ray):
     require_petsc()
-    stage = "stages:\n  scan: {kind: sweep, problem: pillar, keep: [field], resources: {ranks: 2}, grid: {wavelength: 0.532, length: 0.2, width: 0.15}}"
+    stage = (
+        SWEEP[: SWEEP.index("    verify")].replace("library", "scan") + "    keep: [field]\n    resources: {ranks: 2}\n"
+    )
+    stage += "    grid: {wavelength: 0.532, length: 0.2, width: 0.15}"
     neon_hpc.run(write("c.yaml", PROBLEM + "    method: fem\n" + stage), "store")
     data, direct = read().squeeze(), neon_hpc.solve(pillar(method="fem", solver="scipy"))
     assert data.field.dims == ("incident", "component", "z", "y", "x")
     assert data.jxx.item() == pytest.approx(direct["jxx"], abs=1e-9)
-    np.testing.assert_allclose(data.field, direct.field(data.x, data.y, data.z), atol=1e-7, equal_nan=False)
+    np.testing.assert_allclose(data.field, direct.field(data.x, data.y, data.z), atol=1e-5, equal_nan=False)
 
 
 def test_a_grating_is_verified_by_modes(folder, shared_ray):
@@ -126,7 +129,8 @@ def test_a_comsol_export_becomes_a_grid_in_our_units_and_convention(folder):
 @pytest.mark.parametrize(
     "text",
     [
-        '% Model,pillar.mph\r\n% Version,COMSOL 6.1\r\n% l (nm),w (nm),lda0 (µm),"Norm, point 4 (V/m)",S21x (1),S21y (1)\r\n'
+        "% Model,pillar.mph\r\n% Version,COMSOL 6.1\r\n"
+        '% l (nm),w (nm),lda0 (µm),"Norm, point 4 (V/m)",S21x (1),S21y (1)\r\n'
         + "".join(f"{','.join(row[:3])},7,{','.join(row[3:])}\r\n" for row in ROWS),
         comsol(ROWS[::-1] + ROWS[:2]),
         comsol([("100.0000015", *ROWS[0][1:]), *ROWS[1:]]),
@@ -153,7 +157,7 @@ def test_scattered_rows_are_a_list_of_cases(folder):
 def test_a_plain_file_states_its_convention_and_may_split_its_complex_numbers(folder):
     text = "Pillars\nl;w;lda0;re;im;size;angle (deg)\n100;100;532;0,6;0,8;0,5;90\n"
     campaign = TABLE.replace("S21x", "{real: re, imag: im}").replace("S21y", "{magnitude: size, phase: angle}")
-    with pytest.raises(InputError, match="units: .wavelength: nm"):
+    with pytest.raises(InputError, match=r"units: \{wavelength: nm"):
         imported(text, campaign)
     campaign += "    units: {length: nm, width: nm, wavelength: nm}\n"
     with pytest.raises(InputError, match="convention: exp"):

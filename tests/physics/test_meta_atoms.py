@@ -132,7 +132,7 @@ def test_reference_planes_move_the_phase(method):
 
 
 def test_the_near_field_averages_to_the_jones_matrix_and_keeps_the_mirror_symmetries():
-    solution, across = solve(pillar(0.25, 0.12, 0.633, method="fem")), (np.arange(40) - 19.5) * 0.01
+    solution, across = solve(pillar(0.25, 0.12, 0.633, method="fem", edge_layers=1)), (np.arange(40) - 19.5) * 0.01
     field = solution.field(across, across, [0.3, 0.67])
     onward = np.exp(2j * np.pi * 0.07 / 0.633) * np.sqrt(1.46)
     assert [field[0, 0, 1].mean(), field[1, 1, 1].mean()] == pytest.approx(
