@@ -9,13 +9,15 @@ from dataclasses import dataclass
 
 import psutil
 
+from neon_hpc.runtime.gang import MALLOC_SETTINGS
+
 NEON = [sys.executable, "-P", "-m", "neon_hpc"]
 
 
 def environment(threads=1):
-    """Everyone gets the huge pages that campaign workers get, and finds MKL."""
+    """Everyone gets the allocator settings of campaign workers, and finds MKL."""
     limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
-    return os.environ | limits | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", "LD_LIBRARY_PATH": f"{sys.prefix}/lib"}
+    return os.environ | limits | {"GLIBC_TUNABLES": MALLOC_SETTINGS, "LD_LIBRARY_PATH": f"{sys.prefix}/lib"}
 
 
 def on_one_thread():

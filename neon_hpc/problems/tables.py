@@ -21,6 +21,8 @@ _COMMENT_MARKS = ("#", "%")
 _UNIT = re.compile(rf"(?P<name>.+?)\s*(?:[(\[](?P<unit>[^()\[\]]*)[)\]]|[,/]\s*(?P<bare>{'|'.join(LENGTH_UNITS)}))")
 _PLAIN_UNITS = {"", "1", "-", "deg", "degree", "degrees", "°"}
 _NUMERIC_START = re.compile(r"[(+\-−]*[.,]?\d")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])|#{3,}")
+_THOUSANDS_BY_POINT = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -86,7 +88,7 @@ class Table:
         cells = self.columns[column]
         if "" in cells:
             raise self.error(cells.index(""), column, "the cell is empty.")
-        if any(_NUMERIC_START.match(cell) and _is_number(cell.replace(",", ".")) for cell in cells):
+        if any(_NUMERIC_START.match(cell) and _is_number(cell.replace(",", ".").replace(" ", "")) for cell in cells):
             return self.numbers(column, any_unit=any_unit)
         return np.array(cells)
 
@@ -128,6 +130,11 @@ class Table:
         cells = self.columns[column]
         commas = [row for row, cell in enumerate(cells) if "," in cell]
         if not commas:
+            points = [row for row, cell in enumerate(cells) if "." in cell] if self.separator == ";" else []
+            may_group = points and all(_THOUSANDS_BY_POINT.fullmatch(cells[row]) for row in points)
+            if may_group and any(re.fullmatch(r"-?\d+,\d+", cell) for other in self.columns for cell in other):
+                cause = "may hold a thousands separator, as other columns have decimal commas. Remove the point."
+                raise self.error(points[0], column, f"'{cells[points[0]]}' {cause}")
             return cells
         groups_thousands = self.separator != ";" and all(_THOUSANDS.fullmatch(cells[row]) for row in commas)
         if groups_thousands or any("." in cell for cell in cells):
@@ -242,8 +249,10 @@ class TextFile:
     def _table(self, start: int, stop: int | None, separator: str, headings: list[Heading]) -> Table:
         numbers, columns = [], [list[str]() for _ in headings]
         for number, cells in enumerate(self._split(self.lines[start:stop], separator), start + 1):
-            if not cells or cells[0].startswith(_COMMENT_MARKS):
+            if not cells or (cells[0].startswith(_COMMENT_MARKS) and not _SPREADSHEET_ERROR.fullmatch(cells[0])):
                 continue
+            if cells[0].lower().rstrip(":") in ("total", "grand total"):
+                raise InputError(f"{self.path}, line {number}: this row is a total, not a case. Remove it.")
             if len(cells) > len(headings) or (separator == " " and len(cells) < len(headings)):
                 hint = " Are decimals written with commas?" if separator == "," else ""
                 raise InputError(

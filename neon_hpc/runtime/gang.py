@@ -25,6 +25,8 @@ from neon_hpc.runtime.ray_node import TOKEN, short_temporary_folder
 from neon_hpc.runtime.resources import Request
 
 MAX_OUTPUT_LINES = 2000  # between two reports; the latest are kept
+# Huge pages speed large factorisations, and a heap that is kept spares small solves their page faults.
+MALLOC_SETTINGS = "glibc.malloc.hugetlb=1:glibc.malloc.trim_threshold=67108864:glibc.malloc.mmap_threshold=33554432"
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
@@ -52,7 +54,7 @@ def _environment(request: Request) -> dict[str, str]:
         *("SLURM_",) * (request.ranks > 1),
     )
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
-    defaults = {"UCX_TLS": "self,sm", "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", "PYTHONUNBUFFERED": "1"}
+    defaults = {"UCX_TLS": "self,sm", "GLIBC_TUNABLES": MALLOC_SETTINGS, "PYTHONUNBUFFERED": "1"}
     return defaults | inherited | dict.fromkeys(_THREAD_SETTINGS, str(request.cpus))
 
 

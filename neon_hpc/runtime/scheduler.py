@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 BATCH_SECONDS = 0.5
 # Batches lengthen with the number of workers, so that reports never come faster than this.
-MAX_REPORTS_PER_SECOND = 2000
+MAX_REPORTS_PER_SECOND = 750
 SURVEY_SECONDS = 2.0
 HOMELESS_SECONDS = 90.0
 MAX_LOST_AT_START = 20

@@ -11,7 +11,7 @@ from neon_hpc.arrays import Array
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE, FAILED
 
-FLUSH_SECONDS = 1.0
+FLUSH_SECONDS = 1.8
 MAX_WAITING_BYTES = 64_000_000
 
 # From cases' numbers and their solved outputs, to the outputs that are arithmetic on those.

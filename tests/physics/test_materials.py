@@ -60,6 +60,9 @@ def test_tables_are_read_as_people_save_them(tmp_path, text):
         ("wavelength (eV),n,k\n0.5,2,0\n0.6,2,0\n", "not converted"),
         ("wavelength,n,k\n0.5,2,0\n0.5,3,0\n0.6,2,0\n", "another value"),
         ("wavelength\tn\n1,000\t2\n1,200\t2\n", "thousands"),
+        ("wavelength,n\n#DIV/0!,2\n0.5,2\n0.6,2\n", "line 2.*not a number"),
+        ("wavelength (nm);n\n500;2,5\n1.200;2,4\n", "line 3.*thousands"),
+        ("wavelength,n\n0.5,2\n0.6,2\nTotal,4\n", "line 4.*total"),
         ("", "no line names"),
     ],
 )

@@ -1,0 +1,40 @@
+"""The manual's examples work."""
+
+import re
+
+import pytest
+
+import neon_hpc
+from tests.helpers import ROOT, write
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def test_the_first_campaign(folder, shared_ray):
+    assert neon_hpc.run(write("film.yaml", blocks("docs/campaigns.md", "yaml")[0]))["stages"]["scan"]["done"] == 6
+
+
+def test_a_function_of_one_s_own(folder, shared_ray):
+    write("cavity.py", blocks("docs/functions.md", "python")[0])
+    write("geometry.mph", "")
+    write("materials/gold.txt", "")
+    neon_hpc.run(write("c.yaml", blocks("docs/functions.md", "yaml")[0].replace("8 GB", "1 GB")), "store")
+    assert neon_hpc.open("store").q.values.tolist() == [2000, 2500]
+
+
+def test_the_python_examples():
+    names = {}
+    for page in ("docs/helmholtz.md", "docs/meta-atoms.md"):
+        exec(blocks(page, "python")[0], names)
+    assert names["solution"]["scattering_width"] == pytest.approx(3.04704, abs=1e-4)
+    assert names["length"].grad.isfinite().all()
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
+)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\(([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
