@@ -41,7 +41,7 @@ endif
 # Compiled bytecode halves the start of Ray and of each worker. A few libraries ship files that do not compile.
 .venv/.installed: .venv/.created pyproject.toml
 	"$(BIN)/python" -m pip install --quiet --editable '.[dev]'
-	-"$(BIN)/python" -W ignore -m compileall -qq -j0 .venv/lib neon_hpc
+	@"$(BIN)/python" -W ignore -m compileall -qq -j0 .venv/lib neon_hpc || true
 	touch $@
 
 clean:

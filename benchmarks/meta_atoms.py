@@ -32,7 +32,7 @@ def first_to_pass(name, function, ladder, too_slow=float("inf")):
         times, worst = [], 0.0
         for row in HARDEST_FIRST:
             started = time.perf_counter()
-            worst = max(worst, pillar_error(row, *function(*row[:3], *setting)))
+            worst = max(worst, float(pillar_error(row, *function(*row[:3], *setting))))
             times.append(time.perf_counter() - started)
             if worst > TARGET:
                 break

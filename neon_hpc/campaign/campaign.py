@@ -100,6 +100,7 @@ class Campaign:
         if name not in variables:
             hint = suggestion(name, variables) or " It has no 'variables'."
             raise InputError(f"--set {name}: {self.document.name} has no such variable.{hint}")
+        value = os.fspath(value) if isinstance(value, Path) else value
         # A path typed at the shell is meant from there, unless it also leads somewhere from the campaign file.
         is_path = isinstance(value, str) and os.path.exists(value) and not os.path.exists(self.folder.locate(value))
         return os.path.abspath(value) if is_path else value

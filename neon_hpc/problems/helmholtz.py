@@ -96,7 +96,7 @@ class Helmholtz:
     def __post_init__(self) -> None:
         check_positive(self, "wavelength", "period", "resolution", "tolerance")
         check_whole(self, "order", 1, MAX_ORDER)
-        check_whole(self, "orders", 0, 1000)
+        check_whole(self, "orders", 1, 1000)
         check_span(self.reference_planes, "reference_planes")
         if self.polarization not in ("Ez", "Hz"):
             raise InputError(f"polarization must be Ez or Hz; got {self.polarization!r}.", ("polarization",))

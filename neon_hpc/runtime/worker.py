@@ -22,11 +22,11 @@ class Worker:
         self._task, self._request = task, request
         self._gang: Gang | None = None
         self._open: deque[int] = deque()
-        self._hold_seconds = self._case_started = 0.0
+        self._hold_seconds = self._case_started = self._case_seconds = 0.0
 
     def start(self) -> Report:
         for _ in range(MAX_FAILED_STARTS):
-            gang = Gang(self._task, self._request, lambda: 30 < len(self._open) < 2000)
+            gang = Gang(self._task, self._request, self._many_to_come)
             message = gang.messages.get()
             if message and message[0] == READY:
                 self._gang = gang
@@ -76,12 +76,12 @@ class Worker:
             elif message[0] == END:
                 report.busy = False
             elif message[0] == RESULT:
-                values = message[1]
+                _, values, self._case_seconds = message
                 form = tuple(
                     (name, getattr(value, "shape", ()), getattr(value, "dtype", type(value)))
                     for name, value in values.items()
                 )
-                alike[form].append((self._answer(report), values, message[2]))
+                alike[form].append((self._answer(report), values, self._case_seconds))
                 size += sum(getattr(value, "nbytes", 8) for value in values.values())
             elif message[0] == FAILURE:
                 report.failures[self._answer(report)] = message[1]
@@ -90,6 +90,9 @@ class Worker:
                 report.failures[self._answer(report)] = cause
                 report.busy, self._gang = False, None
         report.results = [_in_columns(rows) for rows in alike.values()]
+
+    def _many_to_come(self) -> bool:
+        return 3e-4 < self._case_seconds < 0.02 and len(self._open) * self._case_seconds > 0.1
 
     def _answer(self, report: Report) -> int:
         report.answered += 1

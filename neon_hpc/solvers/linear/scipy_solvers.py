@@ -12,7 +12,11 @@ MAX_BANDWIDTH = 190
 
 
 def bandwidth(system: System) -> int:
-    entries = system.matrix.tocoo()
+    """Or some number above the limit, if the first row already shows that."""
+    matrix = system.matrix
+    if matrix.format == "csr" and (early := matrix.indices[: matrix.indptr[1]].max()) > MAX_BANDWIDTH:
+        return int(early)
+    entries = matrix.tocoo()
     return int(np.abs(entries.row - entries.col).max())
 
 
