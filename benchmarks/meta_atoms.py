@@ -34,9 +34,9 @@ def first_to_pass(name, function, ladder, too_slow=float("inf")):
             started = time.perf_counter()
             worst = max(worst, float(pillar_error(row, *function(*row[:3], *setting))))
             times.append(time.perf_counter() - started)
-            if worst > TARGET:
+            if worst > TARGET and times[1:]:
                 break
-        seconds = sum(times[1:]) / (len(times) - 1) if times[1:] else times[0]  # the first call may compile
+        seconds = sum(times[1:]) / (len(times) - 1)  # the first call may compile
         if worst <= TARGET or seconds > too_slow:
             break
     print(
@@ -54,7 +54,7 @@ def main(script=None):
         first_to_pass(method, by_neon, [(method,)])
         ours[method] = seconds_each(by_neon, [(*row[:3], method) for row in PILLARS], 2)
     peers = [
-        first_to_pass("fmmax", by_fmmax, [(terms, form) for terms in range(150, 700, 50)], 4)
+        first_to_pass("fmmax", by_fmmax, [(terms, form) for terms in range(200, 700, 75)], 2)
         for form in ("JONES_DIRECT_FOURIER", "NORMAL_FOURIER")
     ]
     peer = min(*peers, first_to_pass("meent", by_meent, [(highest,) for highest in range(6, 12)], 2 * min(peers)))
