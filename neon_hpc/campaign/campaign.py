@@ -15,6 +15,7 @@ from neon_hpc.campaign.validation import validated
 from neon_hpc.errors import InputError, suggestion
 from neon_hpc.problems.files import Folder
 from neon_hpc.problems.template import Resolver
+from neon_hpc.problems.units import has_unit
 from neon_hpc.runtime.resources import Capacity
 from neon_hpc.stages.model import PROBLEM_KINDS
 from neon_hpc.stages.stage import Stage
@@ -57,7 +58,9 @@ class Campaign:
         variables: dict[str, Any] = {}
         for name, value in typed.items():
             with self.document.at("variables", name):
-                variables[name] = _with_patterns(Resolver(variables, (), self.folder).resolve(value))
+                resolver = Resolver(variables, (), self.folder)
+                resolver.keeps_quoted_text = not has_unit(str(value))
+                variables[name] = _with_patterns(resolver.resolve(value))
         context = Context(self.document, self.folder, variables, typed, file.problems, file.stages)
         stages: dict[str, Stage] = {}
         self._written_as: dict[str, str] = {}  # one entry of the file may make several stages

@@ -27,7 +27,9 @@ def _library_folders() -> tuple[str, ...]:
 
 
 def is_library(path: str) -> bool:
-    return os.path.join(path, "").startswith(_library_folders())
+    """Environment modules put installed libraries on PYTHONPATH, so their folders count by name too."""
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.split(os.sep))
+    return is_installed or os.path.join(path, "").startswith(_library_folders())
 
 
 def local_roots(folder: Folder) -> list[str]:

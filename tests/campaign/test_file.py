@@ -220,3 +220,12 @@ def test_expressions_cannot_run_code(text):
 def test_shipped_campaigns_are_valid(path):
     variables = {"ranks": 1} if "ranks:" in path.read_text() else {}
     assert all(stage.count for stage in Campaign(path, variables).stages.values())
+
+
+def test_a_quoted_variable_is_text_unless_it_is_a_length(folder):
+    text = SLAB.replace("  glass:", '  day: "2024-10-12"\n  thin: "100 nm"\n  glass:').replace(
+        "start: 0.1", "start: thin"
+    )
+    assert cases_of(text)["thickness"][0] == 0.1
+    with pytest.raises(InputError, match="2024-10-12"):
+        load(text.replace("period: 0.2", "period: day"))
