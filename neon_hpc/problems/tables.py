@@ -63,10 +63,18 @@ class Table:
         found = found or [i for i, heading in enumerate(self.headings) if heading.is_called(name)]
         if any(self.columns[i] != self.columns[found[0]] for i in found[1:]):
             places = " and ".join(str(i + 1) for i in found)
-            raise InputError(f"{self.path}, line {self.header_line}: columns {places} are all called '{name}'.")
+            raise InputError(
+                f"{self.path}, line {self.header_line}: columns {places} are all called '{name}'. Rename them, "
+                "or give a column's number."
+            )
         return found[0] if found else None
 
-    def require(self, name: str) -> int:
+    def require(self, name: str | int) -> int:
+        """By its heading, or by its number from 1."""
+        if isinstance(name, int):
+            if not 1 <= name <= len(self.headings):
+                raise InputError(f"{self.path} has the columns 1 to {len(self.headings)}, and no column {name}.")
+            return name - 1
         if (column := self.find(name)) is None:
             hint = suggestion(name, [heading.name for heading in self.headings])
             raise InputError(f"{self.path}, line {self.header_line}: no column is called '{name}'.{hint}")
@@ -187,10 +195,12 @@ class TextFile:
         separator = max(counts, key=lambda separator: (counts[separator], separator in self.lines[index].strip()))
         return (counts[separator], separator) if counts[separator] else None
 
-    def table(self, names: Collection[str]) -> Table:
-        """The table whose header holds `names`, or as many of them as any line does."""
+    def table(self, columns: Collection[str | int]) -> Table:
+        """The table whose header holds the named `columns`, or as many of them as any line does."""
+        if not (names := [column for column in columns if isinstance(column, str)]):
+            return self.whole_table()
         if (header := self.find_header(names)) is None:
-            raise InputError(f"{self.path}: no line names a column {' or '.join(repr(n) for n in list(names)[:5])}.")
+            raise InputError(f"{self.path}: no line names a column {' or '.join(repr(n) for n in names[:5])}.")
         return self.table_under(*header)
 
     def whole_table(self) -> Table:

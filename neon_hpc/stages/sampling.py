@@ -119,7 +119,7 @@ def listed_in_table(settings: CaseTable, wanted: Collection[str] | None) -> tupl
     """The columns that are `wanted`, or all of them; and the names of those that carry a unit."""
     file = TextFile(settings.file)
     headings = {name: name for name in wanted or ()} | settings.columns
-    table = file.table(headings.values()) if headings else file.whole_table()
+    table = file.table(headings.values())
     found = {name: table.require(heading) for name, heading in settings.columns.items()}
     if wanted is None:
         found |= {

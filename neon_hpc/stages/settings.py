@@ -73,7 +73,7 @@ class CaseTable:
     """`columns` maps parameters to headings that differ from them, and `rows` takes only the first so many."""
 
     file: str
-    columns: dict[str, str] = field(default_factory=dict)
+    columns: dict[str, str | int] = field(default_factory=dict)
     rows: int | None = None
 
     def __post_init__(self) -> None:

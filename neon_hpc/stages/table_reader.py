@@ -24,16 +24,16 @@ _COMSOL = re.compile(r'%\s*"?Version\W+COMSOL')
 
 @dataclass(frozen=True, kw_only=True)
 class Cartesian:
-    real: str
-    imag: str
+    real: str | int
+    imag: str | int
 
 
 @dataclass(frozen=True, kw_only=True)
 class Polar:
     """The heading of `phase` must give its unit, (deg) or (rad)."""
 
-    magnitude: str
-    phase: str
+    magnitude: str | int
+    phase: str | int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,8 +45,8 @@ class TableSettings:
 
     kind: Literal["table"]
     file: str
-    parameters: dict[str, str]
-    outputs: dict[str, str | Cartesian | Polar]
+    parameters: dict[str, str | int]
+    outputs: dict[str, str | int | Cartesian | Polar]
     units: dict[str, str] = field(default_factory=dict)
     convention: Literal["exp(-iwt)", "exp(+iwt)"] | None = None
     problem: str | None = None
@@ -76,7 +76,7 @@ class Imported:
 def read_results(settings: TableSettings) -> Imported:
     file = TextFile(settings.file)
     sources = {
-        name: [source] if isinstance(source, str) else list(vars(source).values())
+        name: [source] if isinstance(source, str | int) else list(vars(source).values())
         for name, source in settings.outputs.items()
     }
     table = file.table(
@@ -120,10 +120,10 @@ def _parameter(table: Table, name: str, settings: TableSettings, units: dict[str
     return round_significant(values)
 
 
-def _output(table: Table, name: str, source: str | Cartesian | Polar, units: dict[str, str]) -> Array:
+def _output(table: Table, name: str, source: str | int | Cartesian | Polar, units: dict[str, str]) -> Array:
     try:
         columns = [
-            table.require(heading) for heading in ([source] if isinstance(source, str) else vars(source).values())
+            table.require(heading) for heading in ([source] if isinstance(source, str | int) else vars(source).values())
         ]
     except InputError as error:
         raise error.under("outputs", name) from None

@@ -190,3 +190,10 @@ def test_a_table_names_its_problem_and_moves_phases_from_the_ports_as_a_sweep_wo
     swept = read("swept", "library")
     assert (table.jxx.item(), table.jyy.item()) == pytest.approx((swept.jxx.item(), swept.jyy.item()), abs=1e-9)
     assert table.problem == swept.problem and table.problem["period"] == 0.4
+
+
+def test_columns_with_one_name_are_told_apart_by_number(folder):
+    text = comsol().replace("S21y", "S21x")
+    with pytest.raises(InputError, match=r"columns 4 and 5.*number"):
+        imported(text)
+    np.testing.assert_array_equal(imported(text, TABLE.replace("S21x", "4").replace("S21y", "5")).jxx.squeeze(), JXX)

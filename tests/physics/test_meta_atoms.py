@@ -148,3 +148,10 @@ def test_what_cannot_be_solved_is_refused():
         pillar(0.41, 0.1)
     with pytest.raises(InputError, match="method: fem"):
         solve(pillar(material="Au", wavelength=0.8))
+
+
+def test_a_gold_pillar_is_near_its_refined_value_by_default():
+    refined = 0.4805 + 0.6716j  # with three edge layers; order 4 with two gives the same within 0.001
+    assert solve(pillar(0.15, 0.15, 0.8, material="Au", height=0.05, method="fem"))["jxx"] == pytest.approx(
+        refined, abs=0.01
+    )

@@ -38,8 +38,8 @@ class Cell:
                 raise error.under(key) from None
         if media[0].real <= 0:
             raise InputError("Light comes from below, so that material cannot be a metal.", ("below",))
-        is_hard = max(map(abs, media)) > 8 or min(epsilon.real for epsilon in media) < 0
-        layers = int(is_hard) if problem.edge_layers is None else int(problem.edge_layers)
+        needed = 2 if min(epsilon.real for epsilon in media) < 0 else int(max(map(abs, media)) > 8)
+        layers = needed if problem.edge_layers is None else int(problem.edge_layers)
         return cls(problem, media[0], media[1], media[2], int(problem.order or DEFAULT_ORDER), layers)
 
     @property
