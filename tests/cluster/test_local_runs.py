@@ -175,3 +175,36 @@ def test_a_full_disk_stops_the_run_and_what_was_done_stays_right(network, folder
     assert neon_hpc.run("c.yaml", "store")["state"] == "finished"
     data = read()
     np.testing.assert_array_equal(data.y, [np.random.default_rng(x).random(size) for x in data.x.values])
+
+
+def test_narrow_workers_make_room_for_a_wide_stage_that_becomes_ready(folder):
+    write(
+        "model.py",
+        """
+        import os, time
+        def narrow(x):
+            time.sleep(0 if os.path.exists("wide has run") else 0.2)
+            return {"saw_wide": os.path.exists("wide has run")}
+        def first():
+            time.sleep(1)
+            return {"y": 1}
+        def wide(before):
+            open("wide has run", "w").close()
+            return {"y": 1}
+        """,
+    )
+    write(
+        "c.yaml",
+        """
+        problems:
+          narrow: {kind: python, function: "model:narrow"}
+          first: {kind: python, function: "model:first"}
+          wide: {kind: python, function: "model:wide"}
+        stages:
+          scan: {kind: sweep, problem: narrow, grid: {x: {start: 1, stop: 600, step: 1}}}
+          first: {kind: sweep, problem: first}
+          wide: {kind: sweep, problem: wide, inputs: {before: first}, resources: {cpus: 2}}
+        """,
+    )
+    assert cli("run", "c.yaml", "--store", "store", "--cpus", 4).returncode == 0
+    assert read().saw_wide.sum() > 100
