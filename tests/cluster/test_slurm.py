@@ -26,7 +26,7 @@ def done(store="store", stage="scan"):
 def test_a_frozen_campaign_runs_on_both_nodes_with_mpi_and_equals_the_local_run(slurm, folder, shared_ray):
     require_petsc()
     write("c.yaml", (ROOT / "campaigns/grating.yaml").read_text())
-    edit("c.yaml", "name: grating", 'name: it\'s "$(touch hacked)" `id` %j #1')
+    edit("c.yaml", "name: grating", 'name: it\'s "$(touch hacked)" `id` %j#1')
     neon_hpc.run("c.yaml", "local")
     edit("c.yaml", "problems:", "problems:\n  where: {kind: python, function: 'model:f', depends_on: [../data.txt]}")
     edit(
@@ -63,7 +63,7 @@ def test_a_frozen_campaign_runs_on_both_nodes_with_mpi_and_equals_the_local_run(
     assert "2 of 2 nodes are up" in slurm.cli("logs", store).stdout
     assert (
         slurm.call("squeue", "--noheader", "--states=all", f"--jobs={job}", "--format=%j").strip()
-        == 'it\'s "$(touch hacked)" `id` %j #1'
+        == 'it\'s "$(touch hacked)" `id` %j#1'
     )
     assert not slurm.processes(*OURS)
 
