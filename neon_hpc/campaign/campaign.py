@@ -2,15 +2,14 @@
 
 import graphlib
 import os
-from collections.abc import Callable, Collection, Mapping
+import pkgutil
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from neon_hpc.campaign.context import Context
 from neon_hpc.campaign.document import Document
-from neon_hpc.campaign.sweep_builder import build_sweep
-from neon_hpc.campaign.table_builder import build_table
 from neon_hpc.campaign.validation import validated
 from neon_hpc.errors import InputError, suggestion
 from neon_hpc.problems.files import Folder
@@ -21,7 +20,15 @@ from neon_hpc.stages.model import PROBLEM_KINDS
 from neon_hpc.stages.stage import Stage
 from neon_hpc.store.layout import is_valid_name
 
-STAGE_KINDS: dict[str, Callable[[str, Context], list[Stage]]] = {"sweep": build_sweep, "table": build_table}
+# The builder of each kind, from a stage's name and the `Context` to a list of stages. Some import torch, which is slow.
+STAGE_KINDS = {
+    "sweep": "neon_hpc.campaign.sweep_builder:build_sweep",
+    "table": "neon_hpc.campaign.table_builder:build_table",
+    "pictures": "neon_hpc.campaign.hologram_builder:build_pictures",
+    "designer": "neon_hpc.campaign.hologram_builder:build_designer",
+    "design": "neon_hpc.campaign.hologram_builder:build_design",
+}
+PRESET = "preset"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +36,7 @@ class CampaignFile:
     name: str | int | None = None
     description: str = ""
     variables: dict[str, Any] = field(default_factory=dict)
+    presets: dict[str, dict[str, Any]] = field(default_factory=dict)
     problems: dict[str, dict[str, Any]] = field(default_factory=dict)
     stages: dict[str, dict[str, Any]]
 
@@ -51,10 +59,9 @@ class Campaign:
             _check_kinds(file.stages, STAGE_KINDS, "stages")
             if not file.stages:
                 raise InputError("A campaign needs at least one stage.", ("stages",))
-        self.overrides = {
-            name: self._override(name, value, file.variables) for name, value in (overrides or {}).items()
-        }
-        typed = file.variables | self.overrides
+        known = file.variables | ({PRESET: None} if file.presets else {})
+        self.overrides = {name: self._override(name, value, known) for name, value in (overrides or {}).items()}
+        typed = file.variables | self._preset(file) | self.overrides
         variables: dict[str, Any] = {}
         for name, value in typed.items():
             with self.document.at("variables", name):
@@ -65,7 +72,7 @@ class Campaign:
         stages: dict[str, Stage] = {}
         self._written_as: dict[str, str] = {}  # one entry of the file may make several stages
         for name, raw in file.stages.items():
-            for stage in STAGE_KINDS[raw["kind"]](name, context):
+            for stage in pkgutil.resolve_name(STAGE_KINDS[raw["kind"]])(name, context):
                 if stage.name != name and stage.name in file.stages:
                     raise self.document.error(
                         f"This stage also makes one called '{stage.name}', which is taken.", ("stages", name)
@@ -86,10 +93,12 @@ class Campaign:
     def check_fits(self, stage: Stage, nodes: Collection[Capacity], where: str) -> None:
         """Refuse a stage whose worker no node could hold."""
         need = stage.request.capacity
-        if any(node.holds(need) for node in nodes):
+        if stage.request.fits(nodes):
             return
         largest = max(nodes, key=lambda node: (node.gpus >= need.gpus, node.cpus >= need.cpus, node.memory))
-        if stage.request.memory is None and largest.holds(Capacity(need.cpus, need.gpus)):
+        if room := sum(node.room_for(need) for node in nodes):
+            cause = f"{stage.request.workers} workers of {need} must run at once, and there is room for {room}."
+        elif stage.request.memory is None and largest.holds(Capacity(need.cpus, need.gpus)):
             cause = (
                 f"Its largest problem needs about {need.memory / 1e9:,.0f} GB of memory, "
                 f"and {where} has {largest.memory / 1e9:.1f} GB. "
@@ -99,13 +108,29 @@ class Campaign:
             cause = f"Each worker needs {need} on one node, and {where} has {largest}. Ask for less under resources."
         raise self.document.error(cause, ("stages", self._written_as[stage.name], "resources"))
 
+    def _preset(self, file: CampaignFile) -> dict[str, Any]:
+        for preset, values in file.presets.items():
+            for name in values.keys() - file.variables.keys():
+                cause = f"There is no variable '{name}'.{suggestion(name, file.variables)}"
+                raise self.document.error(cause, ("presets", preset, name))
+        if not file.presets or (chosen := self.overrides.get(PRESET, file.variables.get(PRESET))) is None:
+            return {}
+        if str(chosen) not in file.presets:
+            raise InputError(f"{self.document.name} has no preset '{chosen}'.{suggestion(chosen, file.presets)}")
+        return file.presets[str(chosen)]
+
     def _override(self, name: str, value: Any, variables: Mapping[str, Any]) -> Any:
         if name not in variables:
             hint = suggestion(name, variables) or " It has no 'variables'."
             raise InputError(f"--set {name}: {self.document.name} has no such variable.{hint}")
         value = os.fspath(value) if isinstance(value, Path) else value
         # A path typed at the shell is meant from there, unless it also leads somewhere from the campaign file.
-        is_path = isinstance(value, str) and os.path.exists(value) and not os.path.exists(self.folder.locate(value))
+        is_path = (
+            name != PRESET
+            and isinstance(value, str)
+            and os.path.exists(value)
+            and not os.path.exists(self.folder.locate(value))
+        )
         return os.path.abspath(value) if is_path else value
 
     def _order(self, stages: Mapping[str, Stage]) -> list[str]:

@@ -40,13 +40,24 @@ class Context:
         return dict(self.problems[name])
 
     def inputs(self, given: Mapping[str, str | Input]) -> dict[str, Input]:
-        inputs = {key: Input(stage=source) if isinstance(source, str) else source for key, source in given.items()}
-        for key, source in inputs.items():
-            if source.store is None and source.stage not in self.stages:
+        try:
+            return {key: self.input(key, source)[key] for key, source in given.items()}
+        except InputError as error:
+            raise error.under("inputs") from None
+
+    def input(self, key: str, given: str | Input | None, kinds: Collection[str] = ()) -> dict[str, Input]:
+        """The stage that a setting names, if it names one, under the setting's key."""
+        if given is None:
+            return {}
+        source = Input(stage=given) if isinstance(given, str) else given
+        if source.store is None:
+            if source.stage not in self.stages:
+                raise InputError(f"There is no stage '{source.stage}'.{suggestion(source.stage, self.stages)}", (key,))
+            if kinds and (kind := self.stages[source.stage]["kind"]) not in kinds:
                 raise InputError(
-                    f"There is no stage '{source.stage}'.{suggestion(source.stage, self.stages)}", ("inputs", key)
+                    f"'{source.stage}' is of the kind {kind}, and this needs {' or '.join(kinds)}.", (key,)
                 )
-        return inputs
+        return {key: source}
 
     @contextmanager
     def in_problem(self, name: str, resolver: Resolver) -> Iterator[None]:

@@ -51,7 +51,9 @@ def _entry(stage: Stage, counts: Any, reason: str, seconds: float | None, case_b
         "failed": int(counts[FAILED]),
         "total": stage.count,
         "reason": reason,
-        "core_hours": None if seconds is None and new else new * (seconds or 0) * need.cpus / 3600,
+        "core_hours": None
+        if seconds is None and new
+        else new * (seconds or 0) * need.cpus * stage.request.workers / 3600,
         "memory_bytes": round(need.memory) or None,
         "store_bytes": None if case_bytes is None else case_bytes * stage.count,
     }

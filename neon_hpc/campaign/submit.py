@@ -141,9 +141,15 @@ class Submitter:
             )
         if self.site.kind != "slurm":
             return next(iter(pools))
-        self.campaign.check_fits(stage, [pool.capacity for pool in pools.values()], "the site's best node")
+        nodes = {name: [pool.capacity] * pool.nodes for name, pool in pools.items()}
+        if not any(map(stage.request.fits, nodes.values())):
+            one_each = [pool.capacity for pool in pools.values()]
+            likeliest = max(nodes.values(), key=lambda own: own[0].room_for(stage.request.capacity) * len(own))
+            self.campaign.check_fits(
+                stage, likeliest if likeliest[0].holds(stage.request.capacity) else one_each, "the site's best node"
+            )
         return min(
-            (name for name in pools if pools[name].capacity.holds(stage.request.capacity)),
+            (name for name in pools if stage.request.fits(nodes[name])),
             key=lambda name: pools[name].gpus or 0,
         )
 

@@ -1,6 +1,8 @@
 """The command line. Each command imports what it needs when it runs, so that --help is instant."""
 
 import json
+import os
+import re
 import sys
 import time
 from pathlib import Path
@@ -150,6 +152,52 @@ def prune(
         print(f"{'Would delete' if dry_run else 'Deleted'} {name} ({display.size(size)})")
     if not sizes:
         print("Nothing is set aside.")
+
+
+MaskOption = Annotated[Path, typer.Option("--output", "-o", help="The mask: .oas, .gds or .npz.", metavar="OUT")]
+
+
+@app.command()
+def design(
+    pictures: Annotated[
+        list[Path], typer.Argument(help="A colour picture, or one for each channel.", metavar="PHOTO...")
+    ],
+    output: MaskOption,
+    refine: Annotated[int, typer.Option(min=0, help="Steps of descent after the designer.", metavar="STEPS")] = 0,
+    model: Annotated[
+        Path | None, typer.Option(help="A designer's file, stage or store.  [default: the bundled one]")
+    ] = None,
+    size: Annotated[
+        str | None, typer.Option(help="Pillars.  [default: one for each pixel]", metavar="WIDTHxHEIGHT")
+    ] = None,
+    srgb: Annotated[bool, typer.Option("--srgb", help="Decode sRGB. Else pixel values are intensities.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Turn a picture into a hologram's mask, with a preview beside it."""
+    if size and not (sides := re.fullmatch(r"\s*(\d{1,9})\s*[xX×,]\s*(\d{1,9})\s*", size)):
+        raise InputError(f"--size takes a width and a height, as in 2040x1536; got '{size}'.")
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # page faults would take a third of torch's time
+    from neon_hpc.api import holograms
+    from neon_hpc.cli import holograms as display
+
+    wanted = (int(sides[1]), int(sides[2])) if size and sides else None
+    display.design(
+        holograms.design(pictures, output, model=model, refine=refine, size=wanted, srgb=srgb), output, as_json
+    )
+
+
+@app.command()
+def mask(
+    store: StoreArgument,
+    stage: Annotated[str, typer.Argument(help="A stage of the kind design.", metavar="STAGE")],
+    output: MaskOption,
+    which: Annotated[str | None, typer.Option("--design", help="Its number from 0, or its picture's name.")] = None,
+) -> None:
+    """Write a stored design as a mask."""
+    from neon_hpc.api import masks
+
+    masks.mask(store, stage, output, design=which)
+    print(f"Mask: {output}")
 
 
 @app.command(hidden=True)

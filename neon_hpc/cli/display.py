@@ -1,27 +1,19 @@
-"""Progress and tables in the terminal. Users' names stay text: nothing here reads markup."""
+"""Progress and tables in the terminal."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
-from rich import box
-from rich.console import Console
 from rich.filesize import decimal
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn
-from rich.table import Table
 
+from neon_hpc.cli.tables import new_console, print_table
 from neon_hpc.report.summary import excerpt
 from neon_hpc.store.root import Store
 
 LOG_EVERY_SECONDS = 10
-
-
-def _console(*, stderr: bool = False) -> Console:
-    console = Console(markup=False, highlight=False, emoji=False, stderr=stderr)
-    console.width = console.width if console.is_terminal else 200
-    return console
 
 
 def size(count: float | None) -> str:
@@ -32,19 +24,10 @@ def _duration(seconds: float | None) -> str:
     return "?" if seconds is None else str(timedelta(seconds=round(min(seconds, 1e9))))
 
 
-def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading in headings:
-        table.add_column(heading, overflow="fold")
-    for row in rows:
-        table.add_row(*row)
-    _console().print(table)
-
-
 @contextmanager
 def progress_bars() -> Iterator[Callable[[dict[str, dict[str, Any]]], None]]:
     """Bars in a terminal; elsewhere a line now and then."""
-    console, tasks, logged = _console(stderr=True), dict[str, TaskID](), dict[str, float]()
+    console, tasks, logged = new_console(stderr=True), dict[str, TaskID](), dict[str, float]()
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -87,7 +70,7 @@ def results(status: dict[str, Any]) -> None:
             f"{stage['computed']:,} computed now"
         )
         if (group := store.stage(name)) and (shown := excerpt(group)).rows:
-            _table(shown.headings, shown.rows)
+            print_table(shown.headings, shown.rows)
         _notes(name, stage)
     if status["state"] == "interrupted":
         print("Interrupted. Run the same command to go on.")
@@ -108,12 +91,12 @@ def plan(result: dict[str, Any]) -> None:
         ]
         for name, stage in result["stages"].items()
     ]
-    _table(["stage", "new", "cached", "failed", "core-hours", "memory", "stored", "why"], rows)
+    print_table(["stage", "new", "cached", "failed", "core-hours", "memory", "stored", "why"], rows)
 
 
 def status(result: dict[str, Any], *, afresh: bool = False) -> None:
     if afresh:
-        _console().clear()
+        new_console().clear()
     wall = f"; {result['wall_time_left']} of wall time left" if result["wall_time_left"] else ""
     print(f"{result['campaign']}: {result['state']}" + (f" ({result['detail']}{wall})" if result["detail"] else ""))
     rows = [
@@ -124,6 +107,6 @@ def status(result: dict[str, Any], *, afresh: bool = False) -> None:
         ]
         for name, stage in result["stages"].items()
     ]
-    _table(["stage", "done", "failed", "pending", "cases/s", "time left"], rows)
+    print_table(["stage", "done", "failed", "pending", "cases/s", "time left"], rows)
     for name, stage in result["stages"].items():
         _notes(name, stage)

@@ -54,7 +54,12 @@ def _environment(request: Request) -> dict[str, str]:
         *("SLURM_",) * (request.ranks > 1),
     )
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
-    defaults = {"UCX_TLS": "self,sm", "GLIBC_TUNABLES": MALLOC_SETTINGS, "PYTHONUNBUFFERED": "1"}
+    defaults = {
+        "UCX_TLS": "self,sm",
+        "GLIBC_TUNABLES": MALLOC_SETTINGS,
+        "THP_MEM_ALLOC_ENABLE": "1",
+        "PYTHONUNBUFFERED": "1",
+    }
     return defaults | inherited | dict.fromkeys(_THREAD_SETTINGS, str(request.cpus))
 
 

@@ -2,7 +2,8 @@
 
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass
 
 from neon_hpc.errors import InputError
 
@@ -57,6 +58,11 @@ class Capacity:
     def holds(self, other: "Capacity") -> bool:
         return self.cpus >= other.cpus - 1e-9 and self.gpus >= other.gpus - 1e-9 and self.memory >= other.memory
 
+    def room_for(self, other: "Capacity") -> int:
+        """How many of `other` it holds at once."""
+        pairs = zip(astuple(self), astuple(other), strict=True)
+        return max(int(min(own / needed for own, needed in pairs if needed) + 1e-9), 0)
+
     def __add__(self, other: "Capacity") -> "Capacity":
         return Capacity(self.cpus + other.cpus, self.gpus + other.gpus, self.memory + other.memory)
 
@@ -72,9 +78,10 @@ class Capacity:
 class Request:
     """For one worker, which solves one case at a time on one node.
 
-    `cpus` is for each rank, the rest for all together.
+    `cpus` is for each rank, the rest for all together. Several `workers` take each case together, from any nodes.
     """
 
+    workers: int = 1
     ranks: int = 1
     cpus: int = 1
     gpus: float = 0
@@ -85,6 +92,9 @@ class Request:
     @property
     def capacity(self) -> Capacity:
         return Capacity(self.ranks * self.cpus, self.gpus, self.memory or self.expected_memory)
+
+    def fits(self, nodes: Iterable[Capacity]) -> bool:
+        return sum(node.room_for(self.capacity) for node in nodes) >= self.workers
 
 
 def this_machine() -> Capacity:

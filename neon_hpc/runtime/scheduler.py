@@ -41,7 +41,7 @@ def live_nodes() -> dict[str, Capacity]:
 @dataclass(eq=False)
 class _Slot:
     work: Work
-    node: str
+    nodes: list[str]  # one, or one for each worker of a team
     actor: Any
     state: str = "starting"  # then "working", then "closing"
     numbers: Array = field(default_factory=lambda: np.zeros(0, int))
@@ -109,14 +109,14 @@ class Scheduler:
 
     def _survey(self) -> None:
         nodes, now = live_nodes(), time.monotonic()
-        for slot in [slot for slot in self._slots if slot.node not in nodes]:
+        for slot in [slot for slot in self._slots if not nodes.keys() >= set(slot.nodes)]:
             log.warning("%s: a node was lost; %d cases go back in the queue", slot.work.name, len(slot.numbers))
             slot.work.put_back(slot.numbers)
             self._remove(slot)
         self._free = {node: self._free.get(node, capacity) for node, capacity in nodes.items()}
         self._nodes, self._surveyed, self._may_place = nodes, now, True
         for work in self._works:
-            if any(capacity.holds(work.request.capacity) for capacity in nodes.values()):
+            if work.request.fits(nodes.values()):
                 self._homeless_since.pop(work, None)
             elif now - self._homeless_since.setdefault(work, now) > HOMELESS_SECONDS:
                 raise RunError(f"No node is left that has {work.request.capacity} for stage '{work.name}'.")
@@ -136,19 +136,28 @@ class Scheduler:
             for node, work in self._claims.items()
             if node in self._free and self._wants_worker(work) and not self._workers[work]
         }
-        for node in sorted(self._free, key=lambda node: self._nodes[node].gpus):
+        nodes = sorted(self._free, key=lambda node: self._nodes[node].gpus)
+        for work in [work for work in self._works if work.request.workers > 1 and self._wants_worker(work)]:
+            places = [node for node in nodes for _ in range(self._free[node].room_for(work.request.capacity))]
+            if len(places) >= work.request.workers:
+                self._start(work, places[: work.request.workers])
+        for node in nodes:
             while wanting := [work for work in self._candidates(node) if self._free[node].holds(work.request.capacity)]:
-                self._start(min(wanting, key=lambda work: (self._cores(work), -work.request.capacity.cpus)), node)
+                self._start(min(wanting, key=lambda work: (self._cores(work), -work.request.capacity.cpus)), [node])
                 if time.monotonic() > deadline:
                     return
         self._may_place = False
 
     def _candidates(self, node: str) -> list[Work]:
-        return [
-            work for work in ([self._claims[node]] if node in self._claims else self._works) if self._wants_worker(work)
-        ]
+        works = [self._claims[node]] if node in self._claims else self._works
+        return [work for work in works if work.request.workers == 1 and self._wants_worker(work)]
 
-    def _start(self, work: Work, node: str) -> None:
+    def _actor(self, work: Work, node: str) -> Any:
+        if work.request.workers > 1:  # Ray Train reserves the workers' resources, and may choose other nodes
+            from neon_hpc.runtime.team import Team
+
+            team: Any = ray.remote(Team)
+            return team.options(num_cpus=0, max_concurrency=2).remote(work.task, work.request, work.scratch)
         need = work.request.capacity
         # On a shared cluster others may hold this node, so Ray is free to use another.
         strategy = NodeAffinitySchedulingStrategy(node, soft=True, _spill_on_unavailable=True)
@@ -158,10 +167,14 @@ class Scheduler:
             "memory": int(need.memory),
             "scheduling_strategy": strategy,
         }
-        slot = _Slot(work, node, self._actor_class.options(**options).remote(work.task, work.request))
+        return self._actor_class.options(**options).remote(work.task, work.request)
+
+    def _start(self, work: Work, nodes: list[str]) -> None:
+        slot = _Slot(work, nodes, self._actor(work, nodes[0]))
         self._slots.add(slot)
         self._claims = {claimed: other for claimed, other in self._claims.items() if other is not work}
-        self._free[node] -= need
+        for node in nodes:
+            self._free[node] -= work.request.capacity
         self._workers[work] += 1
         self._starting[work] += 1
         self._limited.update(work.limits.keys())
@@ -180,7 +193,8 @@ class Scheduler:
             ray.kill(slot.actor)
         self._set_state(slot, "closing")
         self._slots.remove(slot)
-        self._free[slot.node] += slot.work.request.capacity
+        for node in slot.nodes:
+            self._free[node] += slot.work.request.capacity
         self._limited.subtract(slot.work.limits.keys())
         self._may_place = True
 
@@ -232,17 +246,18 @@ class Scheduler:
 
         Either way the stage that yields keeps at least as many cores as the other gets.
         """
-        room = self._free[slot.node] + slot.work.request.capacity
-        for other in (work for work in self._works if work is not slot.work and self._wants_worker(work)):
+        node = slot.nodes[0]
+        room = self._free[node] + slot.work.request.capacity
+        for other in self._works:
+            if other is slot.work or other.request.workers > 1 or not self._wants_worker(other):
+                continue
             need = other.request.capacity
             if self._cores(other, 1) <= self._cores(slot.work, -1) and room.holds(need):
                 return True
             can_claim = (
-                not self._workers[other]
-                and self._nodes[slot.node].holds(need)
-                and 2 * need.cpus <= self._cores(slot.work)
+                not self._workers[other] and self._nodes[node].holds(need) and 2 * need.cpus <= self._cores(slot.work)
             )
-            if can_claim and slot.node not in self._claims and other not in self._claims.values():
-                self._claims[slot.node] = other
-        claimant = self._claims.get(slot.node)
-        return claimant is not None and not self._free[slot.node].holds(claimant.request.capacity)
+            if can_claim and node not in self._claims and other not in self._claims.values():
+                self._claims[node] = other
+        claimant = self._claims.get(node)
+        return claimant is not None and not self._free[node].holds(claimant.request.capacity)

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections import Counter, deque
 from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 
@@ -18,6 +19,8 @@ MAX_CRASHES = 3
 
 class Work(ABC):
     """`limits` caps the workers that run at once, over all work that shares a key."""
+
+    scratch: Path  # for a team of workers: a folder that they all see
 
     def __init__(self, name: str, task: bytes, request: Request, numbers: Array, limits: Mapping[str, int]) -> None:
         self.name, self.task, self.request, self.limits = name, task, request, limits

@@ -89,7 +89,7 @@ class Worker:
                 gang.close()
                 report.failures[self._answer(report)] = cause
                 report.busy, self._gang = False, None
-        report.results = [_in_columns(rows) for rows in alike.values()]
+        report.results = [in_columns(rows) for rows in alike.values()]
 
     def _many_to_come(self) -> bool:
         return 3e-4 < self._case_seconds < 0.02 and len(self._open) * self._case_seconds > 0.1
@@ -108,7 +108,7 @@ class Worker:
         return ""
 
 
-def _in_columns(rows: list[tuple[int, dict[str, Any], float]]) -> Results:
+def in_columns(rows: list[tuple[int, dict[str, Any], float]]) -> Results:
     numbers, values, seconds = zip(*rows, strict=True)
     columns = {
         name: None if first is None else np.array([row[name] for row in values]) for name, first in values[0].items()

@@ -18,8 +18,10 @@ from neon_hpc.stages.user_code import is_library
 from neon_hpc.store.dataset import open_input
 
 
-def _read_from_source(files: set[str]) -> None:
-    """Python trusts cached bytecode of the same size and second, which would hide a quick edit."""
+def make_importable(roots: list[str], files: set[str]) -> None:
+    """From source: Python trusts cached bytecode of the same size and second, which would hide a quick edit."""
+    os.chdir(roots[0])
+    sys.path[:0] = roots
     cached = SourceFileLoader.get_code
 
     def get_code(loader: SourceFileLoader, name: str) -> Any:
@@ -42,9 +44,7 @@ class PythonEvaluator:
 
     def start(self, comm: Any) -> None:
         self._speaks = comm is None or comm.rank == 0
-        os.chdir(self.roots[0])
-        sys.path[:0] = self.roots
-        _read_from_source(self.files)
+        make_importable(self.roots, self.files)
         self._seen = set(sys.modules)
         module, name = self.template.example.function.split(":")
         self._function: Callable[..., Any] = getattr(importlib.import_module(module), name)

@@ -37,7 +37,7 @@ class PythonProblem:
         check_positive(self, "max_concurrent")
 
 
-def _locate(function: str, folder: Folder) -> tuple[list[str], user_code.Signature | None]:
+def locate_function(function: str, folder: Folder) -> tuple[list[str], user_code.Signature | None]:
     """The files that define a function, and what it takes."""
     try:
         if not re.fullmatch(r"\w+(\.\w+)*:\w+", function) or ".py:" in function:
@@ -77,7 +77,7 @@ class PythonModel(Model):
             if not importlib.util.find_spec("mpi4py"):
                 raise InputError(f"Several ranks need MPI and mpi4py, which come with PETSc. {HOW_TO_INSTALL}")
             mpi_launcher()
-        self._code, signature = _locate(problem.function, self.folder)
+        self._code, signature = locate_function(problem.function, self.folder)
         self._data = self._dependencies(problem)
         local = user_code.imported_closure(
             [file for file in self._data if file.endswith(".py")], user_code.local_roots(self.folder)
@@ -89,7 +89,7 @@ class PythonModel(Model):
 
     @classmethod
     def table_columns(cls, raw: Mapping[str, Any], names: set[str], folder: Folder) -> set[str] | None:
-        signature = _locate(str(raw.get("function")), folder)[1]
+        signature = locate_function(str(raw.get("function")), folder)[1]
         return None if signature is None or signature.takes_any else names | set(signature.names)
 
     def identity(self) -> dict[str, Any]:

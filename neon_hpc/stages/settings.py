@@ -1,6 +1,6 @@
 """What a campaign file says about a sweep. The campaign layer validates these."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from neon_hpc.errors import InputError
@@ -104,6 +104,20 @@ class Resources:
             except InputError as error:
                 raise error.under(key) from None
         return Request(ranks=self.ranks, cpus=self.cpus, gpus=self.gpus, expected_memory=expected_memory, **limits)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TeamResources(Resources):
+    """For training. Several `workers` share each batch, and the rest is for each of them."""
+
+    workers: int = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_positive(self, "workers")
+
+    def request(self, expected_memory: float = 0) -> Request:
+        return replace(super().request(expected_memory), workers=self.workers)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -25,9 +25,9 @@ class Stage(ABC):
     def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:
         """What its group must hold, given its finished inputs."""
 
-    @abstractmethod
     def install(self, store: Store, layout: Layout, *, retry_failed: bool) -> Group:
         """Bring its group up to date with all that needs no worker."""
+        return store.install(self.name, layout, retry_failed=retry_failed)
 
     def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> Work:
         """The cases that `install` left pending. A stage that needs no worker leaves none."""

@@ -14,7 +14,7 @@ from neon_hpc.stages.derived import Derived
 from neon_hpc.stages.model import Model, Outputs
 from neon_hpc.stages.settings import CaseTable, Input
 from neon_hpc.stages.stage import Stage
-from neon_hpc.stages.sweep_task import SweepTask
+from neon_hpc.stages.sweep_task import SweepTask, watched_inputs
 from neon_hpc.stages.sweep_work import SweepWork
 from neon_hpc.store.arrays import DamagedError
 from neon_hpc.store.cases import Cases, Column
@@ -79,9 +79,7 @@ class Sweep(Stage):
 
     def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> SweepWork:
         evaluator = self._model.evaluator(Outputs(dict(layout.variables), dict(layout.coordinates)), inputs)
-        # A group's metadata holds an id, which changes when another run swaps the group.
-        watched = {str(file): digest(str(file)) for file in (group.path / "zarr.json" for group in inputs.values())}
-        task = SweepTask(evaluator, self._digests | watched, self._swept_files)
+        task = SweepTask(evaluator, self._digests | watched_inputs(inputs), self._swept_files)
         return SweepWork(
             store, group, layout, self._derived, task, self.request, self._limits, self._model.twins(self._cases)
         )

@@ -1,5 +1,6 @@
 """One case of a sweep, as a worker runs it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ from neon_hpc.problems.template import Text
 if TYPE_CHECKING:  # Zarr takes a while to import, and most workers never write
     from neon_hpc.stages.model import Evaluator
     from neon_hpc.store.arrays import CaseArray
+    from neon_hpc.store.group import Group
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,13 @@ class Destination:
     path: str
     id: str
     bulky: dict[str, tuple[str, tuple[int, ...]]]
+
+    def is_current(self) -> bool:
+        """The group may have been swapped, by this run or by a later one that outlived this worker's driver."""
+        from neon_hpc.store.disk import read_json
+
+        metadata = read_json(Path(self.path, "zarr.json"))
+        return bool(metadata) and metadata["attributes"]["neon_hpc"]["id"] == self.id
 
 
 @dataclass
@@ -34,14 +43,14 @@ class SweepTask:
 
     def start(self, comm: Any) -> None:
         self._arrays: dict[tuple[str, str], CaseArray] = {}
-        self._check_files(self.files)
+        check_files(self.files)
         self.evaluator.start(comm)
 
     def run(self, number: int, case: dict[str, Any], context: Destination) -> dict[str, Any]:
         try:
             values = self.evaluator(case)
         finally:
-            self._check_files(self.files | {path(case): case[column] for column, path in self.swept_files.items()})
+            check_files(self.files | {path(case): case[column] for column, path in self.swept_files.items()})
         for name, (dtype, shape) in context.bulky.items():
             if getattr(values.get(name), "shape", None) == shape and np.can_cast(values[name].dtype, dtype):
                 values[name] = None if self._store(context, name, number, values[name]) else values[name]
@@ -49,21 +58,24 @@ class SweepTask:
 
     def _store(self, destination: Destination, name: str, number: int, value: Any) -> bool:
         from neon_hpc.store.arrays import CaseArray
-        from neon_hpc.store.disk import read_json
 
-        # The group may have been swapped, by this run or by a later one that outlived this worker's driver.
-        metadata = read_json(Path(destination.path, "zarr.json"))
-        if not metadata or metadata["attributes"]["neon_hpc"]["id"] != destination.id:
+        if not destination.is_current():
             return False
         if (key := (destination.id, name)) not in self._arrays:
             self._arrays[key] = CaseArray(Path(destination.path, name))
         self._arrays[key].write_chunk(number, value)
         return True
 
-    def _check_files(self, expected: dict[str, str]) -> None:
-        for path, content in expected.items():
-            try:
-                if digest(path) != content:
-                    raise RunError(f"{path} changed during the run. Run again to use it as it is now.")
-            except InputError as error:
-                raise RunError(f"A worker cannot read an input. {error}") from None
+
+def check_files(expected: dict[str, str]) -> None:
+    for path, content in expected.items():
+        try:
+            if digest(path) != content:
+                raise RunError(f"{path} changed during the run. Run again to use it as it is now.")
+        except InputError as error:
+            raise RunError(f"A worker cannot read an input. {error}") from None
+
+
+def watched_inputs(inputs: "Mapping[str, Group]") -> dict[str, str]:
+    """For `check_files`. A group's metadata holds an id, which changes when another run swaps the group."""
+    return {str(file): digest(str(file)) for file in (group.path / "zarr.json" for group in inputs.values())}

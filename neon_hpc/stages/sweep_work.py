@@ -24,11 +24,11 @@ class SweepWork(Work):
         store: Store,
         group: Group,
         layout: Layout,
-        derive: Derive,
+        derive: Derive | None,
         task: Task,
         request: Request,
         limits: Mapping[str, int],
-        twins: Twins | None,
+        twins: Twins | None = None,
     ) -> None:
         pending = np.flatnonzero(group.status(verify=False) == PENDING)
         # Of two pending twins the first is solved, and its results serve both.

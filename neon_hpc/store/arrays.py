@@ -37,7 +37,7 @@ def create_array(
         shape=shape,
         chunks=tuple(max(size, 1) for size in chunks),
         dtype=str if variable.dtype == "str" else variable.dtype,
-        fill_value=variable.blank if variable.dtype in ("str", "float64", "complex128") else 0,
+        fill_value=variable.blank if variable.dtype in ("str", "float32", "float64", "complex128") else 0,
         compressors=compressors,
         dimension_names=dims,
         attributes={**attributes, **({"units": variable.units} if variable.units else {})},

@@ -16,6 +16,7 @@ from neon_hpc.store.cases import Cases, Column
 from neon_hpc.store.disk import PARTIAL, SyncedStore, read_json
 from neon_hpc.store.layout import BOOKKEEPING, DONE, FAILED, PENDING, STATUS_NAMES, Layout, Variable, digest_of
 
+FILES = "_files"  # what a stage keeps that is no array, such as a model
 _STATUS_FLAGS = {"flag_values": [PENDING, DONE, FAILED], "flag_meanings": " ".join(STATUS_NAMES)}
 
 
@@ -29,6 +30,7 @@ class Group:
             raise DamagedError(f"{path} is not a stage.") from None
         self.family: str = self.record["family"]
         self.sizes: dict[str, int] = dict(self.record["sizes"])
+        self._labels: dict[str, list[str]] = self.record.get("labels", {})
         self.count = int(np.prod(list(self.sizes.values())))
 
     @classmethod
@@ -43,6 +45,7 @@ class Group:
             "parameters": list(layout.cases.columns),
             "axes": list(layout.coordinates),
             "variables": list(layout.variables),
+            **({"labels": {name: column.dims for name, column in layout.labels.items()}} if layout.labels else {}),
         }
         zarr.create_group(SyncedStore(path), attributes={**layout.attributes, "neon_hpc": record})
         group = cls(path)
@@ -85,7 +88,7 @@ class Group:
     def tidy(self, layout: Layout, *, retry_failed: bool) -> None:
         """Undo what a kill or a power cut left behind, so that only done cases hold numbers."""
         try:
-            _ = self.cases, self.coordinates
+            _ = self.cases, self.coordinates, list(map(self._coordinate, self._labels))
         except DamagedError:
             self._write_coordinates(layout)
         status = self.status()
@@ -97,7 +100,7 @@ class Group:
             unfinished = status != {"error": FAILED}.get(name, DONE) if name != "status" else status == PENDING
             if any(array.path.glob("c.*")):
                 array.erase(np.flatnonzero(unfinished))
-        known = {*self.arrays, *self.record["parameters"], *self.record["axes"]}
+        known = {*self.arrays, *self.record["parameters"], *self.record["axes"], *self._labels, FILES}
         for stray in [path for path in self.path.iterdir() if path.is_dir() and path.name not in known]:
             shutil.rmtree(stray)
 
@@ -107,6 +110,17 @@ class Group:
         self.arrays.update(arrays)
         self.record["variables"] = list(variables)
         zarr.open_group(SyncedStore(self.path), mode="r+").update_attributes({"neon_hpc": self.record})
+
+    def file(self, name: str) -> Path:
+        return self.path / FILES / name
+
+    def make_room_for_files(self) -> None:
+        """As an empty Zarr group, which readers pass over in silence."""
+        if not read_json(self.file("zarr.json")):
+            self.file("zarr.json").unlink(missing_ok=True)
+            zarr.create_group(SyncedStore(self.path / FILES))
+        for leftover in self.file("").glob(f".*{PARTIAL}"):
+            leftover.unlink()
 
     def content_digest(self) -> str:
         """Of the cases and their results.
@@ -130,6 +144,7 @@ class Group:
 
     def _create_array(self, name: str, variable: Variable) -> CaseArray:
         others = [parameter for parameter in self.record["parameters"] if parameter not in self.sizes]
+        others += [label for label, dims in self._labels.items() if set(dims) <= set(variable.dims)]
         attributes: dict[str, Any] = {"coordinates": " ".join(others)} if others else {}
         return CaseArray.create(
             self.path / name, self.sizes, variable, attributes | (_STATUS_FLAGS if name == "status" else {})
@@ -137,7 +152,7 @@ class Group:
 
     def _write_coordinates(self, layout: Layout) -> None:
         axes = {name: Column((name,), values) for name, values in layout.coordinates.items()}
-        for name, column in {**layout.cases.columns, **axes}.items():
+        for name, column in {**layout.cases.columns, **axes, **layout.labels}.items():
             values = column.values
             variable = Variable("str" if values.dtype.kind == "U" else values.dtype.name, units=layout.units.get(name))
             create_array(self.path / name, column.dims, values.shape, values.shape, variable, {})[...] = values

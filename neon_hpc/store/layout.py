@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from neon_hpc.arrays import Array
-from neon_hpc.store.cases import Cases
+from neon_hpc.store.cases import Cases, Column
 
 PENDING, DONE, FAILED = 0, 1, 2
 STATUS_NAMES = ("pending", "done", "failed")
@@ -69,6 +69,7 @@ class Layout:
     units: Mapping[str, str] = field(default_factory=dict)
     attributes: Mapping[str, Any] = field(default_factory=dict)
     open_ended: bool = False
+    labels: Mapping[str, Column] = field(default_factory=dict)  # further coordinates of the outputs' own axes
 
     @property
     def family(self) -> str:
@@ -78,6 +79,7 @@ class Layout:
         """Equal for groups that can stand for each other as they are."""
         variables = {name: asdict(variable) for name, variable in self.variables.items()}
         coordinates = {name: values.tolist() for name, values in self.coordinates.items()}
+        coordinates |= {name: column.values.tolist() for name, column in self.labels.items()}
         return digest_of([self.family, self.cases.digest(), variables, coordinates, self.attributes])
 
 

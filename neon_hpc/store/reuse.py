@@ -6,7 +6,7 @@ import numpy as np
 
 from neon_hpc.arrays import Array
 from neon_hpc.store.arrays import CaseArray, DamagedError
-from neon_hpc.store.disk import sync_folder
+from neon_hpc.store.disk import sync_folder, write_file
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE, FAILED, LATTICE, PENDING, Layout, Variable
 from neon_hpc.store.writer import MAX_WAITING_BYTES, Derive, Rows, write_rows
@@ -81,6 +81,10 @@ def find_reuse(layout: Layout, own: Group | None, others: list[Group], *, retry_
 
 def carry_over(transfer: Transfer, group: Group, derive: Derive | None) -> None:
     donor = transfer.donor
+    for file in donor.file("").glob("[!.]*"):
+        group.make_room_for_files()
+        if not group.file(file.name).exists():
+            write_file(group.file(file.name), file.read_bytes())
     names = ["error"] if transfer.status == FAILED else ["seconds", *solved(group.variables)]
     linked = [name for name in names if group.arrays[name].variable.is_bulky and _same_axes(name, donor, group)]
     for name in linked:
@@ -124,7 +128,8 @@ def _read_onto_axes(donor: Group, group: Group, name: str, numbers: Array) -> Ar
 
 
 def _reindexed(values: Array, axis: int, old: Array, new: Array, target: CaseArray) -> Array:
-    place = np.searchsorted(old, new).clip(max=len(old) - 1)
+    order = np.argsort(old)
+    place = order[np.searchsorted(old, new, sorter=order).clip(max=len(old) - 1)]
     moved = np.take(values, place, axis)
     np.moveaxis(moved, axis, 0)[old[place] != new] = (
         target.variable.blank if target.variable.pad is None else target.variable.pad

@@ -1,0 +1,143 @@
+"""Metalenses: targets that are points, and the quality of a focus."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neon_hpc.arrays import Array
+from neon_hpc.errors import InputError
+from neon_hpc.holography.channels import Channel
+from neon_hpc.holography.optics import Bench, power
+from neon_hpc.holography.propagation import Shape
+from neon_hpc.holography.targets import Targets
+
+FOCUS_SCORES = ("strehl", "focusing_efficiency", "spot_width")
+POINTS_A_WIDTH = 32  # across an ideal spot
+WINDOW_WIDTHS = 8  # of an ideal spot, to each side of a focus
+BUCKET_WIDTHS = 3  # the radius, in the spot's own widths, within which light counts as focused
+SINC_WIDTH = 0.886  # a square aperture's spot is this many times λ / 2NA wide
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spot:
+    """From the lens's axis, with y upwards. Without `wavelength` or `depth`, it is for channels of any."""
+
+    x: float = 0
+    y: float = 0
+    wavelength: float | None = None
+    depth: float | None = None
+
+    def is_for(self, channel: Channel) -> bool:
+        return self.wavelength in (None, channel.wavelength) and self.depth in (None, channel.depth)
+
+
+def _sine(offset: float, depth: float) -> float:
+    return offset / math.hypot(offset, depth)
+
+
+class Foci(Targets):
+    """`shape` is that of the whole lens, which is as square as its array of pillars."""
+
+    count = 1
+
+    def __init__(self, channels: Sequence[Channel], spots: Sequence[Spot], period: float, shape: Shape) -> None:
+        self.channels, self.spots, self._period, self._shape = channels, spots, period, shape
+        for number, spot in enumerate(spots):
+            if not any(map(spot.is_for, channels)):
+                raise InputError("No channel has this focus's wavelength and depth.", ("foci", number))
+            for offset, side in zip((spot.y, spot.x), shape, strict=True):
+                if abs(offset) > (side - 1) * period / 2:
+                    raise InputError(
+                        f"A focus must lie over the lens, within {(side - 1) * period / 2:g} µm of its axis.",
+                        ("foci", number),
+                    )
+                for channel in filter(spot.is_for, channels):
+                    aperture, most = (
+                        _sine(side * period / 2 + abs(offset), channel.depth),
+                        channel.wavelength / (2 * period),
+                    )
+                    if aperture > most:
+                        raise InputError(
+                            f"This focus needs an NA of {aperture:.3f} for {channel}, and a pitch of {period:g} µm "
+                            f"samples {most:.3f} at most. Make the depth greater, or the lens smaller.",
+                            ("foci", number),
+                        )
+        if dark := [channel for channel in channels if not any(spot.is_for(channel) for spot in spots)]:
+            raise InputError(f"The channel {dark[0]} has no focus.", ("foci",))
+
+    def picture(self, index: int, shape: Shape, device: torch.device) -> Tensor:
+        """A focus between pixels is shared among its neighbours."""
+        picture = torch.zeros(len(self.channels), *shape, device=device)
+        y, x = (torch.arange(side, device=device) - (side - 1) / 2 for side in shape)
+        pixels = shape[0] / self._shape[0] / self._period
+        for sheet, channel in zip(picture, self.channels, strict=True):
+            for spot in [spot for spot in self.spots if spot.is_for(channel)]:
+                sheet.addr_((1 - (y + spot.y * pixels).abs()).relu(), (1 - (x - spot.x * pixels).abs()).relu())
+        return picture.clamp_(max=1)
+
+
+def ideal_fields(bench: Bench, spots: Sequence[Spot]) -> Tensor:
+    """For each channel, the waves of amplitude one that converge on its foci, added up."""
+    period = bench.optics.library.period
+    y, x = (
+        (torch.arange(side, dtype=torch.float64, device=bench.device) - (side - 1) / 2) * period for side in bench.shape
+    )
+    fields = torch.zeros(1, len(bench.optics.channels), *bench.shape, dtype=torch.complex64, device=bench.device)
+    for field, channel in zip(fields[0], bench.optics.channels, strict=True):
+        for spot in [spot for spot in spots if spot.is_for(channel)]:
+            path = ((x - spot.x).square() + (y[:, None] + spot.y).square() + channel.depth**2).sqrt() - channel.depth
+            field.add_(torch.exp(-2j * math.pi * path / channel.wavelength))
+    return fields
+
+
+def focus_scores(bench: Bench, made: Tensor, spots: Sequence[Spot]) -> dict[str, Array]:
+    """Over (channel, focus), on an oversampled focal plane. NaN where a focus is not for a channel.
+
+    The Strehl ratio compares the peak with that of a perfect lens that transmits as much light.
+    """
+    jones = torch.view_as_complex(bench.jones(made)[0].contiguous().unflatten(-1, (-1, 2)))
+    weights = torch.tensor(bench.optics.channel_weights, dtype=torch.complex64, device=bench.device)
+    found = np.full((len(FOCUS_SCORES), len(weights), len(spots)), np.nan)
+    for number, channel in enumerate(bench.optics.channels):
+        leaving = jones @ weights[number]
+        half = min(bench.shape) * bench.optics.library.period / 2
+        step = SINC_WIDTH * channel.wavelength / (2 * _sine(half, channel.depth)) / POINTS_A_WIDTH
+        for place, spot in enumerate(spots):
+            if spot.is_for(channel):
+                seen, offsets = _near_focus(bench, number, leaving, spot, step)
+                ideal = _near_focus(bench, number, ideal_fields(bench, [spot])[0, number], spot, step)[0]
+                row, column = np.unravel_index(seen.argmax(), seen.shape)
+                width = step * (_half_maximum_width(seen[row]) + _half_maximum_width(seen[:, column])) / 2
+                distance = np.hypot(offsets - offsets[column], offsets[:, None] - offsets[row])
+                area = math.prod(bench.shape) * bench.optics.library.period**2
+                focused = seen[distance <= BUCKET_WIDTHS * width].sum() * step**2 / area
+                found[:, number, place] = seen.max() / (ideal.max() * float(power(leaving).mean())), focused, width
+    return dict(zip(FOCUS_SCORES, found, strict=True))
+
+
+def _near_focus(bench: Bench, channel: int, leaving: Tensor, spot: Spot, step: float) -> tuple[Array, Array]:
+    """The intensity on a fine grid, summed directly from the spectrum; and that grid's offsets from the focus."""
+    period, padded = bench.optics.library.period, bench.propagation.padded
+    count = WINDOW_WIDTHS * POINTS_A_WIDTH
+    offsets = step * torch.arange(-count, count + 1, dtype=torch.float64, device=bench.device)
+    spectrum = torch.fft.fft2(leaving, padded) * bench.propagation.transfers[bench.beam_of_channel[channel]]
+    waves = []
+    for centre, side, length in zip((-spot.y, spot.x), bench.shape, padded, strict=True):
+        frequencies = torch.fft.fftfreq(length, period, dtype=torch.float64, device=bench.device)
+        turns = torch.outer(offsets + centre + (side - 1) / 2 * period, frequencies)
+        waves.append(torch.exp(2j * math.pi * turns).to(torch.complex64))
+    return power(waves[0] @ spectrum @ waves[1].T).cpu().numpy().astype(float), offsets.cpu().numpy()
+
+
+def _half_maximum_width(line: Array) -> float:
+    """In steps. A spot that fills the window is as wide as that."""
+    peak, width = int(line.argmax()), 0.0
+    for flank in (line[peak:], line[peak::-1]):
+        below = np.flatnonzero(flank < line[peak] / 2)
+        end = below[0] if len(below) else 0
+        width += end - (line[peak] / 2 - flank[end]) / (flank[end - 1] - flank[end]) if end else len(flank) - 1
+    return width

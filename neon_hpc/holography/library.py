@@ -1,0 +1,110 @@
+"""A solver's table of pillars, and what fabrication noise makes of it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neon_hpc.arrays import Array
+from neon_hpc.errors import InputError
+
+AXES = ("wavelength", "length", "width")
+ELEMENTS = ("jxx", "jyy")
+FINE_STEPS = 280  # at least, across a table once it is resampled
+
+
+@dataclass(frozen=True)
+class Lattice:
+    """What a mask needs to know of a library: the pillars' spacing and their footprint."""
+
+    period: float
+    shape: str = "rectangle"
+    arm: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Library:
+    """`jones` holds jxx, jyy or both, over (wavelength, length, width). Axes rise, and need not be evenly spaced."""
+
+    period: float
+    wavelength: Array
+    length: Array
+    width: Array
+    jones: dict[str, Array]
+    shape: str = "rectangle"
+    arm: float | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 < self.period < math.inf:
+            raise InputError(f"The library's period must be above zero; got {self.period:g}.")
+        for name, axis in (("length", self.length), ("width", self.width)):
+            if len(axis) < 2 or np.any(np.diff(axis) <= 0):
+                raise InputError(f"The library needs two or more values of {name}, rising; got {axis.tolist()[:5]}.")
+        shape = (len(self.wavelength), len(self.length), len(self.width))
+        for name, values in self.jones.items():
+            if values.shape != shape:
+                raise InputError(f"The library's {name} has the shape {values.shape}, and its axes {shape}.")
+            if bad := int((~np.isfinite(values)).sum()):
+                raise InputError(f"The library's {name} lacks {bad:,} values. A design needs every pillar.")
+
+    @property
+    def lattice(self) -> Lattice:
+        return Lattice(self.period, self.shape, self.arm)
+
+    def element(self, wavelength: float, name: str) -> Array:
+        found = np.flatnonzero(np.isclose(self.wavelength, wavelength, rtol=1e-6, atol=0))
+        if not len(found):
+            held = ", ".join(f"{value:g}" for value in self.wavelength[:20])
+            raise InputError(f"The library lacks the wavelength {wavelength:g} µm. It has {held}.")
+        if name not in self.jones:
+            raise InputError(f"These polarisations need {name}, which the library lacks.")
+        return self.jones[name][found[0]]
+
+    def resampled(self, values: Array) -> Array:
+        """Values over (…, length, width), interpolated onto even, fine axes. Even axes keep their own points."""
+        return _interpolation(self.length) @ values @ _interpolation(self.width).T
+
+    def averaged(self, fine: Array, noise: float) -> Array:
+        """The mean of resampled values when Gaussian noise is added to both sizes."""
+        return _blur(self.length, noise) @ fine @ _blur(self.width, noise).T
+
+    def table(self, fine: Array, device: torch.device | str) -> "Table":
+        corners = [[axis[end] for axis in (self.length, self.width)] for end in (0, -1)]
+        low, high = torch.tensor(corners, dtype=torch.float32, device=device)
+        if np.iscomplexobj(fine):
+            fine = np.stack([fine.real, fine.imag], 1).reshape(-1, *fine.shape[1:])
+        # grid_sample's first coordinate runs along the last axis.
+        return Table(torch.tensor(fine.swapaxes(1, 2)[None].copy(), dtype=torch.float32, device=device), low, high)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Bilinear lookup. A complex value comes as its real and imaginary parts, side by side."""
+
+    values: Tensor
+    low: Tensor
+    high: Tensor
+
+    def __call__(self, sizes: Tensor) -> Tensor:
+        """From (…, 2) to (…, values)."""
+        places = ((sizes - self.low) * (2 / (self.high - self.low)) - 1).reshape(1, 1, -1, 2)
+        found = torch.nn.functional.grid_sample(self.values, places, padding_mode="border", align_corners=True)
+        return found[0, :, 0].T.reshape(*sizes.shape[:-1], -1)
+
+
+def _fine(axis: Array) -> Array:
+    steps = len(axis) - 1
+    return np.linspace(axis[0], axis[-1], steps * math.ceil(FINE_STEPS / steps) + 1)
+
+
+def _interpolation(axis: Array) -> Array:
+    return np.stack([np.interp(_fine(axis), axis, hat) for hat in np.eye(len(axis))], 1)
+
+
+def _blur(axis: Array, noise: float) -> Array:
+    """Each point takes the probability of its cell. The end cells reach to infinity, as a lookup does."""
+    fine = _fine(axis)
+    edges = np.concatenate([[-np.inf], (fine[1:] + fine[:-1]) / 2, [np.inf]])
+    return torch.special.ndtr(torch.tensor((edges - fine[:, None]) / max(noise, 1e-12))).diff().numpy()

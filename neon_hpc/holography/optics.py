@@ -1,0 +1,297 @@
+"""From pillar sizes to the pictures that they show: Jones matrices, then propagation."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, astuple, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neon_hpc.arrays import Array
+from neon_hpc.errors import InputError
+from neon_hpc.holography.channels import Channel, check_channels, label
+from neon_hpc.holography.library import ELEMENTS, Library, Table
+from neon_hpc.holography.propagation import Propagation, Shape
+from neon_hpc.problems.checks import check_positive, check_span
+
+ROOM_FOR_NOISE = 3  # standard deviations that the library must reach beyond the design range
+REACH_PIXELS = 128  # scattered light varies slowly, so it is worked out on about so many pixels a side
+
+
+def power(field: Tensor) -> Tensor:
+    return _Power.apply(field)
+
+
+class _Power(torch.autograd.Function):
+    """Autograd's own way through the real and imaginary parts takes five passes over a field; this takes one."""
+
+    @staticmethod
+    def forward(context: Any, field: Tensor) -> Tensor:
+        context.save_for_backward(field)
+        return field.real.square().addcmul_(field.imag, field.imag)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        return weighted(context.saved_tensors[0], 2 * gradient)
+
+
+def weighted(field: Tensor, weights: Tensor) -> Tensor:
+    """Complex times real, without making the weights complex first."""
+    return torch.view_as_complex(torch.view_as_real(field.resolve_conj()) * weights[..., None])
+
+
+def mean(pictures: Tensor) -> Tensor:
+    return pictures.mean((-2, -1), keepdim=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fabrication:
+    """What the fab can make. Each side of a pillar lies within `sizes`, and is off by Gaussian `noise`.
+
+    Edges lie on `grid`, so the sides of a centred pillar step by twice that.
+    """
+
+    sizes: tuple[float, float] = (0.1, 0.3)
+    noise: float = 0.012
+    min_gap: float = 0.1
+    grid: float = 0.001
+
+    def __post_init__(self) -> None:
+        check_span(self.sizes, "sizes", may_be_empty=False)
+        check_positive(self, "grid")
+        for key, value in (("sizes", self.sizes[0] - 1e-9), ("noise", self.noise), ("min_gap", self.min_gap)):
+            if value < 0:
+                raise InputError(f"{key} cannot be {'zero or ' * (key == 'sizes')}negative.", (key,))
+        if self.half_steps[0] >= self.half_steps[1]:
+            raise InputError(f"A grid of {self.grid:g} µm leaves no choice of sizes. Does it lack a unit?", ("grid",))
+
+    @property
+    def half_steps(self) -> tuple[int, int]:
+        """The least and the most grid steps from a pillar's centre to its edge."""
+        low, high = (size / (2 * self.grid) for size in self.sizes)
+        return math.ceil(low - 1e-6), math.floor(high + 1e-6)
+
+    def from_latent(self, latent: Tensor) -> Tensor:
+        """Any numbers give sizes within the range, and no gradient dies at its ends."""
+        return (self.sizes[0] + self.sizes[1]) / 2 + (self.sizes[1] - self.sizes[0]) / 2 * latent.sin()
+
+    def to_latent(self, sizes: Tensor) -> Tensor:
+        return (
+            ((2 * sizes - self.sizes[0] - self.sizes[1]) / (self.sizes[1] - self.sizes[0])).clamp(-0.999, 0.999).asin()
+        )
+
+    def snapped(self, sizes: Array) -> Array:
+        return ((sizes.astype(float) / (2 * self.grid)).round().clip(*self.half_steps) * 2 * self.grid).round(9)
+
+
+class Optics:
+    """A source is one Jones element at one wavelength, and a beam is a source at one depth. Channels mix beams."""
+
+    def __init__(self, library: Library, channels: Sequence[Channel], fabrication: Fabrication | None = None) -> None:
+        check_channels(channels)
+        self.library, self.channels, self.fabrication = library, tuple(channels), fabrication or Fabrication()
+        self._check_fabrication()
+        parts = [
+            {
+                ((channel.wavelength, name), channel.depth): weight
+                for name, weight in zip(ELEMENTS, channel.weights, strict=True)
+                if abs(weight) > 1e-9
+            }
+            for channel in channels
+        ]
+        self.beams = list(dict.fromkeys(beam for part in parts for beam in part))
+        self.sources = list(dict.fromkeys(source for source, _ in self.beams))
+        self.mixing = np.array([[part.get(beam, 0) for beam in self.beams] for part in parts], complex)
+        self.jones = np.stack([library.element(*source) for source in self.sources])
+        planes = [(channel.wavelength, channel.depth) for channel in channels]
+        self.planes = [[c for c, own in enumerate(planes) if own == plane] for plane in dict.fromkeys(planes)]
+
+    @cached_property
+    def fine_jones(self) -> Array:
+        return self.library.resampled(self.jones)
+
+    @cached_property
+    def channel_weights(self) -> Array:
+        """Of each source in each channel."""
+        return self.mixing @ np.array([[own == source for source in self.sources] for own, _ in self.beams])
+
+    @cached_property
+    def moments(self) -> tuple[Array, Array]:
+        """Under noise: the mean of each source's Jones element, and the variance of each channel's."""
+        noise, seen = self.fabrication.noise, np.tensordot(self.channel_weights, self.fine_jones, 1)
+        variance = self.library.averaged(abs(seen) ** 2, noise) - abs(self.library.averaged(seen, noise)) ** 2
+        return self.library.averaged(self.fine_jones, noise), variance.clip(min=0)
+
+    def digest(self) -> str:
+        """Of all that a design depends on."""
+        channels = [(float(c.wavelength), float(c.depth), label(c.input), label(c.output)) for c in self.channels]
+        fabrication = np.hstack(astuple(self.fabrication)).astype(float).tolist()
+        total = hashlib.sha256(repr((channels, astuple(self.library.lattice), fabrication)).encode())
+        for values in (self.library.length, self.library.width, self.jones):
+            total.update(values.tobytes())
+        return total.hexdigest()[:24]
+
+    def difference_from(self, other: "Optics") -> str:
+        """In words; empty if a designer for one serves the other. Two machines' solves of a library are alike."""
+        if other is self:
+            return ""
+        own, others = (list(map(str, optics.channels)) for optics in (self, other))
+        if own != others:
+            return f"its channels are {'; '.join(own)}"
+        if self.fabrication != other.fabrication:
+            return f"its fabrication is {asdict(self.fabrication)}"
+        pairs = [
+            (self.library.length, other.library.length),
+            (self.library.width, other.library.width),
+            (self.jones, other.jones),
+        ]
+        is_alike = all(a.shape == b.shape and np.allclose(a, b, rtol=0, atol=1e-6) for a, b in pairs)
+        return "" if is_alike and self.library.lattice == other.library.lattice else "its library differs"
+
+    def _check_fabrication(self) -> None:
+        fab, period = self.fabrication, self.library.period
+        if period - fab.sizes[1] < fab.min_gap - 1e-9:
+            raise InputError(
+                f"Pillars of {fab.sizes[1]:g} µm at a period of {period:g} leave a gap below min_gap, {fab.min_gap:g}.",
+                ("fabrication", "sizes"),
+            )
+        if abs((half := period / (2 * fab.grid)) - round(half)) > 1e-6:
+            raise InputError(
+                f"Pillars' centres miss the grid: {fab.grid:g} µm must divide half the period, {period / 2:g}.",
+                ("fabrication", "grid"),
+            )
+        low, high = fab.sizes[0] - ROOM_FOR_NOISE * fab.noise, fab.sizes[1] + ROOM_FOR_NOISE * fab.noise
+        for name, axis in (("length", self.library.length), ("width", self.library.width)):
+            if axis[0] > low + 1e-9 or axis[-1] < high - 1e-9:
+                raise InputError(
+                    f"The library's {name} runs from {axis[0]:g} to {axis[-1]:g} µm. With {ROOM_FOR_NOISE} times the "
+                    f"noise around the design range, it must cover {low:g} to {high:g}.",
+                    ("fabrication",),
+                )
+
+
+@dataclass(frozen=True)
+class Light:
+    """The picture of the mean pillars, and the haze that their noise scatters. Haze interferes, and makes speckle."""
+
+    coherent: Tensor
+    haze: Tensor
+
+    @property
+    def mean(self) -> Tensor:
+        return self.coherent + self.haze
+
+    @property
+    def variance(self) -> Tensor:
+        return self.haze * (2 * self.coherent + self.haze)
+
+
+class Bench:
+    """Optics laid out for one picture size on one device.
+
+    Sizes are (batch, y, x, 2), with length first; pictures are (batch, channel, y, x). A smaller picture behaves as a
+    larger one does if `scale` shrinks the depths alike. `defocus` is added to them.
+    """
+
+    def __init__(
+        self,
+        optics: Optics,
+        shape: Shape,
+        device: torch.device | str = "cpu",
+        *,
+        scale: float = 1.0,
+        defocus: float = 0.0,
+        padded: Shape | None = None,
+    ) -> None:
+        self.optics, self.shape, self.device, self.scale = optics, shape, torch.device(device), scale
+        self._routes = [(optics.sources.index(s), s[0], depth * scale + defocus) for s, depth in optics.beams]
+        self.propagation = Propagation(self._routes, optics.library.period, shape, device, padded)
+        self.beam_of_channel = np.abs(optics.mixing).argmax(1).tolist()
+        count = len(optics.channels)
+        is_plain = optics.mixing.shape == (count, count) and np.allclose(optics.mixing, np.eye(count))
+        self._mixing = None if is_plain else torch.tensor(optics.mixing, dtype=torch.complex64, device=device)
+        pooling = np.zeros((count, count), np.float32)
+        for members in optics.planes:
+            pooling[np.ix_(members, members)] = 1 / len(members)
+        self._pooling = torch.tensor(pooling, device=device)
+
+    @cached_property
+    def jones(self) -> Table:
+        return self.optics.library.table(self.optics.fine_jones, self.device)
+
+    @cached_property
+    def mean_jones(self) -> Table:
+        return self.optics.library.table(self.optics.moments[0], self.device)
+
+    @cached_property
+    def variance(self) -> Table:
+        return self.optics.library.table(self.optics.moments[1], self.device)
+
+    @cached_property
+    def reach(self) -> Tensor:
+        """The brightness that each pixel gets from pillars that scatter independently, with a variance of one."""
+        shrink = min(1, REACH_PIXELS / min(self.shape))
+        rows, columns = (round(side * shrink) for side in self.shape)
+        routes = [(source, wavelength, depth * shrink) for source, wavelength, depth in self._routes]
+        small = Propagation(routes, self.optics.library.period, (rows, columns), self.device)
+        spread = power(torch.fft.ifft2(small.transfers, norm="forward"))
+        spread = spread[self.beam_of_channel]
+        aperture = torch.fft.rfft2(spread.new_ones(rows, columns), small.padded)
+        reach = torch.fft.irfft2(torch.fft.rfft2(spread) * aperture, small.padded)[None, :, :rows, :columns]
+        return torch.nn.functional.interpolate(reach.clamp(min=0), self.shape, mode="bilinear")
+
+    @cached_property
+    def carrier(self) -> Tensor:
+        """The phase factor with which a plane wave reaches each channel."""
+        return self.propagation.transfers[self.beam_of_channel, :1, :1].sgn()
+
+    @cached_property
+    def curvature(self) -> Tensor:
+        """The phase, per pixel squared, that moves each channel's light sideways by one pixel for each pixel."""
+        ways = [self._routes[beam] for beam in self.beam_of_channel]
+        values = [2 * math.pi * self.optics.library.period**2 / (wavelength * depth) for _, wavelength, depth in ways]
+        return torch.tensor(values, device=self.device)[:, None]
+
+    def beams(self, jones: Tensor) -> Tensor:
+        """From the sources' Jones elements, as a table gives them."""
+        return self.propagation(torch.complex(*jones.movedim(-1, 1).unflatten(1, (-1, 2)).unbind(2)))
+
+    def forth(self, jones: Tensor) -> Tensor:
+        """The channels' fields."""
+        beams = self.beams(jones)
+        return beams if self._mixing is None else (self._mixing @ beams.flatten(2)).unflatten(2, self.shape)
+
+    def back(self, fields: Tensor) -> Tensor:
+        """The adjoint of `forth`, as complex (batch, source, y, x)."""
+        if self._mixing is not None:
+            fields = (self._mixing.mH @ fields.flatten(2)).unflatten(2, self.shape)
+        return self.propagation.adjoint(fields)
+
+    def pictures(self, sizes: Tensor) -> Tensor:
+        """In units of the incident intensity."""
+        return power(self.forth(self.jones(sizes)))
+
+    def expected(self, sizes: Tensor) -> "Light":
+        """Under fabrication noise, in closed form."""
+        jones, variance = self.moments(sizes)
+        return Light(power(self.forth(jones)), self.reach * variance)
+
+    def moments(self, sizes: Tensor) -> tuple[Tensor, Tensor]:
+        """Each pillar's mean Jones elements, and the variance of each channel's, averaged over the pillars."""
+        return self.mean_jones(sizes), self.variance(sizes).mean((1, 2))[..., None, None]
+
+    def pooled(self, pictures: Tensor) -> Tensor:
+        """The mean over all pixels of the channels that share a wavelength and plane, for each channel."""
+        return (pictures.mean((-2, -1)) @ self._pooling)[..., None, None]
+
+    def pooled_profiles(self, profiles: Tensor) -> Tensor:
+        """The same mean over channels alone, of (batch, channel, pixel)."""
+        return self._pooling @ profiles
+
+    def exposed(self, pictures: Tensor, targets: Tensor) -> Tensor:
+        """With the best brightness gain for each wavelength and plane."""
+        return pictures * (self.pooled(pictures * targets) / self.pooled(pictures.square()).clamp(min=1e-30))

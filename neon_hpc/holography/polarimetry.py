@@ -1,0 +1,57 @@
+"""Whether each region of a vectorial hologram shines in its polarisation."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neon_hpc.arrays import Array
+from neon_hpc.errors import InputError
+from neon_hpc.holography.channels import Channel, jones_vector, label
+from neon_hpc.holography.library import ELEMENTS
+from neon_hpc.holography.optics import Bench, power
+from neon_hpc.holography.targets import Region, colour_weights
+
+REGION_SCORES = ("extinction", "stokes_error")
+
+
+def check_depth(depth: float, channels: Sequence[Channel]) -> None:
+    inputs = {label(channel.input) for channel in channels if channel.depth == depth}
+    if not inputs:
+        depths = ", ".join(dict.fromkeys(f"{channel.depth:g}" for channel in channels))
+        raise InputError(f"No channel lies at the depth {depth:g} µm. They lie at {depths}.", ("depth",))
+    if len(inputs) > 1:
+        raise InputError(f"A polarised picture needs one input at its depth; there are {sorted(inputs)}.", ("depth",))
+
+
+def region_scores(bench: Bench, made: Tensor, regions: Sequence[Region]) -> dict[str, Array]:
+    """For each region, weighted by its brightness in each colour; NaN for a black one.
+
+    `extinction` is parallel over crossed analyser, in dB. `stokes_error` is the mean distance of each pixel's unit
+    Stokes vector from the wanted one, weighted by the light: 0 at best, 2 for the orthogonal state.
+    """
+    optics = bench.optics
+    beams, colours = bench.beams(bench.jones(made))[0], colour_weights(optics.channels)
+    totals = np.zeros((len(regions), 3))
+    for leader in (members[0] for members in optics.planes):
+        channel = optics.channels[leader]
+        keys = [((channel.wavelength, name), channel.depth) for name in ELEMENTS]
+        x, y = (
+            share * beams[optics.beams.index(key)] if key in optics.beams else 0 * beams[0]
+            for key, share in zip(keys, jones_vector(channel.input), strict=True)
+        )
+        for number, region in enumerate(regions):
+            if region.depth == channel.depth:
+                lit = torch.tensordot(torch.tensor(colours[leader], device=bench.device), region.colours, 1)
+                along_x, along_y = jones_vector(region.polarisation)
+                parallel = power(along_x.conjugate() * x + along_y.conjugate() * y)
+                crossed = power(along_x * y - along_y * x)
+                distances = 2 * (crossed * (parallel + crossed)).sqrt()  # times the light
+                totals[number] += [float((lit * values).sum()) for values in (parallel, crossed, distances)]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        parallel_total, crossed_total, distance = totals.T
+        return {
+            "extinction": 10 * np.log10(parallel_total / crossed_total),
+            "stokes_error": distance / (parallel_total + crossed_total),
+        }

@@ -1,0 +1,171 @@
+"""`kind: designer`: train a network that designs holograms. Each case is a stretch of steps and its validation."""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import safetensors.torch
+import torch
+from safetensors import SafetensorError
+
+from neon_hpc.errors import InputError
+from neon_hpc.holography.designer import Designer, section
+from neon_hpc.holography.optics import Optics
+from neon_hpc.holography.precision import best_device
+from neon_hpc.holography.training import VALIDATION_SCORES, Trainer, Training
+from neon_hpc.problems.checks import check_positive
+from neon_hpc.problems.files import digest
+from neon_hpc.stages.holograms.setup import VERSION, BoundObjective, BoundTargets, OpticsSettings, Place
+from neon_hpc.stages.holograms.target_settings import FromStage, Generated, Source, TargetSettings
+from neon_hpc.stages.settings import Input, TeamResources
+from neon_hpc.stages.stage import Stage
+from neon_hpc.stages.sweep_task import Destination, check_files, watched_inputs
+from neon_hpc.stages.training_work import TrainingWork, keep_file
+from neon_hpc.store.cases import Cases, Column
+from neon_hpc.store.group import FILES, Group
+from neon_hpc.store.layout import DONE, Layout, Variable
+from neon_hpc.store.root import Store
+
+MODEL, CHECKPOINT = "designer.safetensors", "checkpoint.safetensors"
+CHECKPOINT_SECONDS = 60
+VALIDATIONS, MAX_VALIDATIONS = 20, 10_000
+CURVES = ("loss", *VALIDATION_SCORES)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DesignerSettings(Training, OpticsSettings):
+    kind: Literal["designer"]
+    targets: str | TargetSettings
+    validation: str | TargetSettings | None = None
+    validate_every: int | None = None
+    resources: TeamResources = TeamResources()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_complete()
+        check_positive(self, "validate_every")
+        if self.steps > MAX_VALIDATIONS * (self.validate_every or self.steps):
+            raise InputError(f"A run may validate {MAX_VALIDATIONS:,} times.", ("validate_every",))
+        if self.batch < self.resources.workers:
+            raise InputError(
+                f"The batch counts over all workers, and {self.resources.workers} cannot share {self.batch}.",
+                ("batch",),
+            )
+
+    def training(self) -> Training:
+        return Training(**{field.name: getattr(self, field.name) for field in fields(Training)})
+
+    def stops(self) -> list[int]:
+        every = self.validate_every or -(-self.steps // VALIDATIONS)
+        return [*range(every, self.steps, every), self.steps]
+
+
+def default_validation(targets: Source) -> Source:
+    if isinstance(targets, FromStage):
+        raise InputError("Name other pictures to validate on, under 'validation'.")
+    return replace(targets, count=8) if isinstance(targets, Generated) else targets
+
+
+class DesignerStage(Stage):
+    def __init__(
+        self,
+        name: str,
+        settings: DesignerSettings,
+        sources: Mapping[str, Source],
+        objective: BoundObjective,
+        inputs: Mapping[str, Input],
+        at: Place,
+    ) -> None:
+        self.name, self.count, self.inputs = name, len(settings.stops()), inputs
+        self.request, self.pool = settings.resources.request(), settings.resources.pool
+        self.files = [*objective.files, *(path for source in sources.values() for path in source.paths())]
+        self._settings, self._sources, self._objective, self._at = settings, sources, objective, at
+        self._digests = {file: digest(file) for file in self.files}
+
+    def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:
+        settings = self._settings
+        identity = asdict(settings.training()) | {
+            "designers' version": VERSION,
+            "optics": settings.optics(inputs, self._at).digest(),
+            "objective": self._objective.identity(),
+            "validate_every": settings.stops()[0],
+        }
+        for key, source in self._sources.items():
+            identity[key] = [
+                source.identity(),
+                inputs[key].content_digest() if key in inputs else getattr(source, "count", 1),
+            ]
+        cases = Cases({"step": self.count}, {"step": Column(("step",), np.array(settings.stops()))})
+        return Layout(identity, cases, {name: Variable(units="dB" if name == "psnr" else None) for name in CURVES})
+
+    def install(self, store: Store, layout: Layout, *, retry_failed: bool) -> Group:
+        group = super().install(store, layout, retry_failed=retry_failed)
+        if group.status(verify=False)[-1] == DONE:
+            try:
+                Designer.load(group.file(MODEL))
+            except InputError:  # the last stretch makes it again, from the checkpoint if that is whole
+                group.arrays["status"].erase(np.array([self.count - 1]))
+        return group
+
+    def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> TrainingWork:
+        settings, bound = self._settings, []
+        optics = settings.optics(inputs, self._at)
+        for (key, source), use in zip(self._sources.items(), ("train", "validation"), strict=True):
+            with self._at(key):
+                stored = inputs[key].path if key in inputs else None
+                bound.append(BoundTargets(source, settings.size, use, stored).checked(optics))
+        training = replace(settings.training(), objective=self._objective.fetched())
+        watched = self._digests | watched_inputs(inputs)
+        task = _TrainingTask(optics, training, settings.stops(), *bound, self._objective, watched)  # type: ignore[call-arg,arg-type]
+        return TrainingWork(store, group, layout, task, self.request)
+
+
+@dataclass
+class _TrainingTask:
+    """The checkpoint holds the curves too, so a stretch that was trained but not yet stored is not trained again."""
+
+    optics: Optics
+    training: Training
+    stops: list[int]
+    targets: BoundTargets
+    validation: BoundTargets
+    objective: BoundObjective
+    files: dict[str, str]
+
+    def start(self, comm: Any) -> None:
+        check_files(self.files)
+        self.objective.enter_worker()
+        self._trainer = Trainer(self.optics, self.training, self.targets.build(self.optics), best_device())
+        self._validation = self.validation.build(self.optics)
+        self._curves: dict[str, torch.Tensor] | None = None
+
+    def run(self, number: int, case: dict[str, Any], context: Destination) -> dict[str, Any]:
+        trainer, saved = self._trainer, time.monotonic()
+        if self._curves is None:
+            self._curves = self._resume(Path(context.path, FILES, CHECKPOINT))
+        while trainer.steps_done < case["step"]:
+            trainer.step()
+            if is_stop := trainer.steps_done in self.stops:
+                point = [trainer.take_loss(), *trainer.validate(self._validation).values()]
+                self._curves[str(trainer.steps_done)] = torch.tensor(point, dtype=torch.float64)
+            if trainer.rank == 0 and (is_stop or time.monotonic() - saved > CHECKPOINT_SECONDS):
+                check_files(self.files)
+                state = trainer.state() | {f"curves.{step}": point for step, point in self._curves.items()}
+                keep_file(context, CHECKPOINT, safetensors.torch.save(state))
+                saved = time.monotonic()
+        if trainer.rank == 0 and case["step"] == self.training.steps:
+            keep_file(context, MODEL, trainer.designer.to_bytes())
+        return dict(zip(CURVES, self._curves[str(case["step"])].tolist(), strict=True))
+
+    def _resume(self, checkpoint: Path) -> dict[str, torch.Tensor]:
+        state = {}
+        with suppress(FileNotFoundError, SafetensorError):
+            state = safetensors.torch.load(checkpoint.read_bytes())
+            self._trainer.restore(state)
+        if torch.distributed.is_initialized():  # none may write the next checkpoint before all have read this one
+            torch.distributed.barrier()
+        return section(state, "curves.")

@@ -1,0 +1,139 @@
+"""`kind: pictures`: a folder of images, DIV2K, or generated scenes, decoded once to one size."""
+
+import os
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from neon_hpc.arrays import Array
+from neon_hpc.errors import InputError, RunError
+from neon_hpc.holography.scenery import scenery
+from neon_hpc.holography.targets import check_size
+from neon_hpc.problems.checks import check_whole
+from neon_hpc.problems.files import Folder, digest, stamp
+from neon_hpc.problems.pictures import SUFFIXES, read_colour
+from neon_hpc.stages.downloads import ARCHIVES
+from neon_hpc.stages.settings import Resources
+from neon_hpc.stages.stage import Stage
+from neon_hpc.stages.sweep_task import SweepTask
+from neon_hpc.stages.sweep_work import SweepWork
+from neon_hpc.store.cases import Cases, Column
+from neon_hpc.store.group import Group
+from neon_hpc.store.layout import Layout, Variable
+from neon_hpc.store.root import Store
+
+VERSION = 1  # raised when the same source gives other pixels
+MAX_PICTURES = 100_000
+GENERATED = "generated"
+DIV2K_NUMBERS = {"div2k_train": range(1, 801), "div2k_valid": range(801, 901)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class PicturesSettings:
+    """`source` is a folder, a picture, 'div2k_train', 'div2k_valid' or 'generated'. `count` takes the first so many."""
+
+    kind: Literal["pictures"]
+    source: str
+    size: tuple[int, int]
+    count: int | None = None
+    seed: int = 0
+    resources: Resources = Resources()
+
+    def __post_init__(self) -> None:
+        check_whole(self, "count", 1, MAX_PICTURES)
+        check_whole(self, "seed", 0, 2**31)
+        try:
+            check_size(*self.size)
+        except InputError as error:
+            raise error.under("size") from None
+        if self.source == GENERATED and self.count is None:
+            raise InputError("Say how many pictures to generate, as in 'count: 100'.")
+
+
+def _listed(source: Path) -> list[str]:
+    """In subfolders too, apart from hidden files such as those that macOS leaves beside each picture."""
+    found = []
+    for folder, subfolders, files in os.walk(source):
+        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+        found += [Path(folder, name) for name in files if name.lower().endswith(SUFFIXES) and not name.startswith(".")]
+        if len(found) > MAX_PICTURES:
+            raise InputError(f"{source} holds more than {MAX_PICTURES:,} pictures.")
+    if not found:
+        raise InputError(f"{source} holds no pictures. Their names end in {', '.join(SUFFIXES)}.")
+    return sorted(path.relative_to(source).as_posix() for path in found)
+
+
+class Pictures(Stage):
+    def __init__(self, name: str, settings: PicturesSettings, folder: Folder) -> None:
+        self.name, self.inputs, self.files, self.settings = name, {}, [], settings
+        self.request, self.pool, self.seconds = settings.resources.request(), settings.resources.pool, 0.2
+        self._root, self._is_folder = Path(folder.original(settings.source)), False
+        if settings.source == GENERATED:
+            columns = {"name": [f"{number:06d}" for number in range(settings.count or 0)]}
+        elif settings.source in DIV2K_NUMBERS:
+            columns = {"name": [f"{number:04d}.png" for number in DIV2K_NUMBERS[settings.source][: settings.count]]}
+        else:
+            try:
+                stamp(self._root)
+                names = _listed(self._root)[: settings.count] if self._root.is_dir() else [self._root.name]
+                self._root, self._is_folder = self._root if self._root.is_dir() else self._root.parent, True
+                columns = {"name": names, "picture_digest": [digest(str(self._root / own)) for own in names]}
+            except InputError as error:
+                raise error.under("source") from None
+        self.count = len(columns["name"])
+        self._cases = Cases({"case": self.count}, {k: Column(("case",), np.array(v)) for k, v in columns.items()})
+
+    def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:
+        settings = self.settings
+        source = "files" if self._is_folder else [settings.source, settings.seed]
+        picture = Variable("uint8", ("colour", "y", "x"), (3, *settings.size[::-1]))
+        identity = {"pictures' version": VERSION, "source": source, "size": settings.size}
+        return Layout(identity, self._cases, {"picture": picture})
+
+    def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> SweepWork:
+        settings = self.settings
+        root = ARCHIVES[settings.source].fetch() if settings.source in DIV2K_NUMBERS else self._root
+        limits = {f"stage {self.name}": most} if (most := settings.resources.max_concurrent) else {}
+        return SweepWork(store, group, layout, None, SweepTask(_Decoder(settings, root), {}, {}), self.request, limits)
+
+
+@dataclass
+class _Decoder:
+    settings: PicturesSettings
+    root: Path
+
+    def start(self, comm: Any) -> None:
+        pass
+
+    def __call__(self, case: dict[str, Any]) -> dict[str, Any]:
+        return {"picture": (self._colours(case) * 255).round().astype(np.uint8)}
+
+    def _colours(self, case: dict[str, Any]) -> Array:
+        name, (columns, rows) = case["name"], self.settings.size
+        if self.settings.source == GENERATED:
+            return scenery(np.random.default_rng([self.settings.seed, int(name), 1]), (rows, columns), 3).numpy()
+        if self.settings.source in DIV2K_NUMBERS:
+            try:
+                with zipfile.ZipFile(self.root) as archive, archive.open(f"{self.root.stem}/{name}") as stream:
+                    return read_colour(name, (columns, rows), stream)
+            except (OSError, KeyError, zipfile.BadZipFile) as error:
+                raise RunError(f"{self.root} is damaged, or not on every node ({error}).") from None
+        colours = read_colour(path := str(self.root / name), (columns, rows))
+        if digest(path) != case["picture_digest"]:
+            raise RunError(f"{path} changed during the run. Run again to use it as it is now.")
+        return colours
+
+
+@dataclass(frozen=True)
+class StoredPictures:
+    """Reads the done pictures of a stage, in a worker."""
+
+    path: Path
+    numbers: Array
+
+    def __call__(self, index: int) -> Array:
+        return Group(self.path).arrays["picture"].read(self.numbers[[index]])[0] / np.float32(255)

@@ -1,0 +1,249 @@
+"""What a campaign file can name as targets. Each kind is a dataclass that builds its `Targets` in a worker."""
+
+import os
+import zipfile
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+import torch
+
+from neon_hpc.errors import InputError, RunError
+from neon_hpc.holography.channels import Polarisation, ellipse
+from neon_hpc.holography.glyph_sets import CHARACTERS, GlyphSet, drawn_glyphs, idx_glyphs, read_idx
+from neon_hpc.holography.glyph_targets import Dial, Dials, Glyphs, default_characters
+from neon_hpc.holography.lenses import Foci, Spot
+from neon_hpc.holography.optics import Optics
+from neon_hpc.holography.polarimetry import check_depth
+from neon_hpc.holography.targets import (
+    GivenRegions,
+    OnePerChannel,
+    Photographs,
+    Region,
+    Scenes,
+    Targets,
+    linear_from_srgb,
+)
+from neon_hpc.problems.checks import check_whole
+from neon_hpc.problems.files import Folder, digest, stamp
+from neon_hpc.problems.pictures import read_colour
+from neon_hpc.stages.downloads import ARCHIVES
+from neon_hpc.stages.holograms.pictures import MAX_PICTURES, StoredPictures
+from neon_hpc.store.group import Group
+from neon_hpc.store.layout import DONE
+
+Size = tuple[int, int]
+_EMNIST = "gzip/emnist-balanced-train-{}-ubyte.gz"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    def located(self, folder: Folder) -> Self:
+        """With paths that lead somewhere from anywhere."""
+        return self
+
+    def paths(self) -> list[str]:
+        return []
+
+    def fetched(self) -> Self:
+        """Once whatever it names has been downloaded."""
+        return self
+
+    def identity(self) -> dict[str, Any]:
+        """Files count by their content. The first members are the same whatever their number."""
+        settings = {key: value for key, value in asdict(self).items() if key not in ("count", "source", "fonts")}
+        return settings | {"files": list(map(digest, self.paths()))}
+
+    def build(self, optics: Optics, size: Size, use: str, stored: Path | None) -> Targets:
+        """`stored` is the group of a stage that it names."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class FromStage(Source):
+    kind: Literal["pictures"] = "pictures"
+    stage: str
+    store: str | None = None
+    allow_failed: bool = False
+    srgb: bool = False
+
+    def identity(self) -> dict[str, Any]:
+        return {"kind": self.kind, "srgb": self.srgb}
+
+    def build(self, optics: Optics, size: Size, use: str, stored: Path | None) -> Targets:
+        assert stored
+        if not len(numbers := np.flatnonzero(Group(stored).status() == DONE)):
+            raise InputError(f"None of the pictures of '{self.stage}' could be read.")
+        return Photographs(optics.channels, len(numbers), StoredPictures(stored, numbers), self.srgb)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generated(Source):
+    count: int
+
+    def __post_init__(self) -> None:
+        check_whole(self, "count", 1, MAX_PICTURES)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FromScenes(Generated):
+    kind: Literal["scenes"]
+
+    def build(self, optics: Optics, size: Size, use: str, stored: Path | None) -> Targets:
+        return Scenes(optics.channels, self.count, use)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WithGlyphs(Generated):
+    """`source` is 'fonts', 'emnist', or IDX files: their folder, or the file of the images."""
+
+    source: str = "fonts"
+    fonts: list[str] = field(default_factory=list)
+    transposed: bool = True
+
+    def located(self, folder: Folder) -> Self:
+        source = self.source if self.source in ("fonts", "emnist") else folder.locate(self.source)
+        return replace(self, source=source, fonts=list(map(folder.locate, self.fonts)))
+
+    def fetched(self) -> Self:
+        return replace(self, source=str(ARCHIVES["emnist"].fetch())) if self.source == "emnist" else self
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | {"emnist": self.source == "emnist"}
+
+    def paths(self) -> list[str]:
+        if self.source in ("fonts", "emnist") or self.source.endswith(".zip"):
+            return [self.source] * self.source.endswith(".zip") + self.fonts
+        stamp(images := Path(self.source))
+        if images.is_dir():
+            found = sorted(name for name in os.listdir(images) if "idx3" in name and not name.startswith("."))
+            if len(found) != 1:
+                raise InputError(f"{images} holds {len(found)} files of images (…idx3-ubyte). Name one.", ("source",))
+            images /= found[0]
+        return [str(images), str(images.with_name(images.name.replace("images", "labels").replace("idx3", "idx1")))]
+
+    def glyphs(self, characters: str) -> GlyphSet:
+        if self.source == "fonts":
+            return drawn_glyphs(characters, self.fonts)
+        arrays = []
+        if self.source.endswith(".zip"):
+            try:
+                with zipfile.ZipFile(self.source) as archive:
+                    for name, dimensions in ((_EMNIST.format("images-idx3"), 3), (_EMNIST.format("labels-idx1"), 1)):
+                        arrays.append(read_idx(name, archive.open(name), dimensions))
+            except (OSError, KeyError, zipfile.BadZipFile) as error:
+                raise RunError(f"{self.source} is not EMNIST's archive, or not on every node ({error}).") from None
+        else:
+            for path, dimensions in zip(self.paths(), (3, 1), strict=True):
+                with open(path, "rb") as stream:
+                    arrays.append(read_idx(path, stream, dimensions))
+        return idx_glyphs(*arrays, transposed=self.transposed)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FromGlyphs(WithGlyphs):
+    kind: Literal["glyphs"]
+    characters: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if unknown := [character for character in self.characters or "" if character not in CHARACTERS]:
+            raise InputError(f"Glyphs are digits and capitals; got '{unknown[0]}'.", ("characters",))
+
+    def build(self, optics: Optics, size: Size, use: str, stored: Path | None) -> Targets:
+        characters = self.characters or default_characters(optics.channels)
+        return Glyphs(optics.channels, self.count, self.glyphs(characters), characters, use)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FromDials(WithGlyphs):
+    kind: Literal["dials"]
+    dials: list[Dial]
+
+    @property
+    def region_count(self) -> int:
+        return sum(len(dial.ring) + len(dial.centre) for dial in self.dials)
+
+    def build(self, optics: Optics, size: Size, use: str, stored: Path | None) -> Targets:
+        _check_depths(self.dials, "dials", optics)
+        return Dials(optics.channels, self.count, self.glyphs(CHARACTERS), self.dials, use)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FromFiles(Source):
+    kind: Literal["files"]
+    files: list[str]
+    srgb: bool = False
+
+    def located(self, folder: Folder) -> Self:
+        return replace(self, files=list(map(folder.locate, self.files)))
+
+    def paths(self) -> list[str]:
+        return self.files
+
+    def build(self, optics: Optics, size: Size, use: str, stored: Path | None) -> Targets:
+        return OnePerChannel(optics.channels, [_colours(file, size, self.srgb) for file in self.files])
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolarisedPicture:
+    """Black where it gives no light."""
+
+    file: str
+    polarisation: Polarisation
+    depth: float
+
+    def __post_init__(self) -> None:
+        ellipse(self.polarisation)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FromPolarised(Source):
+    kind: Literal["polarised"]
+    pictures: list[PolarisedPicture]
+    srgb: bool = False
+
+    @property
+    def region_count(self) -> int:
+        return len(self.pictures)
+
+    def paths(self) -> list[str]:
+        return [picture.file for picture in self.pictures]
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | {"pictures": [asdict(replace(picture, file="")) for picture in self.pictures]}
+
+    def build(self, optics: Optics, size: Size, use: str, stored: Path | None) -> Targets:
+        _check_depths(self.pictures, "pictures", optics)
+        regions = [
+            Region(torch.tensor(_colours(p.file, size, self.srgb)), p.polarisation, p.depth) for p in self.pictures
+        ]
+        return GivenRegions(optics.channels, regions)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FromFoci(Source):
+    kind: Literal["foci"]
+    foci: list[Spot] = field(default_factory=lambda: [Spot()])
+
+    def build(self, optics: Optics, size: Size, use: str, stored: Path | None) -> Targets:
+        return Foci(optics.channels, self.foci, optics.library.period, (size[1], size[0]))
+
+
+TargetSettings = FromStage | FromScenes | FromGlyphs | FromDials | FromFiles | FromPolarised | FromFoci
+
+
+def _colours(path: str, size: Size, srgb: bool) -> Any:
+    return linear_from_srgb(read_colour(path, size)) if srgb else read_colour(path, size)
+
+
+def _check_depths(items: Sequence[Dial | PolarisedPicture], key: str, optics: Optics) -> None:
+    if not items:
+        raise InputError("List at least one.", (key,))
+    for number, item in enumerate(items):
+        try:
+            check_depth(item.depth, optics.channels)
+        except InputError as error:
+            raise error.under(key, number) from None
