@@ -1,22 +1,27 @@
 """Designing one picture by iteration: a first choice of pillars, and gradient descent on their sizes."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
 
 from neon_hpc.holography.first_guess import wanted_fields
-from neon_hpc.holography.objectives import Objective
+from neon_hpc.holography.objectives import ClosedForm, Objective
 from neon_hpc.holography.optics import Bench, mean, power
 
-CHOICES_A_SIDE = 21
+CHOICES_A_SIDE, HOP_CHOICES_A_SIDE = 21, 12
+HOPPING_SHARE, PULL_MEMORY = 0.03, 0.96
+HOP_FLOOR = 0.5  # added to a hop's squared distance, since short ways are descent's to go
+SETTLING_STEPS = 20  # at the end, without hops
 PILLARS = {"cpu": 4096, "cuda": 500_000}  # that are matched at a time
 
 
-def nearest_pillars(bench: Bench, fields: Tensor, choices: int = CHOICES_A_SIDE) -> Tensor:
+def _candidates(bench: Bench, a_side: int) -> Tensor:
+    sides = torch.linspace(*bench.optics.fabrication.sizes, a_side, device=bench.device)
+    return torch.cartesian_prod(sides, sides)
+
+
+def nearest_pillars(bench: Bench, fields: Tensor) -> Tensor:
     """At each site, the pillar that sends the most light into the wanted fields (batch, source, y, x)."""
-    sides = torch.linspace(*bench.optics.fabrication.sizes, choices, device=bench.device)
-    candidates = torch.cartesian_prod(sides, sides)
+    candidates = _candidates(bench, CHOICES_A_SIDE)
     jones, wanted = bench.mean_jones(candidates), torch.view_as_real(fields).permute(0, 2, 3, 1, 4).flatten(3)
     best = [(part @ jones.T).argmax(1) for part in wanted.flatten(0, 2).split(PILLARS[bench.device.type])]
     return candidates[torch.cat(best)].reshape(*wanted.shape[:3], 2)
@@ -27,28 +32,68 @@ def first_choice(bench: Bench, targets: Tensor, gather: float) -> Tensor:
     return nearest_pillars(bench, fields * (mean(power(fields)) + 1e-30).rsqrt())
 
 
+class _Hops:
+    """Lets pillars leave their valley for a far one, which descent alone never would.
+
+    A pillar's pull is its gradient over the last few dozen steps. Those hop for which that promises the most for the
+    disturbance.
+    """
+
+    def __init__(self, bench: Bench) -> None:
+        self._bench, self._candidates = bench, _candidates(bench, HOP_CHOICES_A_SIDE)
+        self._jones, self._variance = bench.mean_jones(self._candidates), bench.variance(self._candidates)
+        self._pull = self._variance_pull = torch.zeros((), device=bench.device)
+
+    def choose(self, sizes: Tensor, jones: Tensor, variance: Tensor, share: float) -> tuple[Tensor, Tensor]:
+        """Which pillars hop, and the sizes that each would hop to. `jones` and `variance` hold their gradients."""
+        assert jones.grad is not None and variance.grad is not None
+        self._pull = jones.grad.flatten(0, 2).add(self._pull, alpha=PULL_MEMORY)
+        self._variance_pull = (
+            variance.grad.mean((0, 2, 3)) / sizes[0, ..., 0].numel() + PULL_MEMORY * self._variance_pull
+        )
+        own_costs = self._bench.variance(sizes).flatten(0, 2) @ self._variance_pull
+        costs, lengths, best = self._variance @ self._variance_pull, self._jones.square().sum(1) + HOP_FLOOR, []
+        parts = (values.split(PILLARS[sizes.device.type]) for values in (jones.flatten(0, 2), self._pull, own_costs))
+        for own, pull, cost in zip(*parts, strict=True):
+            gain = torch.addmm(-costs, -pull, self._jones.T).add_(((pull * own).sum(1) + cost)[:, None])
+            distance = torch.addmm(lengths, -2 * own, self._jones.T).add_(own.square().sum(1, keepdim=True))
+            best.append(gain.div_(distance).max(1))
+        promise, choice = (torch.cat(column) for column in zip(*best, strict=True))
+        sample = promise[:: 1 + 2 * (len(promise) // 40_000)]
+        hops = promise > sample.topk(int(share * len(sample)) + 1).values[-1].clamp(min=0)
+        self._pull.mul_(~hops[:, None])
+        return hops.reshape(*sizes.shape[:-1], 1), self._candidates[choice].reshape(sizes.shape)
+
+
+@torch.no_grad()
 def descend(
-    bench: Bench,
-    objective: Objective,
-    targets: Tensor,
-    sizes: Tensor,
-    steps: int,
-    rate: float,
-    seed: int = 0,
-    watch: Callable[[int, Tensor], None] | None = None,
+    bench: Bench, targets: Tensor, objective: Objective, sizes: Tensor, steps: int, rate: float, seed: int = 0
 ) -> Tensor:
-    """Adam, with a rate that rises quickly and falls to nothing. A rate of one moves a size by half its range."""
+    """Adam, with a rate that rises quickly and falls to nothing. A rate of one moves a size by half its range.
+
+    If that ends worse than it began, the first sizes stand.
+    """
     fabrication = bench.optics.fabrication
-    latent = fabrication.to_latent(sizes.detach()).requires_grad_()
+    latent = fabrication.to_latent(sizes).contiguous().requires_grad_()
     # One pillar's share of the gradient is tiny, so Adam's usual epsilon would swamp it.
-    adam = torch.optim.Adam([latent], betas=(0.9, 0.99), eps=1e-15, fused=True)
-    with torch.enable_grad():
-        for step in range(steps):
-            adam.param_groups[0]["lr"] = rate * min((step + 1) / (1 + steps / 10), 1 - step / steps)
-            seeds = [(seed * steps + step) * len(targets) + picture for picture in range(len(targets))]
-            objective(bench, fabrication.from_latent(latent), targets, seeds).backward()
-            adam.step()
-            adam.zero_grad()
-            if watch:
-                watch(step + 1, fabrication.from_latent(latent.detach()))
-    return fabrication.from_latent(latent.detach())
+    adam, hopping = torch.optim.Adam([latent], betas=(0.9, 0.99), eps=1e-15, fused=True), _Hops(bench)
+    for step in range(steps):
+        pace = min((step + 1) / (1 + steps / 10), 1 - step / steps)
+        with torch.enable_grad():
+            now = fabrication.from_latent(latent)
+            if isinstance(objective, ClosedForm):
+                moments = bench.moments(now)
+                objective.loss(bench, bench.expected(*moments), targets).backward(inputs=[latent, *moments])
+            else:
+                objective(
+                    bench, now, targets, [(seed + step) * len(targets) + n for n in range(len(targets))]
+                ).backward()
+        adam.param_groups[0]["lr"] = rate * pace
+        adam.step()
+        adam.zero_grad()
+        if isinstance(objective, ClosedForm) and step < steps - SETTLING_STEPS:
+            hops, landings = hopping.choose(now, *moments, HOPPING_SHARE * pace)
+            latent.copy_(fabrication.to_latent(landings).where(hops, latent))
+            adam.state[latent]["exp_avg"].mul_(~hops)
+    found, seeds = fabrication.from_latent(latent.detach()), [seed] * len(targets)
+    return sizes if objective(bench, found, targets, seeds) > objective(bench, sizes, targets, seeds) else found

@@ -14,7 +14,7 @@ from neon_hpc.holography.optics import Bench
 from neon_hpc.problems.checks import check_positive, check_whole
 
 STEPS_FROM_SCRATCH = 200
-RATE_FROM_SCRATCH, RATE_OF_REFINEMENT, RATE_OF_FINE_TUNING = 0.3, 0.08, 5e-4
+RATE, RATE_OF_FINE_TUNING = 0.3, 5e-4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,8 +36,15 @@ class Method:
 
 @torch.no_grad()
 def design(
-    bench: Bench, targets: Tensor, designer: Designer | None, objective: Objective, method: Method, seed: int = 0
+    bench: Bench,
+    targets: Tensor,
+    designer: Designer | None,
+    objective: Objective,
+    method: Method,
+    seed: int = 0,
+    fuller: tuple[Bench, Tensor] | None = None,
 ) -> Tensor:
+    """`fuller` is the same design seen through more channels, for descent to go by."""
     if designer:
         if difference := designer.optics.difference_from(bench.optics):
             raise InputError(f"This designer was trained for other optics: {difference}.")
@@ -46,16 +53,17 @@ def design(
             if method.fine_tune
             else designer.network
         )
-        sizes, steps, rate = network(bench, targets), 0, RATE_OF_REFINEMENT
+        sizes, steps = network(bench, targets), method.refine or 0
+        rate = RATE * min(1, (steps / 400) ** 0.7)  # a few large steps would undo more than they mend
     else:
-        steps, rate = STEPS_FROM_SCRATCH, RATE_FROM_SCRATCH
+        steps, rate = STEPS_FROM_SCRATCH if method.refine is None else method.refine, RATE
         if isinstance(objective, PaperObjective):  # the paper's baseline has no first guess
             latent = torch.randn(len(targets), *bench.shape, 2, generator=torch.Generator().manual_seed(seed))
             sizes = bench.optics.fabrication.from_latent(0.3 * latent.to(bench.device) - 0.3)
         else:
             sizes = first_choice(bench, targets, method.gather)
-    if steps := steps if method.refine is None else method.refine:
-        sizes = descend(bench, objective, targets, sizes, steps, method.rate or rate, seed)
+    if steps:
+        sizes = descend(*fuller or (bench, targets), objective, sizes, steps, method.rate or rate, seed)
     if not sizes.isfinite().all():
         raise SolveError("The sizes stopped being numbers. Check the loss function, or lower the rate.")
     return sizes

@@ -18,7 +18,7 @@ SIDE = 28
 MAX_IDX_BYTES = 1_000_000_000
 DRAWN_PER_CHARACTER = 60
 # A glyph's use follows from its own pixels, so that no copy of it, in any file, has another.
-TENTHS = {"train": range(7), "validation": range(7, 8), "test": range(8, 10)}
+TENTHS = {"train": range(6), "validation": range(6, 8), "test": range(8, 10)}
 
 
 @dataclass(frozen=True)

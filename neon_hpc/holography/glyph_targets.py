@@ -55,9 +55,7 @@ class Glyphs(Targets):
             across = min(len(mates), max(4, math.ceil(len(mates) ** 0.5)))
             down, (row, column) = math.ceil(len(mates) / across), divmod(mates.index(number), across)
             cell = (min(CELL[0], 1 / down), min(CELL[1], 1 / across))
-            self._places.append(
-                ((0.5 + (row + 0.5 - down / 2) * cell[0], 0.5 + (column + 0.5 - across / 2) * cell[1]), cell)
-            )
+            self._places.append((((row + 0.5) / down, (column + 0.5) / across), cell))
 
     def picture(self, index: int, shape: Shape, device: torch.device) -> Tensor:
         random = np.random.default_rng([USES.index(self._use), index])

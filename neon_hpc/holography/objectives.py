@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from neon_hpc.errors import InputError, SolveError
 from neon_hpc.holography import metrics
 from neon_hpc.holography.atom_network import AtomNetwork
-from neon_hpc.holography.optics import Bench, Optics, mean, power
+from neon_hpc.holography.optics import Bench, Light, Optics, mean, power
 from neon_hpc.holography.perceptual import Perceptual
 from neon_hpc.problems.checks import check_positive
 
@@ -24,6 +24,16 @@ class Objective(nn.Module):
 
     def prepare(self, seed: int) -> None:
         """Learn whatever is frozen afterwards."""
+
+
+class ClosedForm(Objective):
+    """One that averages over the noise exactly, and so depends on the pillars through their moments alone."""
+
+    def forward(self, bench: Bench, sizes: Tensor, targets: Tensor, seeds: list[int]) -> Tensor:
+        return self.loss(bench, bench.expected(*bench.moments(sizes)), targets)
+
+    def loss(self, bench: Bench, light: Light, targets: Tensor) -> Tensor:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,13 +51,12 @@ class Fidelity:
             raise InputError(f"brightness must lie between 0 and 100; got {self.brightness:g}.", ("brightness",))
 
 
-class FidelityObjective(Objective):
+class FidelityObjective(ClosedForm):
     def __init__(self, settings: Fidelity) -> None:
         super().__init__()
         self._brightness = settings.brightness
 
-    def forward(self, bench: Bench, sizes: Tensor, targets: Tensor, seeds: list[int]) -> Tensor:
-        light = bench.expected(sizes)
+    def loss(self, bench: Bench, light: Light, targets: Tensor) -> Tensor:
         pictures = light.mean
         overlap, square = mean(pictures * targets), mean(pictures.square() + light.variance)
         wanted = bench.pooled(targets.square())
@@ -58,18 +67,35 @@ class FidelityObjective(Objective):
 
 @dataclass(frozen=True, kw_only=True)
 class Correlation:
-    """The root mean square of 1 − PCC under noise, in closed form. It lets no channel fall far behind the others."""
+    """The root mean square of 1 − PCC under noise, in closed form. It lets no channel fall far behind the others.
+
+    `darkness` weighs the light that leaks into a channel where another of its wavelength and plane is bright.
+    """
 
     kind: Literal["correlation"]
+    darkness: float = 0
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.darkness <= 100:
+            raise InputError(f"darkness must lie between 0 and 100; got {self.darkness:g}.", ("darkness",))
 
 
-class CorrelationObjective(Objective):
-    def forward(self, bench: Bench, sizes: Tensor, targets: Tensor, seeds: list[int]) -> Tensor:
-        light = bench.expected(sizes)
+class CorrelationObjective(ClosedForm):
+    def __init__(self, settings: Correlation) -> None:
+        super().__init__()
+        self._darkness = settings.darkness
+
+    def loss(self, bench: Bench, light: Light, targets: Tensor) -> Tensor:
         pictures, wanted = light.mean, targets - mean(targets)
         spread = bench.pooled(mean(pictures.square() + light.variance) - mean(pictures).square())
         pcc = bench.pooled(pictures * wanted) * (spread.clamp(min=0) * bench.pooled(wanted.square()) + 1e-20).rsqrt()
-        return ((1 - pcc).square().mean((1, 2, 3)) + 1e-8).log().mean() / 2
+        shortfall = (1 - pcc).square()
+        if self._darkness:
+            crossed = (bench.brightest(targets) - targets).square().square()
+            signal = bench.pooled(pictures * targets) / (bench.pooled(targets.square()) + 1e-20) + 1e-9
+            leak = mean(pictures.square() * crossed) / (mean(crossed) + 1e-6) / signal.square()
+            shortfall = shortfall + self._darkness * leak
+        return (shortfall.mean((1, 2, 3)) + 1e-8).log().mean() / 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,9 +105,9 @@ class Focus:
     kind: Literal["focus"]
 
 
-class FocusObjective(Objective):
-    def forward(self, bench: Bench, sizes: Tensor, targets: Tensor, seeds: list[int]) -> Tensor:
-        return -(mean(targets * (bench.expected(sizes).coherent + 1e-6).log()) / (mean(targets) + 1e-20)).mean()
+class FocusObjective(ClosedForm):
+    def loss(self, bench: Bench, light: Light, targets: Tensor) -> Tensor:
+        return -(mean(targets * (light.coherent + 1e-6).log()) / (mean(targets) + 1e-20)).mean()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,15 +157,15 @@ class Function:
     function: str
 
 
-class FunctionObjective(Objective):
+class FunctionObjective(ClosedForm):
     def __init__(self, function: Callable[[Tensor, Tensor], Tensor]) -> None:
         super().__init__()
         self._function = function
 
-    def forward(self, bench: Bench, sizes: Tensor, targets: Tensor, seeds: list[int]) -> Tensor:
-        loss = self._function(bench.expected(sizes).mean, targets)
+    def loss(self, bench: Bench, light: Light, targets: Tensor) -> Tensor:
+        loss = self._function(light.mean, targets)
         is_number = isinstance(loss, Tensor) and loss.numel() == 1 and loss.is_floating_point()
-        if not is_number or loss.requires_grad != sizes.requires_grad:
+        if not is_number or loss.requires_grad != light.coherent.requires_grad:
             raise SolveError(
                 f"The loss function must return one real number that torch computed from its pictures; "
                 f"it returned {repr(loss)[:80]}."
@@ -156,5 +182,5 @@ def build_objective(settings: ObjectiveSettings, optics: Optics, device: torch.d
     if isinstance(settings, Paper):
         return PaperObjective(settings, optics, device)
     if isinstance(settings, Correlation):
-        return CorrelationObjective()
+        return CorrelationObjective(settings)
     return FocusObjective() if isinstance(settings, Focus) else FidelityObjective(settings)

@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, astuple, dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -108,6 +108,7 @@ class Optics:
         self.mixing = np.array([[part.get(beam, 0) for beam in self.beams] for part in parts], complex)
         self.jones = np.stack([library.element(*source) for source in self.sources])
         planes = [(channel.wavelength, channel.depth) for channel in channels]
+        self.plane_of_channel = [list(dict.fromkeys(planes)).index(plane) for plane in planes]
         self.planes = [[c for c, own in enumerate(planes) if own == plane] for plane in dict.fromkeys(planes)]
 
     @cached_property
@@ -275,9 +276,8 @@ class Bench:
         """In units of the incident intensity."""
         return power(self.forth(self.jones(sizes)))
 
-    def expected(self, sizes: Tensor) -> "Light":
-        """Under fabrication noise, in closed form."""
-        jones, variance = self.moments(sizes)
+    def expected(self, jones: Tensor, variance: Tensor) -> Light:
+        """Under fabrication noise, in closed form, from the pillars' `moments`."""
         return Light(power(self.forth(jones)), self.reach * variance)
 
     def moments(self, sizes: Tensor) -> tuple[Tensor, Tensor]:
@@ -291,6 +291,12 @@ class Bench:
     def pooled_profiles(self, profiles: Tensor) -> Tensor:
         """The same mean over channels alone, of (batch, channel, pixel)."""
         return self._pooling @ profiles
+
+    def brightest(self, pictures: Tensor) -> Tensor:
+        """For each channel, the brightest of those that share its wavelength and plane, pixel by pixel."""
+        channels = pictures.unbind(1)
+        planes = [reduce(torch.maximum, [channels[member] for member in members]) for members in self.optics.planes]
+        return torch.stack([planes[plane] for plane in self.optics.plane_of_channel], 1)
 
     def exposed(self, pictures: Tensor, targets: Tensor) -> Tensor:
         """With the best brightness gain for each wavelength and plane."""

@@ -1,6 +1,7 @@
 """Whether each region of a vectorial hologram shines in its polarisation."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -23,6 +24,19 @@ def check_depth(depth: float, channels: Sequence[Channel]) -> None:
         raise InputError(f"No channel lies at the depth {depth:g} µm. They lie at {depths}.", ("depth",))
     if len(inputs) > 1:
         raise InputError(f"A polarised picture needs one input at its depth; there are {sorted(inputs)}.", ("depth",))
+
+
+def missing_analysers(channels: Sequence[Channel]) -> list[Channel]:
+    """Those that the channels lack to pin a polarisation down: four elliptical ones may not tell H from V."""
+    missing = []
+    for plane in dict.fromkeys((channel.wavelength, channel.depth) for channel in channels):
+        members = [channel for channel in channels if (channel.wavelength, channel.depth) == plane]
+        x, y = np.array([jones_vector(member.output) for member in members]).T
+        stokes = np.stack([abs(x) ** 2 - abs(y) ** 2, 2 * (x.conj() * y).real, 2 * (x.conj() * y).imag])
+        if min(map(abs, jones_vector(members[0].input))) > 1e-9:  # else no pillar could change the polarisation
+            pairs = [pair for pair, axis in zip(("HV", "DA", "LR"), stokes, strict=True) if abs(axis).max() < 1e-6]
+            missing += [replace(members[0], output=name) for pair in pairs for name in pair]
+    return missing
 
 
 def region_scores(bench: Bench, made: Tensor, regions: Sequence[Region]) -> dict[str, Array]:

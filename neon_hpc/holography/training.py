@@ -18,10 +18,11 @@ from neon_hpc.holography.targets import Targets, check_size
 from neon_hpc.holography.unrolled import UnrolledSettings
 from neon_hpc.problems.checks import check_positive, check_whole
 
-RATES = {"unrolled": 5e-3, "pdss": 1.5e-3}
+RATES = {"unrolled": 6e-3, "pdss": 1.5e-3}
 WARM_UP_STEPS = 20
 OTHER_SIZES_EVERY = 4  # steps
-PIXELS_A_PASS = {"cpu": 30_000, "cuda": 900_000}  # a larger batch is worked through in parts
+# A larger batch is worked through in parts. A CPU takes one picture at a time, as a worker of its own would.
+PIXELS_A_PASS = {"cpu": 1, "cuda": 900_000}
 CACHE_BYTES = {"cpu": 1e9, "cuda": 4e9}
 VALIDATION_SCORES = ("psnr", "pcc", "efficiency")
 
@@ -70,6 +71,15 @@ class Training:
         return (self.shape[0] * self.shape[1] / (self.size[0] * self.size[1])) ** 0.5
 
 
+def _optimisers(weights: list[torch.nn.Parameter]) -> list[torch.optim.Optimizer]:
+    """Muon for the matrices of dense layers, which it trains faster, and Adam for the rest."""
+    matrices = {weight: None for weight in weights if weight.ndim == 2 and min(weight.shape) >= 8}
+    adam = torch.optim.Adam([weight for weight in weights if weight not in matrices], betas=(0.9, 0.98), fused=True)
+    if not matrices:
+        return [adam]
+    return [adam, torch.optim.Muon(list(matrices), weight_decay=0, momentum=0.9, adjust_lr_fn="match_rms_adamw")]
+
+
 class Trainer:
     """What a step sees follows from the seed and the step's number alone, so neither a restart nor the number of
     workers changes it.
@@ -87,7 +97,7 @@ class Trainer:
         refines_by = Fidelity() if isinstance(settings.objective, Paper | Function) else settings.objective
         self.designer = Designer(optics, settings.network, network, refines_by)
         self._weights = list(self.designer.network.parameters())
-        self._adam = torch.optim.Adam(self._weights, betas=(0.9, 0.98), fused=True)
+        self._optimisers = _optimisers(self._weights)
         self._bench = cache(lambda multiple: Bench(optics, settings.shape, device, scale=settings.scale / multiple))
         self._replays: dict[tuple[Bench, int], Replay] = {}
         self._cache: dict[int, Tensor] = {}
@@ -118,11 +128,12 @@ class Trainer:
         self._add_up(total)
         torch.nn.utils.clip_grad_norm_(self._weights, 1.0)
         rate = settings.rate or RATES[settings.network.kind]
-        self._adam.param_groups[0]["lr"] = (
-            rate * min(1, (step + 1) / WARM_UP_STEPS) * min(1, 2 - 2 * step / settings.steps)
-        )
-        self._adam.step()
-        self._adam.zero_grad(set_to_none=False)
+        for optimiser in self._optimisers:
+            optimiser.param_groups[0]["lr"] = (
+                rate * min(1, (step + 1) / WARM_UP_STEPS) * min(1, 2 - 2 * step / settings.steps)
+            )
+            optimiser.step()
+            optimiser.zero_grad(set_to_none=False)  # a replay adds to the same tensors
         self._losses += torch.cat([total, torch.ones_like(total)])
         self.steps_done += 1
 
@@ -152,24 +163,23 @@ class Trainer:
         state = {"steps_done": torch.tensor(self.steps_done), "losses": self._losses}
         for prefix, module in (("network", self.designer.network), ("objective", self.objective)):
             state |= {f"{prefix}.{name}": value for name, value in module.state_dict().items()}
-        for number, moments in self._adam.state_dict()["state"].items():
-            state |= {f"adam.{number}.{name}": value for name, value in moments.items()}
+        for number, weight in enumerate(self._weights):
+            for optimiser in self._optimisers:
+                state |= {f"moments.{number}.{name}": value for name, value in optimiser.state.get(weight, {}).items()}
         return {name: value.cpu().contiguous() for name, value in state.items()}
 
     def restore(self, state: dict[str, Tensor]) -> None:
         self.steps_done, self._losses = int(state["steps_done"]), state["losses"].to(self._device, copy=True)
         self.designer.network.load_state_dict(section(state, "network."))
         self.objective.load_state_dict(section(state, "objective."))
-        moments = {
-            # The fused update takes moments to lie in memory as their weights do.
-            number: {
-                name: torch.empty_like(weight).copy_(value) if value.ndim else value.clone()
-                for name, value in saved.items()
-            }
-            for number, weight in enumerate(self._weights)
-            if (saved := section(state, f"adam.{number}."))
-        }
-        self._adam.load_state_dict(self._adam.state_dict() | {"state": moments})
+        numbers = {weight: number for number, weight in enumerate(self._weights)}
+        for optimiser in self._optimisers:
+            for weight in optimiser.param_groups[0]["params"]:
+                # The fused update takes moments to lie in memory as their weights do.
+                optimiser.state[weight] = {
+                    name: torch.empty_like(weight).copy_(value) if value.ndim else value.to(self._device, copy=True)
+                    for name, value in section(state, f"moments.{numbers[weight]}.").items()
+                }
 
     def _learn(self, bench: Bench, seeds: list[int], targets: Tensor) -> Tensor:
         """Add these targets' share to the gradients. Gives their share of the loss."""

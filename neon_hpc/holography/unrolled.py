@@ -119,8 +119,7 @@ class Unrolled(nn.Module):
         # Widths are multiples of eight, which matrix units need.
         self._gather, self._state = settings.gather, 8 if sources <= 3 else 16
         self._dithers = len(DITHER_WAVES) + -(6 * sources + len(DITHER_WAVES)) % 8
-        planes = {channel: plane for plane, members in enumerate(optics.planes) for channel in members}
-        self.register_buffer("plane_of_channel", torch.tensor([planes[channel] for channel in sorted(planes)]))
+        self.register_buffer("plane_of_channel", torch.tensor(optics.plane_of_channel))
         self.register_buffer("leaders", torch.tensor([members[0] for members in optics.planes]))
         inputs = 6 * sources + self._dithers + self._state
         self.stages: Any = nn.ModuleList(_Stage(inputs, self._state, optics, settings) for _ in range(settings.stages))

@@ -17,9 +17,9 @@ from neon_hpc.holography.lenses import Foci, focus_scores
 from neon_hpc.holography.masks import write_mask
 from neon_hpc.holography.objectives import Objective, ObjectiveSettings, build_objective
 from neon_hpc.holography.optics import Bench, Optics
-from neon_hpc.holography.polarimetry import region_scores
+from neon_hpc.holography.polarimetry import missing_analysers, region_scores
 from neon_hpc.holography.precision import best_device
-from neon_hpc.holography.targets import PolarisedTargets
+from neon_hpc.holography.targets import PolarisedTargets, projected
 from neon_hpc.stages.holograms.setup import BoundObjective, BoundTargets
 from neon_hpc.store.layout import Variable
 
@@ -56,7 +56,14 @@ class DesignTask:
         # The noise follows from what the case is, and not from where it stands.
         seed = zlib.crc32(repr((self.seed, sorted(case.items()))).encode())
         target = self._targets.picture(index, bench.shape, self._device)[None, :used]
-        sizes = design(bench, target, self._designer, objective, self.method, seed)
+        regions, fuller = [], None
+        if isinstance(self._targets, PolarisedTargets):
+            regions, optics = self._targets.regions(index, bench.shape, self._device), bench.optics
+            channels = [*optics.channels, *missing_analysers(optics.channels)]
+            full_optics = Optics(optics.library, channels, optics.fabrication)
+            if full_optics.sources == optics.sources:
+                fuller = Bench(full_optics, bench.shape, self._device), projected(regions, channels)[None]
+        sizes = design(bench, target, self._designer, objective, self.method, seed, fuller)
         length, width = np.moveaxis(snapped := self.optics.fabrication.snapped(sizes[0].cpu().numpy()), -1, 0)
         sizes = torch.tensor(snapped[None], dtype=torch.float32, device=self._device)
         made = scores.fabricated(scoring, sizes, seed)
@@ -65,8 +72,8 @@ class DesignTask:
         found = {name: values[0].cpu().numpy() for name, values in tensors.items()} | {"length": length, "width": width}
         if isinstance(self._targets, Foci):
             found |= focus_scores(scoring, made, self._targets.spots)
-        elif isinstance(self._targets, PolarisedTargets):
-            found |= region_scores(scoring, made, self._targets.regions(index, bench.shape, self._device))
+        elif regions:
+            found |= region_scores(scoring, made, regions)
         if self.mask:
             library = self.optics.library
             write_mask(

@@ -1,0 +1,68 @@
+"""What the hologram benchmarks share. They need torch, SciPy, Pillow and safetensors, and neither Ray nor Zarr."""
+
+import statistics
+import time
+from dataclasses import replace
+
+import torch
+
+from neon_hpc.holography import scores
+from neon_hpc.holography.optics import Bench
+from neon_hpc.holography.precision import best_device
+from neon_hpc.holography.training import Trainer
+
+DEVICE = best_device()
+MACHINE = torch.cuda.get_device_name() if DEVICE.type == "cuda" else f"{torch.get_num_threads()} cores"
+
+
+def clock():
+    if DEVICE.type == "cuda":
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def median_seconds(function):
+    """After one call to warm up."""
+    times = []
+    for _ in range(11 if DEVICE.type == "cuda" else 2):
+        started = clock()
+        function()
+        times.append(clock() - started)
+    return statistics.median(times[1:])
+
+
+@torch.no_grad()
+def design_seconds(designer, target):
+    bench = Bench(designer.optics, target.shape[-2:], DEVICE)
+    return median_seconds(lambda: designer.network(bench, target))
+
+
+def train_for(seconds, optics, settings, targets):
+    """Steps are timed as they go, so that the rate's schedule ends with the time. Fitting the DNN is not counted."""
+    trainer = Trainer(optics, replace(settings, steps=10**9), targets, DEVICE)
+    for _ in range(4):
+        trainer.step()
+    started = clock()
+    while trainer.steps_done < trainer.settings.steps:
+        trainer.step()
+        if trainer.steps_done % 10 == 0:
+            pace = (clock() - started) / (trainer.steps_done - 4)
+            trainer.settings = replace(settings, steps=int(seconds / pace) + 4)
+    return trainer
+
+
+@torch.no_grad()
+def scored(optics, sizes_for, targets, shape, scale=1.0):
+    """Every score over (target, channel, …), with `sizes_for(bench, target)` as the design."""
+    bench, found = Bench(optics, shape, DEVICE, scale=scale), []
+    scoring = Bench(optics, shape, DEVICE, scale=scale, padded=(2 * shape[0], 2 * shape[1]))
+    for index in range(targets.count):
+        target = targets.picture(index, shape, DEVICE)[None]
+        own = scores.scores(scoring, scores.fabricated(scoring, sizes_for(bench, target), index), target)
+        own["excess"] = own["crosstalk"] - scores.metrics.crosstalk(target, target)
+        found.append({name: values[0].cpu() for name, values in own.items() if name != "reconstruction"})
+    return {name: torch.stack([one[name] for one in found]) for name in found[0]}
+
+
+def means(found, *names):
+    return ", ".join(f"{name} {found[name].mean():.3f}" for name in names)
