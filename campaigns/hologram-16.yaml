@@ -13,7 +13,7 @@ variables:
   noise: 12 nm
   network: {kind: unrolled, stages: 6, width: 256}
   objective: {kind: correlation}
-  steps: 2000
+  steps: 800
   refine: 300
   count: 4
   workers: 2

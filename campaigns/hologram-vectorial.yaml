@@ -17,14 +17,14 @@ variables:
     - {depth: far, ring: [H], centre: elliptical}
   size_step: 5 nm
   network: {kind: unrolled, stages: 6, width: 128}
-  steps: 1500
-  refine: 250
+  steps: 600
+  refine: 130
   count: 2
   workers: 2
   gpus: 0
 
 presets:
-  small: {side: 48, patch: 48, size_step: 40 nm, network: {kind: unrolled, stages: 2}, steps: 20, refine: 25, count: 1,
+  small: {side: 96, patch: 48, size_step: 40 nm, network: {kind: unrolled, stages: 2}, steps: 20, refine: 60, count: 1,
           workers: 1}
 
 problems:
@@ -56,7 +56,7 @@ stages:
     size: [side, side]
     patch: [patch, patch]
     network: network
-    objective: {kind: correlation, darkness: 0.15}
+    objective: {kind: correlation, darkness: 0.35}
     steps: steps
     resources: {workers: workers, gpus: gpus}
 

@@ -46,6 +46,5 @@ stages:
     objective: {kind: correlation}
     gather: 1
     refine: steps
-    rate: 0.8
     tolerance: false
     resources: {gpus: gpus}

@@ -9,6 +9,7 @@ from neon_hpc.holography.optics import Bench, mean, power
 
 CHOICES_A_SIDE, HOP_CHOICES_A_SIDE = 21, 12
 HOPPING_SHARE, PULL_MEMORY = 0.03, 0.96
+FULL_RATE = 0.3  # a gentler descent has fewer hops too
 HOP_FLOOR = 0.5  # added to a hop's squared distance, since short ways are descent's to go
 SETTLING_STEPS = 20  # at the end, without hops
 PILLARS = {"cpu": 4096, "cuda": 500_000}  # that are matched at a time
@@ -44,13 +45,10 @@ class _Hops:
         self._jones, self._variance = bench.mean_jones(self._candidates), bench.variance(self._candidates)
         self._pull = self._variance_pull = torch.zeros((), device=bench.device)
 
-    def choose(self, sizes: Tensor, jones: Tensor, variance: Tensor, share: float) -> tuple[Tensor, Tensor]:
-        """Which pillars hop, and the sizes that each would hop to. `jones` and `variance` hold their gradients."""
-        assert jones.grad is not None and variance.grad is not None
-        self._pull = jones.grad.flatten(0, 2).add(self._pull, alpha=PULL_MEMORY)
-        self._variance_pull = (
-            variance.grad.mean((0, 2, 3)) / sizes[0, ..., 0].numel() + PULL_MEMORY * self._variance_pull
-        )
+    def choose(self, sizes: Tensor, jones: Tensor, slopes: list[Tensor], share: float) -> tuple[Tensor, Tensor]:
+        """Which pillars hop, and the sizes that each would hop to. `slopes` are the moments' gradients."""
+        self._pull = slopes[0].flatten(0, 2).add(self._pull, alpha=PULL_MEMORY)
+        self._variance_pull = slopes[1].mean((0, 2, 3)) / sizes[0, ..., 0].numel() + PULL_MEMORY * self._variance_pull
         own_costs = self._bench.variance(sizes).flatten(0, 2) @ self._variance_pull
         costs, lengths, best = self._variance @ self._variance_pull, self._jones.square().sum(1) + HOP_FLOOR, []
         parts = (values.split(PILLARS[sizes.device.type]) for values in (jones.flatten(0, 2), self._pull, own_costs))
@@ -82,8 +80,10 @@ def descend(
         with torch.enable_grad():
             now = fabrication.from_latent(latent)
             if isinstance(objective, ClosedForm):
-                moments = bench.moments(now)
-                objective.loss(bench, bench.expected(*moments), targets).backward(inputs=[latent, *moments])
+                jones, variance = bench.moments(now)
+                loss = objective.loss(bench, bench.expected(jones, variance), targets)
+                gradient, *slopes = torch.autograd.grad(loss, [latent, jones, variance], materialize_grads=True)
+                latent.grad = gradient.contiguous()
             else:
                 objective(
                     bench, now, targets, [(seed + step) * len(targets) + n for n in range(len(targets))]
@@ -92,7 +92,7 @@ def descend(
         adam.step()
         adam.zero_grad()
         if isinstance(objective, ClosedForm) and step < steps - SETTLING_STEPS:
-            hops, landings = hopping.choose(now, *moments, HOPPING_SHARE * pace)
+            hops, landings = hopping.choose(now, jones, slopes, HOPPING_SHARE * pace * min(rate / FULL_RATE, 1) ** 2)
             latent.copy_(fabrication.to_latent(landings).where(hops, latent))
             adam.state[latent]["exp_avg"].mul_(~hops)
     found, seeds = fabrication.from_latent(latent.detach()), [seed] * len(targets)

@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 
 from neon_hpc.errors import InputError, SolveError
-from neon_hpc.holography.descent import descend, first_choice
+from neon_hpc.holography.descent import FULL_RATE, descend, first_choice
 from neon_hpc.holography.designer import Designer
 from neon_hpc.holography.objectives import Objective, PaperObjective
 from neon_hpc.holography.optics import Bench
 from neon_hpc.problems.checks import check_positive, check_whole
 
 STEPS_FROM_SCRATCH = 200
-RATE, RATE_OF_FINE_TUNING = 0.3, 5e-4
+RATE_OF_FINE_TUNING = 5e-4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,9 +54,9 @@ def design(
             else designer.network
         )
         sizes, steps = network(bench, targets), method.refine or 0
-        rate = RATE * min(1, (steps / 400) ** 0.7)  # a few large steps would undo more than they mend
+        rate = FULL_RATE * min(1, (steps / 400) ** 0.7)  # a few large steps would undo more than they mend
     else:
-        steps, rate = STEPS_FROM_SCRATCH if method.refine is None else method.refine, RATE
+        steps, rate = STEPS_FROM_SCRATCH if method.refine is None else method.refine, FULL_RATE
         if isinstance(objective, PaperObjective):  # the paper's baseline has no first guess
             latent = torch.randn(len(targets), *bench.shape, 2, generator=torch.Generator().manual_seed(seed))
             sizes = bench.optics.fabrication.from_latent(0.3 * latent.to(bench.device) - 0.3)

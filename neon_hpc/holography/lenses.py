@@ -19,6 +19,7 @@ FOCUS_SCORES = ("strehl", "focusing_efficiency", "spot_width")
 POINTS_A_WIDTH = 32  # across an ideal spot
 WINDOW_WIDTHS = 8  # of an ideal spot, to each side of a focus
 BUCKET_WIDTHS = 3  # the radius, in the spot's own widths, within which light counts as focused
+LIBRARY_CHOICES_A_SIDE = 41
 SINC_WIDTH = 0.886  # a square aperture's spot is this many times λ / 2NA wide
 
 
@@ -94,16 +95,24 @@ def ideal_fields(bench: Bench, spots: Sequence[Spot]) -> Tensor:
     return fields
 
 
+def nearest_phases(bench: Bench, spots: Sequence[Spot]) -> Tensor:
+    """The textbook lens: at each site, the pillar whose phases lie nearest to the ideal ones, whatever it transmits."""
+    sides = torch.linspace(*bench.optics.fabrication.sizes, LIBRARY_CHOICES_A_SIDE, device=bench.device)
+    candidates = torch.cartesian_prod(sides, sides)
+    phases = torch.view_as_real(bench.leaving(bench.jones(candidates)).sgn()).flatten(1)
+    wanted = torch.view_as_real(ideal_fields(bench, spots).sgn()[0].permute(1, 2, 0)).flatten(2)
+    return candidates[torch.stack([(row @ phases.T).argmax(1) for row in wanted])][None]
+
+
 def focus_scores(bench: Bench, made: Tensor, spots: Sequence[Spot]) -> dict[str, Array]:
     """Over (channel, focus), on an oversampled focal plane. NaN where a focus is not for a channel.
 
     The Strehl ratio compares the peak with that of a perfect lens that transmits as much light.
     """
-    jones = torch.view_as_complex(bench.jones(made)[0].contiguous().unflatten(-1, (-1, 2)))
-    weights = torch.tensor(bench.optics.channel_weights, dtype=torch.complex64, device=bench.device)
-    found = np.full((len(FOCUS_SCORES), len(weights), len(spots)), np.nan)
+    fields = bench.leaving(bench.jones(made)[0])
+    found = np.full((len(FOCUS_SCORES), fields.shape[-1], len(spots)), np.nan)
     for number, channel in enumerate(bench.optics.channels):
-        leaving = jones @ weights[number]
+        leaving = fields[..., number]
         half = min(bench.shape) * bench.optics.library.period / 2
         step = SINC_WIDTH * channel.wavelength / (2 * _sine(half, channel.depth)) / POINTS_A_WIDTH
         for place, spot in enumerate(spots):

@@ -17,6 +17,10 @@ from neon_hpc.problems.checks import check_positive
 
 # The paper's weights of its PSNR and perceptual terms, and the PSNR at which the first is zero.
 PSNR_WEIGHT, PERCEPTUAL_WEIGHT, FULL_PSNR = 0.1, 0.05, 50
+# At 0 a lens would seek efficiency alone, and at 1 the Strehl ratio alone.
+STRAY_LIGHT_WEIGHT = 0.4
+# A picture may correlate with another's target by this much more than its own target does, at no cost.
+TOLERATED_CROSSTALK, CROSSTALK_WEIGHT = 0.08, 0.5
 
 
 class Objective(nn.Module):
@@ -67,7 +71,8 @@ class FidelityObjective(ClosedForm):
 
 @dataclass(frozen=True, kw_only=True)
 class Correlation:
-    """The root mean square of 1 − PCC under noise, in closed form. It lets no channel fall far behind the others.
+    """The root mean square of 1 − PCC under noise, in closed form. It lets no channel fall far behind, nor
+    show the ghost of another.
 
     `darkness` weighs the light that leaks into a channel where another of its wavelength and plane is bright.
     """
@@ -87,9 +92,12 @@ class CorrelationObjective(ClosedForm):
 
     def loss(self, bench: Bench, light: Light, targets: Tensor) -> Tensor:
         pictures, wanted = light.mean, targets - mean(targets)
-        spread = bench.pooled(mean(pictures.square() + light.variance) - mean(pictures).square())
-        pcc = bench.pooled(pictures * wanted) * (spread.clamp(min=0) * bench.pooled(wanted.square()) + 1e-20).rsqrt()
-        shortfall = (1 - pcc).square()
+        spread = (mean(pictures.square() + light.variance) - mean(pictures).square()).clamp(min=0)
+        pcc = bench.pooled(pictures * wanted) * (bench.pooled(spread) * bench.pooled(wanted.square()) + 1e-20).rsqrt()
+        units = metrics.standardised(targets).flatten(2)
+        crosstalk = pictures.flatten(2) @ units.mT * (spread[..., 0] + 1e-20).rsqrt() - units @ units.mT
+        ghosts = (crosstalk / units.shape[2] - TOLERATED_CROSSTALK).relu().square().sum(2)[..., None, None]
+        shortfall = (1 - pcc).square() + CROSSTALK_WEIGHT * ghosts
         if self._darkness:
             crossed = (bench.brightest(targets) - targets).square().square()
             signal = bench.pooled(pictures * targets) / (bench.pooled(targets.square()) + 1e-20) + 1e-9
@@ -107,7 +115,8 @@ class Focus:
 
 class FocusObjective(ClosedForm):
     def loss(self, bench: Bench, light: Light, targets: Tensor) -> Tensor:
-        return -(mean(targets * (light.coherent + 1e-6).log()) / (mean(targets) + 1e-20)).mean()
+        focused = mean(targets * (light.coherent + 1e-6).log()) / (mean(targets) + 1e-20)
+        return (STRAY_LIGHT_WEIGHT * (mean(light.mean) + 1e-9).log() - focused).mean()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -257,6 +257,11 @@ class Bench:
         values = [2 * math.pi * self.optics.library.period**2 / (wavelength * depth) for _, wavelength, depth in ways]
         return torch.tensor(values, device=self.device)[:, None]
 
+    def leaving(self, jones: Tensor) -> Tensor:
+        """Each channel's field right behind the pillars, as (…, channel)."""
+        weights = torch.tensor(self.optics.channel_weights, dtype=torch.complex64, device=self.device)
+        return torch.complex(jones[..., 0::2], jones[..., 1::2]) @ weights.T
+
     def beams(self, jones: Tensor) -> Tensor:
         """From the sources' Jones elements, as a table gives them."""
         return self.propagation(torch.complex(*jones.movedim(-1, 1).unflatten(1, (-1, 2)).unbind(2)))

@@ -11,8 +11,8 @@ from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError
 from neon_hpc.holography.channels import Channel, jones_vector, label
 from neon_hpc.holography.library import ELEMENTS
-from neon_hpc.holography.optics import Bench, power
-from neon_hpc.holography.targets import Region, colour_weights
+from neon_hpc.holography.optics import Bench, Optics, power
+from neon_hpc.holography.targets import Region, colour_weights, projected
 
 REGION_SCORES = ("extinction", "stokes_error")
 
@@ -26,17 +26,25 @@ def check_depth(depth: float, channels: Sequence[Channel]) -> None:
         raise InputError(f"A polarised picture needs one input at its depth; there are {sorted(inputs)}.", ("depth",))
 
 
-def missing_analysers(channels: Sequence[Channel]) -> list[Channel]:
+def _missing_analysers(channels: Sequence[Channel]) -> list[Channel]:
     """Those that the channels lack to pin a polarisation down: four elliptical ones may not tell H from V."""
     missing = []
     for plane in dict.fromkeys((channel.wavelength, channel.depth) for channel in channels):
         members = [channel for channel in channels if (channel.wavelength, channel.depth) == plane]
         x, y = np.array([jones_vector(member.output) for member in members]).T
         stokes = np.stack([abs(x) ** 2 - abs(y) ** 2, 2 * (x.conj() * y).real, 2 * (x.conj() * y).imag])
-        if min(map(abs, jones_vector(members[0].input))) > 1e-9:  # else no pillar could change the polarisation
+        if min(map(abs, members[0].weights)) > 1e-9:  # else the plane shows one of Jxx and Jyy alone
             pairs = [pair for pair, axis in zip(("HV", "DA", "LR"), stokes, strict=True) if abs(axis).max() < 1e-6]
             missing += [replace(members[0], output=name) for pair in pairs for name in pair]
     return missing
+
+
+def fuller_view(bench: Bench, regions: Sequence[Region]) -> tuple[Bench, Tensor]:
+    """The bench and the targets with enough analysers added that a design cannot take another polarisation."""
+    optics = bench.optics
+    channels = [*optics.channels, *_missing_analysers(optics.channels)]
+    fuller = Bench(Optics(optics.library, channels, optics.fabrication), bench.shape, bench.device, scale=bench.scale)
+    return fuller, projected(regions, channels)[None]
 
 
 def region_scores(bench: Bench, made: Tensor, regions: Sequence[Region]) -> dict[str, Array]:

@@ -43,14 +43,12 @@ def scores(bench: Bench, made: Tensor, targets: Tensor) -> dict[str, Tensor]:
     jones = bench.jones(made)
     pictures = power(bench.forth(jones))
     found = likeness(bench, pictures, targets)
-    straight_on = torch.view_as_complex(jones.mean((1, 2)).unflatten(1, (-1, 2)))
-    weights = torch.tensor(bench.optics.channel_weights, dtype=torch.complex64, device=bench.device)
     glass = jones.new_tensor([1, 0] * len(bench.optics.sources)).expand_as(jones)
     bare = likeness(bench, power(bench.forth(glass)), targets)
     return found | {
         "ms_ssim": metrics.ms_ssim(found["reconstruction"], targets),
         "efficiency": mean(pictures)[..., 0, 0],
-        "undiffracted": power(straight_on @ weights.T),
+        "undiffracted": power(bench.leaving(jones.mean((1, 2)))),
         "glass_psnr": bare["psnr"],
         "glass_pcc": bare["pcc"],
         "crosstalk": metrics.crosstalk(pictures, targets),

@@ -191,6 +191,10 @@ class Scheduler:
     def _remove(self, slot: _Slot) -> None:
         if self._ray_is_alive():  # else the call would hang
             ray.kill(slot.actor)
+            if len(slot.nodes) > 1:
+                from neon_hpc.runtime.team import release
+
+                release(slot.work.scratch)
         self._set_state(slot, "closing")
         self._slots.remove(slot)
         for node in slot.nodes:

@@ -17,6 +17,8 @@ import torch
 from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
 from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, TorchTrainer
+from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
+from ray.util.placement_group import PlacementGroup
 from torch.distributed import FileStore  # type: ignore[attr-defined]
 
 from neon_hpc.errors import NeonError, RunError
@@ -39,6 +41,19 @@ class _MeetInAFile(TorchConfig):
         return _NoRendezvous
 
 
+class _Trainer(TorchTrainer):
+    def _create_default_callbacks(self) -> list[Any]:
+        """Without Ray's cleaner, which needs the dashboard and would poll it for ever. `release` does its job."""
+        return [own for own in super()._create_default_callbacks() if not isinstance(own, PlacementGroupCleanerCallback)]
+
+
+def release(scratch: Path) -> None:
+    """Hand back the resources of a team that has been killed. Ray would hold them until the driver ends."""
+    for note in scratch.glob("*.placement"):
+        ray.util.remove_placement_group(PlacementGroup(ray.PlacementGroupID.from_hex(note.stem)))
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
 def _join(meeting: str, request: Request) -> int:
     """Join torch's process group, over the interface that Ray uses. Gives the rank."""
     address, context = ray.util.get_node_ip_address(), ray.train.get_context()
@@ -46,6 +61,8 @@ def _join(meeting: str, request: Request) -> int:
         if any(own.address == address for own in addresses):
             os.environ.setdefault("GLOO_SOCKET_IFNAME", name)
             os.environ.setdefault("NCCL_SOCKET_IFNAME", name)
+    if placement := ray.util.get_current_placement_group():
+        Path(meeting).with_name(f"{placement.id.hex()}.placement").touch()
     torch.set_num_threads(request.cpus)
     rank, size = context.get_world_rank(), context.get_world_size()
     backend = "nccl" if request.gpus >= 1 else "gloo"  # NCCL refuses workers that share a GPU
@@ -110,7 +127,7 @@ class Team:
         return Report(1, [in_columns([(number, *content)])], busy=True, seconds=content[1])  # type: ignore[list-item]
 
     def close(self) -> None:
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        pass
 
     def _fit(self, batch: Batch, handle: Any) -> None:
         task, request, name, cause = self._task, self._request, uuid.uuid4().hex, "Ray Train ended early."
@@ -118,7 +135,7 @@ class Team:
             self._scratch.mkdir(parents=True, exist_ok=True)
             meeting, need = str(self._scratch / f"{name}.meeting"), request.capacity
             resources = {"CPU": need.cpus, "GPU": need.gpus, "memory": int(need.memory)}
-            TorchTrainer(
+            _Trainer(
                 lambda: _serve(task, batch, request, meeting, handle),
                 torch_config=_MeetInAFile(),
                 scaling_config=ScalingConfig(

@@ -17,9 +17,9 @@ from neon_hpc.holography.lenses import Foci, focus_scores
 from neon_hpc.holography.masks import write_mask
 from neon_hpc.holography.objectives import Objective, ObjectiveSettings, build_objective
 from neon_hpc.holography.optics import Bench, Optics
-from neon_hpc.holography.polarimetry import missing_analysers, region_scores
+from neon_hpc.holography.polarimetry import fuller_view, region_scores
 from neon_hpc.holography.precision import best_device
-from neon_hpc.holography.targets import PolarisedTargets, projected
+from neon_hpc.holography.targets import PolarisedTargets
 from neon_hpc.stages.holograms.setup import BoundObjective, BoundTargets
 from neon_hpc.store.layout import Variable
 
@@ -58,11 +58,9 @@ class DesignTask:
         target = self._targets.picture(index, bench.shape, self._device)[None, :used]
         regions, fuller = [], None
         if isinstance(self._targets, PolarisedTargets):
-            regions, optics = self._targets.regions(index, bench.shape, self._device), bench.optics
-            channels = [*optics.channels, *missing_analysers(optics.channels)]
-            full_optics = Optics(optics.library, channels, optics.fabrication)
-            if full_optics.sources == optics.sources:
-                fuller = Bench(full_optics, bench.shape, self._device), projected(regions, channels)[None]
+            regions = self._targets.regions(index, bench.shape, self._device)
+            if used == len(self.optics.channels):
+                fuller = fuller_view(bench, regions)
         sizes = design(bench, target, self._designer, objective, self.method, seed, fuller)
         length, width = np.moveaxis(snapped := self.optics.fabrication.snapped(sizes[0].cpu().numpy()), -1, 0)
         sizes = torch.tensor(snapped[None], dtype=torch.float32, device=self._device)
