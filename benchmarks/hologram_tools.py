@@ -8,8 +8,8 @@ import torch
 
 from neon_hpc.holography import scores
 from neon_hpc.holography.optics import Bench
-from neon_hpc.holography.precision import best_device
 from neon_hpc.holography.training import Trainer
+from neon_hpc.precision import best_device
 
 DEVICE = best_device()
 MACHINE = torch.cuda.get_device_name() if DEVICE.type == "cuda" else f"{torch.get_num_threads()} cores"

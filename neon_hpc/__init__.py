@@ -7,16 +7,18 @@ if TYPE_CHECKING:
     from neon_hpc.api.campaigns import plan, run, submit
     from neon_hpc.api.holograms import design
     from neon_hpc.api.masks import mask
-    from neon_hpc.api.stores import cancel, open, prune, status  # noqa: A004
+    from neon_hpc.api.stores import cancel, compare, open, prune, status  # noqa: A004
+    from neon_hpc.api.surrogates import Neon
     from neon_hpc.solvers.dispatch import solve
 
-__all__ = ["cancel", "design", "mask", "open", "plan", "prune", "run", "solve", "status", "submit"]
+__all__ = ["Neon", "cancel", "compare", "design", "mask", "open", "plan", "prune", "run", "solve", "status", "submit"]
 
 _HOMES = {
     **dict.fromkeys(("plan", "run", "submit"), "neon_hpc.api.campaigns"),
-    **dict.fromkeys(("cancel", "open", "prune", "status"), "neon_hpc.api.stores"),
+    **dict.fromkeys(("cancel", "compare", "open", "prune", "status"), "neon_hpc.api.stores"),
     "design": "neon_hpc.api.holograms",
     "mask": "neon_hpc.api.masks",
+    "Neon": "neon_hpc.api.surrogates",
     "solve": "neon_hpc.solvers.dispatch",
 }
 

@@ -16,7 +16,6 @@ from neon_hpc.holography.designer import BUNDLED, Designer
 from neon_hpc.holography.masks import check_mask_path, write_mask
 from neon_hpc.holography.objectives import build_objective
 from neon_hpc.holography.optics import Bench
-from neon_hpc.holography.precision import best_device
 from neon_hpc.holography.preview import write_preview
 from neon_hpc.holography.targets import (
     OnePerChannel,
@@ -26,6 +25,7 @@ from neon_hpc.holography.targets import (
     colour_weights,
     linear_from_srgb,
 )
+from neon_hpc.precision import best_device
 from neon_hpc.problems.pictures import read_colour
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from neon_hpc.campaign import status as watching
 from neon_hpc.campaign import submissions
 from neon_hpc.errors import InputError, suggestion
+from neon_hpc.report import comparison
 from neon_hpc.store import lock
 from neon_hpc.store.dataset import open_dataset
 from neon_hpc.store.root import Store
@@ -53,3 +54,8 @@ def prune(store: str | Path, *, dry_run: bool = False) -> dict[str, int]:
     submissions.refuse_if_active(root)
     with lock.RunLock(root, has_ended=lambda record: submissions.has_ended(root, record), leaves_record=False):
         return root.prune()
+
+
+def compare(store: str | Path, stage: str | None = None) -> list[dict[str, Any]]:
+    """A surrogate stage's models and baselines. Each figure is a mean over seeds and its 95% margin."""
+    return comparison.compare(open(store, stage))

@@ -27,6 +27,7 @@ STAGE_KINDS = {
     "pictures": "neon_hpc.campaign.hologram_builder:build_pictures",
     "designer": "neon_hpc.campaign.hologram_builder:build_designer",
     "design": "neon_hpc.campaign.hologram_builder:build_design",
+    "surrogate": "neon_hpc.campaign.surrogate_builder:build_surrogate",
 }
 PRESET = "preset"
 

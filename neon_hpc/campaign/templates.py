@@ -9,6 +9,7 @@ from neon_hpc.campaign.context import Context
 from neon_hpc.campaign.examples import example_cases
 from neon_hpc.campaign.validation import validated
 from neon_hpc.errors import GeometryError, InputError
+from neon_hpc.problems.files import Folder
 from neon_hpc.problems.template import Resolver, Template, filled, slots_in
 from neon_hpc.stages.model import model_class
 from neon_hpc.store.cases import Cases
@@ -56,3 +57,9 @@ def _first_valid(schema: type, tree: Any, cases: Cases, examples: list[int], res
     if failure and not problems:
         raise failure
     return problems[0]
+
+
+def stored_template(problem: dict[str, Any], folder: str, case: dict[str, Any]) -> Template[Any]:
+    """From a problem as a group or a model holds it, and one case of its parameters."""
+    tree = Resolver({}, case, Folder(folder)).resolve(problem)
+    return Template(validated(model_class(problem["kind"]).schema, filled(tree, case)), dict(slots_in(tree)))

@@ -200,6 +200,43 @@ def mask(
     print(f"Mask: {output}")
 
 
+SurrogateStage = Annotated[str, typer.Argument(help="A stage of the kind surrogate.", metavar="STAGE")]
+
+
+@app.command()
+def predict(
+    store: StoreArgument,
+    stage: SurrogateStage,
+    table: Annotated[Path, typer.Argument(help="A table with a column for each parameter.", metavar="IN.csv")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="That table with predictions.", metavar="OUT.csv")],
+    interval: Annotated[float, typer.Option(help="The share of true values that intervals hold; 0 for none.")] = 0.9,
+    model: Annotated[str | None, typer.Option(help="Which of the stage's models.  [default: the first]")] = None,
+    seed: Annotated[int | None, typer.Option(help="Which of its seeds.  [default: 0]")] = None,
+) -> None:
+    """Add a surrogate's predictions and intervals to a table of parameters."""
+    import warnings
+
+    from neon_hpc.api import surrogates
+
+    chosen = {key: value for key, value in (("model", model), ("seed", seed)) if value is not None}
+    with warnings.catch_warnings(record=True) as caught:
+        count = surrogates.predict_table(
+            surrogates.Neon.from_pretrained(store, stage, **chosen), table, output, interval or None
+        )
+    for warning in caught:
+        print(f"Warning: {warning.message}", file=sys.stderr)
+    print(f"{count:,} rows: {output}")
+
+
+@app.command()
+def compare(store: StoreArgument, stage: SurrogateStage) -> None:
+    """Show a surrogate stage's models beside the baselines, paired by seed."""
+    from neon_hpc.api import stores
+    from neon_hpc.cli import surrogates
+
+    surrogates.comparison(stores.compare(store, stage))
+
+
 @app.command(hidden=True)
 def job(folder: Path, step: int) -> None:
     from neon_hpc.campaign.job import Supervisor

@@ -18,6 +18,7 @@ from neon_hpc.holography.objectives import Correlation, Fidelity, Focus
 from neon_hpc.holography.optics import Fabrication, Optics
 from neon_hpc.holography.pdss import Pdss, PdssSettings
 from neon_hpc.holography.unrolled import Unrolled, UnrolledSettings
+from neon_hpc.learning import prefixed, section
 from neon_hpc.problems.files import stamp
 
 FORMAT_VERSION = 1
@@ -39,10 +40,6 @@ def described(channel: Channel) -> dict[str, Any]:
     return {"wavelength": float(channel.wavelength), "depth": float(channel.depth), **ends}
 
 
-def section(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
-    return {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}
-
-
 @dataclass(frozen=True)
 class Designer:
     """`objective` is what refining its designs minimises, unless another is named."""
@@ -57,7 +54,7 @@ class Designer:
         arrays = {axis: getattr(library, axis).astype(float) for axis in AXES}
         arrays |= {name: np.stack([values.real, values.imag], -1) for name, values in library.jones.items()}
         tensors = {f"library.{name}": torch.tensor(values.copy()) for name, values in arrays.items()}
-        tensors |= {f"network.{name}": value.cpu().contiguous() for name, value in self.network.state_dict().items()}
+        tensors |= prefixed(self.network.state_dict(), "network.")
         record = {
             "format_version": FORMAT_VERSION,
             "lattice": asdict(library.lattice),

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, distributed
 
 from neon_hpc.errors import InputError, SolveError
-from neon_hpc.holography.designer import Designer, NetworkSettings, build_network, section
+from neon_hpc.holography.designer import Designer, NetworkSettings, build_network
 from neon_hpc.holography.objectives import Fidelity, Function, ObjectiveSettings, Paper, build_objective
 from neon_hpc.holography.optics import Bench, Optics, mean
 from neon_hpc.holography.propagation import Shape
@@ -16,6 +16,7 @@ from neon_hpc.holography.replay import Replay
 from neon_hpc.holography.scores import fabricated, likeness
 from neon_hpc.holography.targets import Targets, check_size
 from neon_hpc.holography.unrolled import UnrolledSettings
+from neon_hpc.learning import add_up, moments, prefixed, rank_and_workers, restore_moments, section
 from neon_hpc.problems.checks import check_positive, check_whole
 
 RATES = {"unrolled": 6e-3, "pdss": 1.5e-3}
@@ -87,9 +88,7 @@ class Trainer:
 
     def __init__(self, optics: Optics, settings: Training, targets: Targets, device: torch.device) -> None:
         self.settings, self.steps_done, self._targets, self._device = settings, 0, targets, device
-        self.rank, self._workers = (
-            (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
-        )
+        self.rank, self._workers = rank_and_workers()
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(settings.seed)
             network = build_network(optics, settings.network).to(device)
@@ -125,7 +124,7 @@ class Trainer:
             if is_launch_bound:
                 learn = self._replays.setdefault((bench, len(part)), Replay(learn))  # type: ignore[assignment]
             total += learn(targets)
-        self._add_up(total)
+        add_up([total, *(weight.grad for weight in self._weights if weight.grad is not None)])
         torch.nn.utils.clip_grad_norm_(self._weights, 1.0)
         rate = settings.rate or RATES[settings.network.kind]
         for optimiser in self._optimisers:
@@ -153,33 +152,24 @@ class Trainer:
             pictures = bench.pictures(fabricated(bench, self.designer.network(bench, target), index))
             found = likeness(bench, pictures, target) | {"efficiency": mean(pictures)}
             total += torch.stack([found[name].mean() for name in VALIDATION_SCORES])
-        if self._workers > 1:
-            distributed.all_reduce(total)
+        add_up([total])
         return dict(zip(VALIDATION_SCORES, (total / targets.count).tolist(), strict=True))
 
     def state(self) -> dict[str, Tensor]:
         """All that going on needs."""
         self._check_finite()
-        state = {"steps_done": torch.tensor(self.steps_done), "losses": self._losses}
-        for prefix, module in (("network", self.designer.network), ("objective", self.objective)):
-            state |= {f"{prefix}.{name}": value for name, value in module.state_dict().items()}
-        for number, weight in enumerate(self._weights):
-            for optimiser in self._optimisers:
-                state |= {f"moments.{number}.{name}": value for name, value in optimiser.state.get(weight, {}).items()}
-        return {name: value.cpu().contiguous() for name, value in state.items()}
+        return (
+            {"steps_done": torch.tensor(self.steps_done), "losses": self._losses.cpu()}
+            | prefixed(self.designer.network.state_dict(), "network.")
+            | prefixed(self.objective.state_dict(), "objective.")
+            | prefixed(moments(self._optimisers), "moments.")
+        )
 
     def restore(self, state: dict[str, Tensor]) -> None:
         self.steps_done, self._losses = int(state["steps_done"]), state["losses"].to(self._device, copy=True)
         self.designer.network.load_state_dict(section(state, "network."))
         self.objective.load_state_dict(section(state, "objective."))
-        numbers = {weight: number for number, weight in enumerate(self._weights)}
-        for optimiser in self._optimisers:
-            for weight in optimiser.param_groups[0]["params"]:
-                # The fused update takes moments to lie in memory as their weights do.
-                optimiser.state[weight] = {
-                    name: torch.empty_like(weight).copy_(value) if value.ndim else value.to(self._device, copy=True)
-                    for name, value in section(state, f"moments.{numbers[weight]}.").items()
-                }
+        restore_moments(self._optimisers, section(state, "moments."))
 
     def _learn(self, bench: Bench, seeds: list[int], targets: Tensor) -> Tensor:
         """Add these targets' share to the gradients. Gives their share of the loss."""
@@ -194,15 +184,6 @@ class Trainer:
     def _check_finite(self) -> None:
         if not all(value.isfinite().all() for value in (self._losses, *self._weights)):
             raise SolveError(f"The loss stopped being a number before step {self.steps_done}. Lower the rate.")
-
-    def _add_up(self, loss: Tensor) -> None:
-        """Every worker gets the sum of all gradients and losses."""
-        if self._workers > 1:
-            parts = [loss, *(weight.grad for weight in self._weights if weight.grad is not None)]
-            flat = torch.cat([part.flatten() for part in parts])
-            distributed.all_reduce(flat)
-            for part, summed in zip(parts, flat.split([part.numel() for part in parts]), strict=True):
-                part.copy_(summed.view(part.shape))
 
     def _sample(self, number: int) -> Tensor:
         """Each pass over the targets is in a new order."""

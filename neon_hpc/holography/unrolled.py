@@ -16,8 +16,8 @@ from torch.utils.checkpoint import checkpoint
 from neon_hpc.errors import InputError
 from neon_hpc.holography.first_guess import wanted_fields
 from neon_hpc.holography.optics import Bench, Optics, power, weighted
-from neon_hpc.holography.precision import network_dtype
 from neon_hpc.holography.propagation import Shape
+from neon_hpc.precision import network_dtype
 from neon_hpc.problems.checks import check_whole
 
 # Turns for each pixel along x and y, and a start: three chequerboards, and waves that never repeat.

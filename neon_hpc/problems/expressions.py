@@ -6,7 +6,7 @@ import re
 import threading
 import warnings
 from collections.abc import Callable, Mapping
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,12 @@ from neon_hpc.problems.units import NUMBER, has_unit, in_micrometres
 MAX_LENGTH = 2000
 MAX_DEPTH = 100
 
+
+def _extreme(function: Callable[..., Any], bound: str, first: Any, second: Any) -> Any:
+    first, second = (second, first) if hasattr(second, "requires_grad") else (first, second)
+    return first.clamp(**{bound: second}) if hasattr(first, "requires_grad") else function(first, second)
+
+
 CONSTANTS = {"pi": np.pi}
 _NUMPY_FUNCTIONS = "abs sqrt exp log log10 sin cos tan tanh radians degrees floor ceil round real imag conj"
 FUNCTIONS: dict[str, Callable[..., Any]] = {name: getattr(np, name) for name in _NUMPY_FUNCTIONS.split()} | {
@@ -26,8 +32,21 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {name: getattr(np, name) for name in 
     "acos": np.arccos,
     "atan": np.arctan,
     "phase": np.angle,
-    "min": lambda *values: reduce(np.minimum, values),
-    "max": lambda *values: reduce(np.maximum, values),
+    "min": lambda *values: reduce(partial(_extreme, np.minimum, "max"), values),
+    "max": lambda *values: reduce(partial(_extreme, np.maximum, "min"), values),
+}
+
+
+def _for_tensors_too(function: Callable[..., Any], method: str) -> Callable[..., Any]:
+    """NumPy would drop a tensor's gradient."""
+    return lambda value: getattr(value, method)() if hasattr(value, "requires_grad") else function(value)
+
+
+_METHODS = {"radians": "deg2rad", "degrees": "rad2deg", "phase": "angle"}
+FUNCTIONS |= {
+    name: _for_tensors_too(function, _METHODS.get(name, name))
+    for name, function in FUNCTIONS.items()
+    if name not in ("min", "max", "real", "imag")
 }
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,

@@ -8,7 +8,7 @@ import numpy as np
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import GeometryError, InputError
-from neon_hpc.problems.checks import check_span
+from neon_hpc.problems.checks import check_span, holds, shown
 from neon_hpc.problems.files import once_per_version
 from neon_hpc.problems.materials import MaterialLike, check_passive
 from neon_hpc.problems.pictures import MAX_PIXELS, read_grey
@@ -44,8 +44,8 @@ class Circle:
     material: MaterialLike
 
     def __post_init__(self) -> None:
-        if not self.radius >= 0:
-            raise GeometryError(f"The radius must not be negative; got {self.radius:g}.", ("radius",))
+        if not holds(self.radius >= 0):
+            raise GeometryError(f"The radius must not be negative; got {shown(self.radius)}.", ("radius",))
 
     def bounds(self) -> tuple[Span, Span]:
         (x, y), radius = self.center, self.radius

@@ -44,7 +44,8 @@ class _MeetInAFile(TorchConfig):
 class _Trainer(TorchTrainer):
     def _create_default_callbacks(self) -> list[Any]:
         """Without Ray's cleaner, which needs the dashboard and would poll it for ever. `release` does its job."""
-        return [own for own in super()._create_default_callbacks() if not isinstance(own, PlacementGroupCleanerCallback)]
+        usual = super()._create_default_callbacks()  # type: ignore[misc]
+        return [own for own in usual if not isinstance(own, PlacementGroupCleanerCallback)]
 
 
 def release(scratch: Path) -> None:

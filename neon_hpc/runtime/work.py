@@ -26,6 +26,7 @@ class Work(ABC):
         self.name, self.task, self.request, self.limits = name, task, request, limits
         self.queued = self.unanswered = len(numbers)
         self.failed = 0
+        self.takes_all = request.workers > 1  # in one batch and in order, as a team is slow to start
         self._queue: deque[Array] = deque([numbers] if len(numbers) else [])
         self._crashes: Counter[int] = Counter()
         self._seconds = self._cases = 0.0
@@ -55,6 +56,10 @@ class Work(ABC):
 
     def take(self, seconds: float, workers: int) -> Array:
         """About `seconds` of cases; fewer at first, and towards the end, so that all workers finish together."""
+        if self.takes_all:
+            numbers, self.queued = np.sort(np.concatenate(self._queue)), 0
+            self._queue.clear()
+            return numbers
         rate = self._cases / self._seconds if self._seconds else 0.0
         share = max(self.queued / (2 * workers), 0.02 * rate)
         count = max(1, math.floor(min(seconds * rate, share, 8 * self._largest_batch, MAX_BATCH)))

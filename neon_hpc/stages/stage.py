@@ -1,7 +1,8 @@
 """What a campaign needs from a kind of stage."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 
 from neon_hpc.errors import RunError
 from neon_hpc.runtime.resources import Request
@@ -10,6 +11,9 @@ from neon_hpc.stages.settings import Input
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import Layout
 from neon_hpc.store.root import Store
+
+# Gives an error inside it the place of these keys of the stage in the campaign file.
+Place = Callable[..., AbstractContextManager[None]]
 
 
 class Stage(ABC):

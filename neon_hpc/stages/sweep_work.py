@@ -41,6 +41,7 @@ class SweepWork(Work):
         self._twins_left = int((self._also_serves >= 0).sum())
         super().__init__(group.path.name, pickle.dumps(task), request, pending, limits)
         self._store, self._layout, self._derive = store, layout, derive
+        self.scratch = store.run_folder / "teams" / self.name
         self._write_to(group)
 
     @property

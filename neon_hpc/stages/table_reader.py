@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -51,6 +51,7 @@ class TableSettings:
     convention: Literal["exp(-iwt)", "exp(+iwt)"] | None = None
     problem: str | None = None
     ports: Span | None = None
+    rows: int | tuple[int, int] | None = None  # the first so many, or the first and the last, counted from 1
 
     def __post_init__(self) -> None:
         for key in ("parameters", "outputs"):
@@ -82,6 +83,13 @@ def read_results(settings: TableSettings) -> Imported:
     table = file.table(
         [*settings.parameters.values(), *(heading for headings in sources.values() for heading in headings)]
     )
+    if settings.rows is not None:
+        first, last = (1, settings.rows) if isinstance(settings.rows, int) else settings.rows
+        if not 1 <= first <= last <= len(table.lines):
+            raise InputError(f"{settings.file} has the rows 1 to {len(table.lines):,}.", ("rows",))
+        table = replace(
+            table, lines=table.lines[first - 1 : last], columns=[own[first - 1 : last] for own in table.columns]
+        )
     units: dict[str, str] = {}
     parameters = {name: _parameter(table, name, settings, units) for name in settings.parameters}
     outputs = {name: _output(table, name, source, units) for name, source in settings.outputs.items()}

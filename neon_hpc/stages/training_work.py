@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-import numpy as np
+import safetensors.torch
+import torch
+from safetensors import SafetensorError
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import RunError
@@ -15,17 +17,14 @@ from neon_hpc.store.group import FILES, Group
 from neon_hpc.store.layout import Layout
 from neon_hpc.store.root import Store
 
+CHECKPOINT_SECONDS = 30
+
 
 class TrainingWork(SweepWork):
     def __init__(self, store: Store, group: Group, layout: Layout, task: Task, request: Request) -> None:
         group.make_room_for_files()
         super().__init__(store, group, layout, None, task, request, {f"stage {group.path.name}": 1})
-        self.scratch = store.run_folder / "teams" / self.name
-
-    def take(self, seconds: float, workers: int) -> Array:
-        numbers, self.queued = np.sort(np.concatenate(self._queue)), 0
-        self._queue.clear()
-        return numbers
+        self.takes_all = True
 
     def put_back(self, numbers: Array, crash: str | None = None, pieces: int = 1) -> None:
         super().put_back(numbers, crash)
@@ -39,3 +38,14 @@ def keep_file(destination: Destination, name: str, content: bytes) -> None:
     if not destination.is_current():
         raise RunError(f"Another run has replaced {destination.path}.")
     write_file(Path(destination.path, FILES, name), content)
+
+
+def read_checkpoint(destination: Destination, name: str) -> dict[str, torch.Tensor]:
+    """Empty if it is missing or damaged. No worker goes on, and writes the next one, before all have read it."""
+    try:
+        state = safetensors.torch.load(Path(destination.path, FILES, name).read_bytes())
+    except (FileNotFoundError, SafetensorError):
+        state = {}
+    if torch.distributed.is_initialized():
+        torch.distributed.barrier()
+    return state

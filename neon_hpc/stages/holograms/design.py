@@ -20,10 +20,10 @@ from neon_hpc.problems.checks import check_whole
 from neon_hpc.problems.files import digest
 from neon_hpc.stages.holograms.design_task import CHANNELS_USED, DesignTask
 from neon_hpc.stages.holograms.designer import MODEL
-from neon_hpc.stages.holograms.setup import VERSION, BoundObjective, BoundTargets, OpticsSettings, Place
+from neon_hpc.stages.holograms.setup import VERSION, BoundObjective, BoundTargets, OpticsSettings
 from neon_hpc.stages.holograms.target_settings import FromDials, FromFoci, FromPolarised, Size, Source, TargetSettings
 from neon_hpc.stages.settings import Input, Resources
-from neon_hpc.stages.stage import Stage
+from neon_hpc.stages.stage import Place, Stage
 from neon_hpc.stages.sweep_task import SweepTask, watched_inputs
 from neon_hpc.stages.sweep_work import SweepWork
 from neon_hpc.store.cases import Cases, Column

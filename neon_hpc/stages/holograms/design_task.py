@@ -18,8 +18,8 @@ from neon_hpc.holography.masks import write_mask
 from neon_hpc.holography.objectives import Objective, ObjectiveSettings, build_objective
 from neon_hpc.holography.optics import Bench, Optics
 from neon_hpc.holography.polarimetry import fuller_view, region_scores
-from neon_hpc.holography.precision import best_device
 from neon_hpc.holography.targets import PolarisedTargets
+from neon_hpc.precision import best_device
 from neon_hpc.stages.holograms.setup import BoundObjective, BoundTargets
 from neon_hpc.store.layout import Variable
 

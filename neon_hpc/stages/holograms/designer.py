@@ -2,36 +2,33 @@
 
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, replace
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import safetensors.torch
 import torch
-from safetensors import SafetensorError
 
 from neon_hpc.errors import InputError
-from neon_hpc.holography.designer import Designer, section
+from neon_hpc.holography.designer import Designer
 from neon_hpc.holography.optics import Optics
-from neon_hpc.holography.precision import best_device
 from neon_hpc.holography.training import VALIDATION_SCORES, Trainer, Training
+from neon_hpc.learning import section
+from neon_hpc.precision import best_device
 from neon_hpc.problems.checks import check_positive
 from neon_hpc.problems.files import digest
-from neon_hpc.stages.holograms.setup import VERSION, BoundObjective, BoundTargets, OpticsSettings, Place
+from neon_hpc.stages.holograms.setup import VERSION, BoundObjective, BoundTargets, OpticsSettings
 from neon_hpc.stages.holograms.target_settings import FromStage, Generated, Source, TargetSettings
 from neon_hpc.stages.settings import Input, TeamResources
-from neon_hpc.stages.stage import Stage
+from neon_hpc.stages.stage import Place, Stage
 from neon_hpc.stages.sweep_task import Destination, check_files, watched_inputs
-from neon_hpc.stages.training_work import TrainingWork, keep_file
+from neon_hpc.stages.training_work import CHECKPOINT_SECONDS, TrainingWork, keep_file, read_checkpoint
 from neon_hpc.store.cases import Cases, Column
-from neon_hpc.store.group import FILES, Group
+from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE, Layout, Variable
 from neon_hpc.store.root import Store
 
 MODEL, CHECKPOINT = "designer.safetensors", "checkpoint.safetensors"
-CHECKPOINT_SECONDS = 60
 VALIDATIONS, MAX_VALIDATIONS = 20, 10_000
 CURVES = ("loss", *VALIDATION_SCORES)
 
@@ -146,7 +143,9 @@ class _TrainingTask:
     def run(self, number: int, case: dict[str, Any], context: Destination) -> dict[str, Any]:
         trainer, saved = self._trainer, time.monotonic()
         if self._curves is None:
-            self._curves = self._resume(Path(context.path, FILES, CHECKPOINT))
+            if state := read_checkpoint(context, CHECKPOINT):
+                trainer.restore(state)
+            self._curves = section(state, "curves.")
         while trainer.steps_done < case["step"]:
             trainer.step()
             if is_stop := trainer.steps_done in self.stops:
@@ -160,12 +159,3 @@ class _TrainingTask:
         if trainer.rank == 0 and case["step"] == self.training.steps:
             keep_file(context, MODEL, trainer.designer.to_bytes())
         return dict(zip(CURVES, self._curves[str(case["step"])].tolist(), strict=True))
-
-    def _resume(self, checkpoint: Path) -> dict[str, torch.Tensor]:
-        state = {}
-        with suppress(FileNotFoundError, SafetensorError):
-            state = safetensors.torch.load(checkpoint.read_bytes())
-            self._trainer.restore(state)
-        if torch.distributed.is_initialized():  # none may write the next checkpoint before all have read this one
-            torch.distributed.barrier()
-        return section(state, "curves.")

@@ -1,7 +1,6 @@
 """What training and design stages share: their optics, their targets and their objective."""
 
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -20,11 +19,10 @@ from neon_hpc.stages.holograms.target_settings import Size, Source
 from neon_hpc.stages.python_evaluator import make_importable
 from neon_hpc.stages.python_model import locate_function
 from neon_hpc.stages.settings import Input
+from neon_hpc.stages.stage import Place
 from neon_hpc.store.group import Group
 
 VERSION = 1  # raised when the same settings give other designs
-# Gives an error inside it the place of these keys of the stage in the campaign file.
-Place = Callable[..., AbstractContextManager[None]]
 
 
 @dataclass(frozen=True, kw_only=True)

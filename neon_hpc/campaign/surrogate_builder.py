@@ -1,0 +1,23 @@
+"""From the text of a surrogate stage to a checked one."""
+
+from functools import partial
+
+from neon_hpc.campaign.context import Context
+from neon_hpc.campaign.templates import stored_template
+from neon_hpc.stages.settings import Input
+from neon_hpc.stages.stage import Stage
+from neon_hpc.stages.surrogates.stage import SurrogateSettings, SurrogateStage, listed
+
+LEARNED_FROM = ("sweep", "table")
+
+
+def build_surrogate(name: str, context: Context) -> list[Stage]:
+    at = partial(context.document.at, "stages", name)
+    with at():
+        settings, inputs = context.settings(SurrogateSettings, context.stages[name], ("coarse", "outputs"))[0], {}
+        for number, given in enumerate(listed(settings.data), 1):
+            inputs[f"data {number}"] = context.input("data", given, LEARNED_FROM)["data"]
+        for key in ("test", "calibration"):
+            if isinstance(given := getattr(settings, key), str | Input):
+                inputs |= context.input(key, given, LEARNED_FROM)
+    return [SurrogateStage(name, settings, inputs, context.folder.path, stored_template, at)]

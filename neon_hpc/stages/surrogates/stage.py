@@ -1,0 +1,174 @@
+"""`kind: surrogate`: each case trains, calibrates and tests one ensemble."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from neon_hpc.errors import InputError, suggestion
+from neon_hpc.problems.checks import check_span, check_whole
+from neon_hpc.problems.template import Template
+from neon_hpc.stages.sampling import combine
+from neon_hpc.stages.settings import Input, TeamResources
+from neon_hpc.stages.stage import Place, Stage
+from neon_hpc.stages.surrogates.study import NOTHING, Study, StudyTask, model_file
+from neon_hpc.stages.sweep_task import watched_inputs
+from neon_hpc.stages.sweep_work import SweepWork
+from neon_hpc.store.group import Group
+from neon_hpc.store.layout import DONE, Layout, Variable
+from neon_hpc.store.root import Store
+from neon_hpc.surrogates.baselines import BASELINES
+from neon_hpc.surrogates.evaluation import DIMENSIONS, LEVELS, SUBSETS
+from neon_hpc.surrogates.model import Learning, ModelName
+from neon_hpc.surrogates.surrogate import Rebuild
+from neon_hpc.surrogates.training import MODELS, build_model
+
+VERSION = 1  # raised when the same settings give other models
+TERMS = {term for model in MODELS.values() for term in model.terms}
+MAX_CASES = 100_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class SurrogateSettings(Learning):
+    """`model`, `without` and `designs` may be lists, and then are dimensions beside `seed`."""
+
+    kind: Literal["surrogate"]
+    data: str | Input | list[str | Input]
+    outputs: list[str]
+    model: ModelName | list[ModelName] | None = None
+    without: str | list[str] = NOTHING
+    designs: int | list[int] | None = None
+    seeds: int = 1
+    test: float | str | Input = 0.15
+    calibration: float | str | Input = 0.15
+    out_of_distribution: dict[str, tuple[float, float]] = field(default_factory=dict)
+    conditions: list[str] | None = None
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    resources: TeamResources = TeamResources()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_whole(self, "seeds", 1, MAX_CASES)
+        for key in ("data", "outputs", "model", "without", "designs"):
+            values = listed(getattr(self, key))
+            if not values or len(set(values)) < len(values):
+                raise InputError("List one or more, and none twice.", (key,))
+        shares = [share for share in (self.test, self.calibration) if isinstance(share, int | float)]
+        if min(shares, default=0) < 0 or sum(shares) >= 1:
+            raise InputError(
+                "test and calibration are shares of the designs, or stages, and must leave some to train on."
+            )
+        if self.designs is not None and min(listed(self.designs)) < 1:
+            raise InputError("Training needs one design or more.", ("designs",))
+        for term in {term for entry in listed(self.without) for term in entry.split(" and ")} - {NOTHING, *TERMS}:
+            raise InputError(f"There is no loss term '{term}'.{suggestion(term, sorted(TERMS))}", ("without",))
+        for key in ("out_of_distribution", "ranges"):
+            for name, span in getattr(self, key).items():
+                try:
+                    check_span(span, name)
+                except InputError as error:
+                    raise error.under(key) from None
+
+
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+class SurrogateStage(Stage):
+    def __init__(
+        self,
+        name: str,
+        settings: SurrogateSettings,
+        inputs: Mapping[str, Input],
+        folder: str,
+        rebuild: Rebuild,
+        at: Place,
+    ) -> None:
+        self.name, self.inputs, self.files = name, inputs, []
+        self.count = settings.seeds * int(
+            np.prod([len(listed(getattr(settings, key))) for key in ("model", "without", "designs")])
+        )
+        self.request, self.pool = settings.resources.request(), settings.resources.pool
+        self._settings, self._folder, self._rebuild, self._at = settings, folder, rebuild, at
+
+    def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:
+        settings, study = self._settings, self._study(inputs)
+        with self._at():
+            cases = combine({}, self._axes(study))
+        identity = {
+            "surrogates' version": VERSION,
+            "learning": asdict(study.learning),
+            "outputs": settings.outputs,
+            "split": [study.shares, study.outside, sorted(study.conditions), study.ranges],
+            "problem": study.template and study.template.canonical(),
+            **{f"input {key}": group.content_digest() for key, group in inputs.items()},
+        }
+        axes: dict[str, Any] = {"subset": SUBSETS, "output": settings.outputs, "level": LEVELS, "baseline": BASELINES}
+        variables = dict.fromkeys(("test_error", "ood_error", "training_rows", "calibration_designs"), Variable())
+        variables |= {
+            name: Variable(dims=dims, shape=tuple(len(axes[dim]) for dim in dims)) for name, dims in DIMENSIONS.items()
+        }
+        return Layout(identity, cases, variables, {name: np.array(values) for name, values in axes.items()})
+
+    def install(self, store: Store, layout: Layout, *, retry_failed: bool) -> Group:
+        group = super().install(store, layout, retry_failed=retry_failed)
+        done = np.flatnonzero(group.status(verify=False) == DONE).tolist()
+        if lost := [number for number in done if not group.file(model_file(layout.cases.one(number))).exists()]:
+            group.arrays["status"].erase(np.array(lost))
+        return group
+
+    def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> SweepWork:
+        group.make_room_for_files()
+        most = 1 if self.request.workers > 1 else self._settings.resources.max_concurrent
+        task = StudyTask(self._study(inputs), self._folder, watched_inputs(inputs))
+        return SweepWork(store, group, layout, None, task, self.request, {f"stage {self.name}": most} if most else {})
+
+    def _study(self, inputs: Mapping[str, Group]) -> Study:
+        settings, first = self._settings, next(iter(inputs.values()))
+        template: Template[Any] | None = None
+        problem, parameters = first.attributes.get("problem", {}), first.cases.columns
+        with self._at("data"):
+            if problem.get("kind") in ("helmholtz", "meta_atom"):
+                solved = np.flatnonzero(first.status(verify=False) == DONE)
+                template = self._rebuild(problem, self._folder, first.cases.one(int(solved[0]) if len(solved) else 0))
+        colour = template and template.slots.get(("wavelength",))
+        usual = colour.names if colour else {"wavelength", "frequency"} & parameters.keys()
+        with self._at("conditions"):
+            for name in set(settings.conditions or ()) - parameters.keys():
+                raise InputError(f"There is no parameter '{name}'.{suggestion(name, parameters)}")
+        formulas = {
+            name: own.formula for name, own in first.variables.items() if own.formula and name in settings.outputs
+        }
+        learning = Learning(**{own.name: getattr(settings, own.name) for own in fields(Learning)})
+        return Study(
+            groups={key: group.path for key, group in inputs.items()},
+            outputs=settings.outputs,
+            shares={
+                key: own for key in ("test", "calibration") if isinstance(own := getattr(settings, key), int | float)
+            },
+            outside=settings.out_of_distribution,
+            conditions=set(usual) - settings.out_of_distribution.keys()
+            if settings.conditions is None
+            else settings.conditions,
+            ranges=settings.ranges,
+            template=template,
+            learning=replace(learning, coarse=replace(learning.coarse, outputs=formulas | learning.coarse.outputs)),
+        )
+
+    def _axes(self, study: Study) -> dict[str, Any]:
+        """Each model and size is tried here, so that one that cannot work is refused before any is trained."""
+        settings, (labels, split) = self._settings, study.read()
+        sizes = listed(settings.designs)
+        parts = split(labels, 0, None if settings.designs is None else max(sizes))
+        models = listed(settings.model or "corrected")
+        for name in models:
+            try:
+                build_model(study.recipe(name, NOTHING, parts["train"]))
+            except InputError as error:
+                if settings.model:
+                    raise error.under("model") from None
+                models = ["A"]
+        axes = {"model": models, "without": listed(settings.without), "designs": sizes, "seed": range(settings.seeds)}
+        is_plain = {"without": settings.without == NOTHING, "designs": settings.designs is None}
+        return {name: np.array(values) for name, values in axes.items() if not is_plain.get(name)}

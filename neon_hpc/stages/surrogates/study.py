@@ -1,0 +1,132 @@
+"""From stored results to one trained, calibrated and tested surrogate, as a worker makes it."""
+
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+
+from neon_hpc.errors import InputError, suggestion
+from neon_hpc.precision import best_device
+from neon_hpc.problems.template import Template
+from neon_hpc.stages.sweep_task import Destination, check_files
+from neon_hpc.stages.training_work import CHECKPOINT_SECONDS, keep_file, read_checkpoint
+from neon_hpc.store.group import FILES, Group
+from neon_hpc.store.layout import DONE
+from neon_hpc.surrogates.centreline import centreline
+from neon_hpc.surrogates.evaluation import evaluate
+from neon_hpc.surrogates.labels import Labels, Split, design_numbers
+from neon_hpc.surrogates.model import Learning, ModelName, Recipe
+from neon_hpc.surrogates.scaling import Inputs, Outputs
+from neon_hpc.surrogates.surrogate import Surrogate
+from neon_hpc.surrogates.training import Trainer
+
+NOTHING = "nothing"
+
+
+def model_file(case: Mapping[str, Any]) -> str:
+    """The same for a case whatever the order of its dimensions."""
+    return "-".join(f"{key}={case[key]}" for key in sorted(case)).replace(" ", "_") + ".safetensors"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    """`groups` holds the data, and the labels for 'test' and 'calibration' unless those are `shares` of it."""
+
+    groups: dict[str, Path]
+    outputs: list[str]
+    shares: dict[str, float]
+    outside: dict[str, tuple[float, float]]
+    conditions: Collection[str]
+    ranges: dict[str, tuple[float, float]]
+    template: Template[Any] | None
+    learning: Learning
+
+    def read(self) -> tuple[Labels, Split]:
+        parts = {key: self._labels(Group(path)) for key, path in self.groups.items()}
+        first = next(iter(parts.values()))
+        for key, part in parts.items():
+            if part.parameters.keys() != first.parameters.keys():
+                raise InputError(
+                    "Its stages must have the same parameters: "
+                    f"{sorted(part.parameters)} are not {sorted(first.parameters)}.",
+                    (key.split()[0],),
+                )
+        held_out: dict[str, Any] = {
+            key: self.shares[key] if key in self.shares else parts.pop(key) for key in ("test", "calibration")
+        }
+        return Labels.joined(list(parts.values())), Split(outside=self.outside, conditions=self.conditions, **held_out)
+
+    def recipe(self, model: ModelName, without: str, train: Labels, choices: Labels | None = None) -> Recipe:
+        inputs = Inputs.of(train.parameters)
+        for name in self.ranges.keys() - inputs.ranges.keys():
+            raise InputError(f"'{name}' is no numeric parameter.{suggestion(name, inputs.ranges)}", ("ranges", name))
+        if model == "field":  # which learns from its residual where there are no labels
+            inputs = replace(inputs, ranges=inputs.ranges | {name: list(span) for name, span in self.ranges.items()})
+        return Recipe(
+            name=model,
+            without=() if without == NOTHING else tuple(without.split(" and ")),
+            learning=self.learning,
+            inputs=replace(inputs, choices=Inputs.of((choices or train).parameters).choices),
+            outputs=Outputs.of({name: train.outputs[name] for name in self.outputs}),
+            template=self.template,
+            example=train[np.zeros(1, int)].parameters,
+        )
+
+    def _labels(self, group: Group) -> Labels:
+        for name in set(self.outputs) - group.variables.keys():
+            cause = f"'{group.record['stage']}' has no output '{name}'.{suggestion(name, group.variables)}"
+            raise InputError(cause, ("outputs", self.outputs.index(name)))
+        done, line = np.flatnonzero(group.status() == DONE), centreline(self.template)
+        names = [*self.outputs, *({f"{line.name}_field"} & group.variables.keys() if line else ())]
+        parameters = {name: own for name, own in sorted(group.cases.take(done).items()) if not name.endswith("_digest")}
+        labels = Labels(parameters, {name: group.arrays[name].read(done) for name in names})
+        for name in self.outputs:
+            if bad := int((~np.isfinite(labels.outputs[name])).sum()):
+                raise InputError(
+                    f"'{name}' of '{group.record['stage']}' holds {bad:,} values that are not numbers.", ("outputs",)
+                )
+        if not parameters or not len(done):
+            raise InputError(f"'{group.record['stage']}' has no parameters, or no case that is done.", ("data",))
+        # In an order that the content alone decides, as a stage's digest does.
+        return labels[np.lexsort([own.real if own.dtype.kind == "c" else own for own in parameters.values()])]
+
+
+@dataclass
+class StudyTask:
+    study: Study
+    folder: str
+    files: dict[str, str]
+
+    def start(self, comm: Any) -> None:
+        self._labels, self._split = self.study.read()
+        check_files(self.files)
+
+    def run(self, number: int, case: dict[str, Any], context: Destination) -> dict[str, Any]:
+        parts = self._split(self._labels, case["seed"], case.get("designs"))
+        recipe = self.study.recipe(case["model"], case.get("without", NOTHING), parts["train"], self._labels)
+        trainer, saved = Trainer(recipe, parts["train"], case["seed"], best_device()), time.monotonic()
+        checkpoint = f"checkpoint-{model_file(case)}"
+        if state := read_checkpoint(context, checkpoint):
+            trainer.restore(state)
+        while not trainer.is_done:
+            trainer.step()
+            if trainer.rank == 0 and time.monotonic() - saved > CHECKPOINT_SECONDS:
+                keep_file(context, checkpoint, safetensors.torch.save(trainer.state()))
+                saved = time.monotonic()
+        surrogate, held_out = Surrogate(trainer.finished()), parts["calibration"]
+        if trainer.rank:
+            return {}
+        surrogate.calibrate(held_out, len(held_out) and int(design_numbers(held_out, self.study.conditions).max()) + 1)
+        found = evaluate(surrogate, parts)
+        keep_file(context, model_file(case), surrogate.to_bytes(self.folder))
+        Path(context.path, FILES, checkpoint).unlink(missing_ok=True)
+        test_error, ood_error = found["mae"].mean(1).tolist()
+        counts = {
+            "training_rows": float(len(parts["train"])),
+            "calibration_designs": float(surrogate.calibration_designs),
+        }
+        return {"test_error": test_error, "ood_error": ood_error, **counts, **found}

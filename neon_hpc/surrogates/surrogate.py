@@ -1,0 +1,136 @@
+"""A trained ensemble with its calibration, and the file that holds both."""
+
+import json
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+from safetensors import SafetensorError, safe_open
+
+from neon_hpc.arrays import Array
+from neon_hpc.errors import InputError
+from neon_hpc.learning import prefixed, section
+from neon_hpc.problems.files import stamp
+from neon_hpc.problems.template import Template
+from neon_hpc.surrogates.coarse import Coarse
+from neon_hpc.surrogates.labels import Columns, Labels
+from neon_hpc.surrogates.model import Learning, Model, Recipe
+from neon_hpc.surrogates.scaling import Inputs, Outputs
+from neon_hpc.surrogates.training import build_model
+
+FORMAT_VERSION = 1
+FLOOR_SHARE = 0.3  # of the median spread, added to every spread: members can agree by chance
+# From a problem as plain data, the folder of its files and one case's parameters, to its template.
+Rebuild = Callable[[dict[str, Any], str, dict[str, Any]], Template[Any]]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The members' `mean`, and their root mean square distance from it."""
+
+    mean: dict[str, Array]
+    spread: dict[str, Array]
+
+
+@dataclass
+class Surrogate:
+    """Split conformal calibration: `scores` are each output's held-out errors, in units of spread plus `floors`."""
+
+    model: Model
+    floors: dict[str, float] = field(default_factory=dict)
+    scores: dict[str, Array] = field(default_factory=dict)
+    calibration_designs: int = 0
+
+    @torch.no_grad()
+    def predict(self, parameters: Columns) -> Prediction:
+        model, outputs, parts = self.model, self.model.recipe.outputs, []
+        for first in range(0, max(len(next(iter(parameters.values()))), 1), model.rows_at_once):
+            some = {name: values[first : first + model.rows_at_once] for name, values in parameters.items()}
+            members = (
+                model(model.prepared(some)) if len(next(iter(some.values()))) else torch.zeros(1, 0, outputs.width)
+            )
+            centre = members.mean(0)
+            parts.append(torch.stack([centre, (members - centre).square().mean(0)]).cpu())
+        centre, variance = torch.cat(parts, 1).numpy()
+        spread = {}
+        for name, place in outputs.places().items():
+            own = variance[:, place].reshape(
+                len(variance), *outputs.kinds[name]["shape"], 1 + outputs.kinds[name]["complex"]
+            )
+            spread[name] = np.sqrt(own.sum(-1, dtype=float)) * outputs.scale[place.start]
+        return Prediction(outputs.physical(outputs.decode(centre)), spread)
+
+    def calibrate(self, held_out: Labels, designs: int) -> None:
+        predicted, self.calibration_designs = self.predict(held_out.parameters), designs
+        for name, spread in predicted.spread.items() if designs else ():
+            self.floors[name] = FLOOR_SHARE * float(np.median(spread)) or float(spread.max()) or 1.0
+            self.scores[name] = np.sort(
+                abs(predicted.mean[name] - held_out.outputs[name]) / (spread + self.floors[name]), None
+            )
+
+    def radii(self, predicted: Prediction, level: float) -> dict[str, Array] | None:
+        """How far from the mean a share `level` of true values lie. None where too few designs calibrated it.
+
+        A design's rows are not independent, so the allowance for a finite sample counts designs.
+        """
+        if self.calibration_designs < designs_needed(level):
+            return None
+        share = min(level * (1 + 1 / self.calibration_designs), 1)
+        return {
+            name: np.quantile(self.scores[name], share, method="inverted_cdf") * (spread + self.floors[name])
+            for name, spread in predicted.spread.items()
+        }
+
+    def to_bytes(self, folder: str) -> bytes:
+        """`folder` is where the problem's files lie, if it names any."""
+        recipe = self.model.recipe
+        template = recipe.template if recipe.name != "A" else None
+        record = {key: asdict(getattr(recipe, key)) for key in ("learning", "inputs", "outputs")} | {
+            "format_version": FORMAT_VERSION,
+            "name": recipe.name,
+            "without": recipe.without,
+            "problem": template and template.described(),
+            "folder": folder if template and template.files else "",
+            "example": {name: values.tolist()[0] for name, values in recipe.example.items()},
+            "floors": self.floors,
+            "calibration_designs": self.calibration_designs,
+        }
+        scores = {name: torch.tensor(values) for name, values in self.scores.items()}
+        tensors = prefixed(self.model.state_dict(), "model.") | prefixed(scores, "scores.")
+        return safetensors.torch.save(tensors, {"neon_hpc.surrogate": json.dumps(record)})
+
+    @classmethod
+    def load(cls, path: str | Path, rebuild: Rebuild) -> "Surrogate":
+        stamp(path)
+        try:
+            with safe_open(path, "pt") as file:
+                record, names = json.loads(file.metadata()["neon_hpc.surrogate"]), file.keys()
+                tensors = {name: file.get_tensor(name) for name in names}
+            if record["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{path} was made by a later neon-hpc. Upgrade it.")
+            recipe = Recipe(
+                name=record["name"],
+                without=tuple(record["without"]),
+                learning=Learning(**record["learning"] | {"coarse": Coarse(**record["learning"]["coarse"])}),
+                inputs=Inputs(**record["inputs"]),
+                outputs=Outputs(**record["outputs"]),
+                template=record["problem"] and rebuild(record["problem"], record["folder"], record["example"]),
+                example={name: np.array([value]) for name, value in record["example"].items()},
+            )
+            model = build_model(recipe)
+            model.load_state_dict(section(tensors, "model."))
+        except InputError:
+            raise
+        except (SafetensorError, OSError, TypeError, KeyError, ValueError, RuntimeError) as error:
+            raise InputError(f"{path} is not a neon-hpc surrogate, or is damaged ({str(error)[:100]}).") from None
+        scores = {name: values.numpy() for name, values in section(tensors, "scores.").items()}
+        return cls(model.eval().requires_grad_(False), record["floors"], scores, record["calibration_designs"])
+
+
+def designs_needed(level: float) -> int:
+    return math.ceil(level / (1 - level) - 1e-9)
