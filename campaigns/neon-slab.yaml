@@ -23,4 +23,6 @@ stages:
     model: field
     ranges: *ranges
     calibration: 0.3
-    steps: 8000
+    width: 96
+    batch: 256
+    steps: 12000

@@ -19,7 +19,7 @@ from neon_hpc.surrogates.structures import batches, extent
 from neon_hpc.surrogates.weak_form import POLYNOMIALS, polynomials, weak_form
 
 FIELDS = 3  # the field itself, and the adjoints for the lower and the upper face
-UNLABELLED_ROWS = 1024
+UNLABELLED_ROWS = 2048
 LABEL_WEIGHT = 0.01
 PEAK_POINTS = 48
 
@@ -75,8 +75,8 @@ class FieldModel(Model):
     def for_training(self, labels: Labels, seed: int) -> Rows:
         inputs, random = self.recipe.inputs, np.random.default_rng(seed)
         unit = qmc.Sobol(len(inputs.ranges), rng=random).random(UNLABELLED_ROWS)
-        # Chebyshev's spacing, since a fit is at its worst near the ends of a range.
-        spread = (1 - np.cos(np.pi * unit.T)) / 2
+        # Crowded towards the ends of each range and onto them, where a fit is at its worst.
+        spread = (0.5 - 0.525 * np.cos(np.pi * unit.T)).clip(0, 1)
         drawn = {
             name: low + (high - low) * own
             for (name, (low, high)), own in zip(inputs.ranges.items(), spread, strict=True)

@@ -72,7 +72,12 @@ class Split:
                 f"{len(left):,} designs are left to train on, and {designs or 1:,} are needed.", ("designs",)
             )
         part[left[designs or len(left) :]] = "unused"
-        return {key: whole[np.flatnonzero(part[design] == key)] for key in ("train", "calibration", "test", "outside")}
+        is_first = np.zeros(len(whole), bool)  # a case that two stages hold counts once
+        is_first[np.unique(design_numbers(whole, ()), return_index=True)[1]] = True
+        return {
+            key: whole[np.flatnonzero((part[design] == key) & is_first)]
+            for key in ("train", "calibration", "test", "outside")
+        }
 
     def _is_outside(self, labels: Labels) -> Array:
         found = np.zeros(len(labels), bool)

@@ -169,6 +169,9 @@ class SurrogateStage(Stage):
                 if settings.model:
                     raise error.under("model") from None
                 models = ["A"]
+        held = {NOTHING, *(term for name in models for term in MODELS[name].terms)}
+        for term in {term for entry in listed(settings.without) for term in entry.split(" and ")} - held:
+            raise InputError(f"None of these models has the term '{term}'.", ("without",))
         axes = {"model": models, "without": listed(settings.without), "designs": sizes, "seed": range(settings.seeds)}
         is_plain = {"without": settings.without == NOTHING, "designs": settings.designs is None}
         return {name: np.array(values) for name, values in axes.items() if not is_plain.get(name)}
