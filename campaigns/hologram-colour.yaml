@@ -1,5 +1,5 @@
 # Rebuilds the designer that `neon-hpc design` uses, offline, from generated pictures.
-# It takes about three minutes on an H100 (--set gpus=1), and most of a day on two cores.
+# It takes two minutes of training on an H100 (--set gpus=1), and hours on two cores.
 #   Use it:       neon-hpc design PHOTO -o mask.oas --model runs/hologram-colour.zarr
 #   In a minute:  --set preset=small
 name: hologram-colour

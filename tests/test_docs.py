@@ -1,8 +1,10 @@
 """The manual's examples work."""
 
 import re
+from pathlib import Path
 
 import pytest
+from PIL import Image
 
 import neon_hpc
 from tests.helpers import ROOT, write
@@ -38,3 +40,19 @@ def test_the_python_examples():
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\(([^)#]+)", page.read_text())
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_hologram_example(folder, shared_ray):
+    Path("my photos").mkdir()
+    Image.radial_gradient("L").save("my photos/spot.png")
+    neon_hpc.run(write("c.yaml", blocks("docs/holograms.md", "yaml")[0].replace("510, 384", "200, 160")), "store")
+    designs = neon_hpc.open("store", "designs")
+    assert (designs.psnr > designs.glass_psnr).all() and len(list(folder.glob("store/designs/_files/spot-*.oas"))) == 1
+
+
+def test_the_surrogate_examples(folder, shared_ray):
+    exec(blocks("docs/surrogates.md", "python")[0], names := {})
+    assert names["spectrum"]["transmission"][1] == pytest.approx(names["result"]["transmission"], abs=1e-5)
+    neon_hpc.run(write("c.yaml", blocks("docs/surrogates.md", "yaml")[0]), "store")
+    fit = neon_hpc.open("store", "fit").squeeze()
+    assert fit.model == "corrected" and fit.test_error < fit.baseline_mae.sel(subset="test").mean("output").min()

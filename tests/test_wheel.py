@@ -23,6 +23,10 @@ def test_a_wheel_solves_with_scipy_and_carries_the_sites(folder):
         return subprocess.run(["../env/bin/neon-hpc", *arguments], capture_output=True, text=True, check=False)
 
     (grating,) = folder.parent.glob("env/lib/*/site-packages/neon_hpc/_shipped/campaigns/grating.yaml")
+    assert {path.name for path in grating.parents[2].glob("*/*.safetensors")} == {
+        "colour.safetensors",
+        "slab.safetensors",
+    }
     refused = neon("run", grating)
     assert refused.returncode == 2 and "micromamba create" in refused.stderr
     assert neon("run", grating, "--set", "ranks=1").returncode == 0

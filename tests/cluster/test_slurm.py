@@ -1,5 +1,6 @@
 """Real Slurm, with two nodes."""
 
+import shutil
 from contextlib import suppress
 from pathlib import Path
 from subprocess import CalledProcessError
@@ -155,3 +156,31 @@ def test_what_slurm_refuses_is_bad_input_and_leaves_no_job(slurm, folder):
 def test_kills_lose_and_change_nothing(slurm, folder):
     require_petsc()
     assert survive_kills(slurm, kills=5, seed=0).total() == 5
+
+
+def test_ray_train_spans_both_nodes_and_goes_on_after_a_cancel(slurm, folder, shared_ray):
+    stages = """
+        stages:
+          photos: {kind: pictures, source: generated, count: 4, size: [16, 16]}
+          library: {kind: sweep, problem: pillar, grid: {l: &sides [0.06, 0.13, 0.2, 0.27, 0.34], w: *sides}}
+          net:
+            {kind: designer, library: library, channels: {wavelength: 0.532, depth: 10}, size: [16, 16], steps: 1000,
+             targets: photos, validation: photos, network: {kind: unrolled, stages: 1}, resources: {workers: 1}}
+        problems:
+          pillar: {kind: meta_atom, wavelength: 0.532, period: 0.4, height: 0.6, material: TiO2, shape: {length: l,
+          width: w}}
+    """
+    neon_hpc.run(write("c.yaml", stages), "store", only=["photos", "library"])
+    shutil.copytree("store", "alone")
+    neon_hpc.run("c.yaml", "alone")
+    edit("c.yaml", "resources: {workers: 1}", "batch: 3, resources: {workers: 3}")
+    assert "3 workers of 1 CPUs" in slurm.cli("submit", "c.yaml", "--site", site(cpus=1), "--store", "store").stderr
+    edit("c.yaml", "batch: 3, resources: {workers: 3}", "resources: {workers: 2}")
+    slurm.submit("c.yaml", "--site", site(cpus=1), "--store", "store")
+    wait_until(lambda: done(stage="net"))
+    assert len({worker.parent().pid for worker in slurm.processes("ray::RayTrainWorker")}) == 2
+    slurm.cli("cancel", "store")
+    wait_until(lambda: not slurm.processes(*OURS))
+    edit("c.yaml", "workers: 2", "workers: 1")
+    assert 0 < neon_hpc.run("c.yaml", "store")["stages"]["net"]["computed"] < 20
+    assert_same_results(read(stage="net"), read("alone", "net"), tolerance=1e-5)
