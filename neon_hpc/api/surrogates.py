@@ -44,6 +44,8 @@ class Neon:
         `model`, `without`, `designs` and `seed` choose among a stage's; else it is the first of each, on the most
         designs.
         """
+        if (stage or case) and not (source and os.path.isdir(source)):
+            raise InputError(f"A stage, model or seed is chosen from a store, and {source or 'none'} is not one.")
         if source is None:
             return cls(Surrogate.load(BUNDLED, _rebuild), STUDY_NAMES)
         return cls(Surrogate.load(_stage_file(source, stage, case) if os.path.isdir(source) else source, _rebuild))
@@ -156,9 +158,12 @@ def predict_table(model: Neon, source: str | Path, output: str | Path, interval:
             own, column = "_".join([name, *map(str, index)]), values[:, *index]
             parts = {f"{own}_re": column.real, f"{own}_im": column.imag} if np.iscomplexobj(column) else {own: column}
             added |= {key: part.tolist() for key, part in parts.items()}
-    headings = [f"{own.text}_given" if own.text in added else own.text for own in table.headings]
-    # Numbers are written with a decimal point, to go with the commas between them.
-    kept = [[_as_cell(cell) for cell in column] for column in table.columns]
+    headings: list[str] = []
+    for name in (own.text for own in table.headings):
+        while name in (*added, *headings) and name:
+            name += "_given"  # noqa: PLW2901
+        headings.append(name)
+    kept = [[_as_cell(cell, table.separator) for cell in column] for column in table.columns]
     draft = Path(output).with_name(f".{Path(output).name}.partial")
     with draft.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([map(_as_cell, [*headings, *added]), *zip(*kept, *added.values(), strict=True)])
@@ -166,9 +171,10 @@ def predict_table(model: Neon, source: str | Path, output: str | Path, interval:
     return len(table.lines)
 
 
-def _as_cell(text: str) -> str:
+def _as_cell(text: str, separator: str = ",") -> str:
     """A number with a decimal point, or text that no spreadsheet takes for a formula."""
-    if re.fullmatch(r"[+-]?\d+,(\d{1,2}|\d{4,})([eE][+-]?\d+)?|[+-]?0,\d+", text):
+    may_be_thousands = separator != ";" and re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text)
+    if re.fullmatch(r"[+-]?\d+,\d+([eE][+-]?\d+)?\s*\w{0,2}", text) and not may_be_thousands:
         return text.replace(",", ".")
     is_number = re.fullmatch(r"[+-]?[\d.,]+([eE][+-]?\d+)?\s*\w{0,2}", text)
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) and not is_number else text

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neon_hpc.errors import InputError
+from neon_hpc.errors import InputError, suggestion
 from neon_hpc.problems.checks import check_whole
 from neon_hpc.problems.expressions import Expression
-from neon_hpc.problems.helmholtz import Helmholtz
+from neon_hpc.problems.helmholtz import OUTPUT_NAMES, Helmholtz
 from neon_hpc.problems.materials import Material
 from neon_hpc.problems.meta_atom import MetaAtom
 from neon_hpc.problems.shapes import Rectangle
@@ -53,6 +53,9 @@ class CoarseSolver:
         solved = modal.solve(self._adjusted(problem, torch.zeros(1, self.handles)))
         formulas = {name: Expression(settings.outputs.get(name, name)) for name in kinds if name.isidentifier()}
         known = {name for name, value in solved.items() if value.ndim == 1} | example.keys()
+        for name in settings.outputs.keys() & formulas.keys():
+            for word in formulas[name].names - known - set(OUTPUT_NAMES):
+                raise InputError(f"The coarse solver has no '{word}', which '{name}' needs.{suggestion(word, known)}")
         self._formulas = {
             name: own for name, own in formulas.items() if own.names <= known and not kinds[name]["shape"]
         }

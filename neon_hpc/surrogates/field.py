@@ -12,6 +12,7 @@ from scipy.stats import qmc
 from torch import Tensor
 
 from neon_hpc.arrays import Array
+from neon_hpc.errors import InputError
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.surrogates.labels import Columns, Labels
 from neon_hpc.surrogates.model import Model, Recipe, Rows, mean_square
@@ -50,6 +51,7 @@ class FieldModel(Model):
             "absorptance",
             *(() if problem.reference_planes else ("t", "r")),
         }
+        self._derived -= recipe.learning.coarse.outputs.keys()  # labels that only share the name
         self._derived = (self._derived | ({"peak_intensity"} if is_layered else set())) & recipe.outputs.kinds.keys()
 
     def prepared(self, parameters: Columns) -> Rows:
@@ -70,6 +72,9 @@ class FieldModel(Model):
         }
         # Divided by the drive, all three fields have the same source: a row of the basis.
         matrix = basis.T @ (rows["matrix"] / rows["drive"][:, None, None]).to(torch.complex64) @ basis
+        if len(flat := np.flatnonzero((rows["drive"] == 0).cpu())):
+            shown = ", ".join(f"{name} = {values[flat[0]]}" for name, values in parameters.items())
+            raise InputError(f"The model field needs a structure with some thickness, and there is none for {shown}.")
         return super().prepared(parameters) | {"matrix": matrix, "shares": rows["shares"].float()}
 
     def for_training(self, labels: Labels, seed: int) -> Rows:

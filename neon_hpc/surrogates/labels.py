@@ -41,7 +41,7 @@ def design_numbers(labels: Labels, conditions: Collection[str]) -> Array:
 class Split:
     """`test` and `calibration` are shares of the designs, or labels of their own.
 
-    A design is out of distribution if any of its parameters lies in one of the ranges under `outside`.
+    A row is out of distribution if any of its parameters lies in one of the ranges under `outside`.
     """
 
     test: float | Labels
@@ -50,7 +50,7 @@ class Split:
     conditions: Collection[str]
 
     def __call__(self, labels: Labels, seed: int, designs: int | None = None) -> dict[str, Labels]:
-        """No design is in two parts. For one seed, fewer training `designs` are the first of more."""
+        """No design is in two of the first three parts. For one seed, fewer `designs` are the first of more."""
         given = {key: own for key in ("calibration", "test") if isinstance(own := getattr(self, key), Labels)}
         whole = Labels.joined([labels, *given.values()])
         design = design_numbers(whole, self.conditions)
@@ -58,7 +58,7 @@ class Split:
         ends = np.cumsum([len(labels), *map(len, given.values())])
         for key, start, end in zip(given, ends, ends[1:], strict=False):
             part[design[start:end]] = key
-        part[design[self._is_outside(whole)]] = "outside"
+        part[design[self._is_outside(whole, self.outside.keys() - self.conditions)]] = "outside"
         left = np.random.default_rng(seed).permutation(np.flatnonzero(part == "train"))
         shares = {
             key: round(own * len(left))
@@ -72,27 +72,20 @@ class Split:
                 f"{len(left):,} designs are left to train on, and {designs or 1:,} are needed.", ("designs",)
             )
         part[left[designs or len(left) :]] = "unused"
-        is_first = np.zeros(len(whole), bool)  # a case that two stages hold counts once
-        is_first[np.unique(design_numbers(whole, ()), return_index=True)[1]] = True
-        return {
-            key: whole[np.flatnonzero((part[design] == key) & is_first)]
-            for key in ("train", "calibration", "test", "outside")
-        }
+        of_row = np.where(self._is_outside(whole, self.outside.keys()), "outside", part[design])
+        case = design_numbers(whole, ())
+        of_row[: len(labels)][np.isin(case[: len(labels)], case[len(labels) :])] = "unused"  # held-out labels win
+        if "train" not in of_row:
+            raise InputError("Every row is out of distribution.", ("out_of_distribution",))
+        return {key: whole[np.flatnonzero(of_row == key)] for key in ("train", "calibration", "test", "outside")}
 
-    def _is_outside(self, labels: Labels) -> Array:
+    def _is_outside(self, labels: Labels, names: Collection[str]) -> Array:
         found = np.zeros(len(labels), bool)
         numeric = [name for name, values in labels.parameters.items() if values.dtype.kind in "if"]
-        for name, (low, high) in self.outside.items():
+        for name in names:
             if name not in numeric:
-                raise InputError(
-                    f"'{name}' is no numeric parameter.{suggestion(name, numeric)}", ("out_of_distribution", name)
-                )
-            inside = (low <= labels.parameters[name]) & (labels.parameters[name] <= high)
-            if name in self.conditions and inside.any():
-                raise InputError(
-                    f"'{name}' is a condition, under which one design is seen, so it cannot set designs apart. "
-                    "Leave it out of 'conditions'.",
-                    ("out_of_distribution", name),
-                )
-            found |= inside
+                cause = f"'{name}' is no numeric parameter.{suggestion(name, numeric)}"
+                raise InputError(cause, ("out_of_distribution", name))
+            low, high = self.outside[name]
+            found |= (low <= labels.parameters[name]) & (labels.parameters[name] <= high)
         return found

@@ -13,7 +13,7 @@ from neon_hpc.errors import InputError, suggestion
 from neon_hpc.surrogates.labels import Columns
 
 POWERS = (("transmittance", "reflectance", "absorptance"), ("transmission", "reflection", "absorption"))
-LOSSLESS_WITHIN = 1e-4
+LOSSLESS_WITHIN, SHARE_WITHIN = 1e-4, 0.05
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Outputs:
-    """`kinds` holds each output's shape and whether it is complex. `powers` are the groups that add up to one."""
+    """`kinds` holds each output's shape, and if it is complex or a share. `powers` add up to one."""
 
     kinds: dict[str, dict[str, Any]]
     centre: list[float]
@@ -66,22 +66,24 @@ class Outputs:
 
     @classmethod
     def of(cls, outputs: Columns) -> "Outputs":
-        kinds = {name: {"shape": list(v.shape[1:]), "complex": v.dtype.kind == "c"} for name, v in outputs.items()}
+        kinds = {
+            name: {"shape": list(v.shape[1:]), "complex": v.dtype.kind == "c", "share": _is_share(name, v)}
+            for name, v in outputs.items()
+        }
+        shares = {name: values for name, values in outputs.items() if kinds[name]["share"]}
         parts = [_flat(torch.tensor(values)) for values in outputs.values()]
         spreads = [float(part.var(0, correction=0).mean().sqrt()) for part in parts]
         # An output that is constant but for rounding is not blown up into a thing to learn.
-        sizes = [
-            max(float(part.abs().max()), float(_power(name) is not None))
-            for name, part in zip(outputs, parts, strict=True)
-        ]
+        sizes = [max(float(part.abs().max()), float(name in shares)) for name, part in zip(outputs, parts, strict=True)]
         scale = [
             max(spread, 1e-4 * size) or 1.0
             for spread, size, part in zip(spreads, sizes, parts, strict=True)
             for _ in range(part.shape[1])
         ]
         powers = []
-        for names in dict.fromkeys(filter(None, (_power(name) for name in outputs if not kinds[name]["complex"]))):
-            through, back, lost = (outputs.get(name) for name in names)
+        for group in dict.fromkeys(filter(None, map(_power, shares))):
+            names = [name if name in shares else "" for name in group]
+            through, back, lost = (shares.get(name) for name in names)
             loss = lost if lost is not None else None if through is None or back is None else 1 - through - back
             powers.append({"names": names, "lossless": loss is not None and bool(abs(loss).max() < LOSSLESS_WITHIN)})
         return cls(kinds, torch.cat(parts, 1).mean(0).tolist(), scale, powers)
@@ -128,8 +130,13 @@ class Outputs:
         return values
 
     def is_share(self, name: str) -> bool:
-        is_named = name in ("transmitted_orders", "reflected_orders") or _power(name) is not None
-        return is_named and not self.kinds[name]["complex"]
+        return bool(self.kinds[name]["share"])
+
+
+def _is_share(name: str, labels: Array) -> bool:
+    """By its name, unless its labels are in percent, in dB or in some other unit."""
+    is_named = name in ("transmitted_orders", "reflected_orders") or _power(name) is not None
+    return is_named and labels.dtype.kind == "f" and bool(abs(labels - 0.5).max() < 0.5 + SHARE_WITHIN)
 
 
 def _power(name: str) -> tuple[str, ...] | None:

@@ -15,7 +15,7 @@ from safetensors import SafetensorError, safe_open
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError
 from neon_hpc.learning import prefixed, section
-from neon_hpc.problems.files import stamp
+from neon_hpc.problems.files import digest, stamp
 from neon_hpc.problems.template import Template
 from neon_hpc.surrogates.coarse import Coarse
 from neon_hpc.surrogates.labels import Columns, Labels
@@ -96,6 +96,7 @@ class Surrogate:
             "without": recipe.without,
             "problem": template and template.described(),
             "folder": folder if template and template.files else "",
+            "files": _digests(template),
             "example": {name: values.tolist()[0] for name, values in recipe.example.items()},
             "floors": self.floors,
             "calibration_designs": self.calibration_designs,
@@ -122,6 +123,9 @@ class Surrogate:
                 template=record["problem"] and rebuild(record["problem"], record["folder"], record["example"]),
                 example={name: np.array([value]) for name, value in record["example"].items()},
             )
+            for path_read, content in _digests(recipe.template).items():
+                if content != record["files"][path_read]:
+                    raise InputError(f"{path_read} has changed since {path} was trained on it. Train it again.")
             model = build_model(recipe)
             model.load_state_dict(section(tensors, "model."))
         except InputError:
@@ -130,6 +134,11 @@ class Surrogate:
             raise InputError(f"{path} is not a neon-hpc surrogate, or is damaged ({str(error)[:100]}).") from None
         scores = {name: values.numpy() for name, values in section(tensors, "scores.").items()}
         return cls(model.eval().requires_grad_(False), record["floors"], scores, record["calibration_designs"])
+
+
+def _digests(template: Template[Any] | None) -> dict[str, str]:
+    """Of the files that every prediction reads."""
+    return {text({}): digest(text({})) for text in (template.files.values() if template else ()) if not text.names}
 
 
 def designs_needed(level: float) -> int:

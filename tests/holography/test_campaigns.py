@@ -141,6 +141,11 @@ def test_one_more_photo_costs_one_design_and_a_loss_can_be_one_s_own(folder, sha
         and len(list(folder.glob("store/designs/_files/*.npz"))) == 2
     )
     np.testing.assert_array_equal(second.length[1], first.length[0])
+    Path("fotos/a.jpg").unlink()
+    next(folder.glob("store/designs/_files/b-*.npz")).unlink()
+    neon_hpc.run("c.yaml", "store")
+    (mask,) = folder.glob("store/designs/_files/*.npz")
+    np.testing.assert_array_equal(np.load(mask)["length"], first.length[0])
     edit("losses.py", "/ 2", "/ 3")
     assert neon_hpc.plan("c.yaml", "store")["stages"]["designs"]["reason"] == "changed: objective"
 

@@ -22,6 +22,7 @@ from neon_hpc.surrogates.structures import batches
 from neon_hpc.surrogates.surrogate import Surrogate
 from neon_hpc.surrogates.training import Trainer, build_model
 from neon_hpc.surrogates.weak_form import POLYNOMIALS, weak_form
+from tests.helpers import write
 
 CPU = torch.device("cpu")
 RIDGE = {"kind": "rectangle", "x": ["-size / 2", "size / 2"], "y": [0.05, 0.3], "material": {"epsilon": "3+0.1j"}}
@@ -194,3 +195,32 @@ def test_intervals_cover_as_they_say_or_are_not_given():
             assert (abs(predicted.mean[name] - test.outputs[name]) <= radius).mean() == pytest.approx(level, abs=0.04)
     with pytest.warns(UserWarning, match="needs 9 designs to calibrate on, and this model had 8"):
         assert list(Neon(replace(surrogate, calibration_designs=8)).predict(a=0, b=0, interval=0.9)) == ["z", "pair"]
+
+
+def test_held_out_labels_win_and_a_far_wavelength_splits_no_design():
+    size, wavelength = (own.ravel() for own in np.meshgrid(np.arange(20.0), [1.0, 2.0, 3.0]))
+    labels = Labels({"size": size, "wavelength": wavelength}, {"y": 0 * size})
+    finer = Labels(labels.parameters, {"y": 0 * size + 1})[size < 4]
+    parts = Split(test=finer, calibration=0.25, outside={"wavelength": (2.5, 4)}, conditions={"wavelength"})(labels, 0)
+    assert parts["test"].outputs["y"].tolist() == [1] * 8 and set(parts["outside"].parameters["wavelength"]) == {3}
+    assert not set(parts["train"].parameters["size"]) & set(parts["calibration"].parameters["size"])
+
+
+def test_a_transmission_in_percent_is_not_clipped():
+    percent = {"transmission": np.array([20.0, 90.0])}
+    assert Outputs.of(percent).physical(percent)["transmission"].tolist() == [20, 90]
+
+
+def test_a_model_refuses_a_material_file_that_has_changed(folder):
+    table = write("nk.csv", "wavelength (um),n,k\n0.5,1.5,0\n2,1.5,0\n")
+    layer = {"kind": "rectangle", "y": [0, "size"], "material": {"file": "nk.csv"}}
+    problem = stored_template(
+        {"kind": "helmholtz", "wavelength": 1, "period": 0.2, "shapes": [layer]}, str(folder), {"size": 0.1}
+    )
+    labels = solved(problem, {"size": np.array([0.1, 0.2])}, "t")
+    model = Trainer(recipe("corrected", problem, labels, ["t"], steps=1, solver_steps=0), labels, 0, CPU).finished()
+    (folder / "model").write_bytes(Surrogate(model).to_bytes(str(folder)))
+    assert Neon.from_pretrained("model").predict(size=0.2)["t"] == pytest.approx(labels.outputs["t"][1], abs=0.01)
+    table.write_text(table.read_text().replace("1.5", "1.6"))
+    with pytest.raises(InputError, match=r"nk\.csv has changed"):
+        Neon.from_pretrained("model")

@@ -11,14 +11,16 @@ from neon_hpc.holography.channels import label
 from neon_hpc.holography.designer import Designer
 from neon_hpc.holography.designing import Method
 from neon_hpc.holography.lenses import FOCUS_SCORES
+from neon_hpc.holography.library import Lattice
+from neon_hpc.holography.masks import write_mask
 from neon_hpc.holography.objectives import Fidelity, Focus, ObjectiveSettings
-from neon_hpc.holography.optics import Optics
+from neon_hpc.holography.optics import Fabrication, Optics
 from neon_hpc.holography.polarimetry import REGION_SCORES
 from neon_hpc.holography.scores import SCORES, TOLERANCE_SCORES, TOLERANCES
 from neon_hpc.holography.targets import check_size
 from neon_hpc.problems.checks import check_whole
 from neon_hpc.problems.files import digest
-from neon_hpc.stages.holograms.design_task import CHANNELS_USED, DesignTask
+from neon_hpc.stages.holograms.design_task import CHANNELS_USED, DesignTask, mask_name
 from neon_hpc.stages.holograms.designer import MODEL
 from neon_hpc.stages.holograms.setup import VERSION, BoundObjective, BoundTargets, OpticsSettings
 from neon_hpc.stages.holograms.target_settings import FromDials, FromFoci, FromPolarised, Size, Source, TargetSettings
@@ -131,6 +133,22 @@ class DesignStage(Stage):
             labels={name: Column(("channel",), np.array(values)) for name, values in labels.items()},
         )
 
+    def install(self, store: Store, layout: Layout, *, retry_failed: bool) -> Group:
+        """Its masks are those of its done designs, and no others: an old one could reach a fab."""
+        group = super().install(store, layout, retry_failed=retry_failed)
+        if suffix := self._settings.mask:
+            group.make_room_for_files()
+            done = np.flatnonzero(group.status(verify=False) == DONE).tolist()
+            masks = {group.file(f"{mask_name(layout.cases.one(number))}.{suffix}"): number for number in done}
+            held = set(group.file("").glob(f"*.{suffix}"))
+            for path in held - masks.keys():
+                path.unlink()
+            made_by = Lattice(**layout.attributes["lattice"]), Fabrication(**layout.attributes["fabrication"])
+            for path in masks.keys() - held:
+                length, width = (group.arrays[side].read(np.array([masks[path]]))[0] for side in ("length", "width"))
+                write_mask(path, length, width, *made_by)
+        return group
+
     def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> SweepWork:
         settings, (optics, model, usual) = self._settings, self._optics(inputs)
         with self._at("targets"):
@@ -149,8 +167,6 @@ class DesignStage(Stage):
             variables=dict(layout.variables),
             mask=settings.mask and (group.file(""), settings.mask),
         )
-        if settings.mask:
-            group.make_room_for_files()
         limits = {f"stage {self.name}": most} if (most := settings.resources.max_concurrent) else {}
         task = SweepTask(designing, self._digests | watched_inputs(inputs), {})
         return SweepWork(store, group, layout, None, task, self.request, limits)

@@ -1,5 +1,6 @@
 """One design and its scores, as a worker makes them."""
 
+import os
 import zlib
 from dataclasses import dataclass
 from functools import lru_cache
@@ -98,7 +99,7 @@ class DesignTask:
 
 def mask_name(case: dict[str, Any]) -> str:
     """With the start of a picture's digest, so that an edited picture's mask never passes for the old one's."""
-    name = Path(case["name"]).stem[:100] if "name" in case else str(case["design"])
+    name = os.path.splitext(case["name"])[0].replace("/", "_")[-100:] if "name" in case else str(case["design"])
     parts = [name, case.get("picture_digest", "")[:8], case.get(CHANNELS_USED)]
     return "-".join(str(part) for part in parts if part)
 

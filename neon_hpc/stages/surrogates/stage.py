@@ -8,6 +8,7 @@ import numpy as np
 
 from neon_hpc.errors import InputError, suggestion
 from neon_hpc.problems.checks import check_span, check_whole
+from neon_hpc.problems.expressions import Expression
 from neon_hpc.problems.template import Template
 from neon_hpc.stages.sampling import combine
 from neon_hpc.stages.settings import Input, TeamResources
@@ -27,6 +28,17 @@ from neon_hpc.surrogates.training import MODELS, build_model
 VERSION = 1  # raised when the same settings give other models
 TERMS = {term for model in MODELS.values() for term in model.terms}
 MAX_CASES = 100_000
+HOW_IT_IS_SOLVED = (
+    "method",
+    "order",
+    "orders",
+    "resolution",
+    "tolerance",
+    "solver",
+    "domain",
+    "absorber",
+    "edge_layers",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +85,10 @@ class SurrogateSettings(Learning):
 
 def listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
+
+
+def _physics(group: Group) -> dict[str, Any]:
+    return {key: value for key, value in group.attributes["problem"].items() if key not in HOW_IT_IS_SOLVED}
 
 
 class SurrogateStage(Stage):
@@ -129,6 +145,9 @@ class SurrogateStage(Stage):
         template: Template[Any] | None = None
         problem, parameters = first.attributes.get("problem", {}), first.cases.columns
         with self._at("data"):
+            named = {own.record["stage"]: _physics(own) for own in inputs.values() if "problem" in own.attributes}
+            if odd := [name for name, physics in named.items() if physics != next(iter(named.values()))]:
+                raise InputError(f"'{odd[0]}' and '{next(iter(named))}' are results of different problems.")
             if problem.get("kind") in ("helmholtz", "meta_atom"):
                 solved = np.flatnonzero(first.status(verify=False) == DONE)
                 template = self._rebuild(problem, self._folder, first.cases.one(int(solved[0]) if len(solved) else 0))
@@ -137,8 +156,15 @@ class SurrogateStage(Stage):
         with self._at("conditions"):
             for name in set(settings.conditions or ()) - parameters.keys():
                 raise InputError(f"There is no parameter '{name}'.{suggestion(name, parameters)}")
+        with self._at("coarse", "outputs"):
+            for name in settings.coarse.outputs.keys() - settings.outputs:
+                raise InputError(f"'{name}' is not one of the outputs.{suggestion(name, settings.outputs)}")
+        derived = {name: own.formula for name, own in first.variables.items() if own.formula}
+        # One that builds on another is left to the network.
         formulas = {
-            name: own.formula for name, own in first.variables.items() if own.formula and name in settings.outputs
+            name: derived[name]
+            for name in settings.outputs
+            if name in derived and not Expression(derived[name]).names & derived.keys()
         }
         learning = Learning(**{own.name: getattr(settings, own.name) for own in fields(Learning)})
         return Study(
@@ -148,9 +174,7 @@ class SurrogateStage(Stage):
                 key: own for key in ("test", "calibration") if isinstance(own := getattr(settings, key), int | float)
             },
             outside=settings.out_of_distribution,
-            conditions=set(usual) - settings.out_of_distribution.keys()
-            if settings.conditions is None
-            else settings.conditions,
+            conditions=set(usual) if settings.conditions is None else settings.conditions,
             ranges=settings.ranges,
             template=template,
             learning=replace(learning, coarse=replace(learning.coarse, outputs=formulas | learning.coarse.outputs)),
@@ -163,10 +187,11 @@ class SurrogateStage(Stage):
         parts = split(labels, 0, None if settings.designs is None else max(sizes))
         models = listed(settings.model or "corrected")
         for name in models:
+            recipe = study.recipe(name, NOTHING, parts["train"])
             try:
-                build_model(study.recipe(name, NOTHING, parts["train"]))
+                build_model(recipe)
             except InputError as error:
-                if settings.model:
+                if settings.model or settings.coarse.outputs:
                     raise error.under("model") from None
                 models = ["A"]
         held = {NOTHING, *(term for name in models for term in MODELS[name].terms)}
