@@ -1,17 +1,13 @@
 """A trained network together with the optics that it was trained for, and the file that holds both."""
 
-import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.torch
 import torch
-from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
-from neon_hpc.errors import InputError
 from neon_hpc.holography.channels import Channel, Ellipse, ellipse
 from neon_hpc.holography.library import AXES, Library
 from neon_hpc.holography.objectives import Correlation, Fidelity, Focus
@@ -19,9 +15,8 @@ from neon_hpc.holography.optics import Fabrication, Optics
 from neon_hpc.holography.pdss import Pdss, PdssSettings
 from neon_hpc.holography.unrolled import Unrolled, UnrolledSettings
 from neon_hpc.learning import prefixed, section
-from neon_hpc.problems.files import stamp
+from neon_hpc.model_files import model_bytes, opened_model
 
-FORMAT_VERSION = 1
 BUNDLED = Path(__file__).with_name("colour.safetensors")
 
 _OBJECTIVES: dict[str, Any] = {"fidelity": Fidelity, "correlation": Correlation, "focus": Focus}
@@ -56,29 +51,18 @@ class Designer:
         tensors = {f"library.{name}": torch.tensor(values.copy()) for name, values in arrays.items()}
         tensors |= prefixed(self.network.state_dict(), "network.")
         record = {
-            "format_version": FORMAT_VERSION,
             "lattice": asdict(library.lattice),
             "objective": asdict(self.objective),
             "channels": list(map(described, self.optics.channels)),
             "fabrication": asdict(self.optics.fabrication),
             "network": asdict(self.settings),
         }
-        return safetensors.torch.save(tensors, {"neon_hpc.designer": json.dumps(record)})
+        return model_bytes("designer", record, tensors)
 
     @classmethod
     def load(cls, path: str | Path = BUNDLED, device: torch.device | str = "cpu") -> "Designer":
-        stamp(path)
-        try:
-            with safe_open(path, "pt") as file:
-                record, names = json.loads(file.metadata()["neon_hpc.designer"]), file.keys()
-                tensors = {name: file.get_tensor(name) for name in names}
-            if record["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{path} was made by a later neon-hpc. Upgrade it.")
+        with opened_model("designer", path) as (record, tensors):
             return cls._assembled(record, tensors, device)
-        except InputError:
-            raise
-        except (SafetensorError, OSError, TypeError, KeyError, ValueError, RuntimeError) as error:
-            raise InputError(f"{path} is not a neon-hpc designer, or is damaged ({str(error)[:100]}).") from None
 
     @classmethod
     def _assembled(cls, record: dict[str, Any], tensors: dict[str, Tensor], device: torch.device | str) -> "Designer":

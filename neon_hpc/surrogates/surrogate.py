@@ -1,6 +1,5 @@
 """A trained ensemble with its calibration, and the file that holds both."""
 
-import json
 import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
@@ -8,14 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.torch
 import torch
-from safetensors import SafetensorError, safe_open
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError
 from neon_hpc.learning import prefixed, section
-from neon_hpc.problems.files import digest, stamp
+from neon_hpc.model_files import model_bytes, opened_model
+from neon_hpc.problems.files import digest
 from neon_hpc.problems.template import Template
 from neon_hpc.surrogates.coarse import Coarse
 from neon_hpc.surrogates.labels import Columns, Labels
@@ -23,7 +21,6 @@ from neon_hpc.surrogates.model import Learning, Model, Recipe
 from neon_hpc.surrogates.scaling import Inputs, Outputs
 from neon_hpc.surrogates.training import build_model
 
-FORMAT_VERSION = 1
 FLOOR_SHARE = 0.3  # of the median spread, added to every spread: members can agree by chance
 # From a problem as plain data, the folder of its files and one case's parameters, to its template.
 Rebuild = Callable[[dict[str, Any], str, dict[str, Any]], Template[Any]]
@@ -91,7 +88,6 @@ class Surrogate:
         recipe = self.model.recipe
         template = recipe.template if recipe.name != "A" else None
         record = {key: asdict(getattr(recipe, key)) for key in ("learning", "inputs", "outputs")} | {
-            "format_version": FORMAT_VERSION,
             "name": recipe.name,
             "without": recipe.without,
             "problem": template and template.described(),
@@ -103,17 +99,11 @@ class Surrogate:
         }
         scores = {name: torch.tensor(values) for name, values in self.scores.items()}
         tensors = prefixed(self.model.state_dict(), "model.") | prefixed(scores, "scores.")
-        return safetensors.torch.save(tensors, {"neon_hpc.surrogate": json.dumps(record)})
+        return model_bytes("surrogate", record, tensors)
 
     @classmethod
     def load(cls, path: str | Path, rebuild: Rebuild) -> "Surrogate":
-        stamp(path)
-        try:
-            with safe_open(path, "pt") as file:
-                record, names = json.loads(file.metadata()["neon_hpc.surrogate"]), file.keys()
-                tensors = {name: file.get_tensor(name) for name in names}
-            if record["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{path} was made by a later neon-hpc. Upgrade it.")
+        with opened_model("surrogate", path) as (record, tensors):
             recipe = Recipe(
                 name=record["name"],
                 without=tuple(record["without"]),
@@ -128,10 +118,6 @@ class Surrogate:
                     raise InputError(f"{path_read} has changed since {path} was trained on it. Train it again.")
             model = build_model(recipe)
             model.load_state_dict(section(tensors, "model."))
-        except InputError:
-            raise
-        except (SafetensorError, OSError, TypeError, KeyError, ValueError, RuntimeError) as error:
-            raise InputError(f"{path} is not a neon-hpc surrogate, or is damaged ({str(error)[:100]}).") from None
         scores = {name: values.numpy() for name, values in section(tensors, "scores.").items()}
         return cls(model.eval().requires_grad_(False), record["floors"], scores, record["calibration_designs"])
 
