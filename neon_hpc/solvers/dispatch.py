@@ -6,7 +6,7 @@ from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.meta_atom import MetaAtom
 
 # Raise one whenever that solver's numbers change, so that its stored results are computed again.
-VERSIONS = {("helmholtz", "fem"): 1, ("helmholtz", "rcwa"): 1, ("meta_atom", "fem"): 1, ("meta_atom", "rcwa"): 1}
+VERSIONS = {("helmholtz", "fem"): 2, ("helmholtz", "rcwa"): 1, ("meta_atom", "fem"): 1, ("meta_atom", "rcwa"): 1}
 
 
 def solve(problem: Helmholtz | MetaAtom, comm: Any = None) -> Any:

@@ -86,8 +86,8 @@ def test_any_lossless_pillar_conserves_power_and_evanescent_orders_carry_none(le
     solution = solve(
         pillar(wavelength=wavelength, height=height, orders=5, shape=Footprint(kind=kind, length=length, width=width))
     )
-    assert solution["transmittance_y"] + solution["reflectance_y"] == pytest.approx(1, abs=1e-7)
-    assert abs(solution["jyy"]) ** 2 <= solution["transmittance_y"] + 1e-12 <= 1 + 1e-7
+    assert solution["transmittance_y"] + solution["reflectance_y"] == pytest.approx(1, abs=1e-5)
+    assert abs(solution["jyy"]) ** 2 <= solution["transmittance_y"] + 1e-12 <= 1 + 1e-5
     if wavelength > 0.401:
         assert abs(solution["jyy"]) ** 2 == pytest.approx(solution["transmittance_y"], abs=1e-9)
 

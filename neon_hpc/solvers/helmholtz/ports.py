@@ -68,7 +68,10 @@ class Port:
         carries = abs(self.kx) < self.scene.k * index.real
         if index.imag * self.scene.k * distance > 1:  # too little reaches the port to be traced back
             return np.asarray(self.leaving(values, self.face) * (carries | (self.orders == 0)))
-        return np.asarray(self.leaving(values) * carries * np.exp(-1j * self.ky * carries * distance))
+        amplitudes = np.asarray(self.leaving(values) * carries * np.exp(-1j * self.ky * carries * distance))
+        if index.imag > 0 and not carries[self.specular]:  # past the critical angle, it still feeds the loss
+            amplitudes[self.specular] = self.leaving(values, self.face)[self.specular]
+        return amplitudes
 
     def power(self, amplitudes: Array) -> Array:
         """What each order carries through one period, in the units of `Mesh.lost_power`."""
