@@ -1,6 +1,7 @@
 """What training and descent minimise. An objective takes sizes and their targets, and gives one number."""
 
 import pkgutil
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -30,14 +31,14 @@ class Objective(nn.Module):
         """Learn whatever is frozen afterwards."""
 
 
-class ClosedForm(Objective):
+class ClosedForm(Objective, ABC):
     """One that averages over the noise exactly, and so depends on the pillars through their moments alone."""
 
     def forward(self, bench: Bench, sizes: Tensor, targets: Tensor, seeds: list[int]) -> Tensor:
         return self.loss(bench, bench.expected(*bench.moments(sizes)), targets)
 
-    def loss(self, bench: Bench, light: Light, targets: Tensor) -> Tensor:
-        raise NotImplementedError
+    @abstractmethod
+    def loss(self, bench: Bench, light: Light, targets: Tensor) -> Tensor: ...
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,6 +2,7 @@
 
 import os
 import zipfile
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -39,7 +40,7 @@ _EMNIST = "gzip/emnist-balanced-train-{}-ubyte.gz"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Source:
+class Source(ABC):
     def located(self, folder: Folder) -> Self:
         """With paths that lead somewhere from anywhere."""
         return self
@@ -56,9 +57,9 @@ class Source:
         settings = {key: value for key, value in asdict(self).items() if key not in ("count", "source", "fonts")}
         return settings | {"files": list(map(digest, self.paths()))}
 
+    @abstractmethod
     def build(self, optics: Optics, size: Size, use: str, stored: Path | None) -> Targets:
         """`stored` is the group of a stage that it names."""
-        raise NotImplementedError
 
 
 @dataclass(frozen=True, kw_only=True)
