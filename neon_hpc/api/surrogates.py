@@ -41,8 +41,8 @@ class Neon:
     def from_pretrained(cls, source: str | Path | None = None, stage: str | None = None, **case: Any) -> "Neon":
         """The bundled model of a dielectric slab, a model's file, or a store's stage.
 
-        `model`, `without`, `designs` and `seed` choose among a stage's; else it is the first of each, on the most
-        designs.
+        Keywords such as `model` and `seed` choose along the stage's dimensions; else it is the first of each, on the
+        most designs and after the last round.
         """
         if (stage or case) and not (source and os.path.isdir(source)):
             raise InputError(f"A stage, model or seed is chosen from a store, and {source or 'none'} is not one.")
@@ -121,7 +121,7 @@ class Neon:
 
 
 def _stage_file(store: str | Path, stage: str | None, chosen: dict[str, Any]) -> Path:
-    from neon_hpc.stages.surrogates.study import model_file
+    from neon_hpc.stages.surrogates.stored import last_round, model_file
     from neon_hpc.store.root import Store
 
     root = Store(store)
@@ -137,8 +137,9 @@ def _stage_file(store: str | Path, stage: str | None, chosen: dict[str, Any]) ->
     for key, value in chosen.items():
         if value not in axes.get(key, ()):
             raise InputError(f"'{name}' has no {key} {value!r}.{suggestion(value, map(str, axes.get(key, ())))}")
-    if not (path := groups[name].file(model_file(case | chosen))).exists():
-        raise InputError(f"'{name}' has not yet trained {case | chosen}.")
+    case = case | chosen if "round" in chosen else last_round(groups[name], case | chosen)
+    if not (path := groups[name].file(model_file(case))).exists():
+        raise InputError(f"'{name}' has not yet trained {case}.")
     return path
 
 

@@ -28,6 +28,8 @@ STAGE_KINDS = {
     "designer": "neon_hpc.campaign.hologram_builder:build_designer",
     "design": "neon_hpc.campaign.hologram_builder:build_design",
     "surrogate": "neon_hpc.campaign.surrogate_builder:build_surrogate",
+    "active_learning": "neon_hpc.campaign.active_builder:build_active_learning",
+    "screen": "neon_hpc.campaign.active_builder:build_screen",
 }
 PRESET = "preset"
 
@@ -74,13 +76,22 @@ class Campaign:
         self._written_as: dict[str, str] = {}  # one entry of the file may make several stages
         for name, raw in file.stages.items():
             for stage in pkgutil.resolve_name(STAGE_KINDS[raw["kind"]])(name, context):
-                if stage.name != name and stage.name in file.stages:
+                for taken in {stage.name, *stage.other_groups} & file.stages.keys() - {name}:
                     raise self.document.error(
-                        f"This stage also makes one called '{stage.name}', which is taken.", ("stages", name)
+                        f"This stage also makes one called '{taken}', which is taken.", ("stages", name)
                     )
                 stages[stage.name], self._written_as[stage.name] = stage, name
         self.stages = {name: stages[name] for name in self._order(stages)}
         self.resolved = {**self.document.data, "name": self.name, "variables": typed}
+
+    @property
+    def groups(self) -> dict[str, int]:
+        """Those that its store holds, with the number of their cases as far as that is known."""
+        return {
+            name: stage.count if name == stage.name else 0
+            for stage in self.stages.values()
+            for name in (stage.name, *stage.other_groups)
+        }
 
     def default_store(self) -> Path:
         return Path("runs", f"{self.name}.zarr")

@@ -10,6 +10,7 @@ from neon_hpc.problems.units import has_unit
 
 # In µm. A wavelength outside this range is believed only if it was typed with a unit.
 PLAUSIBLE = (1e-3, 100.0)
+CASE_KEYS = ("grid", "sample", "cases", "ranges", "choices", "pool")
 
 
 def leaves(node: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
@@ -24,9 +25,7 @@ def leaves(node: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
 def sources(context: Context, stage: str, path: KeyPath, typed: Any) -> list[tuple[KeyPath, Any]]:
     """What was typed at `path`, and for every parameter and variable that it depends on."""
     found, seen = list(leaves(typed, path)), set[str]()
-    settings = list(
-        leaves({key: context.stages[stage].get(key) for key in ("grid", "sample", "cases")}, ("stages", stage))
-    )
+    settings = list(leaves({key: context.stages[stage].get(key) for key in CASE_KEYS}, ("stages", stage)))
     for _, value in found:
         for name in set(re.findall(r"[^\W\d]\w*", value)) - seen if isinstance(value, str) else ():
             seen.add(name)
@@ -80,9 +79,9 @@ def parameter_units(
         "width",
     }
     units = dict.fromkeys(columns_with_units, "µm")
-    for path, value in leaves({key: context.stages[stage].get(key) for key in ("grid", "sample", "cases")}, ()):
+    for path, value in leaves({key: context.stages[stage].get(key) for key in CASE_KEYS}, ()):
         if isinstance(value, str) and has_unit(value):
-            units[str(path[1 if path[0] == "grid" else 2 if len(path) > 2 else -1])] = "µm"
+            units[str(path[1 if path[0] in ("grid", "ranges", "choices") else 2 if len(path) > 2 else -1])] = "µm"
     for path, slot in slots.items():
         key = next(key for key in reversed(path) if isinstance(key, str))
         if path[0] != "arguments" and (key in lengths or key == "angle") and getattr(slot, "text", "") in slot.names:

@@ -70,7 +70,7 @@ def describe(campaign: Campaign, store: Store) -> None:
     for package in RECORDED_PACKAGES:
         with suppress(importlib.metadata.PackageNotFoundError):
             versions[package] = importlib.metadata.version(package)
-    stages = {name: {"cases": stage.count} for name, stage in campaign.stages.items()}
+    stages = {name: {"cases": count} for name, count in campaign.groups.items()}
     store.describe({"campaign": campaign.resolved, "stages": stages, "versions": versions})
 
 
@@ -98,7 +98,7 @@ class _Run:
             stack.callback(self._close_all)
             if not self.store.attributes:
                 describe(self.campaign, self.store)
-            self.store.keep_only(self.campaign.stages)
+            self.store.keep_only(self.campaign.groups)
             ready = self._prepare()
             describe(self.campaign, self.store)
             if ready and not self.interrupted:
@@ -137,8 +137,8 @@ class _Run:
             group = stage.install(self.store, layout, retry_failed=retry)
             if stage in self.selected and (group.status(verify=False) == PENDING).any():
                 work = self.running[name] = stage.work(self.store, group, layout, inputs)
-                self.progress[name], self.computed[name] = Progress(stage.count, work), work.cases_left
-                log.info("%s: %d of %d cases to compute", name, work.cases_left, stage.count)
+                self.progress[name], self.computed[name] = Progress(group.count, work), work.cases_left
+                log.info("%s: %d of %d cases to compute", name, work.cases_left, group.count)
                 ready.append(work)
             else:
                 self.settled[name] = group
@@ -154,6 +154,7 @@ class _Run:
                 work.save()
             for work in finished:
                 self.running.pop(work.name).close()
+                self.computed |= work.other_groups
                 self.settled[work.name] = Group(self.store.path / work.name)
                 log.info("%s: finished, with %d new failures", work.name, work.failed)
             ready = self._prepare() if finished else []
@@ -168,7 +169,7 @@ class _Run:
     def _close_all(self) -> None:
         with ExitStack() as stack:
             for name, work in self.running.items():
-                self.computed[name] -= work.cases_left
+                self.computed |= {name: self.computed[name] - work.cases_left, **work.other_groups}
                 stack.callback(work.close)
             self.running = {}
 

@@ -13,7 +13,7 @@ from neon_hpc.problems.expressions import CONSTANTS
 from neon_hpc.problems.template import names_in
 from neon_hpc.stages import sampling
 from neon_hpc.stages.derived import Derived
-from neon_hpc.stages.model import Model, model_class
+from neon_hpc.stages.model import model_class
 from neon_hpc.stages.settings import CaseTable, Steps, SweepSettings
 from neon_hpc.stages.solver_model import SolverModel
 from neon_hpc.stages.stage import Stage
@@ -24,19 +24,43 @@ from neon_hpc.store.layout import BOOKKEEPING
 
 
 def build_sweep(name: str, context: Context) -> list[Stage]:
-    document, raw = context.document, dict(context.stages[name])
-    if isinstance(raw.get("cases"), str) and not isinstance(context.variables.get(raw["cases"]), list | dict):
-        raw["cases"] = {"file": raw["cases"]}
+    with context.document.at("stages", name):
+        settings, why_not_a_number = context.settings(SweepSettings, with_table(context, name, "cases"))
+        if settings.sample:
+            with context.document.at("stages", name, "sample"):
+                listed, with_units = sampling.sampled(settings.sample), set[str]()
+        else:
+            listed, with_units = listed_cases(context, (name, "cases"), settings, why_not_a_number)
+        cases = on_grid(context, settings, listed, why_not_a_number)
+    sweep = checked_sweep(name, name, context, settings, cases, with_units)
+    if not settings.verify:
+        return [sweep]
+    with context.document.at("stages", name, "verify"):
+        if not isinstance(sweep.model, SolverModel):
+            raise InputError("A function has no other method to be verified by.")
+        check = Verification(sweep.model, settings.verify)
+        return [sweep, Sweep(f"{name}_verify", check, Derived({}, {}, check.cases, {}), {}, sweep.units)]
+
+
+def with_table(context: Context, name: str, key: str) -> dict[str, Any]:
+    """A stage's entry, in which `key` may be just the name of a file."""
+    raw = dict(context.stages[name])
+    if isinstance(raw.get(key), str) and not isinstance(context.variables.get(raw[key]), list | dict):
+        raw[key] = {"file": raw[key]}
+    return raw
+
+
+def checked_sweep(
+    called: str, name: str, context: Context, settings: SweepSettings, cases: Cases, with_units: set[str]
+) -> Sweep:
+    """A sweep that the entry `name` of the file makes."""
+    document = context.document
     with document.at("stages", name):
-        settings, why_not_a_number = context.settings(SweepSettings, raw)
         problem, inputs = context.problem(settings.problem), context.inputs(settings.inputs)
         kind = model_class(problem["kind"])
         if inputs and not kind.open_ended:
             raise InputError("Only a problem of 'kind: python' takes inputs.", ("inputs",))
-        formulas = {} if kind.open_ended else problem.pop("outputs", {})
-        listed, with_units = _listed_cases(context, name, settings, kind, problem, why_not_a_number)
-        cases = _cases(context, settings, listed, why_not_a_number)
-
+    formulas = {} if kind.open_ended else problem.pop("outputs", {})
     built = build_template(context, name, settings.problem, cases, with_units)
     with context.in_problem(settings.problem, built.resolver):
         model = kind(built.template, settings, cases, built.examples, context.folder)
@@ -66,14 +90,7 @@ def build_sweep(name: str, context: Context) -> list[Stage]:
             )
     units = lengths.parameter_units(context, name, built.template.slots, with_units)
     with context.in_problem(settings.problem, built.resolver):
-        stages: list[Stage] = [Sweep(name, model, derived, inputs, units)]
-    if settings.verify:
-        with document.at("stages", name, "verify"):
-            if not isinstance(model, SolverModel):
-                raise InputError("A function has no other method to be verified by.")
-            check = Verification(model, settings.verify)
-            stages.append(Sweep(f"{name}_verify", check, Derived({}, {}, check.cases, {}), {}, units))
-    return stages
+        return Sweep(called, model, derived, inputs, units)
 
 
 def _place(settings: SweepSettings, parameter: str) -> KeyPath:
@@ -82,31 +99,28 @@ def _place(settings: SweepSettings, parameter: str) -> KeyPath:
     return ("sample", "ranges", parameter) if settings.sample else ("cases", 0, parameter)
 
 
-def _listed_cases(
-    context: Context,
-    stage: str,
-    settings: SweepSettings,
-    kind: type[Model],
-    problem: dict[str, Any],
-    why_not_a_number: Mapping[str, str],
+def listed_cases(
+    context: Context, place: KeyPath, settings: SweepSettings, why_not_a_number: Mapping[str, str]
 ) -> tuple[dict[str, Array], set[str]]:
-    """The columns of a sample or a table, and the names of those whose heading has a unit."""
-    wanted = None
-    if isinstance(settings.cases, CaseTable):
-        with context.document.at("problems", settings.problem):
-            wanted = kind.table_columns(problem, names_in(problem, context.variables, context.folder), context.folder)
-    with context.document.at("stages", stage, "sample" if settings.sample else "cases"):
-        if settings.sample:
-            return sampling.sampled(settings.sample), set()
-        if isinstance(settings.cases, CaseTable):
-            others = {*settings.grid, *settings.inputs, *problem.get("arguments", ())}
-            return sampling.listed_in_table(settings.cases, wanted and wanted - others)
-        return ({} if settings.cases is None else sampling.listed_inline(settings.cases, why_not_a_number)), set()
+    """The columns of a list or a table, and the names of those whose heading has a unit."""
+    if not isinstance(settings.cases, CaseTable):
+        with context.document.at("stages", *place):
+            return ({} if settings.cases is None else sampling.listed_inline(settings.cases, why_not_a_number)), set()
+    problem = context.problem(settings.problem)
+    kind = model_class(problem["kind"])
+    if not kind.open_ended:
+        problem.pop("outputs", None)
+    with context.document.at("problems", settings.problem):
+        wanted = kind.table_columns(problem, names_in(problem, context.variables, context.folder), context.folder)
+    with context.document.at("stages", *place):
+        others = {*settings.grid, *settings.inputs, *problem.get("arguments", ())}
+        return sampling.listed_in_table(settings.cases, wanted and wanted - others)
 
 
-def _cases(
+def on_grid(
     context: Context, settings: SweepSettings, listed: dict[str, Array], why_not_a_number: Mapping[str, str]
 ) -> Cases:
+    """Each listed case at each point of the grid."""
     for name in (*listed, *settings.grid):
         if not name.isidentifier() or name.startswith("_"):
             raise InputError(

@@ -28,6 +28,8 @@ MAX_REPORTS_PER_SECOND = 750
 SURVEY_SECONDS = 2.0
 HOMELESS_SECONDS = 90.0
 MAX_LOST_AT_START = 20
+# How long a worker waits for its crew to queue more: while other work could use its room, and while none could.
+WANTED_IDLE_SECONDS, IDLE_SECONDS = 2.0, 60.0
 
 
 def live_nodes() -> dict[str, Capacity]:
@@ -43,7 +45,9 @@ class _Slot:
     work: Work
     nodes: list[str]  # one, or one for each worker of a team
     actor: Any
-    state: str = "starting"  # then "working", then "closing"
+    capacity: Capacity
+    state: str = "starting"  # then "working" or "idle", then "closing"
+    idle_since: float = 0.0
     numbers: Array = field(default_factory=lambda: np.zeros(0, int))
 
 
@@ -51,7 +55,8 @@ class Scheduler:
     def __init__(self, ray_is_alive: Callable[[], bool]) -> None:
         self._ray_is_alive = ray_is_alive
         self._actor_class: Any = ray.remote(Worker)
-        self._works: list[Work] = []
+        self._added: list[Work] = []
+        self._works: list[Work] = []  # with their crews
         self._slots: set[_Slot] = set()
         self._workers: Counter[Work] = Counter()
         self._starting: Counter[Work] = Counter()
@@ -68,7 +73,8 @@ class Scheduler:
         return len(self._slots)
 
     def add(self, work: Work) -> None:
-        self._works.append(work)
+        self._added.append(work)
+        self._works += work.crew
         self._may_place = True
 
     def step(self, seconds: float = 0.1) -> list[Work]:
@@ -78,7 +84,7 @@ class Scheduler:
         deadline = time.monotonic() + seconds
         if time.monotonic() - self._surveyed > SURVEY_SECONDS:
             self._survey()
-        while (left := deadline - time.monotonic()) > 0 and all(work.unanswered for work in self._works):
+        while (left := deadline - time.monotonic()) > 0 and not any(work.is_finished for work in self._added):
             if self._may_place:
                 self._place(deadline)
             try:
@@ -87,11 +93,15 @@ class Scheduler:
                 break
             if slot in self._slots:
                 self._handle(slot, future)
-        finished = [work for work in self._works if not work.unanswered]
+        finished = [work for work in self._added if work.is_finished]
         for work in finished:
-            self._works.remove(work)
-            for slot in [slot for slot in self._slots if slot.work is work and slot.state == "starting"]:
-                self._remove(slot)
+            self._added.remove(work)
+            self._works = [other for other in self._works if other not in work.crew]
+            for slot in [slot for slot in self._slots if slot.work in work.crew]:
+                if slot.state == "starting":
+                    self._remove(slot)
+                elif slot.state == "idle":
+                    self._dismiss(slot)
         return finished
 
     def close(self) -> None:
@@ -131,6 +141,8 @@ class Scheduler:
 
     def _place(self, deadline: float) -> None:
         """On each node in turn, the stage with the fewest cores goes first. Nodes without GPUs fill first."""
+        for slot in [slot for slot in self._slots if slot.state == "idle" and self._next_work(slot)]:
+            self._feed(slot)
         self._claims = {
             node: work
             for node, work in self._claims.items()
@@ -147,6 +159,12 @@ class Scheduler:
                 if time.monotonic() > deadline:
                     return
         self._may_place = False
+        unplaced = [work for work in self._works if self._wants_worker(work)]
+        is_urgent = any(not self._workers[work] for work in unplaced)
+        patience = 0 if is_urgent else WANTED_IDLE_SECONDS if unplaced else IDLE_SECONDS
+        for slot in [slot for slot in self._slots if slot.state == "idle"]:
+            if time.monotonic() - slot.idle_since >= patience:
+                self._dismiss(slot)
 
     def _candidates(self, node: str) -> list[Work]:
         works = [self._claims[node]] if node in self._claims else self._works
@@ -167,10 +185,11 @@ class Scheduler:
             "memory": int(need.memory),
             "scheduling_strategy": strategy,
         }
-        return self._actor_class.options(**options).remote(work.task, work.request)
+        roles = [(own.task, own.request) for own in work.crew]
+        return self._actor_class.options(**options).remote(roles, work.crew.index(work))
 
     def _start(self, work: Work, nodes: list[str]) -> None:
-        slot = _Slot(work, nodes, self._actor(work, nodes[0]))
+        slot = _Slot(work, nodes, self._actor(work, nodes[0]), work.request.capacity)
         self._slots.add(slot)
         self._claims = {claimed: other for claimed, other in self._claims.items() if other is not work}
         for node in nodes:
@@ -198,7 +217,7 @@ class Scheduler:
         self._set_state(slot, "closing")
         self._slots.remove(slot)
         for node in slot.nodes:
-            self._free[node] += slot.work.request.capacity
+            self._free[node] += slot.capacity
         self._limited.subtract(slot.work.limits.keys())
         self._may_place = True
 
@@ -223,13 +242,36 @@ class Scheduler:
         self._set_state(slot, "working")
         if report.busy:
             self._await(slot, slot.actor.work.remote(None))
-        elif work.queued and not self._should_yield(slot):
-            seconds = max(BATCH_SECONDS, len(self._slots) / MAX_REPORTS_PER_SECOND)
-            slot.numbers = work.take(seconds, self._workers[work])
-            self._await(slot, slot.actor.work.remote(work.batch(slot.numbers, 2 * seconds)))
         else:
-            self._set_state(slot, "closing")
-            self._await(slot, slot.actor.close.remote())
+            self._feed(slot)
+        self._may_place |= len(work.crew) > 1
+
+    def _next_work(self, slot: _Slot) -> Work | None:
+        return next((work for work in slot.work.crew if work.queued and self._can_serve(slot, work)), None)
+
+    def _can_serve(self, slot: _Slot, work: Work) -> bool:
+        """A gang that is kept waiting might hold a licence, so work with limits shares no workers."""
+        need, own = work.request.capacity, slot.capacity
+        is_alike = (need.cpus, need.gpus) == (own.cpus, own.gpus) and own.holds(need)
+        return work is slot.work or (work in slot.work.crew and is_alike and not (work.limits or slot.work.limits))
+
+    def _feed(self, slot: _Slot) -> None:
+        work = self._next_work(slot)
+        if work is None and len(slot.work.crew) > 1 and not slot.work.is_finished:
+            slot.state, slot.idle_since = "idle", time.monotonic()
+        elif work is None or self._should_yield(slot):
+            self._dismiss(slot)
+        else:
+            if work is not slot.work:
+                self._workers.update({slot.work: -1, work: 1})
+                slot.actor.switch.remote(work.crew.index(work))
+            seconds = max(BATCH_SECONDS, len(self._slots) / MAX_REPORTS_PER_SECOND)
+            slot.work, slot.state, slot.numbers = work, "working", work.take(seconds, self._workers[work])
+            self._await(slot, slot.actor.work.remote(work.batch(slot.numbers, 2 * seconds)))
+
+    def _dismiss(self, slot: _Slot) -> None:
+        self._set_state(slot, "closing")
+        self._await(slot, slot.actor.close.remote())
 
     def _handle_loss(self, slot: _Slot, error: RayError) -> None:
         cause = str(error).strip().splitlines()[-1][:300]
@@ -251,9 +293,9 @@ class Scheduler:
         Either way the stage that yields keeps at least as many cores as the other gets.
         """
         node = slot.nodes[0]
-        room = self._free[node] + slot.work.request.capacity
+        room = self._free[node] + slot.capacity
         for other in self._works:
-            if other is slot.work or other.request.workers > 1 or not self._wants_worker(other):
+            if self._can_serve(slot, other) or other.request.workers > 1 or not self._wants_worker(other):
                 continue
             need = other.request.capacity
             if self._cores(other, 1) <= self._cores(slot.work, -1) and room.holds(need):

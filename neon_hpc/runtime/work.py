@@ -26,11 +26,21 @@ class Work(ABC):
         self.name, self.task, self.request, self.limits = name, task, request, limits
         self.queued = self.unanswered = len(numbers)
         self.failed = 0
+        self.crew: list[Work] = [self]  # or else several queues that feed one another, the most urgent first
         self.takes_all = request.workers > 1  # in one batch and in order, as a team is slow to start
         self._queue: deque[Array] = deque([numbers] if len(numbers) else [])
         self._crashes: Counter[int] = Counter()
         self._seconds = self._cases = 0.0
         self._largest_batch = 1
+
+    @property
+    def is_finished(self) -> bool:
+        return not any(own.unanswered for own in self.crew)
+
+    @property
+    def other_groups(self) -> dict[str, int]:
+        """The cases that it has computed for groups beside its own."""
+        return {}
 
     @property
     def cases_left(self) -> int:
@@ -53,6 +63,11 @@ class Work(ABC):
     @abstractmethod
     def close(self) -> None:
         """Store all that has finished."""
+
+    def enqueue(self, numbers: Array) -> None:
+        if len(numbers):
+            self._queue.append(numbers)
+            self.queued, self.unanswered = self.queued + len(numbers), self.unanswered + len(numbers)
 
     def take(self, seconds: float, workers: int) -> Array:
         """About `seconds` of cases; fewer at first, and towards the end, so that all workers finish together."""

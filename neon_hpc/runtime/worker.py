@@ -18,6 +18,27 @@ MAX_REPORT_BYTES = 20_000_000
 
 
 class Worker:
+    """It may serve several tasks in turn. Each keeps its gang, so that changing between them costs nothing."""
+
+    def __init__(self, roles: list[tuple[bytes, Request]], first: int) -> None:
+        self._runners = [_Runner(*role) for role in roles]
+        self.switch(first)
+
+    def switch(self, role: int) -> None:
+        self._runner = self._runners[role]
+
+    def start(self) -> Report:
+        return self._runner.start()
+
+    def work(self, batch: Batch | None) -> Report:
+        return self._runner.work(batch)
+
+    def close(self) -> None:
+        for runner in self._runners:
+            runner.close()
+
+
+class _Runner:
     def __init__(self, task: bytes, request: Request) -> None:
         self._task, self._request = task, request
         self._gang: Gang | None = None

@@ -1,5 +1,6 @@
 """Outputs that are arithmetic on other outputs. The driver works them out, so editing one solves nothing again."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -41,6 +42,11 @@ class Derived:
     @property
     def names_used(self) -> set[str]:
         return {name for expression in self._expressions.values() for name in expression.names}
+
+    def over(self, cases: Cases) -> "Derived":
+        other = copy.copy(self)
+        other._cases = cases
+        return other
 
     def __call__(self, numbers: Array, solved: Mapping[str, Array]) -> dict[str, Array]:
         values = {**self._cases.take(numbers), **solved} if self._expressions else {}

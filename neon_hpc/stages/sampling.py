@@ -9,6 +9,7 @@ import numpy as np
 
 from neon_hpc.arrays import Array, round_significant
 from neon_hpc.errors import InputError, KeyPath
+from neon_hpc.problems.shapes import Span
 from neon_hpc.problems.tables import Table, TextFile
 from neon_hpc.stages.settings import MAX_CASES, CaseTable, Interval, Sample, Steps
 from neon_hpc.store.cases import Cases, Column
@@ -73,17 +74,23 @@ def as_column(values: list[Any], why_not_a_number: Mapping[str, str]) -> Array:
     return np.array(values)
 
 
-def sampled(sample: Sample) -> dict[str, Array]:
-    """A Sobol or uniform sample keeps its points when the count is raised. The order of the ranges does not matter."""
-    from scipy.stats import qmc
-
+def intervals_of(ranges: Mapping[str, Span | Interval]) -> dict[str, Interval]:
+    """One for each parameter. The order in which they were given does not matter."""
     intervals: dict[str, Interval] = {}
-    for name, given in sorted(sample.ranges.items()):
+    for name, given in sorted(ranges.items()):
         try:
             interval = given if isinstance(given, Interval) else Interval(min=given[0], max=given[1])
         except InputError as error:
             raise InputError(str(error), ("ranges", name)) from None
         intervals |= {f"{name}{i + 1}": interval for i in range(interval.size)} if interval.size else {name: interval}
+    return intervals
+
+
+def sampled(sample: Sample) -> dict[str, Array]:
+    """A Sobol or uniform sample keeps its points when the count is raised."""
+    from scipy.stats import qmc
+
+    intervals = intervals_of(sample.ranges)
     check_count([sample.count])
     if sample.count * len(intervals) > MAX_SAMPLED_VALUES or len(intervals) > qmc.Sobol.MAXDIM:
         raise InputError(f"A sample may hold {MAX_SAMPLED_VALUES:,} numbers, of {qmc.Sobol.MAXDIM:,} parameters.")

@@ -105,6 +105,9 @@ class Resources:
                 raise error.under(key) from None
         return Request(ranks=self.ranks, cpus=self.cpus, gpus=self.gpus, expected_memory=expected_memory, **limits)
 
+    def limits(self, stage: str) -> dict[str, int]:
+        return {f"stage {stage}": self.max_concurrent} if self.max_concurrent else {}
+
 
 @dataclass(frozen=True, kw_only=True)
 class TeamResources(Resources):
@@ -118,6 +121,10 @@ class TeamResources(Resources):
 
     def request(self, expected_memory: float = 0) -> Request:
         return replace(super().request(expected_memory), workers=self.workers)
+
+    def limits(self, stage: str) -> dict[str, int]:
+        """One team at a time."""
+        return {f"stage {stage}": 1} if self.workers > 1 else super().limits(stage)
 
 
 @dataclass(frozen=True, kw_only=True)

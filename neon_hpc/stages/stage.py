@@ -22,6 +22,7 @@ class Stage(ABC):
     inputs: Mapping[str, Input]
     files: list[str]  # that it reads, and that a submission freezes
     request: Request
+    other_groups: tuple[str, ...] = ()  # that it keeps beside its own
     pool: str | None = None
     seconds: float | None = None  # estimated, for a case
 

@@ -33,15 +33,9 @@ class Sweep(Stage):
         settings = model.settings
         self.name, self.count, self.inputs, self.pool = name, len(model.cases), inputs, settings.resources.pool
         self.request, self.seconds = replace(settings.resources.request(model.memory), ranks=model.ranks), model.seconds
-        self._model, self._derived, self._units = model, derived, units
-        self._limits = {
-            key: most
-            for key, most in (
-                (f"stage {name}", settings.resources.max_concurrent),
-                (f"problem {settings.problem}", model.max_concurrent),
-            )
-            if most
-        }
+        self.model, self.derived, self.units = model, derived, units
+        self.limits = settings.resources.limits(name)
+        self.limits |= {f"problem {settings.problem}": model.max_concurrent} if model.max_concurrent else {}
         self._identity = model.identity()
         self._digests = {path: digest(path) for path in model.files}
         self._swept_files: dict[str, Text] = {}
@@ -63,29 +57,30 @@ class Sweep(Stage):
         identity = self._identity | {f"input {name}": group.content_digest() for name, group in inputs.items()}
         family = digest_of(identity)
         relatives = [group for group in store.groups() if group.family == family]
-        outputs = self._model.outputs(None)
+        outputs = self.model.outputs(None)
         for earlier in sorted(relatives, key=lambda group: group.path != store.path / self.name):
             with suppress(DamagedError):
                 if "field" in outputs.variables and covers(earlier, {"field": outputs.variables["field"]}):
-                    outputs = self._model.outputs(earlier)
+                    outputs = self.model.outputs(earlier)
                     break
-        units = {**self._units, **{axis: "µm" for axis in outputs.coordinates if axis in ("x", "y", "z")}}
-        attributes = outputs.attributes | {"problem": self._model.template.described()}
-        variables = outputs.variables | self._derived.variables
-        return Layout(identity, self._cases, variables, outputs.coordinates, units, attributes, self._model.open_ended)
+        units = {**self.units, **{axis: "µm" for axis in outputs.coordinates if axis in ("x", "y", "z")}}
+        attributes = outputs.attributes | {"problem": self.model.template.described()}
+        variables = outputs.variables | self.derived.variables
+        return Layout(identity, self._cases, variables, outputs.coordinates, units, attributes, self.model.open_ended)
 
     def install(self, store: Store, layout: Layout, *, retry_failed: bool) -> Group:
-        return store.install(self.name, layout, self._derived, retry_failed=retry_failed)
+        return store.install(self.name, layout, self.derived, retry_failed=retry_failed)
 
     def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> SweepWork:
-        evaluator = self._model.evaluator(Outputs(dict(layout.variables), dict(layout.coordinates)), inputs)
-        task = SweepTask(evaluator, self._digests | watched_inputs(inputs), self._swept_files)
-        return SweepWork(
-            store, group, layout, self._derived, task, self.request, self._limits, self._model.twins(self._cases)
-        )
+        task, twins = self.task(layout, inputs), self.model.twins(self._cases)
+        return SweepWork(store, group, layout, self.derived, task, self.request, self.limits, twins)
+
+    def task(self, layout: Layout, inputs: Mapping[str, Group]) -> SweepTask:
+        evaluator = self.model.evaluator(Outputs(dict(layout.variables), dict(layout.coordinates)), inputs)
+        return SweepTask(evaluator, self._digests | watched_inputs(inputs), self._swept_files)
 
     def _digest_column(self, text: Text) -> Column:
-        cases = self._model.cases
+        cases = self.model.cases
         dims = tuple(dim for dim in cases.sizes if any(dim in cases.columns[name].dims for name in text.names))
         names = Cases({dim: cases.sizes[dim] for dim in dims}, {name: cases.columns[name] for name in text.names})
         if len(names) > MAX_SWEPT_FILES:

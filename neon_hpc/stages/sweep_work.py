@@ -13,9 +13,9 @@ from neon_hpc.runtime.work import Work
 from neon_hpc.stages.model import Twins
 from neon_hpc.stages.sweep_task import Destination
 from neon_hpc.store.group import Group
-from neon_hpc.store.layout import BOOKKEEPING, FAILED, PENDING, Layout, Variable, is_valid_name
+from neon_hpc.store.layout import BOOKKEEPING, PENDING, Layout, Variable, is_valid_name
 from neon_hpc.store.root import Store
-from neon_hpc.store.writer import Derive, Rows, Writer
+from neon_hpc.store.writer import Derive, Rows, Writer, failed_rows
 
 
 class SweepWork(Work):
@@ -61,10 +61,10 @@ class SweepWork(Work):
                 self.unanswered += len(results.numbers)
                 self.put_back(results.numbers)
                 return
-        self._writer.add(Rows(results.numbers, values | {"seconds": results.seconds}))
+        self._keep(Rows(results.numbers, values | {"seconds": results.seconds}))
         if self._names and (has_twin := self._also_serves[results.numbers] >= 0).any():
             turned = {self._names[name]: column[has_twin] for name, column in values.items()}
-            self._writer.add(
+            self._keep(
                 Rows(self._also_serves[results.numbers[has_twin]], turned | {"seconds": np.zeros(has_twin.sum())})
             )
             self._twins_left -= int(has_twin.sum())
@@ -75,16 +75,16 @@ class SweepWork(Work):
         }
         causes = {**causes, **twins}
         self.failed, self._twins_left = self.failed + len(causes), self._twins_left - len(twins)
-        texts = np.array(
-            [cause.encode(errors="replace").decode() for cause in causes.values()], np.dtypes.StringDType()
-        )
-        self._writer.add(Rows(np.array(list(causes)), {"error": texts}, FAILED))
+        self._writer.add(failed_rows(causes))
 
     def save(self) -> None:
         self._writer.tick()
 
     def close(self) -> None:
         self._writer.close()
+
+    def _keep(self, rows: Rows) -> None:
+        self._writer.add(rows)
 
     def _write_to(self, group: Group) -> None:
         self._group, self._writer = group, Writer(group, self._derive)

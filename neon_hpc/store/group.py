@@ -14,7 +14,17 @@ from neon_hpc.arrays import Array
 from neon_hpc.store.arrays import CaseArray, DamagedError, create_array, open_array, read_selection
 from neon_hpc.store.cases import Cases, Column
 from neon_hpc.store.disk import PARTIAL, SyncedStore, read_json
-from neon_hpc.store.layout import BOOKKEEPING, DONE, FAILED, PENDING, STATUS_NAMES, Layout, Variable, digest_of
+from neon_hpc.store.layout import (
+    BOOKKEEPING,
+    CHUNK_BYTES,
+    DONE,
+    FAILED,
+    PENDING,
+    STATUS_NAMES,
+    Layout,
+    Variable,
+    digest_of,
+)
 
 FILES = "_files"  # what a stage keeps that is no array, such as a model
 _STATUS_FLAGS = {"flag_values": [PENDING, DONE, FAILED], "flag_meanings": " ".join(STATUS_NAMES)}
@@ -111,6 +121,16 @@ class Group:
         self.record["variables"] = list(variables)
         zarr.open_group(SyncedStore(self.path), mode="r+").update_attributes({"neon_hpc": self.record})
 
+    @cached_property
+    def parameter_arrays(self) -> dict[str, Any]:
+        """For a stage that names its cases as it goes."""
+        return {name: open_array(self.path / name) for name in self.record["parameters"]}
+
+    def is_in_place(self) -> bool:
+        """Once a group has been moved, its chunks would read as blank."""
+        metadata = read_json(self.path / "zarr.json")
+        return bool(metadata) and metadata["attributes"]["neon_hpc"]["id"] == self.record["id"]
+
     def file(self, name: str) -> Path:
         return self.path / FILES / name
 
@@ -139,7 +159,8 @@ class Group:
             else:
                 step = max(200_000_000 // array.variable.case_bytes, 1)
                 for first in range(0, len(done), step):
-                    total.update(array.read(done[first : first + step]).tobytes())
+                    values = array.read(done[first : first + step])
+                    total.update(repr(values.tolist()).encode() if values.dtype.kind == "T" else values.tobytes())
         return total.hexdigest()[:24]
 
     def _create_array(self, name: str, variable: Variable) -> CaseArray:
@@ -155,11 +176,12 @@ class Group:
         for name, column in {**layout.cases.columns, **axes, **layout.labels}.items():
             values = column.values
             variable = Variable("str" if values.dtype.kind == "U" else values.dtype.name, units=layout.units.get(name))
-            create_array(self.path / name, column.dims, values.shape, values.shape, variable, {})[...] = values
+            chunks = (min(len(values), CHUNK_BYTES // 8),) if values.ndim == 1 else values.shape
+            create_array(self.path / name, column.dims, values.shape, chunks, variable, {})[...] = values
 
     def _coordinate(self, name: str) -> Column:
         array = open_array(self.path / name)
-        if not any((self.path / name).glob("c.*")):
+        if sum(1 for _ in (self.path / name).glob("c.*")) < array.nchunks:
             raise DamagedError(f"{self.path / name} has lost its values.")
         values = read_selection(array, ...)
         return Column(

@@ -41,7 +41,7 @@ class Variable:
 
     @property
     def is_bulky(self) -> bool:
-        return self.case_bytes >= BULKY_BYTES
+        return self.case_bytes >= BULKY_BYTES and self.dtype != "str"
 
     @property
     def blank(self) -> Any:

@@ -95,7 +95,7 @@ def carry_over(transfer: Transfer, group: Group, derive: Derive | None) -> None:
     step = max(MAX_WAITING_BYTES // sum(group.arrays[name].variable.case_bytes for name in copied), 1)
     for first in range(0, len(transfer.numbers), step):
         part = slice(first, first + step)
-        values = {name: _read_onto_axes(donor, group, name, transfer.donor_numbers[part]) for name in copied}
+        values = {name: read_onto_axes(donor, group, name, transfer.donor_numbers[part]) for name in copied}
         write_rows(group, [Rows(transfer.numbers[part], values, transfer.status)], derive)
 
 
@@ -119,11 +119,11 @@ def _same_axes(name: str, donor: Group, group: Group) -> bool:
     )
 
 
-def _read_onto_axes(donor: Group, group: Group, name: str, numbers: Array) -> Array:
-    values, target = donor.arrays[name].read(numbers), group.arrays[name]
-    for axis, dim in enumerate(target.variable.dims, 1):
+def read_onto_axes(donor: Group, group: Group, name: str, numbers: Array) -> Array:
+    values = donor.arrays[name].read(numbers)
+    for axis, dim in enumerate(donor.arrays[name].variable.dims, 1):
         if dim in group.coordinates:
-            values = _reindexed(values, axis, donor.coordinates[dim], group.coordinates[dim], target)
+            values = _reindexed(values, axis, donor.coordinates[dim], group.coordinates[dim], group.arrays[name])
     return values
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from neon_hpc.arrays import Array
 from neon_hpc.store.group import Group
-from neon_hpc.store.layout import DONE, FAILED
+from neon_hpc.store.layout import DONE, FAILED, PENDING
 
 FLUSH_SECONDS = 1.8
 MAX_WAITING_BYTES = 64_000_000
@@ -20,15 +20,28 @@ Derive = Callable[[Array, Mapping[str, Array]], Mapping[str, Array]]
 
 @dataclass(frozen=True)
 class Rows:
-    """Finished cases, with a row for each in `values`. Bulky values that are already stored are left out."""
+    """Finished cases, with a row for each in `values`. Bulky values that are already stored are left out.
+
+    Pending rows give parameters to cases that had none.
+    """
 
     numbers: Array
     values: Mapping[str, Array] = field(default_factory=dict)
     status: int = DONE
 
 
+def failed_rows(causes: Mapping[int, str]) -> Rows:
+    texts = np.array([cause.encode(errors="replace").decode() for cause in causes.values()], np.dtypes.StringDType())
+    return Rows(np.array(list(causes)), {"error": texts}, FAILED)
+
+
 def write_rows(group: Group, blocks: list[Rows], derive: Derive | None = None) -> None:
     """Values first and status last, so that a case shown as done is whole."""
+    if named := [block for block in blocks if block.status == PENDING]:
+        for name, parameter in group.parameter_arrays.items():
+            parameter[np.concatenate([b.numbers for b in named])] = np.concatenate([b.values[name] for b in named])
+    if not (blocks := [block for block in blocks if block.status != PENDING]):
+        return
     if derive:
         blocks = [
             Rows(b.numbers, {**b.values, **derive(b.numbers, b.values)}) if b.status == DONE else b for b in blocks

@@ -52,9 +52,12 @@ class Corrected(Model):
                 rows["coarse"] = self._coarse(rows)
         return schedule(step - self._solver_steps, self.recipe.learning.steps) / 3
 
+    def network_inputs(self, rows: Rows) -> Tensor:
+        return torch.cat([rows["features"], rows["coarse"] if "coarse" in rows else self._coarse(rows)], 1)
+
     def forward(self, rows: Rows) -> Tensor:
-        coarse = rows["coarse"] if "coarse" in rows else self._coarse(rows)
-        return coarse + self._gains.to(self.device) * self.network(torch.cat([rows["features"], coarse], 1))
+        inputs = self.network_inputs(rows)
+        return inputs[:, self.recipe.inputs.width :] + self._gains.to(self.device) * self.network(inputs)
 
     def loss(self, rows: Rows, places: Any) -> Tensor:
         """Errors count by their size and not its square, so that a few sharp resonances do not lead."""

@@ -21,13 +21,15 @@ class Ensemble(nn.Module):
             0.3 * gain * torch.randn(members, 1, pair[1]) for pair, gain in zip(pairs, gains, strict=True)
         )
 
-    def forward(self, values: Tensor) -> Tensor:
+    def forward(self, values: Tensor, tape: list[tuple[Tensor, Tensor]] | None = None) -> Tensor:
+        """`tape` gets what goes into each layer, and what comes out."""
         values = values.expand(self.members, -1, -1)
         for layer, (weight, bias) in enumerate(
             zip(self.weights._parameters.values(), self.biases._parameters.values(), strict=True)
         ):
             assert weight is not None and bias is not None
-            values = torch.baddbmm(
-                bias, nn.functional.silu(values, inplace=not values.requires_grad) if layer else values, weight
-            )
+            taken = nn.functional.silu(values, inplace=not values.requires_grad) if layer else values
+            values = torch.baddbmm(bias, taken, weight)
+            if tape is not None:
+                tape.append((taken, values))
         return values

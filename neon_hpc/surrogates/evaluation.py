@@ -22,7 +22,10 @@ DIMENSIONS = dict.fromkeys(
 
 
 def evaluate(surrogate: Surrogate, parts: Mapping[str, Labels]) -> dict[str, Array]:
-    """Over `DIMENSIONS`. NaN stands where a subset is empty, there is no interval, or a baseline does not apply."""
+    """Over `DIMENSIONS`. NaN stands where a subset is empty, there is no interval, or a baseline does not apply.
+
+    The baselines learn from the part 'train', and are left out if there is none.
+    """
     recipe = surrogate.model.recipe
     sizes = {
         "subset": len(SUBSETS),
@@ -31,8 +34,8 @@ def evaluate(surrogate: Surrogate, parts: Mapping[str, Labels]) -> dict[str, Arr
         "baseline": len(BASELINES),
     }
     found = {name: np.full([sizes[dim] for dim in dims], np.nan) for name, dims in DIMENSIONS.items()}
-    others = baselines(recipe, parts["train"])
-    for subset, labels in [(number, parts[key]) for number, key in enumerate(SUBSETS) if len(parts[key])]:
+    others = baselines(recipe, parts["train"]) if "train" in parts else {}
+    for subset, labels in [(number, parts[key]) for number, key in enumerate(SUBSETS) if len(parts.get(key, ()))]:
         predicted = surrogate.predict(labels.parameters)
         guesses = {BASELINES.index(key): predict(labels.parameters) for key, predict in others.items()}
         radii = {place: own for place, level in enumerate(LEVELS) if (own := surrogate.radii(predicted, level))}

@@ -11,6 +11,18 @@ from neon_hpc.errors import InputError, suggestion
 Columns = Mapping[str, Array]
 
 
+def row_count(columns: Columns) -> int:
+    return len(next(iter(columns.values())))
+
+
+def rows_of(columns: Columns, rows: Array | slice) -> dict[str, Array]:
+    return {name: values[rows] for name, values in columns.items()}
+
+
+def stacked(parts: Sequence[Columns]) -> dict[str, Array]:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
 @dataclass(frozen=True)
 class Labels:
     """One row for each case."""
@@ -19,15 +31,14 @@ class Labels:
     outputs: Columns
 
     def __len__(self) -> int:
-        return len(next(iter(self.parameters.values())))
+        return row_count(self.parameters)
 
     def __getitem__(self, rows: Array) -> "Labels":
-        return Labels(*({name: own[rows] for name, own in part.items()} for part in (self.parameters, self.outputs)))
+        return Labels(rows_of(self.parameters, rows), rows_of(self.outputs, rows))
 
     @classmethod
     def joined(cls, parts: Sequence["Labels"]) -> "Labels":
-        columns = ([part.parameters for part in parts], [part.outputs for part in parts])
-        return cls(*({name: np.concatenate([one[name] for one in all_]) for name in all_[0]} for all_ in columns))
+        return cls(stacked([part.parameters for part in parts]), stacked([part.outputs for part in parts]))
 
 
 def design_numbers(labels: Labels, conditions: Collection[str]) -> Array:

@@ -86,6 +86,9 @@ class Model(nn.Module):
         """Gives the share of the full rate for this step."""
         return schedule(step, self.total_steps)
 
+    def network_inputs(self, rows: Rows) -> Tensor:
+        return rows["features"]
+
     def forward(self, rows: Rows) -> Tensor:
         return self.network(rows["features"])[..., : self.recipe.outputs.width]
 

@@ -1,13 +1,14 @@
 """A trained ensemble with its calibration, and the file that holds both."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError
@@ -16,7 +17,7 @@ from neon_hpc.model_files import model_bytes, opened_model
 from neon_hpc.problems.files import digest
 from neon_hpc.problems.template import Template
 from neon_hpc.surrogates.coarse import Coarse
-from neon_hpc.surrogates.labels import Columns, Labels
+from neon_hpc.surrogates.labels import Columns, Labels, row_count, rows_of
 from neon_hpc.surrogates.model import Learning, Model, Recipe
 from neon_hpc.surrogates.scaling import Inputs, Outputs
 from neon_hpc.surrogates.training import build_model
@@ -43,14 +44,9 @@ class Surrogate:
     scores: dict[str, Array] = field(default_factory=dict)
     calibration_designs: int = 0
 
-    @torch.no_grad()
     def predict(self, parameters: Columns) -> Prediction:
-        model, outputs, parts = self.model, self.model.recipe.outputs, []
-        for first in range(0, max(len(next(iter(parameters.values()))), 1), model.rows_at_once):
-            some = {name: values[first : first + model.rows_at_once] for name, values in parameters.items()}
-            members = (
-                model(model.prepared(some)) if len(next(iter(some.values()))) else torch.zeros(1, 0, outputs.width)
-            )
+        outputs, parts = self.model.recipe.outputs, []
+        for members in self._scaled(parameters):
             centre = members.mean(0)
             parts.append(torch.stack([centre, (members - centre).square().mean(0)]).cpu())
         centre, variance = torch.cat(parts, 1).numpy()
@@ -61,6 +57,20 @@ class Surrogate:
             )
             spread[name] = np.sqrt(own.sum(-1, dtype=float)) * outputs.scale[place.start]
         return Prediction(outputs.physical(outputs.decode(centre)), spread)
+
+    def by_member(self, parameters: Columns, *, only_mean: bool = False) -> dict[str, Array]:
+        """Over (member, row, …), with the mean as one more member at the end."""
+        outputs, members = self.model.recipe.outputs, torch.cat(list(self._scaled(parameters)), 1)
+        mean = members.mean(0, keepdim=True)
+        return outputs.physical(outputs.decode((mean if only_mean else torch.cat([members, mean])).cpu().numpy()))
+
+    @torch.no_grad()
+    def _scaled(self, parameters: Columns) -> Iterator[Tensor]:
+        model, count = self.model, row_count(parameters)
+        if not count:
+            yield torch.zeros(1, 0, model.recipe.outputs.width)
+        for first in range(0, count, model.rows_at_once):
+            yield model(model.prepared(rows_of(parameters, slice(first, first + model.rows_at_once))))
 
     def calibrate(self, held_out: Labels, designs: int) -> None:
         predicted, self.calibration_designs = self.predict(held_out.parameters), designs

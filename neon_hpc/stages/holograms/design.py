@@ -167,7 +167,7 @@ class DesignStage(Stage):
             variables=dict(layout.variables),
             mask=settings.mask and (group.file(""), settings.mask),
         )
-        limits = {f"stage {self.name}": most} if (most := settings.resources.max_concurrent) else {}
+        limits = settings.resources.limits(self.name)
         task = SweepTask(designing, self._digests | watched_inputs(inputs), {})
         return SweepWork(store, group, layout, None, task, self.request, limits)
 

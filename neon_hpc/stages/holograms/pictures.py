@@ -97,7 +97,7 @@ class Pictures(Stage):
     def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> SweepWork:
         settings = self.settings
         root = ARCHIVES[settings.source].fetch() if settings.source in DIV2K_NUMBERS else self._root
-        limits = {f"stage {self.name}": most} if (most := settings.resources.max_concurrent) else {}
+        limits = settings.resources.limits(self.name)
         return SweepWork(store, group, layout, None, SweepTask(_Decoder(settings, root), {}, {}), self.request, limits)
 
 

@@ -13,7 +13,8 @@ from neon_hpc.problems.template import Template
 from neon_hpc.stages.sampling import combine
 from neon_hpc.stages.settings import Input, TeamResources
 from neon_hpc.stages.stage import Place, Stage
-from neon_hpc.stages.surrogates.study import NOTHING, Study, StudyTask, model_file
+from neon_hpc.stages.surrogates.stored import check_same_problem, without_model
+from neon_hpc.stages.surrogates.study import NOTHING, Study, StudyTask
 from neon_hpc.stages.sweep_task import watched_inputs
 from neon_hpc.stages.sweep_work import SweepWork
 from neon_hpc.store.group import Group
@@ -28,17 +29,6 @@ from neon_hpc.surrogates.training import MODELS, build_model
 VERSION = 1  # raised when the same settings give other models
 TERMS = {term for model in MODELS.values() for term in model.terms}
 MAX_CASES = 100_000
-HOW_IT_IS_SOLVED = (
-    "method",
-    "order",
-    "orders",
-    "resolution",
-    "tolerance",
-    "solver",
-    "domain",
-    "absorber",
-    "edge_layers",
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,10 +52,7 @@ class SurrogateSettings(Learning):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_whole(self, "seeds", 1, MAX_CASES)
-        for key in ("data", "outputs", "model", "without", "designs"):
-            values = listed(getattr(self, key))
-            if not values or len(set(values)) < len(values):
-                raise InputError("List one or more, and none twice.", (key,))
+        check_listed(self, "data", "outputs", "model", "without", "designs")
         shares = [share for share in (self.test, self.calibration) if isinstance(share, int | float)]
         if min(shares, default=0) < 0 or sum(shares) >= 1:
             raise InputError(
@@ -87,8 +74,26 @@ def listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _physics(group: Group) -> dict[str, Any]:
-    return {key: value for key, value in group.attributes["problem"].items() if key not in HOW_IT_IS_SOLVED}
+def check_listed(settings: object, *keys: str) -> None:
+    for key in keys:
+        values = listed(getattr(settings, key))
+        if not values or len(set(values)) < len(values):
+            raise InputError("List one or more, and none twice.", (key,))
+
+
+def learning_of(settings: Learning, outputs: list[str], variables: Mapping[str, Variable]) -> Learning:
+    """The settings that training needs. The coarse solver is told how the problem's own outputs follow."""
+    for name in settings.coarse.outputs.keys() - outputs:
+        raise InputError(f"'{name}' is not one of the outputs.{suggestion(name, outputs)}", ("coarse", "outputs"))
+    derived = {name: own.formula for name, own in variables.items() if own.formula}
+    # One that builds on another is left to the network.
+    formulas = {
+        name: derived[name]
+        for name in outputs
+        if name in derived and not Expression(derived[name]).names & derived.keys()
+    }
+    learning = Learning(**{own.name: getattr(settings, own.name) for own in fields(Learning)})
+    return replace(learning, coarse=replace(learning.coarse, outputs=formulas | learning.coarse.outputs))
 
 
 class SurrogateStage(Stage):
@@ -129,25 +134,20 @@ class SurrogateStage(Stage):
 
     def install(self, store: Store, layout: Layout, *, retry_failed: bool) -> Group:
         group = super().install(store, layout, retry_failed=retry_failed)
-        done = np.flatnonzero(group.status(verify=False) == DONE).tolist()
-        if lost := [number for number in done if not group.file(model_file(layout.cases.one(number))).exists()]:
-            group.arrays["status"].erase(np.array(lost))
+        group.arrays["status"].erase(without_model(group, np.flatnonzero(group.status(verify=False) == DONE)))
         return group
 
     def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> SweepWork:
         group.make_room_for_files()
-        most = 1 if self.request.workers > 1 else self._settings.resources.max_concurrent
         task = StudyTask(self._study(inputs), self._folder, watched_inputs(inputs))
-        return SweepWork(store, group, layout, None, task, self.request, {f"stage {self.name}": most} if most else {})
+        return SweepWork(store, group, layout, None, task, self.request, self._settings.resources.limits(self.name))
 
     def _study(self, inputs: Mapping[str, Group]) -> Study:
         settings, first = self._settings, next(iter(inputs.values()))
         template: Template[Any] | None = None
         problem, parameters = first.attributes.get("problem", {}), first.cases.columns
         with self._at("data"):
-            named = {own.record["stage"]: _physics(own) for own in inputs.values() if "problem" in own.attributes}
-            if odd := [name for name, physics in named.items() if physics != next(iter(named.values()))]:
-                raise InputError(f"'{odd[0]}' and '{next(iter(named))}' are results of different problems.")
+            check_same_problem((own.record["stage"], own.attributes) for own in inputs.values())
             if problem.get("kind") in ("helmholtz", "meta_atom"):
                 solved = np.flatnonzero(first.status(verify=False) == DONE)
                 template = self._rebuild(problem, self._folder, first.cases.one(int(solved[0]) if len(solved) else 0))
@@ -156,17 +156,8 @@ class SurrogateStage(Stage):
         with self._at("conditions"):
             for name in set(settings.conditions or ()) - parameters.keys():
                 raise InputError(f"There is no parameter '{name}'.{suggestion(name, parameters)}")
-        with self._at("coarse", "outputs"):
-            for name in settings.coarse.outputs.keys() - settings.outputs:
-                raise InputError(f"'{name}' is not one of the outputs.{suggestion(name, settings.outputs)}")
-        derived = {name: own.formula for name, own in first.variables.items() if own.formula}
-        # One that builds on another is left to the network.
-        formulas = {
-            name: derived[name]
-            for name in settings.outputs
-            if name in derived and not Expression(derived[name]).names & derived.keys()
-        }
-        learning = Learning(**{own.name: getattr(settings, own.name) for own in fields(Learning)})
+        with self._at():
+            learning = learning_of(settings, settings.outputs, first.variables)
         return Study(
             groups={key: group.path for key, group in inputs.items()},
             outputs=settings.outputs,
@@ -177,7 +168,7 @@ class SurrogateStage(Stage):
             conditions=set(usual) if settings.conditions is None else settings.conditions,
             ranges=settings.ranges,
             template=template,
-            learning=replace(learning, coarse=replace(learning.coarse, outputs=formulas | learning.coarse.outputs)),
+            learning=learning,
         )
 
     def _axes(self, study: Study) -> dict[str, Any]:

@@ -12,11 +12,10 @@ import safetensors.torch
 from neon_hpc.errors import InputError, suggestion
 from neon_hpc.precision import best_device
 from neon_hpc.problems.template import Template
+from neon_hpc.stages.surrogates.stored import model_file, read_labels
 from neon_hpc.stages.sweep_task import Destination, check_files
 from neon_hpc.stages.training_work import CHECKPOINT_SECONDS, keep_file, read_checkpoint
 from neon_hpc.store.group import FILES, Group
-from neon_hpc.store.layout import DONE
-from neon_hpc.surrogates.centreline import centreline
 from neon_hpc.surrogates.evaluation import evaluate
 from neon_hpc.surrogates.labels import Labels, Split, design_numbers
 from neon_hpc.surrogates.model import Learning, ModelName, Recipe
@@ -25,11 +24,6 @@ from neon_hpc.surrogates.surrogate import Surrogate
 from neon_hpc.surrogates.training import Trainer
 
 NOTHING = "nothing"
-
-
-def model_file(case: Mapping[str, Any]) -> str:
-    """The same for a case whatever the order of its dimensions."""
-    return "-".join(f"{key}={case[key]}" for key in sorted(case)).replace(" ", "_") + ".safetensors"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +40,7 @@ class Study:
     learning: Learning
 
     def read(self) -> tuple[Labels, Split]:
-        parts = {key: self._labels(Group(path)) for key, path in self.groups.items()}
+        parts = {key: read_labels(Group(path), self.outputs, self.template) for key, path in self.groups.items()}
         first = next(iter(parts.values()))
         for key, part in parts.items():
             if part.parameters.keys() != first.parameters.keys():
@@ -76,23 +70,31 @@ class Study:
             example=train[np.zeros(1, int)].parameters,
         )
 
-    def _labels(self, group: Group) -> Labels:
-        for name in set(self.outputs) - group.variables.keys():
-            cause = f"'{group.record['stage']}' has no output '{name}'.{suggestion(name, group.variables)}"
-            raise InputError(cause, ("outputs", self.outputs.index(name)))
-        done, line = np.flatnonzero(group.status() == DONE), centreline(self.template)
-        names = [*self.outputs, *({f"{line.name}_field"} & group.variables.keys() if line else ())]
-        parameters = {name: own for name, own in sorted(group.cases.take(done).items()) if not name.endswith("_digest")}
-        labels = Labels(parameters, {name: group.arrays[name].read(done) for name in names})
-        for name in self.outputs:
-            if bad := int((~np.isfinite(labels.outputs[name])).sum()):
-                raise InputError(
-                    f"'{name}' of '{group.record['stage']}' holds {bad:,} values that are not numbers.", ("outputs",)
-                )
-        if not parameters or not len(done):
-            raise InputError(f"'{group.record['stage']}' has no parameters, or no case that is done.", ("data",))
-        # In an order that the content alone decides, as a stage's digest does.
-        return labels[np.lexsort([own.real if own.dtype.kind == "c" else own for own in parameters.values()])]
+
+def train_and_keep(
+    trainer: Trainer,
+    held_out: Labels | None,
+    conditions: Collection[str],
+    destination: Destination,
+    case: Mapping[str, Any],
+    folder: str,
+) -> Surrogate:
+    """Train from any checkpoint, calibrate on what is held out, and keep the model among the stage's files."""
+    checkpoint, saved = f"checkpoint-{model_file(case)}", time.monotonic()
+    if state := read_checkpoint(destination, checkpoint):
+        trainer.restore(state)
+    while not trainer.is_done:
+        trainer.step()
+        if trainer.rank == 0 and time.monotonic() - saved > CHECKPOINT_SECONDS:
+            keep_file(destination, checkpoint, safetensors.torch.save(trainer.state()))
+            saved = time.monotonic()
+    surrogate = Surrogate(trainer.finished())
+    if trainer.rank == 0:
+        if held_out:
+            surrogate.calibrate(held_out, int(design_numbers(held_out, conditions).max()) + 1)
+        keep_file(destination, model_file(case), surrogate.to_bytes(folder))
+        Path(destination.path, FILES, checkpoint).unlink(missing_ok=True)
+    return surrogate
 
 
 @dataclass
@@ -108,22 +110,11 @@ class StudyTask:
     def run(self, number: int, case: dict[str, Any], context: Destination) -> dict[str, Any]:
         parts = self._split(self._labels, case["seed"], case.get("designs"))
         recipe = self.study.recipe(case["model"], case.get("without", NOTHING), parts["train"], self._labels)
-        trainer, saved = Trainer(recipe, parts["train"], case["seed"], best_device()), time.monotonic()
-        checkpoint = f"checkpoint-{model_file(case)}"
-        if state := read_checkpoint(context, checkpoint):
-            trainer.restore(state)
-        while not trainer.is_done:
-            trainer.step()
-            if trainer.rank == 0 and time.monotonic() - saved > CHECKPOINT_SECONDS:
-                keep_file(context, checkpoint, safetensors.torch.save(trainer.state()))
-                saved = time.monotonic()
-        surrogate, held_out = Surrogate(trainer.finished()), parts["calibration"]
+        trainer = Trainer(recipe, parts["train"], case["seed"], best_device())
+        surrogate = train_and_keep(trainer, parts["calibration"], self.study.conditions, context, case, self.folder)
         if trainer.rank:
             return {}
-        surrogate.calibrate(held_out, len(held_out) and int(design_numbers(held_out, self.study.conditions).max()) + 1)
         found = evaluate(surrogate, parts)
-        keep_file(context, model_file(case), surrogate.to_bytes(self.folder))
-        Path(context.path, FILES, checkpoint).unlink(missing_ok=True)
         test_error, ood_error = found["mae"].mean(1).tolist()
         counts = {
             "training_rows": float(len(parts["train"])),

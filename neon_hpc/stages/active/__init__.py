@@ -1,0 +1,1 @@
+"""Stages that choose what to solve: active learning and screening."""

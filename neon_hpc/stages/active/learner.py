@@ -1,0 +1,118 @@
+"""The two jobs of a round, as a worker does them. Each follows from its case and its labels alone."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from neon_hpc.arrays import Array
+from neon_hpc.precision import best_device
+from neon_hpc.problems.template import Template
+from neon_hpc.stages.surrogates.stored import model_file, read_labels
+from neon_hpc.stages.surrogates.study import train_and_keep
+from neon_hpc.stages.sweep_task import Destination, check_files
+from neon_hpc.store.group import FILES, Group
+from neon_hpc.surrogates.acquisition import Picker
+from neon_hpc.surrogates.evaluation import evaluate
+from neon_hpc.surrogates.labels import Columns, Labels
+from neon_hpc.surrogates.model import Learning, ModelName, Recipe
+from neon_hpc.surrogates.objective import Objective
+from neon_hpc.surrogates.scaling import Inputs, Outputs
+from neon_hpc.surrogates.space import Space
+from neon_hpc.surrogates.surrogate import Surrogate
+from neon_hpc.surrogates.training import Trainer
+
+METRICS = ("mae", "fractional_error", "spread", "spearman", "coverage")
+
+
+@dataclass(frozen=True)
+class Pick:
+    """`designs` were picked before, and have these `scores` if there is an objective. `labels` are their results."""
+
+    count: int
+    designs: Columns | None = None
+    labels: Labels | None = None
+    scores: tuple[Array, Array] | None = None
+
+
+@dataclass(kw_only=True)
+class LearnerTask:
+    """`groups` hold the labels for 'test', and perhaps for 'outside' and 'validation'."""
+
+    space: Space
+    objective: Objective | None
+    model: ModelName
+    learning: Learning
+    warm_start: bool
+    initial: int
+    outputs: list[str]
+    template: Template[Any] | None
+    groups: dict[str, Path]
+    folder: str
+    files: dict[str, str]
+
+    def start(self, comm: Any) -> None:
+        self._held_out = self.held_out()
+        self._held_keys = np.concatenate([self.space.keys(own.parameters) for own in self._held_out.values()])
+        check_files(self.files)
+
+    def held_out(self) -> dict[str, Labels]:
+        return {key: read_labels(Group(path), self.outputs, self.template) for key, path in self.groups.items()}
+
+    def run(self, number: int, case: dict[str, Any], context: tuple[Destination, Pick | Labels]) -> dict[str, Any]:
+        destination, job = context
+        return (
+            dict(self._pick(case, destination, job)) if isinstance(job, Pick) else self._train(case, destination, job)
+        )
+
+    def recipe(self, model: ModelName, labels: Labels) -> Recipe:
+        return Recipe(
+            name=model,
+            learning=self.learning,
+            inputs=Inputs.of(self.space.values()),
+            outputs=Outputs.of({name: labels.outputs[name] for name in self.outputs}),
+            template=self.template,
+            example=labels[np.zeros(1, int)].parameters,
+        )
+
+    def _last_model(self, case: dict[str, Any], destination: Destination) -> Surrogate:
+        template, file = self.template, model_file(case | {"round": case["round"] - 1})
+        surrogate = Surrogate.load(Path(destination.path, FILES, file), lambda *_: template)  # type: ignore[arg-type,return-value]
+        surrogate.model.to(best_device())
+        return surrogate
+
+    def _pick(self, case: dict[str, Any], destination: Destination, job: Pick) -> Columns:
+        generator, strategy = np.random.default_rng([case["seed"], case["round"]]), case["strategy"]
+        if job.designs is None or job.labels is None:
+            return self.space.random(generator, job.count, self._held_keys)
+        taken = np.concatenate([self._held_keys, keys := self.space.keys(job.designs)])
+        if strategy == "random":
+            return self.space.random(generator, job.count, taken)
+        if strategy == "sobol":
+            return self.space.sobol(case["seed"], len(keys) - self.initial, job.count, taken)
+        picker = Picker(
+            surrogate=self._last_model(case, destination),
+            space=self.space,
+            labels=job.labels,
+            taken=taken,
+            generator=generator,
+        )
+        if strategy == "objective":
+            assert self.objective and job.scores
+            return picker.objective(job.count, self.objective, job.designs, job.scores)
+        if strategy == "guided":
+            return picker.guided(job.count, self.template)
+        return picker.spread(job.count) if strategy == "spread" else picker.diverse(job.count)
+
+    def _train(self, case: dict[str, Any], destination: Destination, labels: Labels) -> dict[str, Any]:
+        trainer = Trainer(self.recipe(case.get("model", self.model), labels), labels, case["seed"], best_device())
+        if self.warm_start and case["round"]:
+            trainer.model.load_state_dict(self._last_model(case, destination).model.state_dict())
+        validation, found = self._held_out.get("validation"), dict[str, Any]()
+        surrogate = train_and_keep(trainer, validation, self.space.conditions, destination, case, self.folder)
+        if validation:
+            found["validation_error"] = evaluate(surrogate, {"test": validation})["mae"][0].mean()
+        metrics = evaluate(surrogate, self._held_out)
+        found["test_error"], found["ood_error"] = metrics["mae"].mean(1)
+        return found | {name: metrics[name] for name in METRICS}

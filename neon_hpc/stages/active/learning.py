@@ -1,0 +1,153 @@
+"""`kind: active_learning`: each case is one round of one strategy and seed."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict
+
+import numpy as np
+
+from neon_hpc.arrays import Array
+from neon_hpc.errors import InputError
+from neon_hpc.stages.active.chains import Chains
+from neon_hpc.stages.active.choosing import ChoosingStage, Designs
+from neon_hpc.stages.active.learner import METRICS, LearnerTask
+from neon_hpc.stages.active.rounds import rounds
+from neon_hpc.stages.active.settings import ActiveSettings
+from neon_hpc.stages.sampling import combine
+from neon_hpc.stages.settings import Input
+from neon_hpc.stages.solver_model import SolverModel
+from neon_hpc.stages.stage import Place
+from neon_hpc.stages.surrogates import stage as surrogates
+from neon_hpc.stages.surrogates.stored import check_same_problem, without_model
+from neon_hpc.stages.sweep import Sweep
+from neon_hpc.stages.sweep_task import watched_inputs
+from neon_hpc.store.group import Group
+from neon_hpc.store.layout import DONE, FAILED, Layout, Variable
+from neon_hpc.store.root import Store
+from neon_hpc.surrogates.coarse import CoarseSolver
+from neon_hpc.surrogates.evaluation import SUBSETS
+from neon_hpc.surrogates.labels import Labels, row_count
+from neon_hpc.surrogates.training import build_model
+
+VERSION = 1  # raised when the same settings give other picks
+SCORES = ("test_error", "ood_error", "validation_error", "best_objective", "solves", "failed_solves")
+KEYS = {"test": "test", "validation": "validation", "outside": "out_of_distribution"}  # of each input, in the file
+MAX_ROUNDS = 1_000_000
+
+
+class ActiveLearning(ChoosingStage):
+    def __init__(
+        self,
+        name: str,
+        settings: ActiveSettings,
+        designs: Designs,
+        solver: Sweep,
+        inputs: Mapping[str, Input],
+        at: Place,
+    ) -> None:
+        super().__init__(name, designs, solver, settings.surrogate.resources, inputs, at)
+        self._settings, model = settings, settings.surrogate.model
+        sizes = {"seed": settings.seeds, "round": settings.rounds + 1}
+        named = ({"model": model} if isinstance(model, list) else {}) | {"strategy": settings.all_strategies}
+        self.count = math.prod([*map(len, named.values()), *sizes.values()])
+        if self.count > MAX_ROUNDS:
+            raise InputError(f"This makes {self.count:,} rounds, and a stage may have {MAX_ROUNDS:,}.")
+        self._cases = combine(
+            {}, {key: np.array(own) for key, own in named.items()} | {key: np.arange(own) for key, own in sizes.items()}
+        )
+        each, rows = settings.initial + settings.rounds * settings.batch, designs.space.rows_per_design
+        if settings.stop.solves and settings.stop.solves < settings.initial * rows:
+            raise InputError(f"The initial designs alone take {settings.initial * rows:,} solves.", ("stop", "solves"))
+        self._each = min(each, settings.stop.solves // rows) if settings.stop.solves else each
+        self.check_solves(self._each * self.count // sizes["round"])
+        self.check_names([*self._cases.sizes, "pick", "subset", "output"], [*SCORES, *METRICS], settings.outputs)
+
+    def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:
+        settings, solves, task = self._settings, self.solver.layout(store, {}), self._task(inputs)
+        with self.at():
+            test = self._checked(task, solves, inputs)
+        identity = {
+            "version": [VERSION, surrogates.VERSION],
+            "problem": [
+                solves.family,
+                {name: own.formula for name, own in solves.variables.items() if name in settings.outputs},
+            ],
+            "learning": [asdict(task.learning), task.warm_start, None if "model" in self._cases.sizes else task.model],
+            "outputs": settings.outputs,
+            "sizes": [settings.initial, settings.batch],
+            "stop": asdict(settings.stop),
+            **self.designs.identity(),
+            **{f"input {key}": group.content_digest() for key, group in inputs.items()},
+        }
+        axes = {"subset": np.array(SUBSETS), "output": np.array(settings.outputs)}
+        variables = dict.fromkeys(SCORES, Variable())
+        variables |= dict.fromkeys(METRICS, Variable(dims=tuple(axes), shape=tuple(map(len, axes.values()))))
+        variables |= self.designs.variables("pick", max(settings.initial, settings.batch), test.outputs)
+        attributes = {"problem": solves.attributes["problem"], "design_parameters": self.designs.space.names}
+        return Layout(identity, self._cases, variables, axes | self.designs.grid, self.designs.units, attributes)
+
+    def to_do_again(self, group: Group) -> Array:
+        return without_model(group, np.flatnonzero(np.isfinite(group.arrays["solves"].read(np.arange(group.count)))))
+
+    def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> Chains:
+        task, done = self._task(inputs), np.flatnonzero(group.status(verify=False) == DONE)
+        columns = {name: group.arrays[name].read(done) for name in (*self.designs.space.names, "validation_error")}
+        stored = {number: {name: own[row] for name, own in columns.items()} for row, number in enumerate(done.tolist())}
+        status, chains = group.status(verify=False), []
+        for numbers in np.arange(group.count).reshape(-1, self._settings.rounds + 1):
+            until = int(np.r_[status[numbers] == FAILED, True].argmax())
+            chains.append((numbers, rounds(self._settings, self.designs, numbers[:until], stored)))
+        wanted = task.held_out()["test"][done[:0]].outputs
+        return self.chains(store, group, task, self._each * len(chains), wanted, chains)
+
+    def _task(self, inputs: Mapping[str, Group]) -> LearnerTask:
+        settings, model = self._settings, self.solver.model
+        with self.at("surrogate"):
+            learning = surrogates.learning_of(settings.surrogate, settings.outputs, self.solver.derived.variables)
+        return LearnerTask(
+            space=self.designs.space,
+            objective=self.designs.objective,
+            model=surrogates.listed(settings.surrogate.model)[0],
+            learning=learning,
+            warm_start=settings.surrogate.warm_start,
+            initial=settings.initial,
+            outputs=settings.outputs,
+            template=model.template if isinstance(model, SolverModel) else None,
+            groups={key: group.path for key, group in inputs.items()},
+            folder=model.folder.path,
+            files=watched_inputs(inputs),
+        )
+
+    def _checked(self, task: LearnerTask, solves: Layout, inputs: Mapping[str, Group]) -> Labels:
+        """Gives the test set. What cannot work is refused here, before any design is picked."""
+        space, held_out = self.designs.space, task.held_out()
+        for key, labels in held_out.items():
+            with self.at(KEYS[key]):
+                check_same_problem(
+                    [(self.name, solves.attributes), (inputs[key].record["stage"], inputs[key].attributes)]
+                )
+                if labels.parameters.keys() != space.values().keys():
+                    raise InputError(f"Its parameters, {sorted(labels.parameters)}, are not {list(space.values())}.")
+        test = held_out["test"]
+        for name in self._settings.outputs if solves.variables else ():
+            if name not in solves.variables or solves.variables[name].shape != test.outputs[name].shape[1:]:
+                raise InputError(f"The problem gives no '{name}' of the test set's shape.", ("outputs",))
+        self.designs.check_objective({name: test.outputs[name] for name in self._settings.outputs})
+        if space.pool:
+            held = np.concatenate([space.keys(own.parameters) for own in held_out.values()])
+            if (free := int((~np.isin(space.keys(space.pool), held)).sum())) < self._each:
+                raise InputError(
+                    f"A chain picks {self._each:,} designs, "
+                    f"and {free:,} of the {row_count(space.pool):,} are not held out.",
+                    ("pool",),
+                )
+        for name in surrogates.listed(self._settings.surrogate.model):
+            recipe = task.recipe(name, test)
+            with self.at("surrogate", "model"):
+                build_model(recipe)
+            if "guided" in self._settings.all_strategies:
+                with self.at("strategies"):
+                    if name == "corrected":
+                        raise InputError("The model 'corrected' already holds the coarse solver that guides 'guided'.")
+                    CoarseSolver(recipe.template, recipe.learning.coarse, recipe.outputs.kinds, recipe.example)
+        return test

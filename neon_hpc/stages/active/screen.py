@@ -1,0 +1,187 @@
+"""`kind: screen`: each case finds the best designs by one surrogate, and has the solver confirm them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from neon_hpc.arrays import Array
+from neon_hpc.errors import InputError, suggestion
+from neon_hpc.stages.active.chains import Chain, Chains, Done, Job, Solve
+from neon_hpc.stages.active.choosing import ChoosingStage, Designs, is_solved
+from neon_hpc.stages.active.screener import PREDICTED, ScreenerTask, Screening
+from neon_hpc.stages.active.settings import ScreenSettings
+from neon_hpc.stages.sampling import combine
+from neon_hpc.stages.settings import Input
+from neon_hpc.stages.stage import Place
+from neon_hpc.stages.surrogates.stage import listed
+from neon_hpc.stages.surrogates.stored import last_round, model_file
+from neon_hpc.stages.sweep import Sweep
+from neon_hpc.stages.sweep_task import watched_inputs
+from neon_hpc.store.cases import Cases
+from neon_hpc.store.group import Group
+from neon_hpc.store.layout import DONE, FAILED, Layout, Variable
+from neon_hpc.store.root import Store
+from neon_hpc.surrogates.labels import Columns, rows_of
+from neon_hpc.surrogates.objective import best_first
+from neon_hpc.surrogates.surrogate import Rebuild, Surrogate
+
+VERSION = 1  # raised when the same settings give other designs
+SCORES, BY_RANK = ("best_objective", "solves", "failed_solves"), ("objective", f"{PREDICTED}objective", "feasible")
+
+
+class Screen(ChoosingStage):
+    def __init__(
+        self,
+        name: str,
+        settings: ScreenSettings,
+        designs: Designs,
+        solver: Sweep,
+        inputs: Mapping[str, Input],
+        at: Place,
+        rebuild: Rebuild,
+    ) -> None:
+        super().__init__(name, designs, solver, settings.ranking_resources, inputs, at)
+        self._settings, self._rebuild = settings, rebuild
+        self.count = len(listed(settings.ranking))  # for each model, whose number is known only from its stage
+
+    def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:
+        settings, solves, models = self._settings, self.solver.layout(store, {}), inputs["surrogate"]
+        with self.at():
+            cases = self._cases(models)
+            outputs = self._outputs(models, cases, solves)
+            self.check_solves(len(cases) * settings.top)
+            self.check_names([*cases.sizes, "rank"], [*SCORES, *BY_RANK], outputs)
+        identity = {
+            "version": VERSION,
+            "problem": [
+                solves.family,
+                {name: own.formula for name, own in solves.variables.items() if name in outputs},
+            ],
+            "search": [settings.candidates, settings.caution, settings.refine, settings.top],
+            "input surrogate": models.content_digest(),
+            **self.designs.identity(),
+        }
+        variables = dict.fromkeys(SCORES, Variable()) | dict.fromkeys(
+            BY_RANK, Variable(dims=("rank",), shape=(settings.top,))
+        )
+        variables |= self.designs.variables("rank", settings.top, outputs)
+        variables |= {PREDICTED + name: variables[name] for name in outputs}
+        assert self.designs.objective
+        attributes = {"design_parameters": self.designs.space.names, "sign": self.designs.objective.sign}
+        return Layout(
+            identity,
+            cases,
+            variables,
+            {"rank": np.arange(settings.top), **self.designs.grid},
+            self.designs.units,
+            attributes,
+        )
+
+    def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> Chains:
+        settings, models, designs = self._settings, inputs["surrogate"], self.designs
+        assert designs.objective
+        task = ScreenerTask(
+            space=designs.space,
+            objective=designs.objective,
+            candidates=settings.candidates,
+            caution=settings.caution,
+            refine=settings.refine,
+            top=settings.top,
+            rebuild=self._rebuild,
+            files=watched_inputs(inputs),
+        )
+        status = group.status(verify=False)
+        chains = [
+            (
+                np.array([number]),
+                self._recalled(group, number) if status[number] == DONE else self._chain(models, layout.cases, number),
+            )
+            for number in np.flatnonzero(status != FAILED).tolist()
+        ]
+        wanted = self._outputs(models, layout.cases, self.solver.layout(store, {}))
+        return self.chains(store, group, task, group.count * settings.top, wanted, chains)
+
+    def _recalled(self, group: Group, number: int) -> Chain:
+        """So that the group of solves stays whole."""
+        stored = {name: group.arrays[name].read(np.array([number]))[0] for name in self.designs.space.names}
+        yield Solve(self.designs.space.rows(self.designs.tidied(stored)))
+
+    def _chain(self, models: Group, cases: Cases, number: int) -> Chain:
+        designs, case = self.designs, self._model_case(models, cases, number)
+        found = yield Job(number, Screening(models.file(model_file(case)), self._solved_before(models, case)))
+        best = designs.tidied(found)
+        outputs = yield Solve(designs.space.rows(best))
+        cost, excess = designs.scores(best, outputs)
+        assert designs.objective
+        objective = np.where(np.isfinite(cost), designs.objective.sign * cost, np.nan)
+        values = best | designs.on_grid(outputs) | {"objective": objective, "feasible": excess == 0}
+        order, solved = best_first(cost, excess), is_solved(outputs)
+        values |= {
+            PREDICTED + name: found[PREDICTED + name].reshape(values[name].shape) for name in (*outputs, "objective")
+        }
+        ranked = rows_of(values, order)
+        yield Done(
+            number,
+            ranked
+            | {
+                "best_objective": ranked["objective"][0] if ranked["feasible"][0] else np.nan,
+                "solves": len(solved),
+                "failed_solves": (~solved).sum(),
+                "seconds": found["seconds"],
+            },
+        )
+
+    def _cases(self, models: Group) -> Cases:
+        if "test_error" not in models.variables:
+            raise InputError(f"'{models.record['stage']}' holds no surrogates.", ("surrogate",))
+        axes = {name: column.values for name, column in models.cases.columns.items()}
+        for name, given in self._settings.using.items():
+            if name not in axes:
+                raise InputError(
+                    f"The surrogate stage has no dimension '{name}'.{suggestion(name, axes)}", ("using", name)
+                )
+            for value in set(listed(given)) - set(axes[name].tolist()):
+                raise InputError(
+                    f"It has no {name} {value!r}.{suggestion(value, map(str, axes[name]))}", ("using", name)
+                )
+            axes[name] = np.array(list(dict.fromkeys(listed(given))))
+        if "round" not in self._settings.using:
+            axes.pop("round", None)
+        return combine({}, axes | {"ranking": np.array(listed(self._settings.ranking))})
+
+    def _model_case(self, models: Group, cases: Cases, number: int) -> dict[str, Any]:
+        case = {name: value for name, value in cases.one(number).items() if name != "ranking"}
+        return case if "round" in case else last_round(models, case)
+
+    def _outputs(self, models: Group, cases: Cases, solves: Layout) -> dict[str, Array]:
+        """The single numbers that both the surrogate and the problem give, as arrays with no rows."""
+        files = (models.file(model_file(self._model_case(models, cases, number))) for number in range(len(cases)))
+        if (file := next((file for file in files if file.exists()), None)) is None:
+            raise InputError("None of these models was trained.", ("surrogate",))
+        recipe, values = Surrogate.load(file, self._rebuild).model.recipe, self.designs.space.values()
+        if set(recipe.inputs.names) != values.keys():
+            raise InputError(f"The surrogate takes {sorted(recipe.inputs.names)}, and this stage gives {list(values)}.")
+        outputs = {
+            name: np.zeros(0, complex if kind["complex"] else float)
+            for name, kind in recipe.outputs.kinds.items()
+            if not kind["shape"] and (solves.open_ended or name in solves.variables)
+        }
+        if not outputs:
+            raise InputError(
+                f"The problem gives none of the surrogate's outputs: {', '.join(recipe.outputs.kinds)}.", ("problem",)
+            )
+        self.designs.check_objective(outputs)
+        return outputs
+
+    def _solved_before(self, models: Group, case: Mapping[str, Any]) -> Columns | None:
+        """What this model's chain of active learning picked. Its best designs are good places to start from."""
+        space = self.designs.space
+        if space.pool or set(models.attributes.get("design_parameters", ())) != set(space.names) or "round" not in case:
+            return None
+        every = models.cases.take(np.arange(models.count))
+        is_own = [every[name] <= value if name == "round" else every[name] == value for name, value in case.items()]
+        stored = {name: models.arrays[name].read(np.flatnonzero(np.all(is_own, 0))).ravel() for name in space.names}
+        is_inside = [(own.low <= stored[name]) & (stored[name] <= own.high) for name, own in space.ranges.items()]
+        is_inside += [np.isin(stored[name].tolist(), own) for name, own in space.choices.items()]
+        return self.designs.tidied(rows_of(stored, np.all(is_inside, 0)))

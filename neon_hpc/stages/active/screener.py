@@ -1,0 +1,61 @@
+"""One surrogate's search for the best designs, as a worker does it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from neon_hpc.precision import best_device
+from neon_hpc.stages.sweep_task import Destination, check_files
+from neon_hpc.surrogates.labels import Columns, row_count, rows_of, stacked
+from neon_hpc.surrogates.objective import Objective, best_first
+from neon_hpc.surrogates.search import Search
+from neon_hpc.surrogates.space import Space
+from neon_hpc.surrogates.surrogate import Rebuild, Surrogate
+
+PREDICTED = "predicted_"
+STARTS_FOR_EACH = 4
+APART = 0.02  # of a range: designs nearer than this would spend solves on confirming the same thing
+
+
+@dataclass(frozen=True)
+class Screening:
+    model: Path
+    more_candidates: Columns | None
+
+
+@dataclass(kw_only=True)
+class ScreenerTask:
+    space: Space
+    objective: Objective
+    candidates: int
+    caution: float
+    refine: int
+    top: int
+    rebuild: Rebuild
+    files: dict[str, str]
+
+    def start(self, comm: Any) -> None:
+        check_files(self.files)
+
+    def run(self, number: int, case: dict[str, Any], context: tuple[Destination, Screening]) -> dict[str, Any]:
+        job, none_taken = context[1], np.zeros(0, "S16")
+        surrogate = Surrogate.load(job.model, self.rebuild)
+        surrogate.model.to(best_device())
+        search = Search(surrogate, self.space, self.objective, self.caution * (case["ranking"] == "conservative"))
+
+        def in_order(designs: Columns) -> Columns:
+            return rows_of(designs, best_first(*search.judged(designs)))
+
+        # The same candidates for every model, so that their results can be compared in pairs.
+        generator = np.random.default_rng([case.get("seed", 0), 2**32])
+        starts = search.ranked(generator, self.candidates, STARTS_FOR_EACH * self.top, none_taken)
+        if job.more_candidates and row_count(job.more_candidates):
+            starts = stacked([starts, rows_of(in_order(job.more_candidates), slice(self.top))])
+        best = search.distinct(
+            in_order(stacked([search.refined(starts, self.refine), starts])), self.top, none_taken, APART
+        )
+        cost, _ = Search(surrogate, self.space, self.objective).judged(best)
+        predicted = {**surrogate.predict(self.space.rows(best)).mean, "objective": self.objective.sign * cost}
+        return {**best, **{PREDICTED + name: own for name, own in predicted.items()}}

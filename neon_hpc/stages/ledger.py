@@ -1,0 +1,182 @@
+"""A sweep whose cases are asked for while it runs. None that the store holds is solved again.
+
+Its group begins with blank cases, which are named as they are asked for. At the end it is an ordinary sweep's.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from neon_hpc.arrays import Array, row_keys
+from neon_hpc.errors import RunError
+from neon_hpc.runtime.task import Batch, Report, Results
+from neon_hpc.stages.sampling import CASE, combine
+from neon_hpc.stages.sweep import Sweep
+from neon_hpc.stages.sweep_work import SweepWork
+from neon_hpc.store.arrays import DamagedError
+from neon_hpc.store.cases import Cases, Column
+from neon_hpc.store.group import Group
+from neon_hpc.store.layout import DONE, FAILED, PENDING
+from neon_hpc.store.reuse import covers, read_onto_axes, solved
+from neon_hpc.store.root import Store
+from neon_hpc.store.writer import Rows
+
+Answer = Callable[[dict[str, Array]], None]  # takes outputs, which are NaN where a solve failed
+
+
+class _Donor:
+    def __init__(self, group: Group, outcome: int) -> None:
+        numbers = np.flatnonzero(group.status() == outcome)
+        self.group, self.outcome = group, outcome
+        self._keys, first = np.unique(row_keys(group.cases.take(numbers)), return_index=True)
+        self._numbers = numbers[first]
+
+    def find(self, keys: Array) -> Array:
+        """Its case for each key, or -1."""
+        if not len(self._keys):
+            return np.full(len(keys), -1)
+        places = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)
+        return np.where(self._keys[places] == keys, self._numbers[places], -1)
+
+
+@dataclass(eq=False)
+class _Question:
+    numbers: Array
+    answer: Answer
+    missing: int = 0
+
+
+class Ledger(SweepWork):
+    """`wanted` gives the type and shape of the outputs that answers hold, as arrays with no rows."""
+
+    def __init__(
+        self, store: Store, sweep: Sweep, capacity: int, wanted: Mapping[str, Array], *, retry_failed: bool
+    ) -> None:
+        layout, self._sweep = sweep.layout(store, {}), sweep
+        self._types = {name: column.values.dtype for name, column in layout.cases.columns.items()}
+        blank = {
+            name: np.full(capacity, *(("", own) if own.kind == "U" else (np.nan,))) for name, own in self._types.items()
+        }
+        layout = replace(
+            layout, cases=Cases({CASE: capacity}, {name: Column((CASE,), own) for name, own in blank.items()})
+        )
+        store.set_aside(sweep.name)  # and so becomes a donor like any other
+        self._donors = _donors(store, layout.family, blank.keys(), (DONE,) if retry_failed else (DONE, FAILED))
+        group, derived = store.install(sweep.name, layout), sweep.derived.over(layout.cases)
+        super().__init__(store, group, layout, derived, sweep.task(layout, {}), sweep.request, sweep.limits)
+        self._queue.clear()
+        self.queued = self.unanswered = self.computed = 0
+        self._numbers: dict[bytes, int] = {}
+        self._is_answered = np.zeros(capacity, bool)
+        self._values = {name: np.full((capacity, *own.shape[1:]), np.nan, own.dtype) for name, own in wanted.items()}
+        self._waiting: dict[int, list[_Question]] = defaultdict(list)
+
+    def ask(self, cases: Mapping[str, Array], answer: Answer) -> None:
+        """Values must have been rounded. `answer` is called once all are solved, which may be at once."""
+        keys, known = row_keys(cases), len(self._numbers)
+        numbers = np.array([self._numbers.setdefault(key, len(self._numbers)) for key in keys.tolist()])
+        distinct, rows = np.unique(numbers, return_index=True)
+        new, rows = distinct[distinct >= known], rows[distinct >= known]
+        if len(new):
+            for name, column in self._layout.cases.columns.items():
+                column.values[new] = cases[name][rows]
+            self._writer.add(Rows(new, self._layout.cases.take(new), PENDING))
+            self.enqueue(self._not_donated(new, keys[rows]))
+        question = _Question(numbers, answer)
+        for number in distinct[~self._is_answered[distinct]].tolist():
+            self._waiting[number].append(question)
+            question.missing += 1
+        if not question.missing:
+            self._reply(question)
+
+    def batch(self, numbers: Array, seconds: float) -> Batch:
+        batch = super().batch(numbers, seconds)
+        return replace(
+            batch, parameters={name: own.astype(self._types[name]) for name, own in batch.parameters.items()}
+        )
+
+    def settle(self, numbers: Array, report: Report) -> Array:
+        self.computed += report.answered
+        return super().settle(numbers, report)
+
+    def record_failures(self, causes: Mapping[int, str]) -> None:
+        super().record_failures(causes)
+        self._answered(np.array(list(causes)))
+
+    def close(self) -> None:
+        super().close()
+        compact(self._store, self._sweep)
+
+    def _keep(self, rows: Rows) -> None:
+        super()._keep(rows)
+        assert self._derive
+        values = {**rows.values, **self._derive(rows.numbers, rows.values)}
+        for name, own in self._values.items():
+            if name not in values:  # a bulky one, which its worker has stored
+                own[rows.numbers] = self._group.arrays[name].read(rows.numbers)
+            elif np.can_cast(values[name].dtype, own.dtype) and values[name].shape[1:] == own.shape[1:]:
+                own[rows.numbers] = values[name]
+            else:
+                raise RunError(f"'{name}' has another shape or type in '{self.name}' than in the test set.")
+        self._answered(rows.numbers)
+
+    def _answered(self, numbers: Array) -> None:
+        self._is_answered[numbers] = True
+        for question in [question for number in numbers.tolist() for question in self._waiting.pop(number, ())]:
+            question.missing -= 1
+            if not question.missing:
+                self._reply(question)
+
+    def _reply(self, question: _Question) -> None:
+        question.answer({name: own[question.numbers] for name, own in self._values.items()})
+
+    def _not_donated(self, numbers: Array, keys: Array) -> Array:
+        for donor in self._donors:
+            found, group = donor.find(keys), donor.group
+            if not (is_held := found >= 0).any() or not (
+                donor.outcome == FAILED or covers(group, self._group.variables)
+            ):
+                continue
+            names = (
+                ["error"] if donor.outcome == FAILED else ["seconds", *solved(self._group.variables or group.variables)]
+            )
+            with suppress(DamagedError):
+                values = {name: read_onto_axes(group, self._group, name, found[is_held]) for name in names}
+                if not group.is_in_place():
+                    continue
+                if donor.outcome == FAILED:
+                    self.record_failures(dict(zip(numbers[is_held].tolist(), values["error"].tolist(), strict=True)))
+                else:
+                    seconds = values.pop("seconds")
+                    self.record(Results(numbers[is_held], dict(values), seconds))
+                numbers, keys = numbers[~is_held], keys[~is_held]
+        return numbers
+
+
+def _donors(store: Store, family: str, parameters: Collection[str], outcomes: Collection[int]) -> list[_Donor]:
+    groups = [
+        own for own in store.groups() if own.family == family and set(own.record["parameters"]) == set(parameters)
+    ]
+    donors = []
+    for outcome in outcomes:
+        for group in groups:
+            with suppress(DamagedError):
+                donors.append(_Donor(group, outcome))
+    return donors
+
+
+def compact(store: Store, sweep: Sweep) -> None:
+    """Leave only the finished cases, in an order that does not depend on when they were asked for."""
+    if (group := store.stage(sweep.name)) is None:
+        return
+    layout, finished = sweep.layout(store, {}), np.flatnonzero(group.status() != PENDING)
+    if not len(finished) or group.family != layout.family or group.cases.columns.keys() != layout.cases.columns.keys():
+        store.set_aside(sweep.name)
+        return
+    columns = group.cases.take(finished)
+    order = np.lexsort([columns[name] for name in sorted(columns, reverse=True)])
+    cases = combine({name: own[order] for name, own in columns.items()}, {})
+    store.install(sweep.name, replace(layout, cases=cases), sweep.derived.over(cases))
