@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from neon_hpc.api.reports import report_if_asked
 from neon_hpc.campaign import plan as planning
 from neon_hpc.campaign import run as running
 from neon_hpc.campaign import status as watching
@@ -50,7 +51,9 @@ def run(
     result = watching.status(target, verify=False)
     for name, stage in result["stages"].items():
         stage["computed"] = computed.get(name, 0)
-    return result
+    return result | (
+        {"report": str(path)} if result["state"] != "interrupted" and (path := report_if_asked(target)) else {}
+    )
 
 
 def submit(

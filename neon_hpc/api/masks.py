@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from neon_hpc.api.stores import open as open_stage
+from neon_hpc.api.stores import open_stage
 from neon_hpc.errors import InputError, suggestion
 from neon_hpc.holography.library import Lattice
 from neon_hpc.holography.masks import write_mask

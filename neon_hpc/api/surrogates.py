@@ -12,6 +12,7 @@ import numpy as np
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError, suggestion
 from neon_hpc.problems.tables import TextFile
+from neon_hpc.spreadsheets import as_text, flat_columns
 from neon_hpc.surrogates.field import FieldModel
 from neon_hpc.surrogates.surrogate import Surrogate, designs_needed
 
@@ -148,27 +149,22 @@ def predict_table(model: Neon, source: str | Path, output: str | Path, interval:
 
     A column that has a prediction's name is kept, as NAME_given.
     """
+    from neon_hpc.store.disk import replacing
+
     table = TextFile(source).table(model.parameters)
     places = {name: table.require(name) for name in model.parameters}
     parameters = {
         name: table.values(place) if name in model.choices else table.numbers(place) for name, place in places.items()
     }
-    added: dict[str, list[Any]] = {}
-    for name, values in model.predict(interval, **parameters).items():
-        for index in np.ndindex(values.shape[1:]):
-            own, column = "_".join([name, *map(str, index)]), values[:, *index]
-            parts = {f"{own}_re": column.real, f"{own}_im": column.imag} if np.iscomplexobj(column) else {own: column}
-            added |= {key: part.tolist() for key, part in parts.items()}
+    added = {name: own.tolist() for name, own in flat_columns(model.predict(interval, **parameters)).items()}
     headings: list[str] = []
     for name in (own.text for own in table.headings):
         while name in (*added, *headings) and name:
             name += "_given"  # noqa: PLW2901
         headings.append(name)
     kept = [[_as_cell(cell, table.separator) for cell in column] for column in table.columns]
-    draft = Path(output).with_name(f".{Path(output).name}.partial")
-    with draft.open("w", newline="", encoding="utf-8") as file:
+    with replacing(Path(output)) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([map(_as_cell, [*headings, *added]), *zip(*kept, *added.values(), strict=True)])
-    draft.replace(output)
     return len(table.lines)
 
 
@@ -177,5 +173,4 @@ def _as_cell(text: str, separator: str = ",") -> str:
     may_be_thousands = separator != ";" and re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text)
     if re.fullmatch(r"[+-]?\d+,\d+([eE][+-]?\d+)?\s*\w{0,2}", text) and not may_be_thousands:
         return text.replace(",", ".")
-    is_number = re.fullmatch(r"[+-]?[\d.,]+([eE][+-]?\d+)?\s*\w{0,2}", text)
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) and not is_number else text
+    return as_text(text)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from neon_hpc.stages import sampling
 from neon_hpc.stages.active.choosing import Designs
 from neon_hpc.stages.active.learning import KEYS, ActiveLearning
 from neon_hpc.stages.active.screen import Screen
-from neon_hpc.stages.active.settings import ActiveSettings, Choosing, ScreenSettings
+from neon_hpc.stages.active.settings import TEST_DESIGNS, ActiveSettings, Choosing, ScreenSettings
 from neon_hpc.stages.settings import Input, Interval, SweepSettings
 from neon_hpc.stages.stage import Stage
 from neon_hpc.stages.sweep import Sweep
@@ -36,8 +37,8 @@ def build_active_learning(name: str, context: Context) -> list[Stage]:
     with at():
         settings, why_not_a_number = context.settings(ActiveSettings, with_table(context, name, "pool"), VERBATIM)
         sweeps = _Sweeps(name, context, settings, why_not_a_number)
-        space, size = sweeps.designs.space, settings.test if isinstance(settings.test, int) else ActiveSettings.test
-        given = {key: getattr(settings, typed) for key, typed in KEYS.items()}
+        space, size = sweeps.designs.space, settings.test if isinstance(settings.test, int) else TEST_DESIGNS
+        given: dict[str, Any] = {key: getattr(settings, typed) for key, typed in KEYS.items()}
         if settings.stop.error and settings.validation is None:
             given["validation"] = size
         stages, inputs, taken = list[Stage](), dict[str, Input](), np.zeros(0, "S16")

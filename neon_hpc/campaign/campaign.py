@@ -6,7 +6,7 @@ import pkgutil
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from neon_hpc.campaign.context import Context
 from neon_hpc.campaign.document import Document
@@ -20,16 +20,27 @@ from neon_hpc.stages.model import PROBLEM_KINDS
 from neon_hpc.stages.stage import Stage
 from neon_hpc.store.layout import is_valid_name
 
-# The builder of each kind, from a stage's name and the `Context` to a list of stages. Some import torch, which is slow.
+
+class StageKind(NamedTuple):
+    """Where to import them from. Some import torch, which is slow."""
+
+    builder: str  # from a stage's name and the `Context` to a list of stages
+    settings: str
+
+
+def _kind(builder: str, settings: str) -> StageKind:
+    return StageKind(f"neon_hpc.campaign.{builder}", f"neon_hpc.stages.{settings}")
+
+
 STAGE_KINDS = {
-    "sweep": "neon_hpc.campaign.sweep_builder:build_sweep",
-    "table": "neon_hpc.campaign.table_builder:build_table",
-    "pictures": "neon_hpc.campaign.hologram_builder:build_pictures",
-    "designer": "neon_hpc.campaign.hologram_builder:build_designer",
-    "design": "neon_hpc.campaign.hologram_builder:build_design",
-    "surrogate": "neon_hpc.campaign.surrogate_builder:build_surrogate",
-    "active_learning": "neon_hpc.campaign.active_builder:build_active_learning",
-    "screen": "neon_hpc.campaign.active_builder:build_screen",
+    "sweep": _kind("sweep_builder:build_sweep", "settings:SweepSettings"),
+    "table": _kind("table_builder:build_table", "table_reader:TableSettings"),
+    "pictures": _kind("hologram_builder:build_pictures", "holograms.pictures:PicturesSettings"),
+    "designer": _kind("hologram_builder:build_designer", "holograms.designer:DesignerSettings"),
+    "design": _kind("hologram_builder:build_design", "holograms.design:DesignSettings"),
+    "surrogate": _kind("surrogate_builder:build_surrogate", "surrogates.stage:SurrogateSettings"),
+    "active_learning": _kind("active_builder:build_active_learning", "active.settings:ActiveSettings"),
+    "screen": _kind("active_builder:build_screen", "active.settings:ScreenSettings"),
 }
 PRESET = "preset"
 
@@ -38,6 +49,7 @@ PRESET = "preset"
 class CampaignFile:
     name: str | int | None = None
     description: str = ""
+    report: bool = False
     variables: dict[str, Any] = field(default_factory=dict)
     presets: dict[str, dict[str, Any]] = field(default_factory=dict)
     problems: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -75,8 +87,8 @@ class Campaign:
         stages: dict[str, Stage] = {}
         self._written_as: dict[str, str] = {}  # one entry of the file may make several stages
         for name, raw in file.stages.items():
-            for stage in pkgutil.resolve_name(STAGE_KINDS[raw["kind"]])(name, context):
-                for taken in {stage.name, *stage.other_groups} & file.stages.keys() - {name}:
+            for stage in pkgutil.resolve_name(STAGE_KINDS[raw["kind"]].builder)(name, context):
+                for taken in stage.groups.keys() & file.stages.keys() - {name}:
                     raise self.document.error(
                         f"This stage also makes one called '{taken}', which is taken.", ("stages", name)
                     )
@@ -85,13 +97,8 @@ class Campaign:
         self.resolved = {**self.document.data, "name": self.name, "variables": typed}
 
     @property
-    def groups(self) -> dict[str, int]:
-        """Those that its store holds, with the number of their cases as far as that is known."""
-        return {
-            name: stage.count if name == stage.name else 0
-            for stage in self.stages.values()
-            for name in (stage.name, *stage.other_groups)
-        }
+    def groups(self) -> dict[str, dict[str, float]]:
+        return {name: own for stage in self.stages.values() for name, own in stage.groups.items()}
 
     def default_store(self) -> Path:
         return Path("runs", f"{self.name}.zarr")
@@ -178,14 +185,14 @@ def _check_kinds(entries: Mapping[str, Mapping[str, Any]], kinds: Collection[str
             )
 
 
-def parse_overrides(assignments: Collection[str]) -> dict[str, Any]:
+def parse_overrides(assignments: Collection[str], option: str = "--set") -> dict[str, Any]:
     """From `name=value`, whose value is YAML."""
     overrides = {}
     for assignment in assignments:
         name, equals, value = assignment.partition("=")
         if not equals or not value.strip():
-            raise InputError(f"--set takes name=value; got '{assignment}'.")
+            raise InputError(f"{option} takes name=value; got '{assignment}'.")
         overrides[name.strip()] = (
-            value if os.path.exists(value) and not value.isdigit() else Document(f"--set {name}", value).data
+            value if os.path.exists(value) and not value.isdigit() else Document(f"{option} {name}", value).data
         )
     return overrides

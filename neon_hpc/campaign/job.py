@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -24,7 +25,7 @@ DISK_FULL_CODE = 28
 EXIT_CODES = {"finished": 0, "failed": 1, "stopped": 3, "cancelled": 143}
 
 
-def drive(folder: Path, step: int, address: str | None) -> None:
+def drive(folder: Path, step: int, address: str | None, at_end: Callable[[Store], object]) -> None:
     """One attempt at a job's stages. Its verdict goes into a file, because a crash can leave any exit code."""
     from neon_hpc.campaign.campaign import Campaign
     from neon_hpc.campaign.run import RunOptions, run
@@ -52,7 +53,7 @@ def drive(folder: Path, step: int, address: str | None) -> None:
     )
     try:
         campaign = Campaign(submission.campaign, submission.overrides, str(submission.mirror))
-        outcome = run(campaign, Store(folder.parents[2]), options)
+        outcome = run(campaign, store := Store(folder.parents[2]), options)
         verdict = [
             "cancelled" if outcome.was_cancelled else outcome.state,
             " ".join(f"Stage '{name}' did not run: {cause}." for name, cause in outcome.blocked.items()),
@@ -64,6 +65,8 @@ def drive(folder: Path, step: int, address: str | None) -> None:
     except OSError:
         print(*verdict, flush=True)
         sys.exit(DISK_FULL_CODE)
+    if verdict[0] in ("finished", "failed"):
+        at_end(store)
 
 
 class Supervisor:
@@ -147,7 +150,7 @@ class Supervisor:
         return EXIT_CODES[state]
 
     def _finished_cases(self) -> dict[tuple[str, str], int]:
-        groups = filter(None, map(self.store.stage, self.submission.steps[self.step].stages))
+        groups = filter(None, map(self.store.stage, self.store.attributes.get("stages", ())))
         counts = {
             (group.path.name, group.family): int(np.count_nonzero(group.status(verify=False))) for group in groups
         }

@@ -70,8 +70,7 @@ def describe(campaign: Campaign, store: Store) -> None:
     for package in RECORDED_PACKAGES:
         with suppress(importlib.metadata.PackageNotFoundError):
             versions[package] = importlib.metadata.version(package)
-    stages = {name: {"cases": count} for name, count in campaign.groups.items()}
-    store.describe({"campaign": campaign.resolved, "stages": stages, "versions": versions})
+    store.describe({"campaign": campaign.resolved, "stages": campaign.groups, "versions": versions})
 
 
 class _Run:

@@ -1,8 +1,6 @@
 """How far a store is, and whether anything is working on it. No Ray is needed."""
 
-import re
 import time
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,14 +10,11 @@ from neon_hpc.campaign import submissions
 from neon_hpc.errors import RunError
 from neon_hpc.runtime import ray_jobs
 from neon_hpc.store import lock
-from neon_hpc.store.arrays import DamagedError
-from neon_hpc.store.group import Group
+from neon_hpc.store.failures import failures_by_cause
 from neon_hpc.store.layout import FAILED
 from neon_hpc.store.root import Store
 
-MAX_CAUSES = 10
 CANCEL_SECONDS = 90
-_NUMBER = re.compile(r"(?<!line )(?<!code )(?<![\w.])-?\d[\d,]*\.?\d*(e[+-]?\d+)?")
 
 
 def status(store: Store, *, verify: bool = True) -> dict[str, Any]:
@@ -40,7 +35,7 @@ def status(store: Store, *, verify: bool = True) -> dict[str, Any]:
             "rate": progress.get(name, {}).get("rate") if pending else None,
             "seconds_left": progress.get(name, {}).get("seconds_left") if pending else None,
             "waits_for": blocked.get(name),
-            "failures": _failures(group, np.flatnonzero(states == FAILED)) if group and failed else [],
+            "failures": failures_by_cause(group, np.flatnonzero(states == FAILED)) if group and failed else [],
         }
     return {"campaign": store.attributes["campaign"]["name"], "store": str(store.path), **activity, "stages": stages}
 
@@ -66,29 +61,6 @@ def activity_of(store: Store) -> dict[str, Any]:
         "progress": progress,
         "blocked": record.get("blocked", {}),
     }
-
-
-def _failures(group: Group, numbers: Any) -> list[dict[str, Any]]:
-    """By cause, the commonest first. Causes that differ only in their numbers are one."""
-    counts: Counter[str] = Counter()
-    first: dict[str, tuple[int, str]] = {}
-    kinds: dict[str, str] = {}
-    try:
-        for number, cause in zip(numbers.tolist(), group.arrays["error"].read(numbers).tolist(), strict=True):
-            kind = kinds.get(cause) or kinds.setdefault(cause, _NUMBER.sub("#", cause))
-            counts[kind] += 1
-            first.setdefault(kind, (number, cause))
-        examples = {kind: group.cases.one(first[kind][0]) for kind, _ in counts.most_common(MAX_CAUSES)}
-    except DamagedError:
-        return []
-    return [
-        {
-            "cause": first[kind][1],
-            "count": counts[kind],
-            "example": {k: str(v) if isinstance(v, complex) else v for k, v in case.items()},
-        }
-        for kind, case in examples.items()
-    ]
 
 
 def cancel(store: Store) -> bool:

@@ -18,16 +18,16 @@ def build_table(name: str, context: Context) -> list[Stage]:
             if not key.isidentifier() or key.startswith("_") or key in (*BOOKKEEPING, CASE) or names.count(key) > 1:
                 place = ("outputs" if key in settings.outputs else "parameters", key)
                 raise InputError(f"The name '{key}' is taken, or is not made of letters, digits and _.", place)
-        imported, files, attributes = read_results(settings), [settings.file], {}
+        imported, files, template = read_results(settings), [settings.file], None
         if settings.problem:
             with_units = [key for key, unit in imported.units.items() if unit == "µm"]
             template = build_template(context, name, settings.problem, imported.cases, with_units).template
             files += [path({}) for path in template.files.values() if not path.names]
-            attributes = {"problem": template.described()}
     if settings.ports:
         with context.document.at("stages", name, "ports"):
             if not (amplitudes := imported.values.keys() & {"jxx", "jyy"}):
                 raise InputError("ports move the phases of the outputs jxx and jyy, and this table has neither.")
+            assert template
             factors = from_ports_to_faces(template, imported.cases, settings.ports)
             imported.values.update({key: imported.values[key] * factors for key in amplitudes})
-    return [TableStage(name, imported, files, attributes)]
+    return [TableStage(name, imported, files, template)]

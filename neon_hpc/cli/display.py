@@ -10,7 +10,7 @@ from rich.filesize import decimal
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn
 
 from neon_hpc.cli.tables import new_console, print_table
-from neon_hpc.report.summary import excerpt
+from neon_hpc.reports.summary import excerpt
 from neon_hpc.store.root import Store
 
 LOG_EVERY_SECONDS = 10
@@ -77,6 +77,8 @@ def results(status: dict[str, Any]) -> None:
     elif any(stage["failed"] for stage in status["stages"].values()):
         print("Add --retry-failed to try the failed cases again.")
     print(f"Store: {status['store']}")
+    if "report" in status:
+        print(f"Report: {status['report']}")
 
 
 def plan(result: dict[str, Any]) -> None:

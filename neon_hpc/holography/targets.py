@@ -21,11 +21,12 @@ GREY = (0.299, 0.587, 0.114)
 GREEN_BAND = (0.5, 0.58)  # longer waves show a picture's red, and shorter ones its blue
 
 
-def check_size(columns: int, rows: int) -> None:
+def check_size(columns: int, rows: int, key: str = "size") -> None:
     if min(columns, rows) < MIN_SIDE or columns * rows > MAX_PILLARS:
         raise InputError(
             f"A design has {MIN_SIDE} pillars a side or more, and {MAX_PILLARS:,} in all at most; "
-            f"got {columns} × {rows}. Choose another size."
+            f"got {columns} × {rows}. Choose another size.",
+            (key,),
         )
 
 

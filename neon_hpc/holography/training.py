@@ -53,10 +53,8 @@ class Training:
         check_whole(self, "batch", 1, 65_536)
         check_whole(self, "seed", 0, 2**31)
         for key in ("size", "patch"):
-            try:
-                check_size(*(getattr(self, key) or self.size))
-            except InputError as error:
-                raise error.under(key) from None
+            columns, rows = getattr(self, key) or self.size
+            check_size(columns, rows, key)
         if self.patch and (self.patch[0] > self.size[0] or self.patch[1] > self.size[1]):
             raise InputError("A patch cannot be larger than the size.", ("patch",))
         if not all(1e-3 < multiple < 1e3 for multiple in self.other_sizes):

@@ -27,3 +27,9 @@ def check_whole(owner: object, key: str, low: int, high: int) -> None:
 def check_span(span: tuple[Any, Any] | None, key: str, *, may_be_empty: bool = True) -> None:
     if span is not None and not holds(span[0] <= span[1] if may_be_empty else span[0] < span[1]):
         raise GeometryError(f"{key} must run from low to high; got {shown(span[0])} to {shown(span[1])}.", (key,))
+
+
+def check_lets_light_in(below: Any) -> None:
+    """From the permittivity of the lower half-space."""
+    if not holds(below.real > 0):
+        raise InputError("Light comes from below, so that material cannot be a metal.", ("below",))

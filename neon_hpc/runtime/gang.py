@@ -42,7 +42,7 @@ def mpi_launcher() -> list[str]:
     return [mpiexec, "--oversubscribe", "--bind-to", "none"]  # Open MPI
 
 
-def _environment(request: Request) -> dict[str, str]:
+def gang_environment(request: Request) -> dict[str, str]:
     """Without the cluster's token, and without what srun left for an MPI job of its own."""
     hidden = (
         TOKEN,
@@ -101,7 +101,7 @@ class Gang:
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
-                    env=_environment(request),
+                    env=gang_environment(request),
                     process_group=0,
                 )
                 self._printer = threading.Thread(target=self._gather_output, daemon=True)

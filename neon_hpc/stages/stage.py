@@ -3,11 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
+from typing import Any
 
 from neon_hpc.errors import RunError
+from neon_hpc.problems.template import Template
 from neon_hpc.runtime.resources import Request
 from neon_hpc.runtime.work import Work
 from neon_hpc.stages.settings import Input
+from neon_hpc.store.cases import Cases
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import Layout
 from neon_hpc.store.root import Store
@@ -22,9 +25,14 @@ class Stage(ABC):
     inputs: Mapping[str, Input]
     files: list[str]  # that it reads, and that a submission freezes
     request: Request
-    other_groups: tuple[str, ...] = ()  # that it keeps beside its own
+    problem: tuple[Template[Any], Cases] | None = None  # that it solves or describes, and cases of it
     pool: str | None = None
     seconds: float | None = None  # estimated, for a case
+
+    @property
+    def groups(self) -> dict[str, dict[str, float]]:
+        """Those that it keeps in the store: their number of cases, as far as that is known, and the cores for each."""
+        return {self.name: {"cases": self.count, "cores": self.request.capacity.cpus * self.request.workers}}
 
     @abstractmethod
     def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:

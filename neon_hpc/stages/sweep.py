@@ -34,6 +34,7 @@ class Sweep(Stage):
         self.name, self.count, self.inputs, self.pool = name, len(model.cases), inputs, settings.resources.pool
         self.request, self.seconds = replace(settings.resources.request(model.memory), ranks=model.ranks), model.seconds
         self.model, self.derived, self.units = model, derived, units
+        self.problem = None if model.open_ended else (model.template, model.cases)
         self.limits = settings.resources.limits(name)
         self.limits |= {f"problem {settings.problem}": model.max_concurrent} if model.max_concurrent else {}
         self._identity = model.identity()

@@ -44,10 +44,11 @@ def from_ports_to_faces(template: Template[Any], cases: Cases, ports: Span) -> A
 
 
 class TableStage(Stage):
-    def __init__(self, name: str, imported: Imported, files: list[str], attributes: Mapping[str, Any]) -> None:
+    def __init__(self, name: str, imported: Imported, files: list[str], template: Template[Any] | None) -> None:
         self.name, self.count, self.inputs, self.files = name, len(imported.cases), {}, files
         self.request, self.seconds = Request(), 0.0
-        self._imported, self._attributes = imported, attributes
+        self._imported, self._attributes = imported, {"problem": template.described()} if template else {}
+        self.problem = (template, imported.cases) if template and template.example.kind != "python" else None
 
     def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:
         imported = self._imported

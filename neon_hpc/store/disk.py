@@ -4,6 +4,8 @@ import asyncio
 import json
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +15,8 @@ from zarr.storage import LocalStore
 PARTIAL = ".partial"
 
 
-def sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:
@@ -25,27 +27,32 @@ def make_folder(folder: Path) -> None:
     if not folder.is_dir():
         make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
-        sync_folder(folder.parent)
+        sync(folder.parent)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft to write, which takes the place of `path` only once it is whole."""
+    make_folder(path.parent)
+    draft = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+    try:
+        yield draft
+        sync(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    sync(path.parent)
 
 
 def write_file(path: Path, data: Any) -> None:
-    make_folder(path.parent)
-    temporary = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
-    try:
-        with temporary.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
-    sync_folder(path.parent)
+    with replacing(path) as draft:
+        draft.write_bytes(data)
 
 
 def move(source: Path, target: Path) -> None:
     source.rename(target)
-    sync_folder(target.parent)
-    sync_folder(source.parent)
+    sync(target.parent)
+    sync(source.parent)
 
 
 def write_json(path: Path, content: Any) -> None:

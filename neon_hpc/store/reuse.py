@@ -6,7 +6,7 @@ import numpy as np
 
 from neon_hpc.arrays import Array
 from neon_hpc.store.arrays import CaseArray, DamagedError
-from neon_hpc.store.disk import sync_folder, write_file
+from neon_hpc.store.disk import sync, write_file
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE, FAILED, LATTICE, PENDING, Layout, Variable
 from neon_hpc.store.writer import MAX_WAITING_BYTES, Derive, Rows, write_rows
@@ -90,7 +90,7 @@ def carry_over(transfer: Transfer, group: Group, derive: Derive | None) -> None:
     for name in linked:
         for number, donor_number in zip(transfer.numbers.tolist(), transfer.donor_numbers.tolist(), strict=True):
             group.arrays[name].share_file(number, donor.arrays[name], donor_number)
-        sync_folder(group.path / name)
+        sync(group.path / name)
     copied = [name for name in names if name not in linked]
     step = max(MAX_WAITING_BYTES // sum(group.arrays[name].variable.case_bytes for name in copied), 1)
     for first in range(0, len(transfer.numbers), step):

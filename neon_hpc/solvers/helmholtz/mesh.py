@@ -101,6 +101,11 @@ class Mesh(ABC):
         along_x = ((left < self.cell_x) & (self.cell_x < right)) | (self.scene.period is not None)
         return np.asarray(along_x & ((bottom < self.cell_y) & (self.cell_y < top)))
 
+    def edges(self) -> Array:
+        """The cells' outlines, over (segment, end, x and y)."""
+        x, y = self.lines
+        return np.array([*([(own, y[0]), (own, y[-1])] for own in x), *([(x[0], own), (x[-1], own)] for own in y)])
+
     def nodes_across(self) -> int:
         """About how many nodes a line across the mesh meets."""
         return (len(self.lines[0]) - 1) * self.order

@@ -9,6 +9,7 @@ import numpy as np
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import GeometryError, InputError
+from neon_hpc.problems.checks import check_lets_light_in
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.materials import MaterialLike, permittivity
 from neon_hpc.problems.shapes import WHOLE_AXIS, Circle, Pixels, Polygon, Rectangle, Shape, Span
@@ -171,8 +172,8 @@ class Scene:
 
     def _check_fits(self) -> None:
         problem = self.problem
-        if problem.has_plane_wave and self.below.real <= 0:
-            raise InputError("Light comes from below, so that material cannot be a metal.", ("below",))
+        if problem.has_plane_wave:
+            check_lets_light_in(self.below)
         for axis, (low, high) in enumerate((self.x, self.y)):
             if self.period and axis == 0:
                 continue

@@ -91,6 +91,11 @@ class TriangleMesh(ElementMesh):
         self.cell_x, self.cell_y = middles.real, middles.imag
         self._number_nodes()
 
+    def edges(self) -> Array:
+        """Curved ones as their chords."""
+        ends = np.stack([self.corners, np.roll(self.corners, 1, axis=1)], -1).reshape(-1, 2)
+        return np.stack([ends.real, ends.imag], -1)
+
     def nodes_across(self) -> int:
         return (
             int(np.count_nonzero(abs(self.triangles.points.imag - self.scene.y[0]) < self.triangles.snap)) * self.order

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from neon_hpc.errors import InputError
+from neon_hpc.problems.checks import check_lets_light_in
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.shapes import Pixels, Rectangle
 from neon_hpc.problems.sources import Line, LineProbe, PlaneWave, PointProbe, PointSource, Probe, Source
@@ -46,8 +46,8 @@ class _Grating:
         batch = self.batch
         self.k, self.period = 2 * math.pi / batch.wavelength[:, None], batch.real(problem.period)[:, None]
         self.media = torch.stack([batch.permittivity(problem.below), batch.permittivity(problem.above)])[..., None]
-        if problem.has_plane_wave and (self.media[0].real <= 0).any():
-            raise InputError("Light comes from below, so that material cannot be a metal.", ("below",))
+        if problem.has_plane_wave:
+            check_lets_light_in(self.media[0])
         self.tiles = [_tiles(batch, shape) for shape in problem.shapes if isinstance(shape, Rectangle | Pixels)]
         epsilons = torch.cat([self.media.flatten(), *(tiles.epsilon.flatten() for tiles in self.tiles)]).detach()
         extremes = epsilons[torch.stack([epsilons.abs().argmax(), epsilons.real.argmin()])].tolist()

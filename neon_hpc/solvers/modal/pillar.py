@@ -7,7 +7,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from neon_hpc.errors import InputError
+from neon_hpc.problems.checks import check_lets_light_in
 from neon_hpc.problems.meta_atom import TURNED, MetaAtom
 from neon_hpc.solvers.modal import footprints
 from neon_hpc.solvers.modal.batch import Batch
@@ -48,8 +48,7 @@ def solve_pillar(problem: MetaAtom) -> dict[str, Tensor]:
     batch = Batch(problem)
     sizes = torch.stack([torch.stack([batch.real(size) for size in pair]) for pair in problem.shape.rectangles()])
     media = torch.stack([batch.permittivity(material) for material in (problem.below, problem.material, problem.above)])
-    if (media[0].real <= 0).any():
-        raise InputError("Light comes from below, so that material cannot be a metal.", ("below",))
+    check_lets_light_in(media[0])
     period, k = batch.real(problem.period), 2 * math.pi / batch.wavelength
     height = k * batch.real(problem.height)
     highest = int(

@@ -8,6 +8,7 @@ import numpy as np
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError
+from neon_hpc.problems.checks import check_lets_light_in
 from neon_hpc.problems.materials import permittivity
 from neon_hpc.problems.meta_atom import MetaAtom
 
@@ -36,8 +37,7 @@ class Cell:
                 media.append(permittivity(getattr(problem, key), problem.wavelength) + 0j)
             except InputError as error:
                 raise error.under(key) from None
-        if media[0].real <= 0:
-            raise InputError("Light comes from below, so that material cannot be a metal.", ("below",))
+        check_lets_light_in(media[0])
         needed = 2 if min(epsilon.real for epsilon in media) < 0 else int(max(map(abs, media)) > 8)
         layers = needed if problem.edge_layers is None else int(problem.edge_layers)
         return cls(problem, media[0], media[1], media[2], int(problem.order or DEFAULT_ORDER), layers)

@@ -99,7 +99,7 @@ class ChoosingStage(Stage):
     def __init__(
         self, name: str, designs: Designs, solver: Sweep, resources: Resources, inputs: Mapping[str, Input], at: Place
     ) -> None:
-        self.name, self.inputs, self.files, self.other_groups = name, inputs, solver.files, (solver.name,)
+        self.name, self.inputs, self.files, self.problem = name, inputs, solver.files, solver.problem
         self.designs, self.solver, self.at, self._retries = designs, solver, at, False
         if resources.pool and solver.pool and resources.pool != solver.pool:
             raise InputError(
@@ -116,6 +116,13 @@ class ChoosingStage(Stage):
                 expected_memory=max(own.memory for own in both),
             ),
         )
+
+    @property
+    def groups(self) -> dict[str, dict[str, float]]:
+        return {
+            self.name: {"cases": self.count, "cores": self._request.capacity.cpus},
+            self.solver.name: {"cases": 0, "cores": self.solver.request.capacity.cpus},
+        }
 
     def install(self, store: Store, layout: Layout, *, retry_failed: bool) -> Group:
         group, self._retries = super().install(store, layout, retry_failed=retry_failed), retry_failed

@@ -14,6 +14,7 @@ from neon_hpc.surrogates.objective import Goal
 Strategy = Literal["random", "sobol", "spread", "diverse", "guided", "objective"]
 Ranking = Literal["plain", "conservative"]
 BASELINES: tuple[Strategy, ...] = ("random", "sobol")
+TEST_DESIGNS = 128
 MAX_CANDIDATES = 10**10
 
 
@@ -69,7 +70,7 @@ class ActiveSettings(Choosing):
     rounds: int
     seeds: int = 1
     strategies: list[Strategy] | None = None
-    test: int | str | Input = 128
+    test: int | str | Input = TEST_DESIGNS
     validation: int | str | Input | None = None
     out_of_distribution: dict[str, Span | Interval] | str | Input | None = None
     stop: Stop = Stop()

@@ -59,10 +59,7 @@ class DesignSettings(Method, OpticsSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_whole(self, "seed", 0, 2**31)
-        try:
-            check_size(*self.size or (600, 600))
-        except InputError as error:
-            raise error.under("size") from None
+        check_size(*self.size or (600, 600))
         if self.designer is None:
             self.check_complete()
             if self.fine_tune:

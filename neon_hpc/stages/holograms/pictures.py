@@ -46,10 +46,7 @@ class PicturesSettings:
     def __post_init__(self) -> None:
         check_whole(self, "count", 1, MAX_PICTURES)
         check_whole(self, "seed", 0, 2**31)
-        try:
-            check_size(*self.size)
-        except InputError as error:
-            raise error.under("size") from None
+        check_size(*self.size)
         if self.source == GENERATED and self.count is None:
             raise InputError("Say how many pictures to generate, as in 'count: 100'.")
 

@@ -1,0 +1,137 @@
+"""Commands that run campaigns and tend stores."""
+
+import json
+import shlex
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from neon_hpc.cli.options import STOPPED, File, Json, Only, RetryFailed, Set, StoreArgument, StoreOption
+
+EXIT_CODES = {"finished": 0, "failed": 1, "interrupted": 130}
+WATCH_SECONDS = 3
+
+
+def _choices(assignments: list[str] | None, only: list[str] | None, retry_failed: bool) -> dict[str, Any]:
+    from neon_hpc.campaign.campaign import parse_overrides
+
+    return {"variables": parse_overrides(assignments or []), "only": only or [], "retry_failed": retry_failed}
+
+
+def run(
+    file: File,
+    store: StoreOption = None,
+    assignments: Set = None,
+    only: Only = None,
+    retry_failed: RetryFailed = False,
+    cpus: Annotated[int | None, typer.Option(min=1, help="Cores to use.  [default: all]")] = None,
+) -> None:
+    """Compute what the store lacks, on this machine."""
+    from neon_hpc.api import campaigns
+    from neon_hpc.cli import display
+
+    with display.progress_bars() as show:
+        result = campaigns.run(file, store, cpus=cpus, on_progress=show, **_choices(assignments, only, retry_failed))
+    display.results(result)
+    raise typer.Exit(EXIT_CODES.get(result["state"], STOPPED))
+
+
+def plan(
+    file: File,
+    store: StoreOption = None,
+    assignments: Set = None,
+    only: Only = None,
+    retry_failed: RetryFailed = False,
+    as_json: Json = False,
+) -> None:
+    """Show what would run and why, and what it would cost."""
+    from neon_hpc.api import campaigns
+    from neon_hpc.cli import display
+
+    result = campaigns.plan(file, store, **_choices(assignments, only, retry_failed))
+    print(json.dumps(result, indent=2)) if as_json else display.plan(result)
+
+
+def submit(
+    file: File,
+    site: Annotated[str, typer.Option(help="A site file, or the name of a shipped one.", metavar="SITE")],
+    store: StoreOption = None,
+    assignments: Set = None,
+    only: Only = None,
+    retry_failed: RetryFailed = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the job's script, and submit nothing.")] = False,
+) -> None:
+    """Hand a campaign to Slurm, a Ray cluster or the background."""
+    from neon_hpc.api import campaigns
+
+    result = campaigns.submit(file, site, store, dry_run=dry_run, **_choices(assignments, only, retry_failed))
+    for job in result["jobs"]:
+        print(job["script"] if dry_run else f"Submitted job {job['id']}: {', '.join(job['stages'])}")
+    if not dry_run:
+        print(f"Follow it with: neon-hpc status --watch {shlex.quote(result['store'])}")
+
+
+def status(
+    store: StoreArgument,
+    as_json: Json = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Repeat until the run ends.")] = False,
+) -> None:
+    """Show done, failed and pending cases, and the job's state."""
+    from neon_hpc.api import stores
+    from neon_hpc.cli import display
+
+    while True:
+        result = stores.status(store, verify=not watch)
+        print(json.dumps(result, indent=None if watch else 2), flush=True) if as_json else display.status(
+            result, afresh=watch
+        )
+        if not watch or result["state"] not in ("queued", "running", "unknown"):
+            return
+        time.sleep(WATCH_SECONDS)
+
+
+def logs(
+    store: StoreArgument,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the run ends.")] = False,
+) -> None:
+    """Print the logs of a store's runs and latest job."""
+    from neon_hpc.api import stores
+
+    for text in stores.logs(store, follow=follow):
+        print(text, end="", flush=True)
+
+
+def cancel(store: StoreArgument) -> None:
+    """Stop the run or job on a store. Finished results stay."""
+    from neon_hpc.api import stores
+
+    print("Cancelled." if stores.cancel(store) else "Nothing is running on this store.")
+
+
+def prune(
+    store: StoreArgument, dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list them.")] = False
+) -> None:
+    """Delete the results that edits have set aside."""
+    from neon_hpc.api import stores
+    from neon_hpc.cli import display
+
+    sizes = stores.prune(store, dry_run=dry_run)
+    for name, size in sizes.items():
+        print(f"{'Would delete' if dry_run else 'Deleted'} {name} ({display.size(size)})")
+    if not sizes:
+        print("Nothing is set aside.")
+
+
+def job(folder: Path, step: int) -> None:
+    from neon_hpc.campaign.job import Supervisor
+
+    raise typer.Exit(Supervisor(folder, step).supervise())
+
+
+def drive(folder: Path, step: int, address: Annotated[str | None, typer.Argument()] = None) -> None:
+    from neon_hpc.api.reports import report_if_asked
+    from neon_hpc.campaign import job
+
+    job.drive(folder, step, address, report_if_asked)

@@ -1,1 +1,0 @@
-"""Tables for people. They read the store and nothing else."""

@@ -1,0 +1,1 @@
+"""Tables, pictures and files for people, from a store or a problem."""

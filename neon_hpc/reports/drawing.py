@@ -1,0 +1,92 @@
+"""Figures in one style. No pyplot is used, so nothing opens a window or outlives its page."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib
+import numpy as np
+import xarray
+from matplotlib.figure import Figure
+
+from neon_hpc.arrays import Array
+from neon_hpc.reports.parts import cell
+
+STYLE: Any = {
+    "text.parse_math": False,  # users' names stay text
+    "text.usetex": False,
+    "axes.formatter.useoffset": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 9,
+    "figure.dpi": 110,
+    "font.size": 9,
+    "legend.fontsize": 8,
+    "legend.frameon": False,
+    "lines.markersize": 3,
+}
+PHASE = {"cmap": "twilight", "vmin": -180, "vmax": 180}
+MAX_LABEL = 60
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|All-NaN|Mean of empty|invalid value")
+        yield
+
+
+def panels(rows: int, columns: int, size: tuple[float, float] = (3.3, 2.6), **options: Any) -> tuple[Figure, Any]:
+    figure = Figure((size[0] * columns + 0.6, size[1] * rows + 0.2), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **options)
+
+
+def flowing_panels(count: int, across: int = 3, size: tuple[float, float] = (3.3, 2.6)) -> tuple[Figure, list[Any]]:
+    figure, axes = panels(-(-count // across), min(count, across), size)
+    for spare in axes.flat[count:]:
+        spare.remove()
+    return figure, list(axes.flat[:count])
+
+
+def logarithmic(axes: Any, which: str = "y") -> None:
+    """With plain numbers at the ticks, since mathematical text is off."""
+    getattr(axes, f"set_{which}scale")("log")
+    axis, (low, high) = getattr(axes, f"{which}axis"), getattr(axes, f"get_{which}lim")()
+    axis.set_major_locator(matplotlib.ticker.LogLocator(subs=(1,) if high > 100 * low else (1, 2, 5)))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(matplotlib.ticker.NullFormatter())
+
+
+def label(variable: xarray.DataArray, form: str = "{}") -> str:
+    name, units = form.format(str(variable.name)[:MAX_LABEL]), variable.attrs.get("units")
+    return f"{name} ({units})" if units else name
+
+
+def described(values: Mapping[Any, xarray.DataArray]) -> str:
+    """Single values, as in 'width 0.2 µm, polarization Ez'."""
+    return ", ".join(
+        f"{name} {cell(own.item(), 4)} {own.attrs.get('units', '')}".strip() for name, own in values.items()
+    )
+
+
+def views(variable: xarray.DataArray) -> list[tuple[str, Any, dict[str, Any]]]:
+    """Its label, the function that gives what is drawn, and its colours. A complex one has amplitude and phase."""
+    if variable.dtype.kind != "c":
+        return [(label(variable), np.asarray, {"cmap": "viridis"})]
+    return [
+        (label(variable, "|{}|"), np.abs, {"cmap": "viridis"}),
+        (f"phase of {variable.name} (degrees)", _degrees, PHASE),
+    ]
+
+
+def one_legend(figure: Figure, axes: Any) -> None:
+    handles, names = axes.get_legend_handles_labels()
+    if len(names) > 1:
+        across = max(int(13 * figure.get_figwidth() / (max(map(len, names)) + 6)), 1)
+        figure.legend(handles, names, loc="outside lower center", ncols=across)
+        figure.set_figheight(figure.get_figheight() + 0.18 * -(-len(names) // across))
+
+
+def _degrees(values: Array) -> Array:
+    return np.angle(values, deg=True)

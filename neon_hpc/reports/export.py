@@ -1,0 +1,103 @@
+"""A stage as a CSV, Parquet or NetCDF file. It is written a block at a time, so it may be larger than memory."""
+
+import math
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow
+
+from neon_hpc.arrays import Array
+from neon_hpc.errors import InputError, suggestion
+from neon_hpc.spreadsheets import as_text, flat_columns
+from neon_hpc.store.arrays import DamagedError
+from neon_hpc.store.group import Group
+from neon_hpc.store.layout import DONE, FAILED, STATUS_NAMES
+
+SUFFIXES = (".csv", ".parquet", ".nc")
+MAX_COLUMNS = 4096  # for one output
+BLOCK_BYTES = 16_000_000
+
+
+def export(group: Group, path: Path, suffix: str, wanted: Collection[str] = ()) -> list[str]:
+    """Gives the outputs that are too large for a table, and were left out of it."""
+    for name in set(wanted) - group.variables.keys():
+        raise InputError(f"'{group.path.name}' has no output '{name}'.{suggestion(name, group.variables)}")
+    names = list(wanted or group.variables)
+    large = [name for name in names if math.prod(group.variables[name].shape) > MAX_COLUMNS and suffix != ".nc"]
+    if large and wanted:
+        raise InputError(f"'{large[0]}' has over {MAX_COLUMNS:,} values for each case. Export it as .nc.")
+    try:
+        if suffix == ".nc":
+            _write_netcdf(group, path, names)
+        else:
+            _write_table(_blocks(group, [name for name in names if name not in large], suffix == ".csv"), path, suffix)
+    except DamagedError:
+        raise InputError(f"{group.path} holds damaged results. Run the campaign again to compute them anew.") from None
+    if not group.is_in_place():
+        raise InputError(f"A run rebuilt {group.path} while it was read. Export it again.")
+    return large
+
+
+def _blocks(group: Group, names: list[str], for_spreadsheets: bool) -> Iterator[Any]:
+    status, arrays = group.status(verify=False), {name: group.arrays[name] for name in (*names, "seconds")}
+    step = max(BLOCK_BYTES // sum(own.variable.case_bytes for own in arrays.values()), 1)
+    for first in range(0, group.count, step):
+        numbers = np.arange(first, min(first + step, group.count))
+        columns: dict[str, Array] = group.cases.take(numbers) | {"status": np.array(STATUS_NAMES)[status[numbers]]}
+        for name, array in (arrays | {"error": group.arrays["error"]}).items():
+            is_held = status[numbers] == (FAILED if name == "error" else DONE)
+            columns[name] = array.blank(len(numbers))
+            columns[name][is_held] = array.read(numbers[is_held])
+        flat = flat_columns(columns)
+        for name, values in flat.items():
+            if values.dtype.kind in "UT":
+                distinct, places = np.unique(values, return_inverse=True)
+                flat[name] = np.array([as_text(own) if for_spreadsheets else own for own in distinct.tolist()], object)[
+                    places
+                ]
+        headings = [as_text(name) if for_spreadsheets else name for name in flat]
+        yield pyarrow.table([pyarrow.array(own, from_pandas=True) for own in flat.values()], headings)
+
+
+def _write_table(blocks: Iterator[Any], path: Path, suffix: str) -> None:
+    from pyarrow import csv, parquet
+
+    first = next(blocks)
+    with (
+        path.open("wb") as file,
+        (csv.CSVWriter if suffix == ".csv" else parquet.ParquetWriter)(file, first.schema) as writer,
+    ):
+        writer.write_table(first)
+        for block in blocks:
+            writer.write_table(block)
+
+
+def _write_netcdf(group: Group, path: Path, names: list[str]) -> None:
+    import json
+
+    from neon_hpc.reports.reading import Results, loaded
+
+    results = Results(group)
+    data = results.data[["status", "error"]].assign(
+        {
+            name: results.data[name] if results.data[name].dtype.kind not in "fc" else results[name]
+            for name in (*names, "seconds")
+        }
+    )
+    data["status"] = data.status.copy(data=results.status.reshape(data.status.shape))
+    for name, own in list(data.variables.items()):
+        own.attrs.pop("neon_hpc", None)
+        if own.dtype.kind == "c":  # for which NetCDF has no type
+            for part, values in ((f"{name}_re", own.real), (f"{name}_im", own.imag)):
+                data[_free(part, data.variables)] = values
+            data = data.drop_vars([name])
+        elif own.dtype.kind in "TO":
+            data[name] = own.copy(data=np.array(loaded(own.data)[0].tolist(), object))
+    data.attrs = {key: json.dumps(value) for key, value in data.attrs.items() if key != "neon_hpc"}
+    loaded(data.drop_encoding().to_netcdf(path, engine="h5netcdf", compute=False))
+
+
+def _free(name: str, taken: Collection[Any]) -> str:
+    return _free(f"{name}_", taken) if name in taken else name

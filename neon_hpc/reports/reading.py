@@ -1,0 +1,62 @@
+"""A stage's results, of which Dask reads only what is shown."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import dask
+import numpy as np
+import xarray
+
+from neon_hpc.arrays import Array
+from neon_hpc.store.arrays import DamagedError
+from neon_hpc.store.dataset import open_dataset
+from neon_hpc.store.group import Group
+from neon_hpc.store.layout import DONE
+
+
+class Results:
+    """`done` holds the numbers of the cases that were done when it was made. A run may be adding to them."""
+
+    def __init__(self, group: Group) -> None:
+        self.group, self.status, self.data = group, group.status(verify=False), open_dataset(group.path)
+        self.done, self.dims = np.flatnonzero(self.status == DONE), list(group.sizes)
+        self._is_done = xarray.DataArray((self.status == DONE).reshape(tuple(group.sizes.values())), dims=self.dims)
+
+    def __getitem__(self, name: str) -> xarray.DataArray:
+        """NaN where a case is not done."""
+        return self.data[name] if len(self.done) == len(self.status) else self.data[name].where(self._is_done)
+
+    def small(self) -> xarray.Dataset:
+        """All but the bulky outputs, in memory."""
+        names = [name for name, own in self.group.variables.items() if not own.is_bulky and own.dtype != "str"]
+        return loaded(xarray.Dataset({name: self[name] for name in names}, self.data.coords, self.data.attrs))[0]
+
+    def place(self, number: int) -> dict[Hashable, int]:
+        return dict(zip(self.dims, map(int, np.unravel_index(number, self._is_done.shape)), strict=True))
+
+    def parameters(self, place: dict[Hashable, int]) -> dict[str, xarray.DataArray]:
+        """Those that vary, and that have one value at this place."""
+        names = [name for name in self.group.record["parameters"] if not name.endswith("_digest")]
+        own = {
+            name: self.data[name]
+            for name in names
+            if self.data[name].size > 1 and set(self.data[name].dims) <= set(place)
+        }
+        return loaded({name: column.isel(place, missing_dims="ignore") for name, column in list(own.items())[:3]})[0]
+
+
+def spread(values: Array, count: int) -> Array:
+    """At most so many, evenly from first to last."""
+    return values[np.linspace(0, len(values) - 1, min(count, len(values))).round().astype(int)]
+
+
+def thinned(variable: xarray.DataArray, dims: list[Any], most: int) -> xarray.DataArray:
+    return variable.isel({dim: slice(None, None, -(-variable.sizes[dim] // most)) for dim in dims})
+
+
+def loaded(*lazy: Any) -> tuple[Any, ...]:
+    """One chunk at a time, which bounds the memory on a machine of any size."""
+    try:
+        return dask.compute(*lazy, scheduler="synchronous")  # type: ignore[attr-defined]
+    except (ValueError, RuntimeError) as error:
+        raise DamagedError(str(error)) from None

@@ -1,0 +1,154 @@
+"""Spectra, maps and fields of a sweep or a table."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import xarray
+
+from neon_hpc.reports.drawing import MAX_LABEL, described, flowing_panels, label, one_legend, panels, views
+from neon_hpc.reports.parts import Part, Picture, Table
+from neon_hpc.reports.reading import Results, loaded, spread, thinned
+from neon_hpc.reports.summary import excerpt
+
+COLOURS = ("wavelength", "frequency", "wl", "lambda")
+UNSHOWN = ("lower_plane", "upper_plane", "transmitted_orders", "reflected_orders")
+OUTPUTS, LINES, MAPS, FIELDS = 4, 8, 4, 3
+LINE_POINTS, MAP_SIDE, SCATTERED_POINTS = 200_000, 400, 4000
+FLAT = 1e-9  # an output that varies by less than this is rounding
+
+
+def sweep_parts(results: Results) -> Iterator[Part]:
+    variables, data = results.group.variables, results.data
+    scalars = sorted(
+        (name for name, own in variables.items() if not own.shape), key=lambda name: not variables[name].formula
+    )
+    sizes = {name: abs(results[name]) if data[name].dtype.kind == "c" else results[name] for name in scalars[:100]}
+    ranges = loaded({name: (own.min(), own.mean(), own.max()) for name, own in sizes.items()})[0]
+    varying = [
+        name
+        for name, (low, _, high) in ranges.items()
+        if name not in UNSHOWN
+        and (high - low > (FLAT if name.startswith("absorp") else 0) or data[name].dtype.kind == "c")
+    ][:OUTPUTS]
+    axes = [dim for dim in results.dims if dim in data.coords and data[dim].dtype.kind in "if" and data.sizes[dim] > 1]
+    axes.sort(key=lambda dim: -data.sizes[dim])
+    along = next((dim for dim in axes if dim.lower() in COLOURS and data.sizes[dim] > 4), None)
+    has_map = len(axes) > 1 and data.sizes[axes[1]] > 4
+    if varying and axes and (along or not has_map) and (data.sizes.get("case", 1) <= LINES or along):
+        yield _lines(results, varying, along or axes[0])
+    if varying and has_map:
+        yield from (
+            _maps(results, name, axes[:2]) for name in varying[: 2 if data[varying[0]].dtype.kind == "c" else 1]
+        )
+    elif varying and (data.sizes.get("case", 1) > LINES or not axes):
+        yield from _scattered(results, varying[:2])
+    for name in [name for name, own in variables.items() if own.shape and name not in UNSHOWN][:OUTPUTS]:
+        yield _arrays(results, name)
+    rows = [
+        {"output": views(data[name])[0][0], **dict(zip(("least", "mean", "most"), map(float, own), strict=True))}
+        for name, own in ranges.items()
+    ]
+    yield Table.of("Over all cases that are done", rows)
+    yield excerpt(results.group)
+
+
+def _places(results: Results, free: list[str], count: int) -> list[dict[Any, int]]:
+    """Along the other dimensions, where there are results."""
+    others = [dim for dim in results.dims if dim not in free]
+    is_done = np.zeros(len(results.status), bool)
+    is_done[results.done] = True
+    held = is_done.reshape(tuple(results.group.sizes.values())).any(tuple(map(results.dims.index, free)))
+    found = spread(np.flatnonzero(held), count)
+    return [dict(zip(others, map(int, np.unravel_index(number, held.shape)), strict=True)) for number in found]
+
+
+def _lines(results: Results, names: list[str], along: str) -> Picture:
+    places = _places(results, [along], LINES)
+    shown = [(name, *view) for name in names for view in views(results.data[name])][:6]
+    curves = loaded(
+        {name: [thinned(results[name].isel(place), [along], LINE_POINTS) for place in places] for name in names}
+    )[0]
+    legends = [described(results.parameters(place))[: 2 * MAX_LABEL] for place in places]
+    figure, axes = flowing_panels(len(shown))
+    for own, (name, title, view, _) in zip(axes, shown, strict=True):
+        for curve, legend in zip(curves[name], legends, strict=True):
+            order = np.argsort(curve[along].values)
+            own.plot(
+                curve[along].values[order],
+                view(curve.values[order]),
+                "o-" if len(order) < 30 else "-",
+                label=f" {legend}",
+            )
+        own.set(xlabel=label(results.data[along]), ylabel=title)
+    one_legend(figure, axes[0])
+    lines = len(results.status) // results.data.sizes[along]
+    return Picture.of(f"Along {along}" + f": {len(places)} of {lines:,} curves" * (lines > len(places)), figure)
+
+
+def _maps(results: Results, name: str, dims: list[str]) -> Picture:
+    places, shown = _places(results, dims, MAPS), views(results.data[name])
+    maps = loaded([thinned(results[name].isel(place), dims, MAP_SIDE) for place in places])[0]
+    figure, axes = panels(len(shown), len(places), (2.6, 2.5), sharex=True, sharey=True)
+    for row, (title, view, colours) in zip(axes, shown, strict=True):
+        every = view(np.stack([own.values for own in maps]))
+        for own, values, place in zip(row, maps, places, strict=True):
+            ordered = values.sortby(dims).transpose(*dims[::-1])
+            limits = {"vmin": np.nanmin(every), "vmax": np.nanmax(every)} | colours
+            mesh = own.pcolormesh(ordered[dims[0]], ordered[dims[1]], view(ordered.values), **limits)
+            own.set(xlabel=label(ordered[dims[0]]), ylabel=label(ordered[dims[1]]))
+            own.set_title(described(results.parameters(place)).replace(", ", "\n") if row[0] is axes[0, 0] else "")
+            own.label_outer()
+        figure.colorbar(mesh, ax=row, label=title)
+    is_thinned = max(results.data.sizes[dim] for dim in dims) > MAP_SIDE
+    return Picture.of(f"{name} over {dims[0]} and {dims[1]}" + ", at some of their values" * is_thinned, figure)
+
+
+def _scattered(results: Results, names: list[str]) -> Iterator[Picture]:
+    numbers, group = spread(results.done, SCATTERED_POINTS), results.group
+    columns = {name: own for name, own in group.cases.take(numbers).items() if own.dtype.kind in "if" and np.ptp(own)}
+    columns = columns or {
+        name: own for name, own in group.cases.take(numbers).items() if len(set(own)) <= 12 and own.dtype.kind == "U"
+    }
+    if not (parameters := sorted(columns, key=lambda name: name.lower() not in COLOURS)[:MAPS]):
+        return
+    shown = [(group.arrays[name].read(numbers), *view) for name in names for view in views(results.data[name])][:2]
+    figure, axes = panels(len(shown), len(parameters), (2.6, 2.1), sharex="col", sharey="row")
+    for row, (values, title, view, _) in zip(axes, shown, strict=True):
+        for own, parameter in zip(row, parameters, strict=True):
+            own.scatter(columns[parameter], view(values), s=5, alpha=min(1, 30 / math.sqrt(len(numbers))), linewidths=0)
+            own.set(xlabel=label(results.data[parameter]), ylabel=title)
+            own.label_outer()
+    yield Picture.of(f"{len(numbers):,} of {len(results.done):,} cases, against one parameter at a time", figure)
+
+
+def _arrays(results: Results, name: str) -> Picture:
+    """A few cases of an output that is a curve or a map. Of more dimensions, one plane."""
+    variable, own_dims = results.data[name], results.group.variables[name].dims
+    dims = ["z", "x"] if "z" in own_dims else list(own_dims[-2:])
+    plane = {dim: variable.sizes[dim] // 2 if dim == "y" else 0 for dim in own_dims if dim not in dims}
+    places, shown = [results.place(number) for number in spread(results.done, FIELDS)], views(variable)
+    figure, axes = panels(len(shown), len(places), (3.2, 2.6))
+    for column, place in zip(axes.T, places, strict=True):
+        (values,) = loaded(thinned(variable.isel(place | plane), dims, 2 * MAP_SIDE if len(dims) > 1 else LINE_POINTS))
+        column[0].set_title(described(results.parameters(place)).replace(", ", "\n"))
+        for own, (title, view, colours) in zip(column, shown, strict=True):
+            if len(dims) == 1:
+                own.plot(values[dims[0]], view(values.values))
+                own.set(xlabel=label(values[dims[0]]), ylabel=title)
+                continue
+            extent = [end for dim in dims[::-1] for end in _ends(values[dim])]
+            is_true = name == "field" and 0.2 < (extent[1] - extent[0]) / (extent[3] - extent[2]) < 5
+            options = colours | {"extent": extent, "origin": "lower", "aspect": "equal" if is_true else "auto"}
+            figure.colorbar(
+                own.imshow(view(values.transpose(*dims).values), interpolation="nearest", **options), label=title
+            )
+            own.set(xlabel=label(values[dims[1]]), ylabel=label(values[dims[0]]))
+    where = described({dim: variable[dim][index] for dim, index in plane.items()})
+    return Picture.of(f"{name}{f' at {where}' * bool(where)}, in {len(places)} of {len(results.done):,} cases", figure)
+
+
+def _ends(axis: xarray.DataArray) -> tuple[float, float]:
+    half = float(axis[1] - axis[0]) / 2 if axis.size > 1 else 0.5
+    return float(axis[0]) - half, float(axis[-1]) + half
