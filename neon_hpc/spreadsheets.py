@@ -1,7 +1,7 @@
 """Results as the columns of a table, in which users' text stays text."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -14,17 +14,26 @@ def as_text(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) and not is_number else text
 
 
+def real_parts(name: str, values: Array, taken: Collection[object]) -> dict[str, Array]:
+    """A complex NAME as NAME_re and NAME_im, with further underscores where those are taken."""
+    if values.dtype.kind != "c":
+        return {name: values}
+    return {_free(f"{name}_re", taken): values.real, _free(f"{name}_im", taken): values.imag}
+
+
 def flat_columns(values: Mapping[str, Array]) -> dict[str, Array]:
-    """An array becomes NAME_0, NAME_1, …, and a complex number NAME_re and NAME_im. No column replaces another."""
+    """An array becomes NAME_0, NAME_1, …, and complex numbers two columns each. No column replaces another."""
     columns: dict[str, Array] = {}
+    taken = set(values)
     for name, own in values.items():
         for index in np.ndindex(own.shape[1:]):
-            stem, column = "_".join([name, *map(str, index)]), own[:, *index]
-            parts = (
-                {f"{stem}_re": column.real, f"{stem}_im": column.imag} if column.dtype.kind == "c" else {stem: column}
+            parts = real_parts(
+                _free("_".join([name, *map(str, index)]), taken) if index else name, own[:, *index], taken
             )
-            for key, part in parts.items():
-                while key != name and (key in values or key in columns):
-                    key += "_"  # noqa: PLW2901
-                columns[key] = part
+            columns |= parts
+            taken |= parts.keys()
     return columns
+
+
+def _free(name: str, taken: Collection[object]) -> str:
+    return _free(f"{name}_", taken) if name in taken else name

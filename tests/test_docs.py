@@ -7,11 +7,8 @@ import pytest
 from PIL import Image
 
 import neon_hpc
-from tests.helpers import ROOT, write
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+from tests.helpers import ROOT, blocks, write
+from tests.reports.pages import read_page
 
 
 def test_the_first_campaign(folder, shared_ray):
@@ -56,3 +53,18 @@ def test_the_surrogate_examples(folder, shared_ray):
     neon_hpc.run(write("c.yaml", blocks("docs/surrogates.md", "yaml")[0]), "store")
     fit = neon_hpc.open("store", "fit").squeeze()
     assert fit.model == "corrected" and fit.test_error < fit.baseline_mae.sel(subset="test").mean("output").min()
+
+
+def test_the_active_learning_example(folder, shared_ray):
+    neon_hpc.run(write("c.yaml", blocks("docs/active-learning.md", "yaml")[0]), "store")
+    best = neon_hpc.open("store", "best").squeeze().isel(rank=0).load()
+    assert best.objective == best.reflectance.min() == best.best_objective > 0.95 and best.height < best.width
+
+
+def test_the_campaign_from_end_to_end(folder, shared_ray):
+    result = neon_hpc.run(ROOT / "campaigns/end-to-end.yaml", variables={"preset": "small"})
+    captions = " ".join(read_page(Path(result["report"])).pictures)
+    assert all(
+        words in captions for words in ("jxx over length", "Training", "as fabricated", "crosstalk", "Tolerance")
+    )
+    assert result["report"] == str(folder / "runs/end-to-end.html") and any(folder.glob("runs/*/designs/_files/*.oas"))

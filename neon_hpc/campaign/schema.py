@@ -42,10 +42,10 @@ def _definitions(classes: list[type]) -> tuple[dict[str, Any], list[str]]:
 
 
 def _as_typed(node: Any) -> Any:
-    """Any value but a kind may be typed as text: arithmetic, a length with its unit, or a variable's name."""
+    """Any value that is not fixed may be typed as text: arithmetic, a length with its unit, or a variable's name."""
     node = {key: value for key, value in node.items() if key != "title"}
     if "properties" in node:
-        node["properties"] = {key: own if key == "kind" else _or_text(own) for key, own in node["properties"].items()}
+        node["properties"] = {key: own if "const" in own else _or_text(own) for key, own in node["properties"].items()}
     if "anyOf" in node:
         node["anyOf"] = list(map(_as_typed, node["anyOf"]))
     for key in ("items", "additionalProperties"):

@@ -1,5 +1,6 @@
 """A stage as a CSV, Parquet or NetCDF file. It is written a block at a time, so it may be larger than memory."""
 
+import json
 import math
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -10,7 +11,7 @@ import pyarrow
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError, suggestion
-from neon_hpc.spreadsheets import as_text, flat_columns
+from neon_hpc.spreadsheets import as_text, flat_columns, real_parts
 from neon_hpc.store.arrays import DamagedError
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE, FAILED, STATUS_NAMES
@@ -41,7 +42,7 @@ def export(group: Group, path: Path, suffix: str, wanted: Collection[str] = ()) 
 
 
 def _blocks(group: Group, names: list[str], for_spreadsheets: bool) -> Iterator[Any]:
-    status, arrays = group.status(verify=False), {name: group.arrays[name] for name in (*names, "seconds")}
+    status, arrays = group.status(), {name: group.arrays[name] for name in (*names, "seconds")}
     step = max(BLOCK_BYTES // sum(own.variable.case_bytes for own in arrays.values()), 1)
     for first in range(0, group.count, step):
         numbers = np.arange(first, min(first + step, group.count))
@@ -75,29 +76,18 @@ def _write_table(blocks: Iterator[Any], path: Path, suffix: str) -> None:
 
 
 def _write_netcdf(group: Group, path: Path, names: list[str]) -> None:
-    import json
+    import xarray
 
     from neon_hpc.reports.reading import Results, loaded
 
-    results = Results(group)
-    data = results.data[["status", "error"]].assign(
-        {
-            name: results.data[name] if results.data[name].dtype.kind not in "fc" else results[name]
-            for name in (*names, "seconds")
-        }
-    )
-    data["status"] = data.status.copy(data=results.status.reshape(data.status.shape))
-    for name, own in list(data.variables.items()):
-        own.attrs.pop("neon_hpc", None)
-        if own.dtype.kind == "c":  # for which NetCDF has no type
-            for part, values in ((f"{name}_re", own.real), (f"{name}_im", own.imag)):
-                data[_free(part, data.variables)] = values
-            data = data.drop_vars([name])
-        elif own.dtype.kind in "TO":
-            data[name] = own.copy(data=np.array(loaded(own.data)[0].tolist(), object))
-    data.attrs = {key: json.dumps(value) for key, value in data.attrs.items() if key != "neon_hpc"}
-    loaded(data.drop_encoding().to_netcdf(path, engine="h5netcdf", compute=False))
-
-
-def _free(name: str, taken: Collection[Any]) -> str:
-    return _free(f"{name}_", taken) if name in taken else name
+    results, variables = Results(group), dict[Any, Any]()
+    stored = {name: results.data[name] for name in (*names, "seconds", "error", *results.data.coords)}
+    stored["status"] = results.data.status.copy(data=results.status.reshape(results.data.status.shape))
+    for name, own in stored.items():
+        values = (results[name] if own.dtype.kind in "fc" and name not in own.coords else own).data
+        values = np.array(loaded(values)[0].tolist(), object) if own.dtype.kind in "TO" else values
+        attributes = {key: value for key, value in own.attrs.items() if key != "neon_hpc"}
+        variables |= {key: (own.dims, part, attributes) for key, part in real_parts(str(name), values, stored).items()}
+    attributes = {key: json.dumps(value) for key, value in group.attributes.items() if key != "neon_hpc"}
+    data = xarray.Dataset(variables, attrs=attributes).set_coords(variables.keys() & results.data.coords.keys())
+    loaded(data.to_netcdf(path, engine="h5netcdf", compute=False))

@@ -18,7 +18,7 @@ class Results:
     """`done` holds the numbers of the cases that were done when it was made. A run may be adding to them."""
 
     def __init__(self, group: Group) -> None:
-        self.group, self.status, self.data = group, group.status(verify=False), open_dataset(group.path)
+        self.group, self.status, self.data = group, group.status(), open_dataset(group.path)
         self.done, self.dims = np.flatnonzero(self.status == DONE), list(group.sizes)
         self._is_done = xarray.DataArray((self.status == DONE).reshape(tuple(group.sizes.values())), dims=self.dims)
 

@@ -110,7 +110,7 @@ class SweepWork(Work):
                     f"An output cannot be called {bad[0]!r}: that is a parameter, a name that the store uses, "
                     "or no name for a folder."
                 )
-            self.close()
+            self._writer.close()
             self._group.declare(found)
             self._write_to(self._group)
         elif found.keys() != held.keys():
@@ -123,7 +123,7 @@ class SweepWork(Work):
                 f"Its '{odd[0]}' has the shape {found[odd[0]].shape}, and that of earlier cases {held[odd[0]].shape}."
             )
         elif turned := [name for name in held if not np.can_cast(found[name].dtype, held[name].dtype)]:
-            self.close()
+            self._writer.close()
             widened = {name: replace(v, dtype="complex128") if name in turned else v for name, v in held.items()}
             self._write_to(self._store.install(self.name, self._layout, variables=widened))
         return ""

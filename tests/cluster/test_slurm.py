@@ -8,6 +8,7 @@ from subprocess import CalledProcessError
 import numpy as np
 
 import neon_hpc
+from tests.active.bowl import assert_same_study, bowl, solves
 from tests.cluster.faults import survive_kills
 from tests.helpers import ROOT, assert_same_results, edit, python_campaign, read, require_petsc, wait_until, write
 
@@ -184,3 +185,21 @@ def test_ray_train_spans_both_nodes_and_goes_on_after_a_cancel(slurm, folder, sh
     edit("c.yaml", "workers: 2", "workers: 1")
     assert 0 < neon_hpc.run("c.yaml", "store")["stages"]["net"]["computed"] < 20
     assert_same_results(read(stage="net"), read("alone", "net"), tolerance=1e-5)
+
+
+def test_active_learning_over_two_nodes_is_the_same_after_a_kill_in_mid_round(slurm, folder, shared_ray):
+    edit(bowl(), "pause: 0,", "pause: 0.02,")
+    edit("c.yaml", "variables: {seeds: 2", "report: true\nvariables: {seeds: 1")
+    slurm.submit("c.yaml", "--site", site(cpus=1), "--store", "store")
+    wait_until(lambda: done(stage="study_solves") > 30)
+    slurm.processes("neon_hpc drive")[0].kill()
+    ledger = neon_hpc.open("store", "study_solves").load()
+    kept = ledger.isel(case=ledger.status.values > 0)
+    assert done(stage="study") < 16 and slurm.ended()["state"] == "finished"
+    assert all(
+        solves().count(f"{x} {y} {c:g}") == 1
+        for x, y, c in zip(kept.x.values, kept.y.values, kept.colour.values, strict=True)
+    )
+    assert Path("store.html").exists()
+    neon_hpc.run("c.yaml", "undisturbed")
+    assert_same_study("store", "undisturbed")

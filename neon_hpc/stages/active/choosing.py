@@ -105,6 +105,8 @@ class ChoosingStage(Stage):
             raise InputError(
                 "A stage runs in one pool. Choose one whose nodes serve both kinds of work.", ("resources", "pool")
             )
+        if resources.ranks > 1:
+            raise InputError("Only solves can have several ranks. Training and ranking take 'cpus' and 'gpus'.")
         # With a solve's memory, the worker of a job can take solves in turn.
         self._request, self._limits = resources.request(solver.request.capacity.memory), resources.limits(name)
         both = [self._request.capacity, solver.request.capacity]

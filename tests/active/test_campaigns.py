@@ -1,0 +1,163 @@
+"""The stages `active_learning` and `screen`."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import neon_hpc
+from neon_hpc.errors import InputError
+from tests.active.bowl import assert_same_study, bowl, solves
+from tests.helpers import DONE, FAILED, ROOT, cli, edit, read, write
+from tests.reports.pages import read_page
+
+SCREEN = """
+      best:
+        <<: *space
+        kind: screen
+        surrogate: study
+        using: {strategy: objective}
+        constraints: [x + y > 1.1, "0 < depth < 5"]
+        candidates: 2000
+        ranking: [plain, conservative]
+        top: 3
+"""
+
+
+def test_a_study_grows_by_the_difference_and_solves_nothing_twice(folder, shared_ray):
+    first = neon_hpc.run(bowl(), "store", variables={"seeds": 1, "rounds": 1})
+    grown = neon_hpc.run(bowl(SCREEN), "store")
+    assert [own["stages"]["study"]["computed"] for own in (first, grown)] == [8, 24]
+    assert len(solves()) == len(set(solves()))
+    study, ledger = read(stage="study"), read(stage="study_solves")
+    assert study.test_error.dims == ("strategy", "seed", "round") and (study.status == DONE).all()
+    assert study.strategy.values.tolist() == ["objective", "spread", "random", "sobol"]
+    assert (study.solves == 2 * (12 + 4 * study["round"])).all()
+    assert (study.x.isel(round=0) == study.x.isel(round=0, strategy=0)).all()
+    assert (study.test_error.isel(round=-1) < study.test_error.isel(round=0)).all()
+    assert (study.ood_error > study.test_error).all()
+    true = ((study.x - 0.3) ** 2 + (study.y - 0.6) ** 2 + study.colour).where(study.x <= 0.9)
+    np.testing.assert_allclose(study.depth, true.transpose(*study.depth.dims))
+    assert (study.failed_solves == 2 * (study.x > 0.9).sum("pick").cumsum("round")).all() and study.failed_solves.any()
+    assert ((ledger.status == FAILED) == (ledger.x > 0.9)).all()
+    assert "too wide" in grown["stages"]["study_solves"]["failures"][0]["cause"]
+    best = study.best_objective.isel(round=-1)
+    np.testing.assert_allclose(best, true.mean("colour").min(["pick", "round"]))
+    assert (best.sel(strategy="objective") < 0.505).all()
+
+    # The least depth on x + y = 1.1 is at (0.4, 0.7).
+    screen = read(stage="best")
+    np.testing.assert_allclose(screen.objective, (screen.x - 0.3) ** 2 + (screen.y - 0.6) ** 2 + 0.5)
+    assert (screen.x + screen.y >= 1.1).all() and (screen.objective.diff("rank") >= 0).all()
+    np.testing.assert_allclose(screen.best_objective, 0.52, atol=0.01)
+    np.testing.assert_allclose(screen.predicted_depth.mean("colour"), screen.predicted_objective, atol=1e-5)
+
+    rows = {row["strategy"]: row for row in neon_hpc.compare("store", "study")}
+    paired = (study.test_error.sel(strategy="spread") - study.test_error.sel(strategy="random")).isel(round=-1)
+    assert (
+        rows["spread"]["difference"][0] == pytest.approx(float(paired.mean()))
+        and rows["random"]["solves_to_match"] == 48
+    )
+    model = neon_hpc.Neon.from_pretrained("store", "study", strategy="random", seed=1)
+    test = read(stage="study_test")
+    found = model.predict(x=test.x.values[:, None], y=test.y.values[:, None], colour=test.colour.values)
+    mae = study.mae.sel(strategy="random", seed=1, round=3, subset="test", output="depth")
+    np.testing.assert_allclose(abs(found["depth"] - test.depth).mean(), mae, rtol=1e-4)
+    page = read_page(neon_hpc.report("store"))
+    assert {"Learning curves", "The surrogate beside the solver"} <= {text.split(".")[0] for text in page.pictures}
+    assert neon_hpc.export("store", "best", "best.nc") == []
+
+    neon_hpc.run(bowl(), "fresh")
+    assert_same_study("store", "fresh")
+
+
+def test_a_pool_is_shared_with_an_earlier_sweep_and_chains_stop(folder, shared_ray):
+    write("model.py", "def f(x, shape): return {'y': x * {'flat': 0.0, 'ramp': 1.0}[shape]}")
+    write("pool.csv", "x;shape\n" + "".join(f"{n};{shape}\n" for n in range(30) for shape in ("flat", "ramp")))
+    campaign = write(
+        "c.yaml",
+        """
+        problems: {line: {kind: python, function: "model:f"}}
+        stages:
+          all: {kind: sweep, problem: line, cases: pool.csv}
+          study:
+            {kind: active_learning, problem: line, pool: pool.csv, outputs: [y], initial: 8, batch: 6, rounds: 5,
+             test: 10, stop: {solves: 17, error: 1e-9}, surrogate: {steps: 30, resources: {cpus: 2}}}
+        """,
+    )
+    neon_hpc.run(campaign, "store", only=["all"])
+    assert neon_hpc.run(campaign, "store")["stages"]["study_solves"]["computed"] == 0
+    study = read(stage="study").isel(seed=0)
+    np.testing.assert_array_equal(study.solves, [[8, 14, 17, np.nan, np.nan, np.nan]] * 3)
+    held = {
+        pair
+        for key in ("test", "validation")
+        for own in [read(stage=f"study_{key}")]
+        for pair in zip(own.x.values, own["shape"].values, strict=True)
+    }
+    for strategy in study.strategy.values:
+        own = study.sel(strategy=strategy)
+        picked = {pair for pair in zip(own.x.values.flat, own["shape"].values.ravel(), strict=True) if pair[1]}
+        assert len(picked) == 17 and len(held) == 20 and not picked & held
+    edit("c.yaml", "error: 1e-9", "error: 100")
+    neon_hpc.run(campaign, "store")
+    assert (read(stage="study").solves.count("round") == 1).all()
+
+
+def test_failures_end_a_chain_until_they_are_retried(folder, shared_ray):
+    write(
+        "model.py",
+        f"import os\ndef f(x):\n    assert x < 0 or os.path.exists({str(folder / 'licence')!r})\n    return {{'y': x}}",
+    )
+    campaign = write(
+        "c.yaml",
+        """
+        problems: {line: {kind: python, function: "model:f"}}
+        stages:
+          held: {kind: sweep, problem: line, grid: {x: [-1, -2]}}
+          study:
+            {kind: active_learning, problem: line, ranges: {x: [0, 1]}, outputs: [y], initial: 3, batch: 1, rounds: 1,
+             test: held, strategies: [], surrogate: {steps: 5}}
+        """,
+    )
+    assert neon_hpc.run(campaign, "store")["state"] == "failed"
+    assert read(stage="study").error[0, 0].values.tolist() == [
+        "Every solve of the initial designs failed.",
+        "An earlier round failed.",
+    ]
+    Path("licence").touch()
+    assert neon_hpc.run(campaign, "store", retry_failed=True)["state"] == "finished"
+    assert (read(stage="study").failed_solves == 0).all() and (read(stage="study_solves").status == DONE).all()
+
+
+def test_the_shipped_studies(folder, shared_ray):
+    for name in ("neon-active", "holes-active", "neon-design"):
+        assert neon_hpc.run(ROOT / f"campaigns/{name}.yaml", name, variables={"preset": "small"})["state"] == "finished"
+    assert read("neon-active", "study").test_error.sizes == {"model": 3, "strategy": 4, "seed": 2, "round": 2}
+    holes = read("holes-active", "study").isel(seed=0, round=1, pick=slice(4))
+    assert len(np.unique(holes.w1)) == 20 and set(holes.frequency.values.flat) == {0.5, 0.75, 1}
+    slabs = read("neon-design", "slabs")
+    index = np.sqrt(slabs.epsilon_real)
+    true = 1 / (1 + ((index - 1 / index) / 2 * np.sin(2 * np.pi * index * slabs.thickness / slabs.wavelength)) ** 2)
+    np.testing.assert_allclose(slabs.objective, np.sqrt(((true - 0.75) ** 2).mean("wavelength")), atol=1e-7)
+    assert "C designs 12 conservative" in cli("compare", "neon-design", "slabs").stdout
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("[objective, spread]", "[spred]", "line 10.*Did you mean 'spread'"),
+        (", objective: {minimize: depth}", "", "'objective' needs an objective"),
+        ("minimize: depth", "target: {depth: [1, 2, 3]}", "3 targets, and the grid has 2 points"),
+        ("test: 20", "constraints: [x = 3]", "compares with < or >"),
+        ("{y: [1, 2]}", "{z: [1, 2]}", "'z' has no range here"),
+        ("test: 20", "stop: {solves: 20}", "initial designs alone take 24 solves"),
+        ("test: 20", "pool: [{x: 1}]", "ranges and choices, or else from a pool"),
+        ("batch: 4", "batch: 1000000", "solves, and a stage may have 10,000,000"),
+        ("stages:", "stages:\n  study_solves: {kind: sweep, problem: bowl, grid: {x: 1, y: 1, colour: 1}}", "is taken"),
+    ],
+)
+def test_mistakes_are_named_before_any_solve(folder, old, new, message):
+    edit(bowl(), old, new)
+    with pytest.raises(InputError, match=message):
+        neon_hpc.plan("c.yaml", "store")

@@ -1,0 +1,80 @@
+"""Spaces, objectives, searches and strategies, as libraries."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from neon_hpc import Neon
+from neon_hpc.arrays import row_keys
+from neon_hpc.surrogates.acquisition import Picker
+from neon_hpc.surrogates.labels import Labels, rows_of
+from neon_hpc.surrogates.model import Learning, Recipe
+from neon_hpc.surrogates.objective import Goal, Objective
+from neon_hpc.surrogates.scaling import Inputs, Outputs
+from neon_hpc.surrogates.search import Search
+from neon_hpc.surrogates.space import Range, Space
+from neon_hpc.surrogates.surrogate import Surrogate
+from neon_hpc.surrogates.training import Trainer
+
+NONE = np.zeros(0, "S16")
+values = st.sampled_from([0, -0.0, 1, 1.0, -1, 0.1, 0.1 + 1e-16, 2, 1e-300])
+
+
+@given(st.lists(st.tuples(values, values, st.sampled_from(["", "a", "b"])), min_size=1, max_size=30))
+def test_keys_are_equal_where_rows_are(rows):
+    keys = row_keys(dict(zip("xyz", map(np.array, zip(*rows, strict=True)), strict=True)))
+    assert [[a == b for a in rows] for b in rows] == (keys[:, None] == keys).tolist()
+
+
+@given(st.integers(0, 1000))
+def test_sobol_goes_on_where_it_stopped_and_fills_evenly(seed):
+    space = Space(ranges={"a": Range(1, 100, True)}, choices={"b": np.array(["p", "q"])})
+    whole = space.sobol(seed, 0, 16, NONE)
+    assert (space.keys(space.sobol(seed, 6, 10, NONE)) == space.keys(whole)[6:]).all()
+    assert ((whole["a"] < 10) & (whole["b"] == "q")).sum() == 4
+    assert (space.keys(space.at(space.unit(whole))) == space.keys(whole)).all()
+
+
+def test_objectives_and_constraints():
+    outputs = {"t": np.array([[1j, 0], [0, np.nan]]), "w": np.array([[1.0, 3.0], [2.0, 2.0]])}
+    cost, excess = Objective(Goal(target={"t": [0, 2]}), ["1.5 < w <= limit"], 2, {"limit": 2})(outputs)
+    assert cost.tolist() == [np.sqrt(2.5), np.inf] and excess.tolist() == [1, np.inf]
+    assert Objective(Goal(maximize="w", over="worst"), [], 2, {})(outputs)[0].tolist() == [-1, -2]
+
+
+def test_refining_finds_the_quarter_wave_slab():
+    space = Space(
+        ranges={"thickness": Range(0.1, 0.2), "epsilon_real": Range(1.5, 6)}, conditions={"wavelength": np.array([0.9])}
+    )
+    objective = Objective(Goal(maximize="reflectance"), ["epsilon_real < 4"], 1, {})
+    search = Search(Neon.from_pretrained()._surrogate, space, objective)
+    starts = search.ranked(np.random.default_rng(0), 50, 2, NONE)
+    best = search.refined(starts, 100)
+    np.testing.assert_allclose(best["thickness"], 0.9 / 4 / 2, atol=2e-3)
+    np.testing.assert_allclose(-search.judged(best)[0], 0.36, atol=1e-3)
+    assert (best["epsilon_real"] <= 4).all() and -search.judged(starts)[0].max() < 0.355
+    assert (Search(search.surrogate, space, objective, 2).judged(best)[0] > search.judged(best)[0]).all()
+
+
+def test_spread_crowds_where_nothing_is_known_and_diverse_does_not():
+    space, x = Space(ranges={"x": Range(0, 1)}), np.linspace(0, 0.4, 20)
+    labels = Labels({"x": x}, {"y": np.sin(9 * x)})
+    parts = {
+        "inputs": Inputs.of(space.values()),
+        "outputs": Outputs.of(labels.outputs),
+        "example": rows_of(labels.parameters, [0]),
+    }
+    trainer = Trainer(
+        Recipe(name="A", learning=Learning(steps=200), template=None, **parts), labels, 0, torch.device("cpu")
+    )
+    picker = Picker(
+        surrogate=Surrogate(trainer.finished()),
+        space=space,
+        labels=labels,
+        taken=NONE,
+        generator=np.random.default_rng(0),
+    )
+    spread, diverse = picker.spread(4)["x"], picker.diverse(4)["x"]
+    assert spread == pytest.approx(1, abs=0.01) and diverse.min() > 0.4 and np.ptp(diverse) > 0.2

@@ -1,0 +1,120 @@
+"""Reports, exports and previews."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+import pandas
+import pytest
+import xarray
+from PIL import Image
+
+import neon_hpc
+from neon_hpc.errors import InputError
+from neon_hpc.problems import Circle, Helmholtz, Material
+from neon_hpc.reports.geometry import drawing
+from tests.helpers import ROOT, cli, write
+from tests.reports.pages import read_page
+
+NAME = "<img src=x onerror=alert(1)> $a^$"
+MODEL = """
+    import numpy as np
+    def f(x, y, name):
+        if x == y == 2:
+            raise ValueError("<script>alert(2)</script>")
+        return {"z": complex(x, y), "z_re": -x, "$_$": y, "curve": x * np.arange(3), "map": np.full((70, 70), 1j * x)}
+"""
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory, shared_ray):
+    folder = tmp_path_factory.mktemp("é #1")
+    write(folder / "model.py", MODEL)
+    campaign = f"""
+        description: "<b>bold</b>"
+        problems: {{mine: {{kind: python, function: "model:f"}}}}
+        stages:
+          "{NAME}":
+            {{kind: sweep, problem: mine, grid: {{name: ["=SUM(A1)", "$^$"], x: &five [5, 1, 2, 3, 4], y: *five}}}}
+          later: {{kind: sweep, problem: mine, grid: {{name: a, x: 9, y: 9}}}}
+    """
+    neon_hpc.run(write(folder / "c.yaml", campaign), folder / "s.zarr", only=[NAME])
+    return folder / "s.zarr"
+
+
+def test_a_report_shows_results_and_failures_and_keeps_names_as_text(store):
+    assert cli("report", store).returncode == 0
+    page = read_page(store.with_suffix(".html"))
+    assert not page.tags & {"script", "b", "link"} and {NAME, "<b>bold</b>", "No case is done."} <= set(page.texts)
+    start = page.texts.index("core-hours")
+    assert page.texts[start + 1 : start + 6] == [NAME, "sweep", "48", "2", "0"]
+    assert any(text.startswith("ValueError: <script>alert(2)") for text in page.texts)
+    assert page.texts[page.texts.index("z_re") :][:4] == ["z_re", "-5", "-3.04167", "-1"]
+    assert {"z over x and y", "curve, in 3 of 48 cases", "map, in 3 of 48 cases"} <= page.pictures.keys()
+
+
+def test_a_store_opens_as_a_lazy_tree(store):
+    tree = neon_hpc.open(store)
+    assert list(tree) == [NAME, "later"] and tree[NAME]["map"].chunks and tree[NAME].z.sel(x=1, y=3)[0] == 1 + 3j
+
+
+def test_exports_hold_what_the_store_does(store, folder):
+    data = neon_hpc.open(store, NAME).load()
+    assert "left out: map" in cli("export", store, NAME, "-o", "out.csv").stderr
+    first = next(csv.DictReader(Path("out.csv").read_text().splitlines()))
+    assert [first[key] for key in ("name", "status", "z_re", "z_re_", "curve_2")] == [
+        "'=SUM(A1)",
+        "done",
+        "-5",
+        "5",
+        "10",
+    ]
+    neon_hpc.export(store, NAME, "out.parquet", outputs=["z"])
+    table = pandas.read_parquet("out.parquet")
+    np.testing.assert_array_equal(table.z_re + 1j * table.z_im, data.z.values.ravel())
+    assert (
+        table["name"][0] == "=SUM(A1)"
+        and table.error.str.contains("alert").tolist() == (table.status == "failed").tolist()
+    )
+    neon_hpc.export(store, NAME, "out.nc")
+    with xarray.open_dataset("out.nc") as again:
+        np.testing.assert_array_equal(again.map_im, data["map"].imag)
+        assert again.error.values.tolist() == data.error.values.tolist() and again["name"][1] == "$^$"
+    for output, outputs, message in (("out.xls", [], "must end in .csv"), ("out.csv", ["map"], "Export it as .nc")):
+        with pytest.raises(InputError, match=message):
+            neon_hpc.export(store, NAME, output, outputs=outputs)
+    assert sorted(path.name for path in folder.iterdir()) == ["out.csv", "out.nc", "out.parquet"]
+
+
+def test_damage_is_told_and_never_drawn(folder):
+    write("rows.csv", "x,y\n1,2\n2,4\n")
+    neon_hpc.run(
+        write("c.yaml", "stages: {scan: {kind: table, file: rows.csv, parameters: {x: x}, outputs: {y: y}}}"), "s"
+    )
+    next(Path("s/scan/y").glob("c.*")).unlink()
+    assert read_page(neon_hpc.report("s")).texts.count("No case is done.") == 1
+    neon_hpc.export("s", None, "out.csv")
+    assert pandas.read_csv("out.csv").status.tolist() == ["pending"] * 2
+
+
+def test_a_preview_shows_the_shapes_on_the_solver_s_mesh():
+    rod = Helmholtz(wavelength=1, shapes=(Circle(radius=0.4, material=Material(epsilon=4)),))
+    materials, meshed, _ = drawing({"rod": rod}).axes
+    picture, segments = materials.images[0], np.array(meshed.collections[0].get_segments())
+    area = np.prod(np.diff(np.reshape(picture.get_extent(), (2, 2))))
+    assert (picture.get_array() == 4).mean() * area == pytest.approx(np.pi * 0.4**2, rel=0.01)
+    assert (abs(np.hypot(*segments.T) - 0.4) < 1e-9).all(0).sum() >= 8
+
+
+@pytest.mark.parametrize("name", ["grating", "absorbers", "pillars", "neon-design"])
+def test_previews_of_campaigns(folder, name):
+    with Image.open(neon_hpc.preview(ROOT / f"campaigns/{name}.yaml")) as picture:
+        assert picture.height == 528 * (1 + (name == "neon-design")) and np.ptp(picture.convert("L")) == 255
+
+
+def test_a_preview_takes_parameters(folder):
+    campaign = ROOT / "campaigns/grating.yaml"
+    assert cli("preview", campaign, "--at", "width=250 nm", "--at", "polarization=Ez", "-o", "a.svg").returncode == 0
+    assert "polarization = Ez, width = 0.25, wavelength = 1.4" in Path("a.svg").read_text()
+    with pytest.raises(InputError, match="Did you mean 'width'"):
+        neon_hpc.preview(campaign, at={"widht": 1})
