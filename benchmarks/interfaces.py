@@ -119,8 +119,8 @@ def rows(is_large):
     campaign(
         BARS,
         f"photo: {{kind: pictures, source: photo.png, size: {list(sides)}}}",
-        "designs: "
-        f"{{kind: design, designer: {{file: '{model}'}}, targets: photo, mask: oas, tolerance: false, resources: {{cpus: 2}}}}",
+        f"designs: {{kind: design, designer: {{file: '{model}'}}, targets: photo, mask: oas, tolerance: false,",
+        "  resources: {cpus: 2}}",
     )
     yield "`design`", "{} × {}".format(*sides), in_shell, in_python, run()
     yield "`mask`", "{} × {}".format(*sides), *both("mask", "store", "designs", output="mask.oas")

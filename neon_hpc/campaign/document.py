@@ -70,6 +70,8 @@ class Document:
         hint = ""
         if "\t" in line:
             hint = " Indent with spaces, not tabs."
+        elif (pasted := self.text.find("\xa0")) >= 0:
+            hint = f" Line {self.text.count(chr(10), 0, pasted) + 1} holds a no-break space. Type a plain one there."
         elif "flow" in (error.context or "") and any(sign in line for sign in "[{"):
             hint = " Inside [ ] or { }, quote text that holds brackets: ['w[i] / 2', 1]."
         context = (

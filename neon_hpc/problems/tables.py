@@ -18,7 +18,7 @@ MAX_LINES_ABOVE_HEADER = 1000
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _COMMENT_MARKS = ("#", "%")
-_UNIT = re.compile(rf"(?P<name>.+?)\s*(?:[(\[](?P<unit>[^()\[\]]*)[)\]]|[,/]\s*(?P<bare>{'|'.join(LENGTH_UNITS)}))")
+_UNIT = re.compile(rf"(?P<name>.+?)\s*(?:[(\[（](?P<unit>[^()\[\]]*)[)\]）]|[,/]\s*(?P<bare>{'|'.join(LENGTH_UNITS)}))")
 _PLAIN_UNITS = {"", "1", "-", "deg", "degree", "degrees", "°"}
 _NUMERIC_START = re.compile(r"[(+\-−]*[.,]?\d")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])|#{3,}")
@@ -92,11 +92,14 @@ class Table:
         return "µm" if self.has_unit(column) else "" if unit in ("1", "-") else unit
 
     def values(self, column: int, *, any_unit: bool = False) -> Array:
-        """Numbers if any cell is one, else text."""
+        """Numbers if any cell is one or the heading names a length, else text."""
         cells = self.columns[column]
         if "" in cells:
             raise self.error(cells.index(""), column, "the cell is empty.")
-        if any(_NUMERIC_START.match(cell) and _is_number(cell.replace(",", ".").replace(" ", "")) for cell in cells):
+        is_length = self.headings[column].unit.lower() in LENGTH_UNITS
+        if is_length or any(
+            _NUMERIC_START.match(cell) and _is_number(cell.replace(",", ".").replace(" ", "")) for cell in cells
+        ):
             return self.numbers(column, any_unit=any_unit)
         return np.array(cells)
 
@@ -241,7 +244,8 @@ class TextFile:
             cells = re.split(r"\s{2,}", line.strip())
         else:
             cells = re.split(r"\s+(?![(\[])", line.strip())
-        return [Heading.parse(cell) for cell in cells]
+        # A spreadsheet that saves a COMSOL export again may quote or move the heading that has the comment's mark.
+        return [Heading.parse(cell.removeprefix("% ")) for cell in cells]
 
     def _split(self, lines: Sequence[str], separator: str) -> Iterator[list[str]]:
         for line in lines:

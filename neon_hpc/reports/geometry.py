@@ -52,6 +52,7 @@ def _helmholtz(row: Any, problem: Helmholtz) -> None:
     for axes in (own, meshed):
         axes.imshow(epsilon.real, MATERIALS if low > 0 else "cividis", alpha=1 if axes is own else 0.45, **look)
         axes.set(xlabel="x (µm)", xlim=(left, right), ylim=(bottom, top))
+        axes.locator_params("x", nbins=5)
     row.colorbar(own.images[0], ax=[own, meshed], label="real part of ε")
     own.set(
         ylabel="y (µm)",
@@ -141,7 +142,8 @@ def _meta_atom(row: Any, cell: Cell) -> None:
         ylabel="y (µm)",
         title=f"from above; {method}",
     )
-    media = f"ε: pillar {cell.pillar:.3g}, below {cell.below:.3g}, above {cell.above:.3g}".replace("+0j", "")
+    epsilons = {"pillar": cell.pillar, "below": cell.below, "above": cell.above}
+    media = "ε: " + ", ".join(f"{name} {np.round(own, 3):g}".removesuffix("+0j") for name, own in epsilons.items())
     side.set(
         xlim=(-half, half),
         ylim=(low, problem.height - low),

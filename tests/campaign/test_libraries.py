@@ -134,8 +134,9 @@ def test_a_comsol_export_becomes_a_grid_in_our_units_and_convention(folder):
         + "".join(f"{','.join(row[:3])},7,{','.join(row[3:])}\r\n" for row in ROWS),
         comsol(ROWS[::-1] + ROWS[:2]),
         comsol([("100.0000015", *ROWS[0][1:]), *ROWS[1:]]),
+        HEADER + '"% l (nm)","w （nm）","lda0 (um)","S21x","S21y"\n' + "\n".join(map(",".join, ROWS)),
     ],
-    ids=["csv", "shuffled and repeated", "single precision"],
+    ids=["csv", "shuffled and repeated", "single precision", "saved again by a spreadsheet"],
 )
 def test_other_forms_of_an_export_read_the_same(folder, text):
     data = imported(text)
@@ -173,6 +174,7 @@ def test_a_plain_file_states_its_convention_and_may_split_its_complex_numbers(fo
         (comsol([*ROWS, (*ROWS[0][:3], "0.7", "0.7")]), "lines 5 and 9.*different"),
         (comsol().replace("S21y", "S12y"), r"outputs\.jyy.*no column is called 'S21y'"),
         (comsol().replace("0.5 ", "0.5x"), "line 7.*'0.5x' is not a number"),
+        (comsol([(f"{row[0]}%", *row[1:]) for row in ROWS]), "line 5.*'100%' is not a number"),
     ],
 )
 def test_a_table_that_is_unclear_names_the_place(folder, text, message):
