@@ -29,7 +29,7 @@ from neon_hpc.surrogates.space import Range, Space
 
 SURVEYED_DESIGNS = 256
 VERBATIM = ("outputs", "constraints")
-HELD_OUT_SEED = 2**40  # beyond any chain's
+HELD_OUT_SEED = 2**40
 
 
 def build_active_learning(name: str, context: Context) -> list[Stage]:
@@ -71,6 +71,8 @@ def build_screen(name: str, context: Context) -> list[Stage]:
 
 
 def _ranges(intervals: Mapping[str, Interval]) -> dict[str, Range]:
+    for name in [name for name, own in intervals.items() if own.min == own.max]:
+        raise InputError(f"The range of '{name}' is one value. Put it under 'grid'.", ("ranges", name))
     return {name: Range(own.min, own.max, own.spacing == "log") for name, own in intervals.items()}
 
 

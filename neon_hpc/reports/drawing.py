@@ -90,3 +90,13 @@ def one_legend(figure: Figure, axes: Any) -> None:
 
 def _degrees(values: Array) -> Array:
     return np.angle(values, deg=True)
+
+
+def extent(*axes: xarray.DataArray) -> list[float]:
+    """The outer edges of evenly spaced pixels, low and high along each axis."""
+    halves = [abs(float(axis[1] - axis[0])) / 2 if axis.size > 1 else 0.5 for axis in axes]
+    return [
+        end
+        for axis, half in zip(axes, halves, strict=True)
+        for end in (float(axis.min()) - half, float(axis.max()) + half)
+    ]

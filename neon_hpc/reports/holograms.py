@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import xarray
 
-from neon_hpc.reports.drawing import described, flowing_panels, label, panels
+from neon_hpc.reports.drawing import described, extent, flowing_panels, label, panels
 from neon_hpc.reports.parts import Part, Picture, Table, cell
 from neon_hpc.reports.reading import Results, loaded, spread, thinned
 
 DESIGNS, PICTURES, SIDE, TILE_SIDE, TILES = 2, 6, 640, 200, 32
+FOCUS_MARGIN = 10  # pixels
 CHANNEL_SCORES = ("psnr", "glass_psnr", "ms_ssim", "pcc", "efficiency", "strehl", "focusing_efficiency", "spot_width")
 CAUSES = ("noise", "bias", "defocus")
 
@@ -88,12 +89,17 @@ def _reduced(picture: xarray.DataArray, side: int) -> xarray.DataArray:
     return loaded(picture.coarsen(x=step, y=step, boundary="trim").mean())[0]  # type: ignore[attr-defined]
 
 
-def _extent(picture: xarray.DataArray) -> list[float]:
-    return [0, float(picture.x[0] + picture.x[-1]), 0, float(picture.y[0] + picture.y[-1])]
+def _around_foci(data: xarray.Dataset) -> xarray.Dataset:
+    (brightest,) = loaded(data.target.max("channel"))
+    lit = dict(zip(brightest.dims, np.nonzero(brightest.values > 0.05 * brightest.values.max()), strict=True))
+    return data.isel(
+        {dim: slice(max(own.min() - FOCUS_MARGIN, 0), own.max() + FOCUS_MARGIN + 1) for dim, own in lit.items()}
+    )
 
 
 def _beside_target(results: Results, place: dict[Any, int]) -> Picture:
     data = results.data.isel(place)
+    data = _around_foci(data) if "strehl" in data else data
     data = data.isel(channel=slice(min(int(data.channels_used) if "channels_used" in data.coords else TILES, TILES)))
     count, views = data.sizes["channel"], {len(set(data[key].values.tolist())) for key in ("depth", "input", "output")}
     is_colour = count == 3 and views == {1} and "strehl" not in data
@@ -105,7 +111,7 @@ def _beside_target(results: Results, place: dict[Any, int]) -> Picture:
         own.set(title=name, xlabel="x (µm)", ylabel="y (µm)")
         if is_colour or count == 1:
             shown = np.dstack(values[np.argsort(-data.wavelength.values)]).squeeze()
-            own.imshow(shown.clip(0, 1), cmap="gray", vmin=0, vmax=1, extent=_extent(picture))
+            own.imshow(shown.clip(0, 1), cmap="gray", vmin=0, vmax=1, extent=extent(picture.x, picture.y))
             continue
         tiles = np.pad(values, [(0, -count % across), (1, 1), (1, 1)], constant_values=np.nan)
         own.imshow(
@@ -124,7 +130,7 @@ def _sizes_and_crosstalk(results: Results, small: xarray.Dataset, place: dict[An
     for own, name in zip(axes, ("length", "width"), strict=False):
         (sizes,) = loaded(results.data[name].isel(place).isel(y=slice(-TILE_SIDE, None), x=slice(TILE_SIDE)))
         figure.colorbar(
-            own.imshow(sizes, extent=_extent(sizes), interpolation="nearest"), label=label(sizes, "pillar {}")
+            own.imshow(sizes, extent=extent(sizes.x, sizes.y), interpolation="nearest"), label=label(sizes, "pillar {}")
         )
         own.set(xlabel="x (µm)", ylabel="y (µm)")
     if has_crosstalk:

@@ -102,7 +102,9 @@ def screen_parts(results: Results) -> Iterator[Part]:
     )
     axes[0].set(xlabel="predicted objective", ylabel="solver's objective", title="all confirmed designs")
     for own, name in zip(axes[1:], outputs, strict=False):
-        (one,) = loaded(results.data[[name, f"predicted_{name}"]].isel(results.place(best[0]), rank=0).sortby(along))
+        (one,) = loaded(
+            results.data[[name, f"predicted_{name}"]].isel(results.place(best[0]) | {"rank": 0}).sortby(along)
+        )
         one, is_complex = one.isel({dim: 0 for dim in one.dims if dim not in along}), one[name].dtype.kind == "c"
         for key, look, legend in ((name, "o-", "solver"), (f"predicted_{name}", "x--", "surrogate")):
             own.plot(one[along[0]], abs(one[key]) if is_complex else one[key], look, label=legend, markersize=5)

@@ -45,6 +45,7 @@ def page(store: Store) -> str:
         sections = [
             _section(store, name, described, attributes["campaign"]) for name, described in attributes["stages"].items()
         ]
+    sections.sort(key=lambda section: section.name not in attributes["campaign"]["stages"])  # helpers come last
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     return environment.from_string(Path(__file__).with_name("page.html.j2").read_text(encoding="utf-8")).render(
         campaign=attributes["campaign"],

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import xarray
 
-from neon_hpc.reports.drawing import MAX_LABEL, described, flowing_panels, label, one_legend, panels, views
+from neon_hpc.reports.drawing import MAX_LABEL, described, extent, flowing_panels, label, one_legend, panels, views
 from neon_hpc.reports.parts import Part, Picture, Table
 from neon_hpc.reports.reading import Results, loaded, spread, thinned
 from neon_hpc.reports.summary import excerpt
@@ -138,17 +137,12 @@ def _arrays(results: Results, name: str) -> Picture:
                 own.plot(values[dims[0]], view(values.values))
                 own.set(xlabel=label(values[dims[0]]), ylabel=title)
                 continue
-            extent = [end for dim in dims[::-1] for end in _ends(values[dim])]
-            is_true = name == "field" and 0.2 < (extent[1] - extent[0]) / (extent[3] - extent[2]) < 5
-            options = colours | {"extent": extent, "origin": "lower", "aspect": "equal" if is_true else "auto"}
+            ends = extent(values[dims[1]], values[dims[0]])
+            is_true = name == "field" and 0.2 < (ends[1] - ends[0]) / (ends[3] - ends[2]) < 5
+            options = colours | {"extent": ends, "origin": "lower", "aspect": "equal" if is_true else "auto"}
             figure.colorbar(
                 own.imshow(view(values.transpose(*dims).values), interpolation="nearest", **options), label=title
             )
             own.set(xlabel=label(values[dims[1]]), ylabel=label(values[dims[0]]))
     where = described({dim: variable[dim][index] for dim, index in plane.items()})
     return Picture.of(f"{name}{f' at {where}' * bool(where)}, in {len(places)} of {len(results.done):,} cases", figure)
-
-
-def _ends(axis: xarray.DataArray) -> tuple[float, float]:
-    half = float(axis[1] - axis[0]) / 2 if axis.size > 1 else 0.5
-    return float(axis[0]) - half, float(axis[-1]) + half

@@ -163,7 +163,8 @@ class Scheduler:
         is_urgent = any(not self._workers[work] for work in unplaced)
         patience = 0 if is_urgent else WANTED_IDLE_SECONDS if unplaced else IDLE_SECONDS
         for slot in [slot for slot in self._slots if slot.state == "idle"]:
-            if time.monotonic() - slot.idle_since >= patience:
+            holds_up = any(work.queued and work.limits.keys() & slot.work.limits.keys() for work in self._works)
+            if holds_up or time.monotonic() - slot.idle_since >= patience:
                 self._dismiss(slot)
 
     def _candidates(self, node: str) -> list[Work]:

@@ -115,6 +115,8 @@ class Ledger(SweepWork):
         assert self._derive
         values = {**rows.values, **self._derive(rows.numbers, rows.values)}
         for name, own in self._values.items():
+            if name not in self._group.arrays:
+                raise RunError(f"The surrogate learns '{name}', and the problem of '{self.name}' gives no such output.")
             if name not in values:  # a bulky one, which its worker has stored
                 own[rows.numbers] = self._group.arrays[name].read(rows.numbers)
             elif np.can_cast(values[name].dtype, own.dtype) and values[name].shape[1:] == own.shape[1:]:
@@ -168,15 +170,25 @@ def _donors(store: Store, family: str, parameters: Collection[str], outcomes: Co
     return donors
 
 
-def compact(store: Store, sweep: Sweep) -> None:
-    """Leave only the finished cases, in an order that does not depend on when they were asked for."""
-    if (group := store.stage(sweep.name)) is None:
-        return
-    layout, finished = sweep.layout(store, {}), np.flatnonzero(group.status() != PENDING)
-    if not len(finished) or group.family != layout.family or group.cases.columns.keys() != layout.cases.columns.keys():
+def compact(store: Store, sweep: Sweep, asked_for: Mapping[str, Array] | None = None) -> None:
+    """Leave the finished cases alone, in an order that does not depend on when they were asked for.
+
+    They are those of its group or else, wherever the store holds them, those `asked_for`.
+    """
+    layout, group = sweep.layout(store, {}), store.stage(sweep.name)
+    if asked_for is not None:
+        cases = combine(asked_for, {})
+        columns = cases.take(np.flatnonzero(store.reuse(sweep.name, replace(layout, cases=cases)).status))
+    elif group and group.family == layout.family and group.cases.columns.keys() == layout.cases.columns.keys():
+        columns = group.cases.take(np.flatnonzero(group.status()))
+    else:
+        columns = layout.cases.take(np.zeros(0, int))
+    if not len(distinct := np.unique(row_keys(columns), return_index=True)[1]):
         store.set_aside(sweep.name)
         return
-    columns = group.cases.take(finished)
-    order = np.lexsort([columns[name] for name in sorted(columns, reverse=True)])
-    cases = combine({name: own[order] for name, own in columns.items()}, {})
+    order = distinct[np.lexsort([columns[name][distinct] for name in sorted(columns, reverse=True)])]
+    types = {name: column.values.dtype.kind for name, column in layout.cases.columns.items()}
+    cases = combine(
+        {name: columns[name][order].astype(str if kind == "U" else float) for name, kind in types.items()}, {}
+    )
     store.install(sweep.name, replace(layout, cases=cases), sweep.derived.over(cases))

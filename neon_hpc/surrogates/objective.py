@@ -54,16 +54,24 @@ class Objective:
         terms = [[term.canonical(), repr(value.tolist())] for term, value in self._terms]
         return [self.sign, self._over, self._is_target, terms, [own.canonical() for own in self._excesses]]
 
-    def __call__(self, values: Mapping[str, Array]) -> tuple[Array, Array]:
-        """The last axis of `values` runs over conditions. What is not a number is infinitely bad."""
+    def __call__(self, values: Mapping[str, Array], caution: float = 0.0) -> tuple[Array, Array]:
+        """The last axis of `values` runs over conditions. What is not a number is infinitely bad.
+
+        With `caution`, the first runs over members and then their mean, and so many of their deviations are added.
+        """
+
+        def worsened(each: Array) -> Array:
+            return each + caution * each[:-1].std(0) if caution else each
+
         zeros = np.zeros(np.broadcast_shapes(*(own.shape for own in values.values())))
-        if self._is_target:
-            each = sum((abs(term(values) - target) ** 2 for term, target in self._terms), zeros) / len(self._terms)
-        else:
-            each = zeros + self.sign * _real(self._terms[0][0], values)
-        cost = each.mean(-1) if self._over == "mean" else each.max(-1)
-        cost = np.sqrt(cost) if self._is_target else cost
-        excess = sum((np.maximum(_real(own, values), 0) for own in self._excesses), zeros).max(-1)
+        with np.errstate(invalid="ignore"):
+            if self._is_target:
+                each = sum((abs(term(values) - goal) ** 2 for term, goal in self._terms), zeros) / len(self._terms)
+            else:
+                each = zeros + self.sign * _real(self._terms[0][0], values)
+            cost = each.mean(-1) if self._over == "mean" else each.max(-1)
+            cost = worsened(np.sqrt(cost) if self._is_target else cost)
+            excess = sum((worsened(zeros + _real(own, values)).clip(min=0) for own in self._excesses), zeros).max(-1)
         is_number = np.isfinite(cost + excess)
         return np.where(is_number, cost, np.inf), np.where(is_number, excess, np.inf)
 

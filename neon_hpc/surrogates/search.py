@@ -30,13 +30,8 @@ class Search:
         for first in range(0, row_count(designs), step):
             some = slice(first, first + step)
             values = self.predicted(rows_of(designs, some), only_mean=members is None and not self.caution)
-            both = np.stack(self.objective(values))
-            if members is not None:
-                parts.append(both[:, members[some], np.arange(both.shape[2])])
-                continue
-            with np.errstate(invalid="ignore"):
-                margin = np.nan_to_num(both[:, :-1].std(1), nan=np.inf) if self.caution else 0
-            parts.append(both[:, -1] + self.caution * margin)
+            both = np.stack(self.objective(values, self.caution))
+            parts.append(both[:, -1] if members is None else both[:, members[some], np.arange(both.shape[2])])
         cost, excess = np.concatenate(parts, 1)
         return cost, excess
 

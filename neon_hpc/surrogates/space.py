@@ -9,7 +9,7 @@ import numpy as np
 
 from neon_hpc.arrays import Array, round_significant, row_keys
 from neon_hpc.errors import InputError
-from neon_hpc.surrogates.labels import Columns, row_count, rows_of
+from neon_hpc.surrogates.labels import Columns, row_count, rows_of, stacked
 
 
 @dataclass(frozen=True)
@@ -83,22 +83,33 @@ class Space:
         """None whose key is `taken`. A pool may have fewer than `count` left."""
         if self.pool:
             return rows_of(self.pool, generator.permutation(self._free(taken))[:count])
-        return self.at(generator.random((count, len(self.names))))
+        # A held-out sample may have come from the same stream of numbers, so some can be taken.
+        found = self._not_taken(self.at(generator.random((count, len(self.names)))), taken)
+        if row_count(found) < count:
+            more = self._not_taken(self.at(generator.random((len(taken) + count, len(self.names)))), taken)
+            found = rows_of(stacked([found, more]), slice(count))
+        return found
 
     def sobol(self, seed: int, skip: int, count: int, taken: Array) -> dict[str, Array]:
-        """A stretch of one scrambled sequence. In a pool, the free design nearest to each of its points."""
+        """The first points of one scrambled sequence that are not taken.
+
+        In a pool, the free design nearest to each of its points after the first `skip`.
+        """
         from scipy.stats import qmc
 
         with warnings.catch_warnings(action="ignore"):  # that a count is not a power of two
-            points = qmc.Sobol(len(self.names), rng=seed).random(skip + count)[skip:]
+            points = qmc.Sobol(len(self.names), rng=seed).random(count + (skip if self.pool else len(taken)))
         if not self.pool:
-            return self.at(points)
+            return rows_of(self._not_taken(self.at(points), taken), slice(count))
         free, picked = self._free(taken), []
         places = self.unit(rows_of(self.pool, free))
-        for point in points[: len(free)]:
+        for point in points[skip:][: len(free)]:
             picked.append(np.square(places - point).sum(1).argmin())
             places[picked[-1]] = np.inf
         return rows_of(self.pool, free[picked])
+
+    def _not_taken(self, designs: dict[str, Array], taken: Array) -> dict[str, Array]:
+        return rows_of(designs, ~np.isin(self.keys(designs), taken)) if len(taken) else designs
 
     def _free(self, taken: Array) -> Array:
         if not len(free := np.flatnonzero(~np.isin(self._pool_keys, taken))):

@@ -69,6 +69,10 @@ def test_a_study_grows_by_the_difference_and_solves_nothing_twice(folder, shared
 
     neon_hpc.run(bowl(), "fresh")
     assert_same_study("store", "fresh")
+    neon_hpc.run("c.yaml", "store", variables={"rounds": 0})  # the solves follow the study, though no chain runs
+    assert read(stage="study_solves").sizes["case"] == 2 * 2 * 12
+    assert not any(own["computed"] for own in neon_hpc.run("c.yaml", "store")["stages"].values())
+    assert_same_study("store", "fresh")
 
 
 def test_a_pool_is_shared_with_an_earlier_sweep_and_chains_stop(folder, shared_ray):

@@ -32,9 +32,21 @@ def test_keys_are_equal_where_rows_are(rows):
 def test_sobol_goes_on_where_it_stopped_and_fills_evenly(seed):
     space = Space(ranges={"a": Range(1, 100, True)}, choices={"b": np.array(["p", "q"])})
     whole = space.sobol(seed, 0, 16, NONE)
-    assert (space.keys(space.sobol(seed, 6, 10, NONE)) == space.keys(whole)[6:]).all()
+    assert (space.keys(space.sobol(seed, 6, 10, space.keys(whole)[:6])) == space.keys(whole)[6:]).all()
     assert ((whole["a"] < 10) & (whole["b"] == "q")).sum() == 4
     assert (space.keys(space.at(space.unit(whole))) == space.keys(whole)).all()
+
+
+def test_a_held_out_sample_from_the_same_stream_is_not_picked():
+    space = Space(ranges={"x": Range(0, 1)})
+    held = space.keys(space.random(np.random.default_rng(0), 50, NONE))
+    picked = space.keys(space.random(np.random.default_rng(0), 10, held))
+    assert len(set(picked) - set(held)) == 10
+
+
+def test_caution_counts_where_every_member_keeps_a_constraint():
+    objective, members = Objective(Goal(minimize="r"), ["r < 0.1"], 1, {}), np.reshape([0.085, 0.095, 0.09], (3, 1, 1))
+    assert [own[-1, 0] for own in objective({"r": members}, 3)] == pytest.approx([0.105, 0.005])
 
 
 def test_objectives_and_constraints():

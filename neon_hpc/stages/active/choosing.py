@@ -17,7 +17,7 @@ from neon_hpc.stages.settings import MAX_CASES, Input, Resources
 from neon_hpc.stages.stage import Place, Stage
 from neon_hpc.stages.sweep import Sweep
 from neon_hpc.store.group import Group
-from neon_hpc.store.layout import BOOKKEEPING, Layout, Variable
+from neon_hpc.store.layout import BOOKKEEPING, DONE, Layout, Variable
 from neon_hpc.store.root import Store
 from neon_hpc.surrogates.labels import Columns, row_count
 from neon_hpc.surrogates.objective import Objective
@@ -56,9 +56,9 @@ class Designs:
     def tidied(self, found: Mapping[str, Any]) -> dict[str, Array]:
         """Designs as cases have them, from a job's answer or from the store, whose blanks are dropped."""
         kinds, first = self.space.values(), found[self.space.names[0]]
-        count = int((first != "").sum() if first.dtype.kind in "UT" else np.isfinite(first).sum())
+        is_held = first != "" if first.dtype.kind in "UT" else np.isfinite(first)
         return {
-            name: round_significant(np.array(found[name][:count].tolist(), kinds[name].dtype))
+            name: round_significant(np.array(found[name][is_held].tolist(), kinds[name].dtype))
             for name in self.space.names
         }
 
@@ -128,17 +128,20 @@ class ChoosingStage(Stage):
 
     def install(self, store: Store, layout: Layout, *, retry_failed: bool) -> Group:
         group, self._retries = super().install(store, layout, retry_failed=retry_failed), retry_failed
-        again = self.to_do_again(group)
-        if retry_failed:  # what followed a failed solve may come out otherwise now
-            again = np.union1d(again, np.flatnonzero(group.arrays["failed_solves"].read(np.arange(group.count)) > 0))
-        if len(again):
+        if len(again := self.to_do_again(group)):
             group.arrays["status"].erase(again)
             group.tidy(layout, retry_failed=False)
-        compact(store, self.solver)
+        # A finished stage runs no chains, and may have come back from aside since its solves were last gathered.
+        compact(store, self.solver, self._picked(group) if (group.status(verify=False) == DONE).all() else None)
         return group
 
     def to_do_again(self, group: Group) -> Array:
-        return np.zeros(0, int)
+        """Done cases that must be computed anew."""
+        return np.flatnonzero(self._retries & (group.arrays["failed_solves"].read(np.arange(group.count)) > 0))
+
+    def _picked(self, group: Group) -> Columns:
+        stored = {name: group.arrays[name].read(np.arange(group.count)).ravel() for name in self.designs.space.names}
+        return self.designs.space.rows(self.designs.tidied(stored))
 
     def check_names(self, dims: Iterable[str], own: Collection[str], outputs: Collection[str]) -> None:
         for name in sorted({*self.designs.space.values(), *outputs} & {*dims, *own, *BOOKKEEPING}):

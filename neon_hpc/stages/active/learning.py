@@ -18,7 +18,7 @@ from neon_hpc.stages.settings import Input
 from neon_hpc.stages.solver_model import SolverModel
 from neon_hpc.stages.stage import Place
 from neon_hpc.stages.surrogates import stage as surrogates
-from neon_hpc.stages.surrogates.stored import check_same_problem, without_model
+from neon_hpc.stages.surrogates.stored import check_same_problem, model_file, without_model
 from neon_hpc.stages.sweep import Sweep
 from neon_hpc.stages.sweep_task import watched_inputs
 from neon_hpc.store.group import Group
@@ -87,7 +87,14 @@ class ActiveLearning(ChoosingStage):
         return Layout(identity, self._cases, variables, axes | self.designs.grid, self.designs.units, attributes)
 
     def to_do_again(self, group: Group) -> Array:
-        return without_model(group, np.flatnonzero(np.isfinite(group.arrays["solves"].read(np.arange(group.count)))))
+        """After a solve that is retried, the rest of its chain may come out otherwise."""
+        is_stale = np.isin(np.arange(group.count), super().to_do_again(group)).reshape(-1, group.sizes["round"])
+        stale = np.flatnonzero(np.logical_or.accumulate(is_stale, 1))
+        for name in (model_file(group.cases.one(number)) for number in stale.tolist()):
+            group.file(name).unlink(missing_ok=True)
+            group.file(f"checkpoint-{name}").unlink(missing_ok=True)
+        trained = np.flatnonzero(np.isfinite(group.arrays["solves"].read(np.arange(group.count))))
+        return np.union1d(stale, without_model(group, trained))
 
     def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> Chains:
         task, done = self._task(inputs), np.flatnonzero(group.status(verify=False) == DONE)

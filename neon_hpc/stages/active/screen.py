@@ -59,7 +59,7 @@ class Screen(ChoosingStage):
                 {name: own.formula for name, own in solves.variables.items() if name in outputs},
             ],
             "search": [settings.candidates, settings.caution, settings.refine, settings.top],
-            "input surrogate": models.content_digest(),
+            "input surrogate": [models.family, models.content_digest()],  # its scores alone may all be NaN
             **self.designs.identity(),
         }
         variables = dict.fromkeys(SCORES, Variable()) | dict.fromkeys(
