@@ -61,7 +61,7 @@ def shown_problems(stages: Iterable[Stage], given: Mapping[str, Any]) -> dict[st
                 if tried == len(numbers):
                     raise
         values = [
-            f"{key} = {value:.4g}" if isinstance(value, float) else f"{key} = {value}" for key, value in case.items()
+            f"{key} = {value:.7g}" if isinstance(value, float) else f"{key} = {value}" for key, value in case.items()
         ]
         problems[f"{name}: {', '.join(values[:MAX_NAMED])}{', …' * (len(values) > MAX_NAMED)}".rstrip(": ")] = problem
     if not problems:
@@ -74,6 +74,7 @@ def shown_problems(stages: Iterable[Stage], given: Mapping[str, Any]) -> dict[st
 def _typed(name: str, value: Any, cases: Cases) -> Any:
     if cases.columns[name].values.dtype.kind == "U":
         return str(value)
-    if (expression := Expression(str(value))).names:
-        raise InputError(f"{name} takes a number; got '{value}'.")
+    is_real = cases.columns[name].values.dtype.kind != "c"
+    if (expression := Expression(str(value))).names or (is_real and np.iscomplexobj(expression({}))):
+        raise InputError(f"{name} takes a {'real ' * is_real}number; got '{value}'.")
     return expression({})

@@ -1,7 +1,7 @@
 """Figures in one style. No pyplot is used, so nothing opens a window or outlives its page."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -63,11 +63,32 @@ def label(variable: xarray.DataArray, form: str = "{}") -> str:
     return f"{name} ({units})" if units else name
 
 
-def described(values: Mapping[Any, xarray.DataArray]) -> str:
+def described(values: Iterable[xarray.DataArray], separator: str = ", ") -> str:
     """Single values, as in 'width 0.2 µm, polarization Ez'."""
-    return ", ".join(
-        f"{name} {cell(own.item(), 4)} {own.attrs.get('units', '')}".strip() for name, own in values.items()
-    )
+    words = ([str(own.name), cell(own.item(), 7)[-MAX_LABEL:], own.attrs.get("units", "")] for own in values)
+    return separator.join(" ".join(own).strip() for own in words)
+
+
+def is_geometric(values: Array) -> bool:
+    """Whether an axis is more evenly spaced in its logarithm, over a wide range."""
+    values = np.unique(values)
+    if len(values) < 3 or not 0 < 20 * values[0] <= values[-1]:
+        return False
+    plain, logs = (np.diff(own) for own in (values, np.log(values)))
+    return bool(logs.max() / logs.sum() < plain.max() / plain.sum())
+
+
+def cell_edges(centres: Array) -> Array:
+    """Of a rising axis."""
+    there, back = (np.log, np.exp) if is_geometric(centres) else (np.asarray, np.asarray)
+    padded = np.pad(there(centres * 1.0), 1, "reflect", reflect_type="odd")
+    return back((padded[1:] + padded[:-1]) / 2)
+
+
+def axis_of(axes: Any, which: str, variable: xarray.DataArray, values: Array) -> None:
+    axes.set(**{f"{which}label": label(variable)})
+    if values.dtype.kind in "if" and is_geometric(values):
+        logarithmic(axes, which)
 
 
 def views(variable: xarray.DataArray) -> list[tuple[str, Any, dict[str, Any]]]:

@@ -80,14 +80,15 @@ def _write_netcdf(group: Group, path: Path, names: list[str]) -> None:
 
     from neon_hpc.reports.reading import Results, loaded
 
-    results, variables = Results(group), dict[Any, Any]()
+    results, variables, coordinates = Results(group), dict[Any, Any](), dict[Any, Any]()
     stored = {name: results.data[name] for name in (*names, "seconds", "error", *results.data.coords)}
     stored["status"] = results.data.status.copy(data=results.status.reshape(results.data.status.shape))
     for name, own in stored.items():
         values = (results[name] if own.dtype.kind in "fc" and name not in own.coords else own).data
         values = np.array(loaded(values)[0].tolist(), object) if own.dtype.kind in "TO" else values
         attributes = {key: value for key, value in own.attrs.items() if key != "neon_hpc"}
-        variables |= {key: (own.dims, part, attributes) for key, part in real_parts(str(name), values, stored).items()}
+        parts = {key: (own.dims, part, attributes) for key, part in real_parts(str(name), values, stored).items()}
+        (coordinates if name in own.coords else variables).update(parts)
     attributes = {key: json.dumps(value) for key, value in group.attributes.items() if key != "neon_hpc"}
-    data = xarray.Dataset(variables, attrs=attributes).set_coords(variables.keys() & results.data.coords.keys())
+    data = xarray.Dataset(variables, coordinates, attributes)
     loaded(data.to_netcdf(path, engine="h5netcdf", compute=False))

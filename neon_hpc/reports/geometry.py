@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from matplotlib import patches
+from matplotlib import colormaps, patches
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
@@ -17,7 +17,9 @@ from neon_hpc.solvers.helmholtz.scene import Scene
 from neon_hpc.solvers.unit_cell.resolution import Cell
 
 PIXELS, MAX_MESH_NODES = 700, 1_000_000
-MATERIALS, SOURCE, PROBE = "Blues", "#d1342f", "#1a8f4c"
+LOSSY = 1e-3  # the share of ε that is imaginary, from which a material is hatched
+METAL, SOURCE, PROBE = "#e0b040", "#d1342f", "#1a8f4c"
+MATERIALS = colormaps["Blues"].with_extremes(under=METAL)
 MESH: dict[str, Any] = {"color": "0.35", "linewidth": 0.35}
 
 
@@ -40,7 +42,8 @@ def _helmholtz(row: Any, problem: Helmholtz) -> None:
     (left, right), (bottom, top) = scene.extent(0), scene.extent(1)
     shares = (np.arange(PIXELS) + 0.5) / PIXELS
     epsilon = scene.paint(left + (right - left) * shares, (bottom + (top - bottom) * shares)[:, None])
-    low, high = min(epsilon.real.min(), 1), max(epsilon.real.max(), 1.01)
+    is_metal, is_lossy = epsilon.real <= 0, (epsilon.real > 0) & (epsilon.imag > LOSSY * epsilon.real)
+    low, high = epsilon.real[~is_metal].min(initial=1), epsilon.real.max(initial=1.01)
     aspect = "equal" if 0.25 < (right - left) / (top - bottom) < 4 else "auto"
     look = {
         "extent": (left, right, bottom, top),
@@ -50,7 +53,7 @@ def _helmholtz(row: Any, problem: Helmholtz) -> None:
         "vmax": high + 0.3 * (high - low),
     }
     for axes in (own, meshed):
-        axes.imshow(epsilon.real, MATERIALS if low > 0 else "cividis", alpha=1 if axes is own else 0.45, **look)
+        axes.imshow(epsilon.real, MATERIALS, alpha=1 if axes is own else 0.45, **look)
         axes.set(xlabel="x (µm)", xlim=(left, right), ylim=(bottom, top))
         axes.locator_params("x", nbins=5)
     row.colorbar(own.images[0], ax=[own, meshed], label="real part of ε")
@@ -58,6 +61,11 @@ def _helmholtz(row: Any, problem: Helmholtz) -> None:
         ylabel="y (µm)",
         title=f"{problem.polarization} at {problem.wavelength:.4g} µm" + ", one period" * bool(problem.period),
     )
+    if is_metal.any():
+        own.fill([], [], color=METAL, label="metal")
+    if is_lossy.any():
+        own.contourf(is_lossy, [0.5, 1.5], extent=look["extent"], origin="lower", colors="none", hatches=["//"])
+        own.fill([], [], fill=False, hatch="//", label="absorbs")
     if scene.absorber:
         inner = scene.x[0], scene.y[0]
         own.add_patch(
@@ -68,7 +76,7 @@ def _helmholtz(row: Any, problem: Helmholtz) -> None:
     for kind, colour, items in (("source", SOURCE, problem.sources), ("probe", PROBE, problem.probes)):
         for number, item in enumerate(items):
             _mark(own, scene, item, colour, None if number else kind)
-    row.legend(*own.get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    row.legend(*own.get_legend_handles_labels(), loc="outside lower center", ncols=5)
     meshed.set_title(_mesh(meshed, scene))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray
 
-from neon_hpc.reports.drawing import described, extent, flowing_panels, label, panels
+from neon_hpc.reports.drawing import extent, flowing_panels, label, panels
 from neon_hpc.reports.parts import Part, Picture, Table, cell
 from neon_hpc.reports.reading import Results, loaded, spread, thinned
 
@@ -118,7 +118,7 @@ def _beside_target(results: Results, place: dict[Any, int]) -> Picture:
             np.block([list(row) for row in tiles.reshape(-1, across, *tiles.shape[1:])]), cmap="gray", vmin=0, vmax=1
         )
         own.set_axis_off()
-    title = described(results.parameters(place)) or "The design"
+    title = results.title(place) or "The design"
     return Picture.of(
         f"{title}, as fabricated" + (". Channels run along the rows" * (count > 1 and not is_colour)), figure
     )

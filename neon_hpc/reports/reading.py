@@ -8,10 +8,13 @@ import numpy as np
 import xarray
 
 from neon_hpc.arrays import Array
+from neon_hpc.reports.drawing import described
 from neon_hpc.store.arrays import DamagedError
 from neon_hpc.store.dataset import open_dataset
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE
+
+MAX_LISTED = 3
 
 
 class Results:
@@ -34,15 +37,14 @@ class Results:
     def place(self, number: int) -> dict[Hashable, int]:
         return dict(zip(self.dims, map(int, np.unravel_index(number, self._is_done.shape)), strict=True))
 
-    def parameters(self, place: dict[Hashable, int]) -> dict[str, xarray.DataArray]:
-        """Those that vary, and that have one value at this place."""
-        names = [name for name in self.group.record["parameters"] if not name.endswith("_digest")]
-        own = {
-            name: self.data[name]
-            for name in names
-            if self.data[name].size > 1 and set(self.data[name].dims) <= set(place)
-        }
-        return loaded({name: column.isel(place, missing_dims="ignore") for name, column in list(own.items())[:3]})[0]
+    def title(self, place: dict[Hashable, int], separator: str = ", ") -> str:
+        """What tells this place from others: every axis of a grid, and a listed case's number or few parameters."""
+        varying = [self.data[name] for name in self.group.record["parameters"] if not name.endswith("_digest")]
+        varying = [own for own in varying if own.size > 1 and set(own.dims) <= set(place)]
+        if len(listed := [own for own in varying if own.name not in place]) > MAX_LISTED:
+            dim = listed[0].dims[0]
+            varying = [self.data[dim], *(own for own in varying if own.name in place)]
+        return described(loaded([own.isel(place, missing_dims="ignore") for own in varying])[0], separator)
 
 
 def spread(values: Array, count: int) -> Array:

@@ -6,14 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from neon_hpc.reports.drawing import MAX_LABEL, described, extent, flowing_panels, label, one_legend, panels, views
-from neon_hpc.reports.parts import Part, Picture, Table
+from neon_hpc.reports.drawing import (
+    axis_of,
+    cell_edges,
+    described,
+    extent,
+    flowing_panels,
+    label,
+    one_legend,
+    panels,
+    views,
+)
+from neon_hpc.reports.parts import Part, Picture, Table, cell
 from neon_hpc.reports.reading import Results, loaded, spread, thinned
 from neon_hpc.reports.summary import excerpt
 
 COLOURS = ("wavelength", "frequency", "wl", "lambda")
 UNSHOWN = ("lower_plane", "upper_plane", "transmitted_orders", "reflected_orders")
-OUTPUTS, LINES, MAPS, FIELDS = 4, 8, 4, 3
+OUTPUTS, LINES, MAPS, FIELDS, PARAMETERS, KINDS = 4, 8, 4, 3, 12, 30
 LINE_POINTS, MAP_SIDE, SCATTERED_POINTS = 200_000, 400, 4000
 FLAT = 1e-9  # an output that varies by less than this is rounding
 
@@ -38,9 +48,7 @@ def sweep_parts(results: Results) -> Iterator[Part]:
     if varying and axes and (along or not has_map) and (data.sizes.get("case", 1) <= LINES or along):
         yield _lines(results, varying, along or axes[0])
     if varying and has_map:
-        yield from (
-            _maps(results, name, axes[:2]) for name in varying[: 2 if data[varying[0]].dtype.kind == "c" else 1]
-        )
+        yield from (_maps(results, name, axes[:2]) for name in varying)
     elif varying and (data.sizes.get("case", 1) > LINES or not axes):
         yield from _scattered(results, varying[:2])
     for name in [name for name, own in variables.items() if own.shape and name not in UNSHOWN][:OUTPUTS]:
@@ -69,7 +77,7 @@ def _lines(results: Results, names: list[str], along: str) -> Picture:
     curves = loaded(
         {name: [thinned(results[name].isel(place), [along], LINE_POINTS) for place in places] for name in names}
     )[0]
-    legends = [described(results.parameters(place))[: 2 * MAX_LABEL] for place in places]
+    legends = [results.title(place) for place in places]
     figure, axes = flowing_panels(len(shown))
     for own, (name, title, view, _) in zip(axes, shown, strict=True):
         for curve, legend in zip(curves[name], legends, strict=True):
@@ -80,7 +88,8 @@ def _lines(results: Results, names: list[str], along: str) -> Picture:
                 "o-" if len(order) < 30 else "-",
                 label=f" {legend}",
             )
-        own.set(xlabel=label(results.data[along]), ylabel=title)
+        own.set(ylabel=title)
+        axis_of(own, "x", results.data[along], results.data[along].values)
     one_legend(figure, axes[0])
     lines = len(results.status) // results.data.sizes[along]
     return Picture.of(f"Along {along}" + f": {len(places)} of {lines:,} curves" * (lines > len(places)), figure)
@@ -91,13 +100,14 @@ def _maps(results: Results, name: str, dims: list[str]) -> Picture:
     maps = loaded([thinned(results[name].isel(place), dims, MAP_SIDE) for place in places])[0]
     figure, axes = panels(len(shown), len(places), (2.6, 2.5), sharex=True, sharey=True)
     for row, (title, view, colours) in zip(axes, shown, strict=True):
-        every = view(np.stack([own.values for own in maps]))
+        every = np.ma.masked_invalid(view(np.stack([own.values for own in maps])))
+        limits = ({"vmin": every.min(), "vmax": every.max()} if every.count() else {}) | colours
         for own, values, place in zip(row, maps, places, strict=True):
             ordered = values.sortby(dims).transpose(*dims[::-1])
-            limits = {"vmin": np.nanmin(every), "vmax": np.nanmax(every)} | colours
-            mesh = own.pcolormesh(ordered[dims[0]], ordered[dims[1]], view(ordered.values), **limits)
-            own.set(xlabel=label(ordered[dims[0]]), ylabel=label(ordered[dims[1]]))
-            own.set_title(described(results.parameters(place)).replace(", ", "\n") if row[0] is axes[0, 0] else "")
+            mesh = own.pcolormesh(*(cell_edges(ordered[dim].values) for dim in dims), view(ordered.values), **limits)
+            for which, dim in zip("xy", dims, strict=True):
+                axis_of(own, which, ordered[dim], ordered[dim].values)
+            own.set_title(results.title(place, "\n") if row[0] is axes[0, 0] else "")
             own.label_outer()
         figure.colorbar(mesh, ax=row, label=title)
     is_thinned = max(results.data.sizes[dim] for dim in dims) > MAP_SIDE
@@ -105,21 +115,36 @@ def _maps(results: Results, name: str, dims: list[str]) -> Picture:
 
 
 def _scattered(results: Results, names: list[str]) -> Iterator[Picture]:
+    """Text and complex values stand side by side."""
     numbers, group = spread(results.done, SCATTERED_POINTS), results.group
-    columns = {name: own for name, own in group.cases.take(numbers).items() if own.dtype.kind in "if" and np.ptp(own)}
-    columns = columns or {
-        name: own for name, own in group.cases.take(numbers).items() if len(set(own)) <= 12 and own.dtype.kind == "U"
+    columns = {
+        name: own if own.dtype.kind in "if" else np.array([cell(value)[-20:] for value in own.tolist()])
+        for name, own in group.cases.take(numbers).items()
+        if not name.endswith("_digest") and 1 < len(np.unique(own)) <= (math.inf if own.dtype.kind in "if" else KINDS)
     }
-    if not (parameters := sorted(columns, key=lambda name: name.lower() not in COLOURS)[:MAPS]):
-        return
-    shown = [(group.arrays[name].read(numbers), *view) for name in names for view in views(results.data[name])][:2]
-    figure, axes = panels(len(shown), len(parameters), (2.6, 2.1), sharex="col", sharey="row")
-    for row, (values, title, view, _) in zip(axes, shown, strict=True):
-        for own, parameter in zip(row, parameters, strict=True):
-            own.scatter(columns[parameter], view(values), s=5, alpha=min(1, 30 / math.sqrt(len(numbers))), linewidths=0)
-            own.set(xlabel=label(results.data[parameter]), ylabel=title)
-            own.label_outer()
-    yield Picture.of(f"{len(numbers):,} of {len(results.done):,} cases, against one parameter at a time", figure)
+    parameters = sorted(columns, key=lambda name: name.lower() not in COLOURS)[:PARAMETERS]
+    shown = [(name, *view) for name in names for view in views(results.data[name])][:2]
+    for name, title, view, _ in shown if parameters else ():
+        values, (figure, axes) = (
+            view(group.arrays[name].read(numbers)),
+            flowing_panels(len(parameters), 6, (2 if len(parameters) > 3 else 3, 2)),
+        )
+        for number, (own, parameter) in enumerate(zip(axes, parameters, strict=True)):
+            own.scatter(
+                columns[parameter],
+                values,
+                s=max(4, 25 / len(numbers) ** 0.4),
+                alpha=min(1, 25 / len(numbers) ** 0.5),
+                linewidths=0,
+            )
+            axis_of(own, "x", results.data[parameter], columns[parameter])
+            own.set(ylabel="" if number % 6 else title)
+            own.tick_params("y", labelleft=not number % 6)
+            own.tick_params("x", labelrotation=90 * (columns[parameter].dtype.kind == "U"))
+        which = (
+            "each parameter" if len(parameters) == len(columns) else f"{len(parameters)} of {len(columns)} parameters"
+        )
+        yield Picture.of(f"{title} against {which}, in {len(numbers):,} of {len(results.done):,} cases", figure)
 
 
 def _arrays(results: Results, name: str) -> Picture:
@@ -131,7 +156,7 @@ def _arrays(results: Results, name: str) -> Picture:
     figure, axes = panels(len(shown), len(places), (3.2, 2.6))
     for column, place in zip(axes.T, places, strict=True):
         (values,) = loaded(thinned(variable.isel(place | plane), dims, 2 * MAP_SIDE if len(dims) > 1 else LINE_POINTS))
-        column[0].set_title(described(results.parameters(place)).replace(", ", "\n"))
+        column[0].set_title(results.title(place, "\n"))
         for own, (title, view, colours) in zip(column, shown, strict=True):
             if len(dims) == 1:
                 own.plot(values[dims[0]], view(values.values))
@@ -144,5 +169,5 @@ def _arrays(results: Results, name: str) -> Picture:
                 own.imshow(view(values.transpose(*dims).values), interpolation="nearest", **options), label=title
             )
             own.set(xlabel=label(values[dims[1]]), ylabel=label(values[dims[0]]))
-    where = described({dim: variable[dim][index] for dim, index in plane.items()})
+    where = described(variable[dim][index] for dim, index in plane.items())
     return Picture.of(f"{name}{f' at {where}' * bool(where)}, in {len(places)} of {len(results.done):,} cases", figure)

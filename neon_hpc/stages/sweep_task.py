@@ -27,10 +27,9 @@ class Destination:
 
     def is_current(self) -> bool:
         """The group may have been swapped, by this run or by a later one that outlived this worker's driver."""
-        from neon_hpc.store.disk import read_json
+        from neon_hpc.store.group import id_at
 
-        metadata = read_json(Path(self.path, "zarr.json"))
-        return bool(metadata) and metadata["attributes"]["neon_hpc"]["id"] == self.id
+        return id_at(Path(self.path)) == self.id
 
 
 @dataclass

@@ -30,6 +30,12 @@ FILES = "_files"  # what a stage keeps that is no array, such as a model
 _STATUS_FLAGS = {"flag_values": [PENDING, DONE, FAILED], "flag_meanings": " ".join(STATUS_NAMES)}
 
 
+def id_at(path: Path) -> str | None:
+    """Of the group that lies there now."""
+    metadata = read_json(path / "zarr.json")
+    return metadata and metadata["attributes"]["neon_hpc"]["id"]
+
+
 class Group:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -128,8 +134,7 @@ class Group:
 
     def is_in_place(self) -> bool:
         """Once a group has been moved, its chunks would read as blank."""
-        metadata = read_json(self.path / "zarr.json")
-        return bool(metadata) and metadata["attributes"]["neon_hpc"]["id"] == self.record["id"]
+        return id_at(self.path) == self.record["id"]
 
     def file(self, name: str) -> Path:
         return self.path / FILES / name

@@ -22,6 +22,14 @@ SCREEN = """
         ranking: [plain, conservative]
         top: 3
 """
+LINE = """
+    problems: {line: {kind: python, function: "model:f"}}
+    stages:
+      held: {kind: sweep, problem: line, grid: {x: [-1, -2]}}
+      study:
+        {kind: active_learning, problem: line, ranges: {x: [0, 1]}, outputs: [y], initial: 3, batch: 1, rounds: 1,
+         test: held, strategies: [], surrogate: {steps: 5}}
+    """
 
 
 def test_a_study_grows_by_the_difference_and_solves_nothing_twice(folder, shared_ray):
@@ -113,17 +121,7 @@ def test_failures_end_a_chain_until_they_are_retried(folder, shared_ray):
         "model.py",
         f"import os\ndef f(x):\n    assert x < 0 or os.path.exists({str(folder / 'licence')!r})\n    return {{'y': x}}",
     )
-    campaign = write(
-        "c.yaml",
-        """
-        problems: {line: {kind: python, function: "model:f"}}
-        stages:
-          held: {kind: sweep, problem: line, grid: {x: [-1, -2]}}
-          study:
-            {kind: active_learning, problem: line, ranges: {x: [0, 1]}, outputs: [y], initial: 3, batch: 1, rounds: 1,
-             test: held, strategies: [], surrogate: {steps: 5}}
-        """,
-    )
+    campaign = write("c.yaml", LINE)
     assert neon_hpc.run(campaign, "store")["state"] == "failed"
     assert read(stage="study").error[0, 0].values.tolist() == [
         "Every solve of the initial designs failed.",
@@ -132,6 +130,23 @@ def test_failures_end_a_chain_until_they_are_retried(folder, shared_ray):
     Path("licence").touch()
     assert neon_hpc.run(campaign, "store", retry_failed=True)["state"] == "finished"
     assert (read(stage="study").failed_solves == 0).all() and (read(stage="study_solves").status == DONE).all()
+
+
+def test_a_chain_that_had_stopped_goes_on_if_a_retried_solve_spoils_its_error(folder, shared_ray):
+    write(
+        "model.py",
+        f"import os\ndef f(x):\n    assert x < 0.6 or os.path.exists({str(folder / 'licence')!r})\n    return "
+        f"{{'y': 50 if x > 0.6 else x}}",
+    )
+    campaign = write(
+        "c.yaml",
+        LINE.replace("test: held", "test: held, validation: held, stop: {error: 1}").replace("[-1, -2]", "[0.5]"),
+    )
+    neon_hpc.run(campaign, "store")
+    assert (read(stage="study").solves.count("round") == 1).all()
+    Path("licence").touch()
+    neon_hpc.run(campaign, "store", retry_failed=True)
+    assert (read(stage="study").solves.count("round") == 2).all()
 
 
 def test_the_shipped_studies(folder, shared_ray):

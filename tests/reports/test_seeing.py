@@ -1,6 +1,7 @@
 """Reports, exports and previews."""
 
 import csv
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,10 @@ from PIL import Image
 import neon_hpc
 from neon_hpc.errors import InputError
 from neon_hpc.problems import Circle, Helmholtz, Material
+from neon_hpc.reports.drawing import cell_edges
 from neon_hpc.reports.geometry import drawing
+from neon_hpc.reports.reading import Results
+from neon_hpc.store.root import Store
 from tests.helpers import ROOT, cli, write
 from tests.reports.pages import read_page
 
@@ -118,3 +122,13 @@ def test_a_preview_takes_parameters(folder):
     assert "polarization = Ez, width = 0.25, wavelength = 1.4" in Path("a.svg").read_text()
     with pytest.raises(InputError, match="Did you mean 'width'"):
         neon_hpc.preview(campaign, at={"widht": 1})
+
+
+def test_a_curve_s_name_holds_every_axis_and_tells_close_values_apart(folder):
+    rows = itertools.product([1.5501, 1.5502], [1, 2], [1, 2], [1, 2], [1, 10, 100])
+    write("rows.csv", "a,b,c,d,x,y\n" + "".join(",".join(map(str, [*row, row[3]])) + "\n" for row in rows))
+    stage = "{kind: table, file: rows.csv, parameters: {a: a, b: b, c: c, d: d, x: x}, outputs: {y: y}}"
+    neon_hpc.run(write("c.yaml", f"stages: {{scan: {stage}}}"), "s")
+    assert Results(Store("s").stage("scan")).title(dict.fromkeys("abcd", 1)) == "a 1.5502, b 2, c 2, d 2"
+    np.testing.assert_allclose(cell_edges(np.array([1, 10, 100])), 10 ** np.arange(-0.5, 3))
+    np.testing.assert_allclose(cell_edges(np.array([1, 21, 41])), [-9, 11, 31, 51])

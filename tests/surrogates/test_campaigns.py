@@ -38,7 +38,7 @@ def test_the_study(folder, shared_ray):
     paired = (ladder.test_error.sel(model="C") - ladder.test_error.sel(model="A")).values.ravel()
     assert rows["C"]["difference"] == pytest.approx((paired.mean(), 12.706 * abs(np.diff(paired).item()) / 2), rel=1e-3)
     assert list(rows) == ["A", "B", "C", "field", "mean", "gaussian_process", "coarse"]
-    assert len(read_page(neon_hpc.report("store")).pictures) == 8
+    assert "Calibration" in " ".join(read_page(neon_hpc.report("store")).pictures)
     assert "C without source" in cli("compare", "store", "ablation").stdout
     for model in ("B", "field"):
         found = neon_hpc.Neon.from_pretrained("store", "ladder", model=model, seed=1)

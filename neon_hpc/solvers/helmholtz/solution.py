@@ -2,7 +2,6 @@
 
 import cmath
 import math
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.sources import LineProbe, PointProbe, PointSource
 from neon_hpc.solvers.helmholtz.mesh import Medium, Mesh
 from neon_hpc.solvers.helmholtz.ports import Port, highest_propagating_order
+from neon_hpc.solvers.named_outputs import NamedOutputs
 
 
 def scalar_outputs(problem: Helmholtz) -> dict[str, type]:
@@ -34,7 +34,7 @@ def scalar_outputs(problem: Helmholtz) -> dict[str, type]:
     return dict.fromkeys(real, float) | dict.fromkeys(others + [probe.name for probe in problem.probes], complex)
 
 
-class Solution(Mapping[str, Any]):
+class Solution(NamedOutputs):
     """The outputs by name, as in `solution["transmittance"]`, and the field anywhere.
 
     `orders` labels the entries of `transmitted_orders` and `reflected_orders`.
@@ -52,18 +52,6 @@ class Solution(Mapping[str, Any]):
             self.outputs["peak_intensity"] = mesh.peak_intensity(self._values)
         for probe in problem.probes:
             self.outputs |= self._probe(probe)
-
-    def __getitem__(self, name: str) -> Any:
-        return self.outputs[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.outputs)
-
-    def __len__(self) -> int:
-        return len(self.outputs)
-
-    def __repr__(self) -> str:
-        return f"Solution({self.outputs})"
 
     def field(self, x: ArrayLike, y: ArrayLike) -> Array:
         """The total Ez or Hz at points whose coordinates broadcast together. NaN outside an open problem's domain."""

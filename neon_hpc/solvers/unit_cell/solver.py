@@ -5,7 +5,6 @@ and costs next to nothing to assemble.
 """
 
 import math
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from scipy import sparse
 from neon_hpc.arrays import Array
 from neon_hpc.problems.meta_atom import TURNED, MetaAtom
 from neon_hpc.solvers.linear import Ranks, System, check_solver, solve_linear
+from neon_hpc.solvers.named_outputs import NamedOutputs
 from neon_hpc.solvers.unit_cell.column import Column
 from neon_hpc.solvers.unit_cell.resolution import BUFFER_PERIODS, Cell
 from neon_hpc.solvers.unit_cell.section import Section
@@ -159,25 +159,13 @@ class _Response:
         return field
 
 
-class CellSolution(Mapping[str, Any]):
+class CellSolution(NamedOutputs):
     """The outputs by name, as in `solution["jxx"]`, and the near field."""
 
     def __init__(self, along_x: _Response, turned: _Response) -> None:
         self._responses = along_x, turned
         both = along_x.outputs() | {TURNED[name]: value for name, value in turned.outputs().items()}
-        self._outputs = {name: both[name] for name in TURNED}
-
-    def __getitem__(self, name: str) -> Any:
-        return self._outputs[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._outputs)
-
-    def __len__(self) -> int:
-        return len(self._outputs)
-
-    def __repr__(self) -> str:
-        return f"CellSolution({self._outputs})"
+        self.outputs = {name: both[name] for name in TURNED}
 
     def field(self, x: ArrayLike, y: ArrayLike, z: ArrayLike) -> Array:
         """E on a grid, as [incident polarisation, component, z, y, x]. NaN beyond the ports."""

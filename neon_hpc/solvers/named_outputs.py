@@ -1,0 +1,20 @@
+"""A solution that reads like a dict of its outputs, and cannot be changed like one."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+
+class NamedOutputs(Mapping[str, Any]):
+    outputs: dict[str, Any]
+
+    def __getitem__(self, name: str) -> Any:
+        return self.outputs[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.outputs)
+
+    def __len__(self) -> int:
+        return len(self.outputs)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.outputs})"
