@@ -58,7 +58,8 @@ def test_the_surrogate_examples(folder, shared_ray):
 def test_the_active_learning_example(folder, shared_ray):
     neon_hpc.run(write("c.yaml", blocks("docs/active-learning.md", "yaml")[0]), "store")
     best = neon_hpc.open("store", "best").squeeze().isel(rank=0).load()
-    assert best.objective == best.reflectance.min() == best.best_objective > 0.95 and best.height < best.width
+    assert best.objective == best.reflectance.min() == best.best_objective and best.height < best.width
+    assert best.objective >= neon_hpc.open("store", "study").best_objective.sel(strategy="objective").max()
 
 
 def test_the_campaign_from_end_to_end(folder, shared_ray):

@@ -76,6 +76,12 @@ class Space:
         axes += [(np.searchsorted(own, designs[name]) + 0.5) / len(own) for name, own in self._levels.items()]
         return np.stack(axes, 1)
 
+    def holds(self, designs: Columns) -> Array:
+        if self.pool:
+            return np.isin(self.keys(designs), self._pool_keys)
+        inside = [(own.low <= designs[name]) & (designs[name] <= own.high) for name, own in self.ranges.items()]
+        return np.all(inside + [np.isin(designs[name].tolist(), own) for name, own in self.choices.items()], 0)
+
     def keys(self, designs: Columns) -> Array:
         return row_keys({name: round_significant(designs[name]) for name in self.names})
 

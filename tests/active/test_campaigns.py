@@ -58,6 +58,8 @@ def test_a_study_grows_by_the_difference_and_solves_nothing_twice(folder, shared
     np.testing.assert_allclose(screen.objective, (screen.x - 0.3) ** 2 + (screen.y - 0.6) ** 2 + 0.5)
     assert (screen.x + screen.y >= 1.1).all() and (screen.objective.diff("rank") >= 0).all()
     np.testing.assert_allclose(screen.best_objective, 0.52, atol=0.01)
+    allowed = true.mean("colour").where(study.x + study.y >= 1.1).sel(strategy="objective").min(["pick", "round"])
+    assert (abs(screen.objective - allowed).min("rank") < 1e-12).all()
     np.testing.assert_allclose(screen.predicted_depth.mean("colour"), screen.predicted_objective, atol=1e-5)
 
     rows = {row["strategy"]: row for row in neon_hpc.compare("store", "study")}

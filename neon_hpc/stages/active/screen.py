@@ -22,7 +22,7 @@ from neon_hpc.store.cases import Cases
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE, FAILED, Layout, Variable
 from neon_hpc.store.root import Store
-from neon_hpc.surrogates.labels import Columns, rows_of
+from neon_hpc.surrogates.labels import Columns, row_count, rows_of
 from neon_hpc.surrogates.objective import best_first
 from neon_hpc.surrogates.surrogate import Rebuild, Surrogate
 
@@ -109,7 +109,7 @@ class Screen(ChoosingStage):
 
     def _chain(self, models: Group, cases: Cases, number: int) -> Chain:
         designs, case = self.designs, self._model_case(models, cases, number)
-        found = yield Job(number, Screening(models.file(model_file(case)), self._solved_before(models, case)))
+        found = yield Job(number, Screening(models.file(model_file(case)), *self._solved_before(models, case)))
         best = designs.tidied(found)
         outputs = yield Solve(designs.space.rows(best))
         cost, excess = designs.scores(best, outputs)
@@ -174,14 +174,18 @@ class Screen(ChoosingStage):
         self.designs.check_objective(outputs)
         return outputs
 
-    def _solved_before(self, models: Group, case: Mapping[str, Any]) -> Columns | None:
-        """What this model's chain of active learning picked. Its best designs are good places to start from."""
-        space = self.designs.space
-        if space.pool or set(models.attributes.get("design_parameters", ())) != set(space.names) or "round" not in case:
-            return None
+    def _solved_before(self, models: Group, case: Mapping[str, Any]) -> tuple[Columns | None, Columns | None]:
+        """What this model's chain of active learning picked; and the best of that, if its grid is this stage's."""
+        designs, space = self.designs, self.designs.space
+        if set(models.attributes.get("design_parameters", ())) != set(space.names):
+            return None, None
         every = models.cases.take(np.arange(models.count))
         is_own = [every[name] <= value if name == "round" else every[name] == value for name, value in case.items()]
-        stored = {name: models.arrays[name].read(np.flatnonzero(np.all(is_own, 0))).ravel() for name in space.names}
-        is_inside = [(own.low <= stored[name]) & (stored[name] <= own.high) for name, own in space.ranges.items()]
-        is_inside += [np.isin(stored[name].tolist(), own) for name, own in space.choices.items()]
-        return self.designs.tidied(rows_of(stored, np.all(is_inside, 0)))
+        names = [name for name, own in models.variables.items() if own.dims[:1] == ("pick",)]
+        stored = {name: np.concatenate(models.arrays[name].read(np.flatnonzero(np.all(is_own, 0)))) for name in names}
+        stored = rows_of(stored, space.holds(stored))
+        picked, outputs = designs.tidied(stored), {name: stored[name].ravel() for name in stored.keys() - space.names}
+        grid = {dim: models.coordinates[dim].tolist() for name in outputs for dim in models.variables[name].dims[1:]}
+        if not row_count(picked) or list(grid.items()) != [(dim, own.tolist()) for dim, own in designs.grid.items()]:
+            return picked, None
+        return picked, rows_of(picked, best_first(*designs.scores(picked, outputs))[:1])

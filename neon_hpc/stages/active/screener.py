@@ -21,8 +21,11 @@ APART = 0.02  # of a range: designs nearer than this would spend solves on confi
 
 @dataclass(frozen=True)
 class Screening:
+    """`best_solved` is confirmed whatever the surrogate thinks of it, so that no search ends worse than it began."""
+
     model: Path
     more_candidates: Columns | None
+    best_solved: Columns | None
 
 
 @dataclass(kw_only=True)
@@ -53,9 +56,12 @@ class ScreenerTask:
         starts = search.ranked(generator, self.candidates, STARTS_FOR_EACH * self.top, none_taken)
         if job.more_candidates and row_count(job.more_candidates):
             starts = stacked([starts, rows_of(in_order(job.more_candidates), slice(self.top))])
-        best = search.distinct(
-            in_order(stacked([search.refined(starts, self.refine), starts])), self.top, none_taken, APART
-        )
+        found = in_order(stacked([search.refined(starts, self.refine), starts]))
+        if job.best_solved and self.top > 1:
+            others = search.distinct(found, self.top - 1, self.space.keys(job.best_solved), APART)
+            best: Columns = stacked([others, job.best_solved])
+        else:
+            best = search.distinct(found, self.top, none_taken, APART)
         cost, _ = Search(surrogate, self.space, self.objective).judged(best)
         predicted = {**surrogate.predict(self.space.rows(best)).mean, "objective": self.objective.sign * cost}
         return {**best, **{PREDICTED + name: own for name, own in predicted.items()}}
