@@ -87,11 +87,18 @@ def busy():
     """64 seeds of the slab study with model A. Only the time inside solves, picks and training counts as busy."""
     text = (ROOT / "campaigns/neon-active.yaml").read_text()
     write("c.yaml", text.replace("[A, B, C]", "A").replace("[spread, diverse]", "[spread]"))
-    started = time.perf_counter()
-    measure(*NEON, "run", "c.yaml", "--store", "store", "--set", "seeds=64", "--set", "rounds=2", "--cpus", 2)
-    whole = time.perf_counter() - started
-    seconds = sum(float(stage.seconds.sum()) for stage in neon_hpc.open("store").children.values())
-    print(f"64 seeds: {whole:.0f} s from command to store, with two cores {seconds / 2 / whole:.1%} busy")
+    started, marks = time.perf_counter(), []
+
+    def mark(stages):
+        marks.extend([time.perf_counter()] * ("study" in stages))
+
+    neon_hpc.run("c.yaml", "store", variables={"seeds": 64, "rounds": 4}, cpus=2, on_progress=mark)
+    whole, span = time.perf_counter() - started, marks[-1] - marks[0]
+    seconds = {name: float(stage.seconds.sum()) / 2 for name, stage in neon_hpc.open("store").children.items()}
+    print(
+        f"64 seeds: two cores {(seconds['study'] + seconds['study_solves']) / span:.1%} busy during the stage, and "
+        f"{sum(seconds.values()) / whole:.1%} over the whole run of {whole:.0f} s"
+    )
 
 
 if __name__ == "__main__":

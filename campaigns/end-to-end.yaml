@@ -4,7 +4,7 @@
 name: end-to-end
 report: true
 
-variables: {picture: generated, size: [256, 192], size_step: 10 nm, steps: 400}
+variables: {picture: generated, size: [256, 192], size_step: 10 nm, steps: 180}
 
 presets:
   small: {size: [32, 24], size_step: 70 nm, steps: 4}
@@ -36,5 +36,5 @@ stages:
     size: size
     steps: steps
 
-  pictures: {kind: pictures, source: picture, count: 1, size: size, seed: 1}
-  designs: {kind: design, designer: designer, targets: pictures, refine: steps / 4, mask: oas}
+  pictures: {kind: pictures, source: picture, count: 1, size: size, seed: 13}
+  designs: {kind: design, designer: designer, targets: pictures, refine: steps, mask: oas}

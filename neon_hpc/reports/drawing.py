@@ -20,6 +20,7 @@ STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": 9,
+    "figure.constrained_layout.w_pad": 0.09,
     "figure.dpi": 110,
     "font.size": 9,
     "legend.fontsize": 8,

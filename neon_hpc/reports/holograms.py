@@ -22,7 +22,9 @@ def pictures_parts(results: Results) -> Iterator[Part]:
     figure, axes = flowing_panels(len(numbers), PICTURES, (1.8, 1.6))
     for own, number in zip(axes, numbers.tolist(), strict=True):
         (picture,) = loaded(thinned(results.data.picture[number], ["y", "x"], TILE_SIDE))
-        own.imshow(picture.transpose("y", "x", "colour"))
+        own.imshow(
+            picture.transpose("y", "x", "colour"), extent=(0, results.data.sizes["x"], 0, results.data.sizes["y"])
+        )
         own.set_title(str(picture["name"].item())[-24:])
         own.set_axis_off()
     yield Picture.of(f"{len(numbers)} of {len(results.done):,} pictures", figure)

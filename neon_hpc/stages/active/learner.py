@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from neon_hpc.arrays import Array
 from neon_hpc.precision import best_device
 from neon_hpc.problems.template import Template
+from neon_hpc.stages.active.jobs import Pick
 from neon_hpc.stages.surrogates.stored import model_file, read_labels
 from neon_hpc.stages.surrogates.study import train_and_keep
 from neon_hpc.stages.sweep_task import Destination, check_files
@@ -24,16 +24,6 @@ from neon_hpc.surrogates.surrogate import Surrogate
 from neon_hpc.surrogates.training import Trainer
 
 METRICS = ("mae", "fractional_error", "spread", "spearman", "coverage")
-
-
-@dataclass(frozen=True)
-class Pick:
-    """`designs` were picked before, and have these `scores` if there is an objective. `labels` are their results."""
-
-    count: int
-    designs: Columns | None = None
-    labels: Labels | None = None
-    scores: tuple[Array, Array] | None = None
 
 
 @dataclass(kw_only=True)

@@ -9,7 +9,7 @@ from neon_hpc.arrays import Array
 from neon_hpc.errors import SolveError
 from neon_hpc.stages.active.chains import Chain, Done, Job, Solve
 from neon_hpc.stages.active.choosing import Designs, is_solved
-from neon_hpc.stages.active.learner import Pick
+from neon_hpc.stages.active.jobs import Pick
 from neon_hpc.stages.active.settings import ActiveSettings
 from neon_hpc.surrogates.labels import Labels, row_count, stacked
 

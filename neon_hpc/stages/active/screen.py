@@ -9,7 +9,8 @@ from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError, suggestion
 from neon_hpc.stages.active.chains import Chain, Chains, Done, Job, Solve
 from neon_hpc.stages.active.choosing import ChoosingStage, Designs, is_solved
-from neon_hpc.stages.active.screener import PREDICTED, ScreenerTask, Screening
+from neon_hpc.stages.active.jobs import Screening
+from neon_hpc.stages.active.screener import PREDICTED, ScreenerTask
 from neon_hpc.stages.active.settings import ScreenSettings
 from neon_hpc.stages.sampling import combine
 from neon_hpc.stages.settings import Input

@@ -1,12 +1,12 @@
 """One surrogate's search for the best designs, as a worker does it."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from neon_hpc.precision import best_device
+from neon_hpc.stages.active.jobs import Screening
 from neon_hpc.stages.sweep_task import Destination, check_files
 from neon_hpc.surrogates.labels import Columns, row_count, rows_of, stacked
 from neon_hpc.surrogates.objective import Objective, best_first
@@ -17,15 +17,6 @@ from neon_hpc.surrogates.surrogate import Rebuild, Surrogate
 PREDICTED = "predicted_"
 STARTS_FOR_EACH = 4
 APART = 0.02  # of a range: designs nearer than this would spend solves on confirming the same thing
-
-
-@dataclass(frozen=True)
-class Screening:
-    """`best_solved` is confirmed whatever the surrogate thinks of it, so that no search ends worse than it began."""
-
-    model: Path
-    more_candidates: Columns | None
-    best_solved: Columns | None
 
 
 @dataclass(kw_only=True)
