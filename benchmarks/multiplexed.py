@@ -17,11 +17,12 @@ from neon_hpc.holography import scores
 from neon_hpc.holography.channels import ChannelProduct, Ellipse
 from neon_hpc.holography.designer import Designer
 from neon_hpc.holography.designing import Method, design
+from neon_hpc.holography.fabrication import Fabrication
 from neon_hpc.holography.glyph_sets import idx_glyphs, read_idx
 from neon_hpc.holography.glyph_targets import Dial, Dials, Glyphs, default_characters
 from neon_hpc.holography.lenses import Foci, Spot, focus_scores, nearest_phases
 from neon_hpc.holography.objectives import Correlation, Focus, Paper, build_objective
-from neon_hpc.holography.optics import Bench, Fabrication, Optics
+from neon_hpc.holography.optics import Bench, Optics
 from neon_hpc.holography.pdss import PdssSettings
 from neon_hpc.holography.polarimetry import fuller_view, region_scores
 from neon_hpc.holography.training import Training

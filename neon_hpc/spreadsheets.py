@@ -7,11 +7,13 @@ import numpy as np
 
 from neon_hpc.arrays import Array
 
+_NUMBER = re.compile(r"[+-]?[\d.,]+([eE][+-]?\d+)?\s*\w{0,2}")
+
 
 def as_text(text: str) -> str:
     """With an apostrophe before what a spreadsheet would take for a formula."""
-    is_number = re.fullmatch(r"[+-]?[\d.,]+([eE][+-]?\d+)?\s*\w{0,2}", text)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) and not is_number else text
+    looks_like_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text)
+    return f"'{text}" if looks_like_formula else text
 
 
 def real_parts(name: str, values: Array, taken: Collection[object]) -> dict[str, Array]:

@@ -6,9 +6,8 @@ import numpy as np
 
 from neon_hpc.api.stores import open_stage
 from neon_hpc.errors import InputError, suggestion
-from neon_hpc.holography.library import Lattice
+from neon_hpc.holography.fabrication import Fabrication, Lattice
 from neon_hpc.holography.masks import write_mask
-from neon_hpc.holography.optics import Fabrication
 from neon_hpc.store.layout import DONE
 
 

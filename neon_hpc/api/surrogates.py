@@ -170,6 +170,8 @@ def predict_table(model: Neon, source: str | Path, output: str | Path, interval:
 
 def _as_cell(text: str, separator: str = ",") -> str:
     """A number with a decimal point, or text that no spreadsheet takes for a formula."""
+    if "," not in text:
+        return as_text(text)
     may_be_thousands = separator != ";" and re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text)
     if re.fullmatch(r"[+-]?\d+,\d+([eE][+-]?\d+)?\s*\w{0,2}", text) and not may_be_thousands:
         return text.replace(",", ".")

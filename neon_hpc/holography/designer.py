@@ -9,9 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from neon_hpc.holography.channels import Channel, Ellipse, ellipse
+from neon_hpc.holography.fabrication import Fabrication
 from neon_hpc.holography.library import AXES, Library
 from neon_hpc.holography.objectives import Correlation, Fidelity, Focus
-from neon_hpc.holography.optics import Fabrication, Optics
+from neon_hpc.holography.optics import Optics
 from neon_hpc.holography.pdss import Pdss, PdssSettings
 from neon_hpc.holography.unrolled import Unrolled, UnrolledSettings
 from neon_hpc.learning import prefixed, section

@@ -9,19 +9,11 @@ from torch import Tensor
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError
+from neon_hpc.holography.fabrication import Lattice
 
 AXES = ("wavelength", "length", "width")
 ELEMENTS = ("jxx", "jyy")
 FINE_STEPS = 280  # at least, across a table once it is resampled
-
-
-@dataclass(frozen=True)
-class Lattice:
-    """What a mask needs to know of a library: the pillars' spacing and their footprint."""
-
-    period: float
-    shape: str = "rectangle"
-    arm: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -8,8 +8,7 @@ import numpy as np
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError
-from neon_hpc.holography.library import Lattice
-from neon_hpc.holography.optics import Fabrication
+from neon_hpc.holography.fabrication import Fabrication, Lattice
 
 SUFFIXES = (".oas", ".gds", ".npz")
 CELL, LAYER = "METASURFACE", 1

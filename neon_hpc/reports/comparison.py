@@ -28,13 +28,13 @@ HEADINGS = {
 
 def mean_and_margin(values: Array) -> tuple[float, float]:
     """Over the seeds that have a value, with half the width of Student's interval."""
-    from scipy.stats import t
+    from scipy.special import stdtrit
 
     values = values[np.isfinite(values)]
     if len(values) < 2:
         return float(values[0]) if len(values) else np.nan, np.nan
     return float(values.mean()), float(
-        t.ppf((1 + CONFIDENCE) / 2, len(values) - 1) * values.std(ddof=1) / len(values) ** 0.5
+        stdtrit(len(values) - 1, (1 + CONFIDENCE) / 2) * values.std(ddof=1) / len(values) ** 0.5
     )
 
 

@@ -15,11 +15,11 @@ from neon_hpc.errors import InputError
 from neon_hpc.holography import scores
 from neon_hpc.holography.channels import ChannelProduct
 from neon_hpc.holography.designing import Method, design
+from neon_hpc.holography.fabrication import Fabrication, Lattice
 from neon_hpc.holography.lenses import Foci, Spot, focus_scores, nearest_phases
-from neon_hpc.holography.library import Lattice
 from neon_hpc.holography.masks import write_mask
 from neon_hpc.holography.objectives import Correlation, Fidelity, Focus, Paper, build_objective
-from neon_hpc.holography.optics import Bench, Fabrication, Optics
+from neon_hpc.holography.optics import Bench, Optics
 from neon_hpc.holography.pdss import PdssSettings
 from neon_hpc.holography.perceptual import HUB_MODELS, Perceptual
 from neon_hpc.holography.polarimetry import fuller_view, region_scores

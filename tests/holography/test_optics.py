@@ -12,7 +12,8 @@ from torchmetrics.functional.image import multiscale_structural_similarity_index
 from neon_hpc.errors import InputError
 from neon_hpc.holography import metrics, scores
 from neon_hpc.holography.channels import Channel, ChannelProduct, Ellipse, jones_vector
-from neon_hpc.holography.optics import Bench, Fabrication, Optics, power
+from neon_hpc.holography.fabrication import Fabrication
+from neon_hpc.holography.optics import Bench, Optics, power
 from neon_hpc.holography.propagation import Propagation
 from tests.holography import references
 

@@ -10,11 +10,11 @@ from neon_hpc.errors import InputError
 from neon_hpc.holography.channels import label
 from neon_hpc.holography.designer import Designer
 from neon_hpc.holography.designing import Method
+from neon_hpc.holography.fabrication import Fabrication, Lattice
 from neon_hpc.holography.lenses import FOCUS_SCORES
-from neon_hpc.holography.library import Lattice
 from neon_hpc.holography.masks import write_mask
 from neon_hpc.holography.objectives import Fidelity, Focus, ObjectiveSettings
-from neon_hpc.holography.optics import Fabrication, Optics
+from neon_hpc.holography.optics import Optics
 from neon_hpc.holography.polarimetry import REGION_SCORES
 from neon_hpc.holography.scores import SCORES, TOLERANCE_SCORES, TOLERANCES
 from neon_hpc.holography.targets import check_size

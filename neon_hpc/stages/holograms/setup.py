@@ -7,8 +7,9 @@ from typing import Any
 
 from neon_hpc.errors import InputError
 from neon_hpc.holography.channels import Channel, ChannelProduct, check_channels
+from neon_hpc.holography.fabrication import Fabrication
 from neon_hpc.holography.objectives import Function, ObjectiveSettings, Paper
-from neon_hpc.holography.optics import Fabrication, Optics
+from neon_hpc.holography.optics import Optics
 from neon_hpc.holography.perceptual import HUB_MODELS
 from neon_hpc.holography.targets import Targets
 from neon_hpc.problems.files import Folder, digest
