@@ -6,6 +6,7 @@ from typing import Any
 
 from neon_hpc.campaign.context import Context
 from neon_hpc.errors import KeyPath
+from neon_hpc.problems.expressions import Expression
 from neon_hpc.problems.units import has_unit
 
 # In µm. A wavelength outside this range is believed only if it was typed with a unit.
@@ -63,7 +64,7 @@ def check_wavelength(
 def parameter_units(
     context: Context, stage: str, slots: Mapping[KeyPath, Any], columns_with_units: Collection[str]
 ) -> dict[str, str]:
-    """The unit of each parameter that was typed with one, or that stands alone where a length or an angle belongs."""
+    """The unit of each parameter that was typed with one, or that is a term where a length or an angle belongs."""
     lengths = {
         "wavelength",
         "period",
@@ -84,6 +85,12 @@ def parameter_units(
             units[str(path[1 if path[0] in ("grid", "ranges", "choices") else 2 if len(path) > 2 else -1])] = "µm"
     for path, slot in slots.items():
         key = next(key for key in reversed(path) if isinstance(key, str))
-        if path[0] != "arguments" and (key in lengths or key == "angle") and getattr(slot, "text", "") in slot.names:
-            units[slot.text] = "degrees" if key == "angle" else "µm"
+        if path[0] != "arguments" and (key in lengths or key == "angle"):
+            units |= dict.fromkeys(_terms(slot), "degrees" if key == "angle" else "µm")
     return units
+
+
+def _terms(slot: Any) -> set[str]:
+    """The parameters of a sum such as 'a + b / 2', which have its unit. In a product they might be ratios."""
+    plain = re.sub(r"/ 2\.0\b", "", slot.canonical()) if isinstance(slot, Expression) else "*"
+    return set() if re.search(r"[*/%]|\w\(", plain) else slot.names

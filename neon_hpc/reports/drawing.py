@@ -1,5 +1,6 @@
 """Figures in one style. No pyplot is used, so nothing opens a window or outlives its page."""
 
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -95,6 +96,11 @@ def axis_of(axes: Any, which: str, variable: xarray.DataArray, values: Array) ->
 def views(variable: xarray.DataArray) -> list[tuple[str, Any, dict[str, Any]]]:
     """Its label, the function that gives what is drawn, and its colours. A complex one has amplitude and phase."""
     if variable.dtype.kind != "c":
+        formula = variable.attrs.get("neon_hpc", {}).get("formula") or ""
+        if re.fullmatch(r"phase\(\w+\)", formula):
+            return [(f"{variable.name} (radians)", np.asarray, PHASE | {"vmin": -np.pi, "vmax": np.pi})]
+        if re.fullmatch(r"degrees\(phase\(\w+\)\)", formula):
+            return [(f"{variable.name} (degrees)", np.asarray, PHASE)]
         return [(label(variable), np.asarray, {"cmap": "viridis"})]
     return [
         (label(variable, "|{}|"), np.abs, {"cmap": "viridis"}),

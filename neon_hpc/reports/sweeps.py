@@ -169,5 +169,6 @@ def _arrays(results: Results, name: str) -> Picture:
                 own.imshow(view(values.transpose(*dims).values), interpolation="nearest", **options), label=title
             )
             own.set(xlabel=label(values[dims[1]]), ylabel=label(values[dims[0]]))
+            own.locator_params("x", nbins=2 if is_true and ends[1] - ends[0] < ends[3] - ends[2] else 5)
     where = described(variable[dim][index] for dim, index in plane.items())
     return Picture.of(f"{name}{f' at {where}' * bool(where)}, in {len(places)} of {len(results.done):,} cases", figure)

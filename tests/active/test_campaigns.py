@@ -157,6 +157,7 @@ def test_the_shipped_studies(folder, shared_ray):
     assert read("neon-active", "study").test_error.sizes == {"model": 3, "strategy": 4, "seed": 2, "round": 2}
     holes = read("holes-active", "study").isel(seed=0, round=1, pick=slice(4))
     assert len(np.unique(holes.w1)) == 20 and set(holes.frequency.values.flat) == {0.5, 0.75, 1}
+    assert holes.w1.units == "µm" and "units" not in holes.frequency.attrs
     slabs = read("neon-design", "slabs")
     index = np.sqrt(slabs.epsilon_real)
     true = 1 / (1 + ((index - 1 / index) / 2 * np.sin(2 * np.pi * index * slabs.thickness / slabs.wavelength)) ** 2)
