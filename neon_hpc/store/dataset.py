@@ -1,5 +1,6 @@
 """A stage as xarray data."""
 
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,9 @@ def open_dataset(group: str | Path, *, with_dask: bool = True) -> "xarray.Datase
     from zarr.storage import LocalStore
 
     store = LocalStore(group, read_only=True)  # as text, a path would be taken for a URL, and cut at # or ?
-    return xarray.open_zarr(store, consolidated=False, chunks={} if with_dask else None)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"Object at \.\w+\.partial ")  # a file that a run is writing
+        return xarray.open_zarr(store, consolidated=False, chunks={} if with_dask else None)
 
 
 def open_input(group: str | Path) -> "xarray.Dataset":
