@@ -60,11 +60,8 @@ def design_parts(results: Results) -> Iterator[Part]:
         names = [name for name in results.group.variables if name.startswith("mean_")]
         figure, axes = flowing_panels(len(names))
         for own, name in zip(axes, names, strict=True):
-            own.plot(
-                data[name].mean("design").sortby("channels_used").channels_used,
-                data[name].mean("design").sortby("channels_used"),
-                "o-",
-            )
+            means = data[name].mean("design").sortby("channels_used")
+            own.plot(means.channels_used, means, "o-")
             own.set(xlabel="channels used", ylabel=label(data[name]))
         yield Picture.of("By the number of channels", figure)
         data = data.sel(channels_used=data.channels_used.max())

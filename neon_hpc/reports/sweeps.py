@@ -25,7 +25,7 @@ COLOURS = ("wavelength", "frequency", "wl", "lambda")
 UNSHOWN = ("lower_plane", "upper_plane", "transmitted_orders", "reflected_orders")
 OUTPUTS, LINES, MAPS, FIELDS, PARAMETERS, KINDS = 4, 8, 4, 3, 12, 30
 LINE_POINTS, MAP_SIDE, SCATTERED_POINTS = 200_000, 400, 4000
-FLAT = 1e-9  # an output that varies by less than this is rounding
+FLAT = 1e-9  # absorption that varies by less than this is rounding
 
 
 def sweep_parts(results: Results) -> Iterator[Part]:

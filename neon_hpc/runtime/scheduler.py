@@ -298,6 +298,8 @@ class Scheduler:
         for other in self._works:
             if self._can_serve(slot, other) or other.request.workers > 1 or not self._wants_worker(other):
                 continue
+            if other in slot.work.crew and self._workers[slot.work] == 1:
+                continue  # they would take turns at every job, and starting a worker costs more than most jobs
             need = other.request.capacity
             if self._cores(other, 1) <= self._cores(slot.work, -1) and room.holds(need):
                 return True

@@ -171,7 +171,7 @@ def _donors(store: Store, family: str, parameters: Collection[str], outcomes: Co
 
 
 def compact(store: Store, sweep: Sweep, asked_for: Mapping[str, Array] | None = None) -> None:
-    """Leave the finished cases alone, in an order that does not depend on when they were asked for.
+    """Keep only the finished cases, in an order that does not depend on when they were asked for.
 
     They are those of its group or else, wherever the store holds them, those `asked_for`.
     """

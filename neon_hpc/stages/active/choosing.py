@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -109,15 +109,8 @@ class ChoosingStage(Stage):
             raise InputError("Only solves can have several ranks. Training and ranking take 'cpus' and 'gpus'.")
         # With a solve's memory, the worker of a job can take solves in turn.
         self._request, self._limits = resources.request(solver.request.capacity.memory), resources.limits(name)
-        both = [self._request.capacity, solver.request.capacity]
-        self.pool, self.request = (
-            solver.pool or resources.pool,
-            Request(
-                cpus=int(max(own.cpus for own in both)),
-                gpus=max(own.gpus for own in both),
-                expected_memory=max(own.memory for own in both),
-            ),
-        )
+        cpus, gpus, memory = map(max, astuple(self._request.capacity), astuple(solver.request.capacity))
+        self.pool, self.request = solver.pool or resources.pool, Request(cpus=cpus, gpus=gpus, expected_memory=memory)
 
     @property
     def groups(self) -> dict[str, dict[str, float]]:
