@@ -25,7 +25,7 @@ from neon_hpc.store.cases import Cases
 from neon_hpc.surrogates.labels import Columns
 from neon_hpc.surrogates.objective import Objective
 from neon_hpc.surrogates.scaling import Inputs
-from neon_hpc.surrogates.space import Range, Space
+from neon_hpc.surrogates.space import NONE_TAKEN, Range, Space
 
 SURVEYED_DESIGNS = 256
 VERBATIM = ("outputs", "constraints")
@@ -41,7 +41,7 @@ def build_active_learning(name: str, context: Context) -> list[Stage]:
         given: dict[str, Any] = {key: getattr(settings, typed) for key, typed in KEYS.items()}
         if settings.stop.error and settings.validation is None:
             given["validation"] = size
-        stages, inputs, taken = list[Stage](), dict[str, Input](), np.zeros(0, "S16")
+        stages, inputs, taken = list[Stage](), dict[str, Input](), NONE_TAKEN
         for number, (key, source) in enumerate(given.items()):
             if isinstance(source, str | Input):
                 inputs[key] = context.input(KEYS[key], source, LEARNED_FROM)[KEYS[key]]

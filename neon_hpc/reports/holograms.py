@@ -9,7 +9,8 @@ import xarray
 
 from neon_hpc.reports.drawing import extent, flowing_panels, label, panels
 from neon_hpc.reports.parts import Part, Picture, Table, cell
-from neon_hpc.reports.reading import Results, loaded, spread, thinned
+from neon_hpc.reports.reading import Results, loaded, thinned
+from neon_hpc.reports.summary import spread
 
 DESIGNS, PICTURES, SIDE, TILE_SIDE, TILES = 2, 6, 640, 200, 32
 FOCUS_MARGIN = 10  # pixels

@@ -9,7 +9,8 @@ import xarray
 from neon_hpc.reports.comparison import comparison_table, mean_and_margin, variants
 from neon_hpc.reports.drawing import flowing_panels, label, logarithmic, one_legend, panels
 from neon_hpc.reports.parts import Part, Picture, Table, cell
-from neon_hpc.reports.reading import Results, loaded, spread
+from neon_hpc.reports.reading import Results, loaded
+from neon_hpc.reports.summary import spread
 
 ERRORS = {"test_error": "test error", "ood_error": "error out of distribution"}
 BANDS = "Lines are means over the seeds, and bands 95% intervals."

@@ -7,7 +7,6 @@ import dask
 import numpy as np
 import xarray
 
-from neon_hpc.arrays import Array
 from neon_hpc.reports.drawing import described
 from neon_hpc.store.arrays import DamagedError
 from neon_hpc.store.dataset import open_dataset
@@ -23,11 +22,11 @@ class Results:
     def __init__(self, group: Group) -> None:
         self.group, self.status, self.data = group, group.status(), open_dataset(group.path)
         self.done, self.dims = np.flatnonzero(self.status == DONE), list(group.sizes)
-        self._is_done = xarray.DataArray((self.status == DONE).reshape(tuple(group.sizes.values())), dims=self.dims)
+        self.is_done = xarray.DataArray((self.status == DONE).reshape(tuple(group.sizes.values())), dims=self.dims)
 
     def __getitem__(self, name: str) -> xarray.DataArray:
         """NaN where a case is not done."""
-        return self.data[name] if len(self.done) == len(self.status) else self.data[name].where(self._is_done)
+        return self.data[name] if len(self.done) == len(self.status) else self.data[name].where(self.is_done)
 
     def small(self) -> xarray.Dataset:
         """All but the bulky outputs, in memory."""
@@ -35,7 +34,7 @@ class Results:
         return loaded(xarray.Dataset({name: self[name] for name in names}, self.data.coords, self.data.attrs))[0]
 
     def place(self, number: int) -> dict[Hashable, int]:
-        return dict(zip(self.dims, map(int, np.unravel_index(number, self._is_done.shape)), strict=True))
+        return dict(zip(self.dims, map(int, np.unravel_index(number, self.is_done.shape)), strict=True))
 
     def title(self, place: dict[Hashable, int], separator: str = ", ") -> str:
         """What tells this place from others: every axis of a grid, and a listed case's number or few parameters."""
@@ -45,11 +44,6 @@ class Results:
             dim = listed[0].dims[0]
             varying = [self.data[dim], *(own for own in varying if own.name in place)]
         return described(loaded([own.isel(place, missing_dims="ignore") for own in varying])[0], separator)
-
-
-def spread(values: Array, count: int) -> Array:
-    """At most so many, evenly from first to last."""
-    return values[np.linspace(0, len(values) - 1, min(count, len(values))).round().astype(int)]
 
 
 def thinned(variable: xarray.DataArray, dims: list[Any], most: int) -> xarray.DataArray:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from neon_hpc.arrays import Array
 from neon_hpc.reports.parts import Table, cell
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE
@@ -9,13 +10,23 @@ from neon_hpc.store.layout import DONE
 ROWS, PARAMETERS, OUTPUTS = 8, 4, 3
 
 
+def spread(values: Array, count: int) -> Array:
+    """At most so many, evenly from first to last."""
+    return values[np.linspace(0, len(values) - 1, min(count, len(values))).round().astype(int)]
+
+
+def single_outputs(group: Group) -> list[str]:
+    """Those that are one number, the user's own first."""
+    variables = group.variables
+    return sorted(
+        (name for name in variables if not variables[name].shape), key=lambda name: not variables[name].formula
+    )
+
+
 def excerpt(group: Group) -> Table:
     """Evenly spread done cases, with the user's own outputs first."""
     done = np.flatnonzero(group.status(verify=False) == DONE)
-    numbers = done[np.linspace(0, len(done) - 1, min(ROWS, len(done))).round().astype(int)]
-    scalars = sorted(
-        (name for name, v in group.variables.items() if not v.shape), key=lambda name: not group.variables[name].formula
-    )
+    numbers, scalars = spread(done, ROWS), single_outputs(group)
     parameters = {name: values for name, values in group.cases.take(numbers).items() if not name.endswith("_digest")}
     outputs = ((name, group.arrays[name].read(numbers)) for name in scalars[: 2 * OUTPUTS])
     shown = [*list(parameters.items())[:PARAMETERS], *[own for own in outputs if not np.isnan(own[1]).all()][:OUTPUTS]]

@@ -18,8 +18,8 @@ from neon_hpc.reports.drawing import (
     views,
 )
 from neon_hpc.reports.parts import Part, Picture, Table, cell
-from neon_hpc.reports.reading import Results, loaded, spread, thinned
-from neon_hpc.reports.summary import excerpt
+from neon_hpc.reports.reading import Results, loaded, thinned
+from neon_hpc.reports.summary import excerpt, single_outputs, spread
 
 COLOURS = ("wavelength", "frequency", "wl", "lambda")
 UNSHOWN = ("lower_plane", "upper_plane", "transmitted_orders", "reflected_orders")
@@ -30,9 +30,7 @@ FLAT = 1e-9  # absorption that varies by less than this is rounding
 
 def sweep_parts(results: Results) -> Iterator[Part]:
     variables, data = results.group.variables, results.data
-    scalars = sorted(
-        (name for name, own in variables.items() if not own.shape), key=lambda name: not variables[name].formula
-    )
+    scalars = single_outputs(results.group)
     sizes = {name: abs(results[name]) if data[name].dtype.kind == "c" else results[name] for name in scalars[:100]}
     ranges = loaded({name: (own.min(), own.mean(), own.max()) for name, own in sizes.items()})[0]
     varying = [
@@ -64,9 +62,7 @@ def sweep_parts(results: Results) -> Iterator[Part]:
 def _places(results: Results, free: list[str], count: int) -> list[dict[Any, int]]:
     """Along the other dimensions, where there are results."""
     others = [dim for dim in results.dims if dim not in free]
-    is_done = np.zeros(len(results.status), bool)
-    is_done[results.done] = True
-    held = is_done.reshape(tuple(results.group.sizes.values())).any(tuple(map(results.dims.index, free)))
+    held = results.is_done.any(free).values
     found = spread(np.flatnonzero(held), count)
     return [dict(zip(others, map(int, np.unravel_index(number, held.shape)), strict=True)) for number in found]
 

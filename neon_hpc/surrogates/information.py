@@ -12,7 +12,7 @@ from torch import Tensor
 
 from neon_hpc.surrogates.labels import Columns, row_count, rows_of, stacked
 from neon_hpc.surrogates.model import Model
-from neon_hpc.surrogates.space import Space
+from neon_hpc.surrogates.space import NONE_TAKEN, Space
 
 NOISE = 0.03  # of the kernel's mean variance: what a network does not fit of a label
 MAX_KNOWN_ROWS, MAX_CONDITIONS, MAX_MEMBERS, ROWS_PICKED_AT_ONCE = 3000, 8, 5, 256
@@ -37,7 +37,7 @@ def informative(
     for first in range(0, count, at_once := ROWS_PICKED_AT_ONCE // each):
         conditions = np.sort(generator.permutation(space.rows_per_design)[:each])
         candidates = space.random(generator, CANDIDATE_ROWS // each, taken)
-        judging = space.random(generator, (GUIDED_JUDGING_ROWS if errors else JUDGING_ROWS) // each, taken[:0])
+        judging = space.random(generator, (GUIDED_JUDGING_ROWS if errors else JUDGING_ROWS) // each, NONE_TAKEN)
         rows = stacked([space.rows(candidates, conditions), space.rows(judging, conditions)])
         own = rows_of(known, generator.permutation(row_count(known))[:MAX_KNOWN_ROWS])
         covariance = _covariance(model, own, rows, each * row_count(candidates), generator)

@@ -11,6 +11,8 @@ from neon_hpc.arrays import Array, round_significant, row_keys
 from neon_hpc.errors import InputError
 from neon_hpc.surrogates.labels import Columns, row_count, rows_of, stacked
 
+NONE_TAKEN = np.zeros(0, "S16")
+
 
 @dataclass(frozen=True)
 class Range:

@@ -136,6 +136,11 @@ class ChoosingStage(Stage):
         stored = {name: group.arrays[name].read(np.arange(group.count)).ravel() for name in self.designs.space.names}
         return self.designs.space.rows(self.designs.tidied(stored))
 
+    def identity(self, solves: Layout) -> dict[str, Any]:
+        """With every formula of the problem, as one that is learned may build on the others."""
+        formulas = {name: own.formula for name, own in self.solver.derived.variables.items()}
+        return {"problem": [solves.family, formulas], **self.designs.identity()}
+
     def check_names(self, dims: Iterable[str], own: Collection[str], outputs: Collection[str]) -> None:
         for name in sorted({*self.designs.space.values(), *outputs} & {*dims, *own, *BOOKKEEPING}):
             raise InputError(f"This stage's results use the name '{name}' for something else. Rename yours.")

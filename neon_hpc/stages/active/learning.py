@@ -68,15 +68,11 @@ class ActiveLearning(ChoosingStage):
             test = self._checked(task, solves, inputs)
         identity = {
             "version": [VERSION, surrogates.VERSION],
-            "problem": [
-                solves.family,
-                {name: own.formula for name, own in solves.variables.items() if name in settings.outputs},
-            ],
             "learning": [asdict(task.learning), task.warm_start, None if "model" in self._cases.sizes else task.model],
             "outputs": settings.outputs,
             "sizes": [settings.initial, settings.batch],
             "stop": asdict(settings.stop),
-            **self.designs.identity(),
+            **self.identity(solves),
             **{f"input {key}": group.content_digest() for key, group in inputs.items()},
         }
         axes = {"subset": np.array(SUBSETS), "output": np.array(settings.outputs)}
@@ -97,10 +93,11 @@ class ActiveLearning(ChoosingStage):
         return np.union1d(stale, without_model(group, trained))
 
     def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> Chains:
-        task, done = self._task(inputs), np.flatnonzero(group.status(verify=False) == DONE)
+        task, status = self._task(inputs), group.status(verify=False)
+        done = np.flatnonzero(status == DONE)
         columns = {name: group.arrays[name].read(done) for name in (*self.designs.space.names, "validation_error")}
         stored = {number: {name: own[row] for name, own in columns.items()} for row, number in enumerate(done.tolist())}
-        status, chains = group.status(verify=False), []
+        chains = []
         for numbers in np.arange(group.count).reshape(-1, self._settings.rounds + 1):
             until = int(np.r_[status[numbers] == FAILED, True].argmax())
             chains.append((numbers, rounds(self._settings, self.designs, numbers[:until], stored)))

@@ -55,13 +55,9 @@ class Screen(ChoosingStage):
             self.check_names([*cases.sizes, "rank"], [*SCORES, *BY_RANK], outputs)
         identity = {
             "version": VERSION,
-            "problem": [
-                solves.family,
-                {name: own.formula for name, own in solves.variables.items() if name in outputs},
-            ],
             "search": [settings.candidates, settings.caution, settings.refine, settings.top],
             "input surrogate": [models.family, models.content_digest()],  # its scores alone may all be NaN
-            **self.designs.identity(),
+            **self.identity(solves),
         }
         variables = dict.fromkeys(SCORES, Variable()) | dict.fromkeys(
             BY_RANK, Variable(dims=("rank",), shape=(settings.top,))
@@ -100,7 +96,8 @@ class Screen(ChoosingStage):
             )
             for number in np.flatnonzero(status != FAILED).tolist()
         ]
-        wanted = self._outputs(models, layout.cases, self.solver.layout(store, {}))
+        outputs = [name for name in layout.variables if PREDICTED + name in layout.variables and name not in BY_RANK]
+        wanted = {name: np.zeros(0, layout.variables[name].dtype) for name in outputs}
         return self.chains(store, group, task, group.count * settings.top, wanted, chains)
 
     def _recalled(self, group: Group, number: int) -> Chain:

@@ -11,7 +11,7 @@ from neon_hpc.stages.sweep_task import Destination, check_files
 from neon_hpc.surrogates.labels import Columns, row_count, rows_of, stacked
 from neon_hpc.surrogates.objective import Objective, best_first
 from neon_hpc.surrogates.search import Search
-from neon_hpc.surrogates.space import Space
+from neon_hpc.surrogates.space import NONE_TAKEN, Space
 from neon_hpc.surrogates.surrogate import Rebuild, Surrogate
 
 PREDICTED = "predicted_"
@@ -34,7 +34,7 @@ class ScreenerTask:
         check_files(self.files)
 
     def run(self, number: int, case: dict[str, Any], context: tuple[Destination, Screening]) -> dict[str, Any]:
-        job, none_taken = context[1], np.zeros(0, "S16")
+        job = context[1]
         surrogate = Surrogate.load(job.model, self.rebuild)
         surrogate.model.to(best_device())
         search = Search(surrogate, self.space, self.objective, self.caution * (case["ranking"] == "conservative"))
@@ -44,7 +44,7 @@ class ScreenerTask:
 
         # The same candidates for every model, so that their results can be compared in pairs.
         generator = np.random.default_rng([case.get("seed", 0), 2**32])
-        starts = search.ranked(generator, self.candidates, STARTS_FOR_EACH * self.top, none_taken)
+        starts = search.ranked(generator, self.candidates, STARTS_FOR_EACH * self.top, NONE_TAKEN)
         if job.more_candidates and row_count(job.more_candidates):
             starts = stacked([starts, rows_of(in_order(job.more_candidates), slice(self.top))])
         found = in_order(stacked([search.refined(starts, self.refine), starts]))
@@ -52,7 +52,7 @@ class ScreenerTask:
             others = search.distinct(found, self.top - 1, self.space.keys(job.best_solved), APART)
             best: Columns = stacked([others, job.best_solved])
         else:
-            best = search.distinct(found, self.top, none_taken, APART)
+            best = search.distinct(found, self.top, NONE_TAKEN, APART)
         cost, _ = Search(surrogate, self.space, self.objective).judged(best)
         predicted = {**surrogate.predict(self.space.rows(best)).mean, "objective": self.objective.sign * cost}
         return {**best, **{PREDICTED + name: own for name, own in predicted.items()}}
