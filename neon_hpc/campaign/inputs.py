@@ -33,8 +33,8 @@ def _outside(source: Input, other: Store, own: Store, pins: Mapping[str, str]) -
     if cause := _shortfall(source, group):
         raise InputError(f"{other.path}: {cause}.")
     expected = source.digest or pins.get(str(group.path))
-    if expected and expected != (found := group.content_digest()):
-        raise InputError(f"{group.path} has changed: its digest is {found}, and {expected} was pinned.")
+    if expected and expected not in (digests := group.content_digests()):
+        raise InputError(f"{group.path} has changed: its digest is {digests[0]}, and {expected} was pinned.")
     return group
 
 

@@ -19,8 +19,8 @@ from neon_hpc.stages.sweep_work import SweepWork
 from neon_hpc.store.arrays import DamagedError
 from neon_hpc.store.cases import Cases, Column
 from neon_hpc.store.group import Group
-from neon_hpc.store.layout import DONE, FAILED, PENDING
-from neon_hpc.store.reuse import covers, read_onto_axes, solved
+from neon_hpc.store.layout import DONE, FAILED, PENDING, Layout
+from neon_hpc.store.reuse import can_donate, covers, note_migration, read_onto_axes, share_files, solved, usable
 from neon_hpc.store.root import Store
 from neon_hpc.store.writer import Rows
 
@@ -64,7 +64,7 @@ class Ledger(SweepWork):
             layout, cases=Cases({CASE: capacity}, {name: Column((CASE,), own) for name, own in blank.items()})
         )
         store.set_aside(sweep.name)  # and so becomes a donor like any other
-        self._donors = _donors(store, layout.family, blank.keys(), (DONE,) if retry_failed else (DONE, FAILED))
+        self._donors = _donors(store, layout, (DONE,) if retry_failed else (DONE, FAILED))
         group, derived = store.install(sweep.name, layout), sweep.derived.over(layout.cases)
         super().__init__(store, group, layout, derived, sweep.task(layout, {}), sweep.request, sweep.limits)
         self._queue.clear()
@@ -137,37 +137,61 @@ class Ledger(SweepWork):
 
     def _not_donated(self, numbers: Array, keys: Array) -> Array:
         for donor in self._donors:
-            found, group = donor.find(keys), donor.group
-            if not (is_held := found >= 0).any() or not (
-                donor.outcome == FAILED or covers(group, self._group.variables)
-            ):
-                continue
-            names = (
-                ["error"] if donor.outcome == FAILED else ["seconds", *solved(self._group.variables or group.variables)]
-            )
             with suppress(DamagedError):
-                values = {name: read_onto_axes(group, self._group, name, found[is_held]) for name in names}
-                if not group.is_in_place():
-                    continue
-                if donor.outcome == FAILED:
-                    self.record_failures(dict(zip(numbers[is_held].tolist(), values["error"].tolist(), strict=True)))
-                else:
-                    seconds = values.pop("seconds")
-                    self.record(Results(numbers[is_held], dict(values), seconds))
-                numbers, keys = numbers[~is_held], keys[~is_held]
+                is_left = ~self._take_over(donor, numbers, keys)
+                numbers, keys = numbers[is_left], keys[is_left]
         return numbers
 
+    def _take_over(self, donor: _Donor, numbers: Array, keys: Array) -> Array:
+        """Records those of the cases that a donor can give, and says which they are."""
+        group, counterparts = donor.group, donor.find(keys)
+        is_held = counterparts >= 0
+        is_held[is_held] = usable(group, counterparts[is_held], donor.outcome, self._layout)
+        if not is_held.any():
+            return is_held
+        numbers, counterparts = numbers[is_held], counterparts[is_held]
+        if donor.outcome == FAILED:
+            values = {"error": group.arrays["error"].read(counterparts)}
+        elif self._layout.open_ended:
+            values = {name: group.arrays[name].read(counterparts) for name in ("seconds", *group.variables)}
+        elif covers(group, self._group.variables):
+            names = ["seconds", *solved(self._group.variables)]
+            values = {name: read_onto_axes(group, self._group, name, counterparts) for name in names}
+        else:
+            return np.zeros_like(is_held)
+        if not group.is_in_place():
+            return np.zeros_like(is_held)
+        note_migration(group, self._layout)
+        share_files(group.file_names(), group, self._group)
+        if donor.outcome == FAILED:
+            self.record_failures(dict(zip(numbers.tolist(), values["error"].tolist(), strict=True)))
+        else:
+            seconds = values.pop("seconds")
+            self.record(Results(numbers, dict(values), seconds))
+        return is_held
 
-def _donors(store: Store, family: str, parameters: Collection[str], outcomes: Collection[int]) -> list[_Donor]:
+
+def _donors(store: Store, layout: Layout, outcomes: Collection[int]) -> list[_Donor]:
     groups = [
-        own for own in store.groups() if own.family == family and set(own.record["parameters"]) == set(parameters)
+        group
+        for group in store.groups_of(layout.families)
+        if can_donate(group, layout) and set(group.record["parameters"]) == layout.cases.columns.keys()
     ]
+    groups.sort(key=lambda group: group.family != layout.family)
     donors = []
     for outcome in outcomes:
         for group in groups:
             with suppress(DamagedError):
                 donors.append(_Donor(group, outcome))
     return donors
+
+
+def _finished(store: Store, sweep: Sweep, layout: Layout, columns: Mapping[str, Array]) -> dict[str, Array]:
+    """Gives those of the cases that the store holds a result or a failure for."""
+    cases = combine(columns, {})
+    if not len(cases):
+        return dict(columns)
+    return cases.take(np.flatnonzero(store.reuse(sweep.name, replace(layout, cases=cases)).status))
 
 
 def compact(store: Store, sweep: Sweep, asked_for: Mapping[str, Array] | None = None) -> None:
@@ -177,10 +201,9 @@ def compact(store: Store, sweep: Sweep, asked_for: Mapping[str, Array] | None = 
     """
     layout, group = sweep.layout(store, {}), store.stage(sweep.name)
     if asked_for is not None:
-        cases = combine(asked_for, {})
-        columns = cases.take(np.flatnonzero(store.reuse(sweep.name, replace(layout, cases=cases)).status))
-    elif group and group.family == layout.family and group.cases.columns.keys() == layout.cases.columns.keys():
-        columns = group.cases.take(np.flatnonzero(group.status()))
+        columns = _finished(store, sweep, layout, asked_for)
+    elif group and can_donate(group, layout) and group.cases.columns.keys() == layout.cases.columns.keys():
+        columns = _finished(store, sweep, layout, group.cases.take(np.flatnonzero(group.status())))
     else:
         columns = layout.cases.take(np.zeros(0, int))
     if not len(distinct := np.unique(row_keys(columns), return_index=True)[1]):

@@ -13,6 +13,9 @@ from neon_hpc.stages.settings import SweepSettings
 from neon_hpc.store.cases import Cases
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import Variable
+from neon_hpc.store.migration import EarlierIdentity
+
+__all__ = ["PROBLEM_KINDS", "EarlierIdentity", "Evaluator", "Model", "Outputs", "Twins", "model_class"]
 
 PROBLEM_KINDS = {
     "helmholtz": "neon_hpc.stages.helmholtz_model:HelmholtzModel",
@@ -77,6 +80,10 @@ class Model(ABC):
     @abstractmethod
     def identity(self) -> dict[str, Any]:
         """All that decides the numbers, beside the parameters, the template's files and the inputs."""
+
+    def earlier_identities(self) -> list[EarlierIdentity]:
+        """What `identity` gave for this problem in earlier releases, as far as those results are still right."""
+        return []
 
     @abstractmethod
     def outputs(self, earlier: Group | None) -> Outputs:

@@ -11,6 +11,7 @@ from neon_hpc.errors import InputError
 from neon_hpc.problems.files import digest
 from neon_hpc.problems.template import Text
 from neon_hpc.stages.derived import Derived
+from neon_hpc.stages.input_identity import inputs_identity, with_inputs
 from neon_hpc.stages.model import Model, Outputs
 from neon_hpc.stages.settings import CaseTable, Input
 from neon_hpc.stages.stage import Stage
@@ -19,7 +20,8 @@ from neon_hpc.stages.sweep_work import SweepWork
 from neon_hpc.store.arrays import DamagedError
 from neon_hpc.store.cases import Cases, Column
 from neon_hpc.store.group import Group
-from neon_hpc.store.layout import Layout, digest_of
+from neon_hpc.store.layout import Layout
+from neon_hpc.store.migration import EarlierIdentity
 from neon_hpc.store.reuse import covers
 from neon_hpc.store.root import Store
 
@@ -37,7 +39,7 @@ class Sweep(Stage):
         self.problem = None if model.open_ended else (model.template, model.cases)
         self.limits = settings.resources.limits(name)
         self.limits |= {f"problem {settings.problem}": model.max_concurrent} if model.max_concurrent else {}
-        self._identity = model.identity()
+        self._fixed_files: dict[str, str] = {}
         self._digests = {path: digest(path) for path in model.files}
         self._swept_files: dict[str, Text] = {}
         self.files = [*model.files, *([settings.cases.file] if isinstance(settings.cases, CaseTable) else [])]
@@ -48,26 +50,47 @@ class Sweep(Stage):
                 if text.names:  # the file's content is part of each case's identity, so that one edit costs one case
                     columns[f"{key}_digest"], self._swept_files[f"{key}_digest"] = self._digest_column(text), text
                 else:
-                    self._identity[f"file of {key}"] = self._digests[text({})] = digest(text({}))
+                    self._fixed_files[f"file of {key}"] = self._digests[text({})] = digest(text({}))
                     self.files.append(text({}))
             except InputError as error:
                 raise error.under(*path) from None
         self._cases = Cases(model.cases.sizes, columns)
+        self._identity = model.identity() | self._fixed_files
 
     def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:
-        identity = self._identity | {f"input {name}": group.content_digest() for name, group in inputs.items()}
-        family = digest_of(identity)
-        relatives = [group for group in store.groups() if group.family == family]
-        outputs = self.model.outputs(None)
-        for earlier in sorted(relatives, key=lambda group: group.path != store.path / self.name):
-            with suppress(DamagedError):
-                if "field" in outputs.variables and covers(earlier, {"field": outputs.variables["field"]}):
-                    outputs = self.model.outputs(earlier)
-                    break
+        identity = self._identity | inputs_identity(inputs)
+        earlier = [
+            replace(entry, identity={**entry.identity, **self._fixed_files})
+            for entry in self.model.earlier_identities()
+        ]
+        earlier = with_inputs([*earlier, EarlierIdentity(self._identity)], inputs)
+        outputs = self._outputs(store, Layout(identity, self._cases, earlier=earlier).families)
         units = {**self.units, **{axis: "µm" for axis in outputs.coordinates if axis in ("x", "y", "z")}}
         attributes = outputs.attributes | {"problem": self.model.template.described()}
         variables = outputs.variables | self.derived.variables
-        return Layout(identity, self._cases, variables, outputs.coordinates, units, attributes, self.model.open_ended)
+        return Layout(
+            identity,
+            self._cases,
+            variables,
+            outputs.coordinates,
+            units,
+            attributes,
+            self.model.open_ended,
+            earlier=earlier,
+        )
+
+    def _outputs(self, store: Store, families: list[str]) -> Outputs:
+        """A kept field stays on the raster of an earlier run, whose fields would otherwise be of no use."""
+        outputs = self.model.outputs(None)
+        if "field" not in outputs.variables:
+            return outputs
+        relatives = store.groups_of(families)
+        relatives.sort(key=lambda group: (group.family != families[0], group.path != store.path / self.name))
+        for relative in relatives:
+            with suppress(DamagedError):
+                if covers(relative, {"field": outputs.variables["field"]}):
+                    return self.model.outputs(relative)
+        return outputs
 
     def install(self, store: Store, layout: Layout, *, retry_failed: bool) -> Group:
         return store.install(self.name, layout, self.derived, retry_failed=retry_failed)

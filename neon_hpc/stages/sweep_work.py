@@ -63,7 +63,7 @@ class SweepWork(Work):
                 return
         self._keep(Rows(results.numbers, values | {"seconds": results.seconds}))
         if self._names and (has_twin := self._also_serves[results.numbers] >= 0).any():
-            turned = {self._names[name]: column[has_twin] for name, column in values.items()}
+            turned = {self._names.get(name, name): column[has_twin] for name, column in values.items()}
             self._keep(
                 Rows(self._also_serves[results.numbers[has_twin]], turned | {"seconds": np.zeros(has_twin.sum())})
             )

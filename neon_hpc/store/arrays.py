@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from neon_hpc.arrays import Array
-from neon_hpc.store.disk import SyncedStore
+from neon_hpc.store.disk import Share, SyncedStore
 from neon_hpc.store.layout import Chunks, Variable
 
 _CHECKSUM_BYTES = 4
@@ -73,7 +72,7 @@ class CaseArray:
     ) -> "CaseArray":
         shape = tuple(sizes.values())
         chunks = Chunks.shape_for(shape, variable) + variable.shape
-        described = {**attributes, "neon_hpc": asdict(variable)}
+        described = {**attributes, "neon_hpc": variable.to_json()}
         return cls(
             path, create_array(path, (*sizes, *variable.dims), shape + variable.shape, chunks, variable, described)
         )
@@ -86,8 +85,7 @@ class CaseArray:
         return self.path / ".".join(map(str, ("c", *self.chunks.place(chunk), *(0,) * len(self.variable.shape))))
 
     def blank(self, count: int) -> Array:
-        dtype = np.dtypes.StringDType() if self.variable.dtype == "str" else self.variable.dtype
-        return np.full((count, *self.variable.shape), self.variable.blank, dtype)
+        return self.variable.blank_rows(count)
 
     def read_chunk(self, chunk: int) -> Array:
         """One row for each case. A chunk that was never written is blank."""
@@ -141,10 +139,6 @@ class CaseArray:
                 rows[places] = blank
                 self.write_chunk(chunk, rows)
 
-    def share_file(self, chunk: int, source: "CaseArray", source_chunk: int) -> None:
-        """Take over a bulky case at no cost in space. Files are replaced, never changed, so a link is safe."""
-        self.file(chunk).unlink(missing_ok=True)
-        try:
-            os.link(source.file(source_chunk), self.file(chunk))
-        except OSError:  # some file systems have no hard links
-            self.write_chunk(chunk, source.read_chunk(source_chunk))
+    def share_file(self, chunk: int, source: "CaseArray", source_chunk: int, share: Share) -> None:
+        """Take over a bulky case at no cost in space."""
+        share(source.file(source_chunk), self.file(chunk))

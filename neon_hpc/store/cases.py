@@ -74,19 +74,48 @@ class Cases:
         """For each case, the first of the case numbers `among` in `other` that has the same values; -1 if none does."""
         if self.columns.keys() != other.columns.keys() or not len(among):
             return np.full(len(self), -1)
+        return _first_equal(*self._keys_with(other), among)
+
+    def counterparts_in(self, other: "Cases") -> Array:
+        """For each case, the number of the same case in `other`; -1 if there is none.
+
+        Repeated rows are separate cases: the third row with some values is the third with those values there.
+        """
+        if self.columns.keys() != other.columns.keys() or not len(other):
+            return np.full(len(self), -1)
+        mine, theirs = self._keys_with(other)
+        my_repeats = _earlier_repeats(mine)
+        if my_repeats.any():
+            mine, theirs, count = _codes(mine, theirs)
+            mine = mine + count * my_repeats
+            theirs = theirs + count * _earlier_repeats(theirs)
+        return _first_equal(mine, theirs, np.arange(len(other)))
+
+    def _keys_with(self, other: "Cases") -> tuple[Array, Array]:
+        """An integer for each case here and there, which are equal where all the values are."""
         mine, theirs, bound = np.zeros(self.shape, np.int64), np.zeros(other.shape, np.int64), 1
         for name, column in self.columns.items():
             codes, other_codes, count = _codes(column.values, other.columns[name].values)
             if bound * count >= 2**62:
                 mine, theirs, bound = _codes(mine, theirs)
-            mine, theirs = (
-                mine * count + self.broadcastable(name, codes),
-                theirs * count + other.broadcastable(name, other_codes),
-            )
+            mine = mine * count + self.broadcastable(name, codes)
+            theirs = theirs * count + other.broadcastable(name, other_codes)
             bound *= count
-        keys, first = np.unique(theirs.ravel()[among], return_index=True)
-        place = np.searchsorted(keys, mine.ravel()).clip(max=len(keys) - 1)
-        return np.where(keys[place] == mine.ravel(), among[first[place]], -1)
+        return mine.ravel(), theirs.ravel()
+
+
+def _first_equal(mine: Array, theirs: Array, among: Array) -> Array:
+    keys, first = np.unique(theirs[among], return_index=True)
+    place = np.searchsorted(keys, mine).clip(max=len(keys) - 1)
+    return np.where(keys[place] == mine, among[first[place]], -1)
+
+
+def _earlier_repeats(keys: Array) -> Array:
+    """For each key, how many equal ones come before it."""
+    order = np.argsort(keys, kind="stable")
+    repeats = np.empty(len(keys), np.int64)
+    repeats[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return repeats
 
 
 def _codes(first: Array, second: Array) -> tuple[Array, Array, int]:

@@ -3,8 +3,9 @@
 import asyncio
 import json
 import os
+import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,9 @@ from zarr.core.buffer import Buffer
 from zarr.storage import LocalStore
 
 PARTIAL = ".partial"
+
+# Makes the content of the first file appear as the second.
+Share = Callable[[Path, Path], None]
 
 
 def sync(path: Path) -> None:
@@ -47,6 +51,16 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_file(path: Path, data: Any) -> None:
     with replacing(path) as draft:
         draft.write_bytes(data)
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    """A store's files are replaced and never changed, so two groups can safely hold the same one."""
+    target.unlink(missing_ok=True)
+    try:
+        os.link(source, target)
+    except OSError:  # some file systems have no hard links
+        with replacing(target) as draft:
+            shutil.copyfile(source, draft)
 
 
 def move(source: Path, target: Path) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 import uuid
+from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,7 @@ class Group:
         except (TypeError, KeyError):
             raise DamagedError(f"{path} is not a stage.") from None
         self.family: str = self.record["family"]
+        self.earlier_families: list[str] = self.record.get("earlier_families", [])
         self.sizes: dict[str, int] = dict(self.record["sizes"])
         self._labels: dict[str, list[str]] = self.record.get("labels", {})
         self.count = int(np.prod(list(self.sizes.values())))
@@ -55,6 +57,7 @@ class Group:
             "id": uuid.uuid4().hex,
             "stage": stage,
             "family": layout.family,
+            "earlier_families": list(layout.earlier_families),
             "identity": {part: digest_of(content) for part, content in layout.identity.items()},
             "signature": layout.signature(),
             "sizes": list(layout.cases.sizes.items()),
@@ -124,7 +127,10 @@ class Group:
         """Give an open-ended group its variables."""
         arrays = {name: self._create_array(name, variable) for name, variable in variables.items()}
         self.arrays.update(arrays)
-        self.record["variables"] = list(variables)
+        self.update_record(variables=list(variables))
+
+    def update_record(self, **entries: Any) -> None:
+        self.record.update(entries)
         zarr.open_group(SyncedStore(self.path), mode="r+").update_attributes({"neon_hpc": self.record})
 
     @cached_property
@@ -139,6 +145,9 @@ class Group:
     def file(self, name: str) -> Path:
         return self.path / FILES / name
 
+    def file_names(self) -> list[str]:
+        return [file.name for file in self.file("").glob("[!.]*")]
+
     def make_room_for_files(self) -> None:
         """As an empty Zarr group, which readers pass over in silence."""
         if not read_json(self.file("zarr.json")):
@@ -147,16 +156,18 @@ class Group:
         for leftover in self.file("").glob(f".*{PARTIAL}"):
             leftover.unlink()
 
-    def content_digest(self) -> str:
-        """Of the cases and their results.
+    def content_digest(self, names: Collection[str] | None = None) -> str:
+        """Gives a digest of the cases and their results: those with these `names`, or else all that are not optional.
 
         A grid's order is no part of it, nor anything else that two runs may differ in.
         """
+        if names is None:
+            names = [name for name, variable in self.variables.items() if not variable.optional]
         cases, order = self.cases.in_sorted_order()
         total, status = hashlib.sha256(cases.digest().encode()), self.status()[order]
         total.update(status.tobytes())
         done = order[status == DONE]
-        for name in sorted(self.variables):
+        for name in sorted(names):
             array = self.arrays[name]
             total.update(name.encode())
             if array.variable.is_bulky:
@@ -167,6 +178,15 @@ class Group:
                     values = array.read(done[first : first + step])
                     total.update(repr(values.tolist()).encode() if values.dtype.kind == "T" else values.tobytes())
         return total.hexdigest()[:24]
+
+    def content_digests(self) -> list[str]:
+        """Gives the content's digest, and then any that it had in release 0.1.0, where optional results counted."""
+        needed = [name for name, variable in self.variables.items() if not variable.optional]
+        everywhere = np.arange(self.count)
+        filled = [
+            name for name in self.variables.keys() - needed if np.isfinite(self.arrays[name].read(everywhere)).any()
+        ]
+        return [self.content_digest(names) for names in ([needed, needed + filled] if filled else [needed])]
 
     def _create_array(self, name: str, variable: Variable) -> CaseArray:
         others = [parameter for parameter in self.record["parameters"] if parameter not in self.sizes]

@@ -4,14 +4,16 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from neon_hpc.arrays import Array
 from neon_hpc.store.cases import Cases, Column
+from neon_hpc.store.migration import EarlierIdentity
 
 PENDING, DONE, FAILED = 0, 1, 2
 STATUS_NAMES = ("pending", "done", "failed")
@@ -34,6 +36,9 @@ class Variable:
     pad: float | None = None  # what a finished case holds where an axis has since grown; NaN if None
     formula: str | None = None  # for an output that is arithmetic on the others
     sampling: str | None = None  # results that were sampled otherwise cannot be carried over
+    # A by-product, such as an estimate of the error. A case may lack it, and it is no part of a group's content digest.
+    optional: bool = False
+    is_file: bool = False  # it holds the names of files that the group keeps
 
     @property
     def case_bytes(self) -> int:
@@ -47,6 +52,14 @@ class Variable:
     def blank(self) -> Any:
         return {"str": "", "uint8": PENDING, "complex128": complex(np.nan, np.nan)}.get(self.dtype, np.nan)
 
+    def blank_rows(self, count: int) -> Array:
+        dtype = np.dtypes.StringDType() if self.dtype == "str" else self.dtype
+        return np.full((count, *self.shape), self.blank, dtype)
+
+    def to_json(self) -> dict[str, Any]:
+        """Flags that are off are left out, so that groups written before there were any stay as they are."""
+        return {key: value for key, value in asdict(self).items() if value is not False}
+
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Variable":
         return cls(**{**stored, "dims": tuple(stored["dims"]), "shape": tuple(stored["shape"])})
@@ -59,7 +72,8 @@ BOOKKEEPING = {"status": Variable("uint8"), "seconds": Variable(units="s"), "err
 class Layout:
     """With `open_ended`, the variables are those that the first result turns out to have.
 
-    `identity` holds the parts of the family by name, so that a plan can say which of them changed.
+    `identity` holds the parts of the family by name, so that a plan can say which of them changed. The results of
+    the `earlier` identities are carried over. Where only some of them are, `files_of` names the files of a case.
     """
 
     identity: Mapping[str, Any]
@@ -70,14 +84,27 @@ class Layout:
     attributes: Mapping[str, Any] = field(default_factory=dict)
     open_ended: bool = False
     labels: Mapping[str, Column] = field(default_factory=dict)  # further coordinates of the outputs' own axes
+    earlier: Sequence[EarlierIdentity] = ()
+    files_of: Callable[[dict[str, Any]], list[str]] | None = None
 
     @property
     def family(self) -> str:
         return digest_of(self.identity)
 
+    @cached_property
+    def earlier_families(self) -> dict[str, EarlierIdentity]:
+        families = {digest_of(earlier.identity): earlier for earlier in self.earlier}
+        families.pop(self.family, None)
+        return families
+
+    @property
+    def families(self) -> list[str]:
+        """The present family, and then the earlier ones."""
+        return [self.family, *self.earlier_families]
+
     def signature(self) -> str:
         """Equal for groups that can stand for each other as they are."""
-        variables = {name: asdict(variable) for name, variable in self.variables.items()}
+        variables = {name: variable.to_json() for name, variable in self.variables.items()}
         coordinates = {name: values.tolist() for name, values in self.coordinates.items()}
         coordinates |= {name: column.values.tolist() for name, column in self.labels.items()}
         return digest_of([self.family, self.cases.digest(), variables, coordinates, self.attributes])

@@ -3,7 +3,9 @@
 import shutil
 import uuid
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,8 @@ from neon_hpc.store.arrays import DamagedError
 from neon_hpc.store.disk import SyncedStore, folder_bytes, make_folder, move, read_json
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE, Layout, Variable
-from neon_hpc.store.reuse import Reuse, carry_over, find_reuse, holds_everything_of
+from neon_hpc.store.open_ended import MisfitError
+from neon_hpc.store.reuse import Reuse, fill, find_reuse, holds_everything_of, note_migration
 from neon_hpc.store.writer import Derive
 
 FORMAT_VERSION = 1
@@ -65,12 +68,15 @@ class Store:
     def stage(self, name: str) -> Group | None:
         return _readable(self.path / name)
 
-    def groups(self) -> list[Group]:
-        """Current ones first, then the latest set aside."""
-        return [group for path in [*self._current(), *self._aside()] if (group := _readable(path))]
+    def groups_of(self, families: Collection[str]) -> list[Group]:
+        """Gives the groups of these families: current ones first, then the latest set aside."""
+        paths = [path for family in families for path in self._paths_by_family.get(family, ())]
+        paths.sort(key=lambda path: (1, -_aside_number(path)) if self._is_aside(path) else (0, path.name))
+        groups = filter(None, map(_readable, paths))
+        return [group for group in groups if group.family in families]
 
     def reuse(self, name: str, layout: Layout, *, retry_failed: bool = False) -> Reuse:
-        others = [group for group in self.groups() if group.path != self.path / name]
+        others = [group for group in self.groups_of(layout.families) if group.path != self.path / name]
         return find_reuse(layout, self.stage(name), others, retry_failed=retry_failed)
 
     def install(
@@ -96,16 +102,16 @@ class Store:
             group.tidy(layout, retry_failed=retry_failed)
         else:
             group = Group.create(building, name, layout)
-        if reuse.variables and not group.variables:
-            group.declare(reuse.variables)
         for transfer in reuse.transfers:
-            carry_over(transfer, group, derive)
+            note_migration(transfer.donor, layout)
+        fill(group, layout, reuse, derive)
         if not reuse.current:
             self.set_aside(name)
             move(building, self.path / name)
+            self._paths_by_family.setdefault(layout.family, set()).add(self.path / name)
         group = Group(self.path / name)
-        for other in filter(None, map(_readable, self._aside())):
-            if other.family == group.family and _is_spare(group, other):
+        for other in self.groups_of([layout.family]):
+            if self._is_aside(other.path) and _is_spare(group, other, layout):
                 self._delete(other.path)
         return group
 
@@ -117,11 +123,17 @@ class Store:
         if group and not np.any(group.status(verify=False) == DONE):
             self._delete(path)
             return
-        latest = max((int(other.name.split("-")[0]) for other in self._aside()), default=0)
-        make_folder(self.path / ASIDE)
-        move(path, self.path / ASIDE / f"{latest + 1:04d}-{name}")
+        self._latest_aside += 1
+        target = self.path / ASIDE / f"{self._latest_aside:04d}-{name}"
+        make_folder(target.parent)
+        move(path, target)
+        if group:
+            self._paths_by_family.setdefault(group.family, set()).add(target)
 
     def keep_only(self, names: Collection[str]) -> None:
+        """The first step of a run, once it holds the lock. Until then, another run may have changed the store."""
+        self.__dict__.pop("_paths_by_family", None)
+        self.__dict__.pop("_latest_aside", None)
         for path in self._current():
             if path.name not in names:
                 self.set_aside(path.name)
@@ -133,12 +145,28 @@ class Store:
             self._delete(self.path / ASIDE / name)
         return sizes
 
+    @cached_property
+    def _paths_by_family(self) -> dict[str, set[Path]]:
+        """Read once, so that the time of a run is linear in the number of stages. A group may have left its path."""
+        paths: dict[str, set[Path]] = {}
+        for path in [*self._current(), *self._aside()]:
+            with suppress(DamagedError):
+                paths.setdefault(Group(path).family, set()).add(path)
+        return paths
+
+    @cached_property
+    def _latest_aside(self) -> int:
+        return max(map(_aside_number, self._aside()), default=0)
+
+    def _is_aside(self, path: Path) -> bool:
+        return path.parent == self.path / ASIDE
+
     def _current(self) -> list[Path]:
         return sorted(file.parent for file in self.path.glob("*/status") if file.parent.name not in (ASIDE, RUN))
 
     def _aside(self) -> list[Path]:
         paths = (path for path in (self.path / ASIDE).glob("*-*") if path.name.split("-")[0].isdigit())
-        return sorted(paths, key=lambda path: -int(path.name.split("-")[0]))
+        return sorted(paths, key=_aside_number, reverse=True)
 
     def _delete(self, path: Path) -> None:
         """Out of sight first, so that a kill leaves no half of a group."""
@@ -146,6 +174,10 @@ class Store:
         make_folder(trash)
         move(path, trash / uuid.uuid4().hex)
         shutil.rmtree(trash)
+
+
+def _aside_number(path: Path) -> int:
+    return int(path.name.split("-")[0])
 
 
 def _readable(path: Path) -> Group | None:
@@ -157,8 +189,8 @@ def _readable(path: Path) -> Group | None:
     return group
 
 
-def _is_spare(group: Group, other: Group) -> bool:
+def _is_spare(group: Group, other: Group, layout: Layout) -> bool:
     try:
-        return holds_everything_of(group, other)
-    except DamagedError:
+        return holds_everything_of(group, other, layout)
+    except (DamagedError, MisfitError):
         return False

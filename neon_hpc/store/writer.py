@@ -42,6 +42,7 @@ def write_rows(group: Group, blocks: list[Rows], derive: Derive | None = None) -
             parameter[np.concatenate([b.numbers for b in named])] = np.concatenate([b.values[name] for b in named])
     if not (blocks := [block for block in blocks if block.status != PENDING]):
         return
+    blocks = [_with_optional_values(group, block) if block.status == DONE else block for block in blocks]
     if derive:
         blocks = [
             Rows(b.numbers, {**b.values, **derive(b.numbers, b.values)}) if b.status == DONE else b for b in blocks
@@ -54,6 +55,16 @@ def write_rows(group: Group, blocks: list[Rows], derive: Derive | None = None) -
             array.erase(failed)
     statuses = np.concatenate([np.full(len(block.numbers), block.status) for block in blocks])
     group.arrays["status"].write(np.concatenate([block.numbers for block in blocks]), statuses)
+
+
+def _with_optional_values(group: Group, block: Rows) -> Rows:
+    """A done case needs a chunk in every array, so what it lacks is written as NaN."""
+    blanks = {
+        name: variable.blank_rows(len(block.numbers))
+        for name, variable in group.variables.items()
+        if variable.optional and not variable.is_bulky and name not in block.values
+    }
+    return Rows(block.numbers, {**block.values, **blanks})
 
 
 class Writer:

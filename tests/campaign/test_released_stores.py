@@ -1,16 +1,27 @@
-"""A store of each released format opens, whole, and is not computed again."""
+"""What earlier releases stored opens whole, and is computed again only where its numbers have changed."""
 
+import json
 import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import neon_hpc
+from tests.campaign.shipped_identities import CAMPAIGNS, campaign_layouts
 from tests.physics.references import stack
+
+HERE = Path(__file__).parent
+PINNED = json.loads((HERE / "identities-0.1.0.json").read_text())
+
+# Stages of the shipped campaigns whose results of release 0.1.0 are all computed again, with the reason.
+NO_LONGER_RIGHT: dict[str, str] = {}
+# The same, for the stages of release-0.1.0.zip.
+COMPUTED_AGAIN: dict[str, str] = {}
 
 
 def test_format_1(folder):
-    shutil.unpack_archive(Path(__file__).with_name("format-1.zip"))
+    shutil.unpack_archive(HERE / "format-1.zip")
     assert [stage["done"] for stage in neon_hpc.status("store")["stages"].values()] == [2, 1]
     assert [stage["failed"] for stage in neon_hpc.status("store")["stages"].values()] == [0, 1]
     slab = neon_hpc.open("store", "slab").load()
@@ -18,3 +29,35 @@ def test_format_1(folder):
     assert slab.field.notnull().all()
     assert "ZeroDivisionError" in neon_hpc.open("store", "mine").error.values[0]
     assert neon_hpc.plan("c.yaml", "store")["stages"]["mine"]["new"] == 0
+
+
+@pytest.mark.parametrize("path", [path for path in CAMPAIGNS if path.stem in PINNED], ids=lambda path: path.stem)
+def test_a_released_identity_is_the_present_one_or_an_earlier_one(path):
+    layouts = campaign_layouts(path)
+    lost = {f"{path.stem}.{name}" for name, family in PINNED[path.stem].items() if family not in layouts[name].families}
+    assert lost == {stage for stage in NO_LONGER_RIGHT if stage.startswith(f"{path.stem}.")}
+
+
+def test_a_store_of_release_0_1_opens_whole(folder):
+    shutil.unpack_archive(HERE / "release-0.1.0.zip")
+    stages = neon_hpc.status("store")["stages"]
+    assert {"slabs", "library", "designer", "design", "models", "study", "best", "mean"} <= stages.keys()
+    assert all(stage["done"] == stage["total"] > 0 for stage in stages.values())
+    slabs = neon_hpc.open("store", "slabs").load()
+    np.testing.assert_allclose(slabs.t, [stack(0.8, [(4, d)])[0] for d in slabs.thickness.values], atol=1e-7)
+    assert neon_hpc.open("store", "design").reconstruction.notnull().all()
+    assert 0 < neon_hpc.Neon.from_pretrained("store", "models").predict(thickness=0.2)["transmittance"] <= 1
+
+
+def test_a_store_of_release_0_1_computes_again_only_what_has_changed(folder, shared_ray):
+    shutil.unpack_archive(HERE / "release-0.1.0.zip")
+    before = neon_hpc.open("store").load()
+    planned = neon_hpc.plan("c.yaml", "store")["stages"]
+    assert {name for name, stage in planned.items() if stage["new"]} == COMPUTED_AGAIN.keys()
+    stages = neon_hpc.run("c.yaml", "store")["stages"]
+    assert {name for name, stage in stages.items() if stage["computed"]} == COMPUTED_AGAIN.keys()
+    assert all(stage["done"] == stage["total"] > 0 for stage in stages.values())
+    for name in stages.keys() - COMPUTED_AGAIN.keys():
+        after = neon_hpc.open("store", name)
+        for variable, values in before[name].data_vars.items():
+            np.testing.assert_array_equal(after[variable], values, f"{name}.{variable}")
