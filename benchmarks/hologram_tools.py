@@ -55,10 +55,9 @@ def train_for(seconds, optics, settings, targets):
 def scored(optics, sizes_for, targets, shape, scale=1.0):
     """Every score over (target, channel, …), with `sizes_for(bench, target)` as the design."""
     bench, found = Bench(optics, shape, DEVICE, scale=scale), []
-    scoring = Bench(optics, shape, DEVICE, scale=scale, padded=(2 * shape[0], 2 * shape[1]))
     for index in range(targets.count):
         target = targets.picture(index, shape, DEVICE)[None]
-        own = scores.scores(scoring, scores.fabricated(scoring, sizes_for(bench, target), index), target)
+        own = scores.scores(bench, scores.fabricated(bench, sizes_for(bench, target), index), target)
         own["excess"] = own["crosstalk"] - scores.metrics.crosstalk(target, target)
         found.append({name: values[0].cpu() for name, values in own.items() if name != "reconstruction"})
     return {name: torch.stack([one[name] for one in found]) for name in found[0]}

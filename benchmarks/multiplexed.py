@@ -63,7 +63,7 @@ def report(name, optics, sizes_for):
 
 @torch.no_grad()
 def tolerance(designer):
-    bench, targets = scores.scoring_bench(TRAINED.optics, SHAPE, DEVICE), glyphs("test", 4)
+    bench, targets = Bench(TRAINED.optics, SHAPE, DEVICE), glyphs("test", 4)
     own = Bench(designer.optics, SHAPE, DEVICE)
     pictures = torch.stack([targets.picture(index, SHAPE, DEVICE) for index in range(targets.count)])
     curves = scores.tolerances(bench, designer.network(own, pictures), pictures, 0)
@@ -127,7 +127,7 @@ def lenses():
     for wavelengths in ([0.532], COLOURS):
         channels = ChannelProduct(wavelength=wavelengths, depth=50 * (1 - 0.3**2) ** 0.5 / 0.3).channels()
         bench = Bench(optics := Optics(LIBRARY, channels, Fabrication(noise=0)), shape, DEVICE)
-        target = Foci(channels, spots, LIBRARY.period, shape).picture(0, shape, DEVICE)[None]
+        target = Foci(optics, spots, shape).picture(0, shape, DEVICE)[None]
         ours = design(bench, target, None, build_objective(Focus(kind="focus"), optics, DEVICE), Method())
         for name, sizes in (("descent", ours), ("nearest phases", nearest_phases(bench, spots))):
             print(wavelengths, name, {key: found[:, 0] for key, found in focus_scores(bench, sizes, spots).items()})

@@ -26,7 +26,7 @@ from neon_hpc.holography.targets import (
     linear_from_srgb,
 )
 from neon_hpc.precision import best_device
-from neon_hpc.problems.pictures import read_colour
+from neon_hpc.problems.pictures import picture_size, read_colour
 
 
 @dataclass(frozen=True)
@@ -75,14 +75,16 @@ def design(
         check_mask_path(Path(output))
     designer = Designer.load(designer_file(model), device)
     optics = designer.optics
+    style = optics.mask_style if output else None
     targets, shape = _targets(paths, optics.channels, size, srgb)
     target = targets.picture(0, shape, device)[None]
     objective = build_objective(designer.objective, optics, device)
-    sizes = designing.design(Bench(optics, shape, device), target, designer, objective, method)
+    bench = Bench(optics, shape, device)
+    sizes = designing.design(bench, target, designer, objective, method)
     length, width = np.moveaxis(snapped := optics.fabrication.snapped(sizes[0].cpu().numpy()), -1, 0)
-    if output:
-        write_mask(output, length, width, optics.library.lattice, optics.fabrication)
-    bench, sizes = scores.scoring_bench(optics, shape, device), torch.tensor(snapped[None], device=device).float()
+    if output and style:
+        write_mask(output, length, width, style)
+    sizes = torch.tensor(snapped[None], device=device).float()
     found = {
         name: v[0].cpu().numpy() for name, v in scores.scores(bench, scores.fabricated(bench, sizes, 0), target).items()
     }
@@ -97,6 +99,12 @@ def _targets(
 ) -> tuple[Targets, tuple[int, int]]:
     if size:
         check_size(*size)
+    for path in [] if size else paths:
+        columns, rows = picture_size(path)  # decoding a photograph that is too large would take gigabytes
+        try:
+            check_size(columns, rows)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
     colours = [read_colour(path, size) for path in paths]
     colours = list(map(linear_from_srgb, colours)) if srgb else colours
     # One picture serves only where each channel has a colour of its own.
@@ -105,13 +113,10 @@ def _targets(
     else:
         targets = OnePerChannel(channels, colours)
     rows, columns = colours[0].shape[1:]
-    for path, own in zip(paths, colours, strict=True):
-        if own.shape != colours[0].shape:
+    for path, picture in zip(paths, colours, strict=True):
+        if picture.shape != colours[0].shape:
             raise InputError(
-                f"{path} has {own.shape[2]} × {own.shape[1]} pixels, and {paths[0]} {columns} × {rows}. Give a size."
+                f"{path} has {picture.shape[2]} × {picture.shape[1]} pixels, and {paths[0]} {columns} × {rows}. "
+                "Give a size."
             )
-    try:
-        check_size(columns, rows)
-    except InputError as error:
-        raise InputError(f"{paths[0]}: {error}") from None
     return targets, (rows, columns)

@@ -57,7 +57,7 @@ class CampaignFile:
 
 
 class Campaign:
-    """`stages` come in an order in which each follows its inputs."""
+    """`stages` come in an order in which each follows its inputs. `notes` name what was given and is not used."""
 
     def __init__(self, path: str | Path, overrides: Mapping[str, Any] | None = None, mirror: str | None = None) -> None:
         self.path = Path(os.path.abspath(path))
@@ -94,6 +94,7 @@ class Campaign:
                     )
                 stages[stage.name], self._written_as[stage.name] = stage, name
         self.stages = {name: stages[name] for name in self._order(stages)}
+        self.notes = context.notes
         self.resolved = {**self.document.data, "name": self.name, "variables": typed}
 
     @property

@@ -1,8 +1,9 @@
 """What the builder of any stage may draw on."""
 
+import logging
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from neon_hpc.campaign.document import Document, LocatedError
@@ -13,6 +14,7 @@ from neon_hpc.problems.template import Resolver, filled
 from neon_hpc.stages.settings import Input
 
 T = TypeVar("T")
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,13 @@ class Context:
     typed_variables: Mapping[str, Any]  # as they were written, with their units
     problems: Mapping[str, Any]
     stages: Mapping[str, Any]
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, message: str, *path: str | int) -> None:
+        """Tell the user, once, of something that they wrote or named and that is not used."""
+        if (placed := str(self.document.error(message, path))) not in self.notes:
+            self.notes.append(placed)
+            log.warning("Note: %s", placed)
 
     def settings(
         self, schema: type[T], raw: Mapping[str, Any], verbatim: Collection[str] = ()

@@ -5,7 +5,7 @@ from functools import partial
 from neon_hpc.campaign.context import Context
 from neon_hpc.errors import InputError
 from neon_hpc.holography.designer import BUNDLED
-from neon_hpc.stages.holograms.design import DesignerFile, DesignSettings, DesignStage
+from neon_hpc.stages.holograms.design import TRAINED_ON, DesignerFile, DesignSettings, DesignStage
 from neon_hpc.stages.holograms.designer import DesignerSettings, DesignerStage, default_validation
 from neon_hpc.stages.holograms.pictures import Pictures, PicturesSettings
 from neon_hpc.stages.holograms.setup import BoundObjective
@@ -16,25 +16,39 @@ from neon_hpc.store.root import Store
 
 
 def build_pictures(name: str, context: Context) -> list[Stage]:
+    stage = _pictures(name, context)
+    if stage.note:
+        context.note(stage.note, "stages", name, "source")
+    return [stage]
+
+
+def _pictures(name: str, context: Context) -> Pictures:
     with context.document.at("stages", name):
-        return [Pictures(name, context.settings(PicturesSettings, context.stages[name])[0], context.folder)]
+        return Pictures(name, context.settings(PicturesSettings, context.stages[name])[0], context.folder)
+
+
+def _designer_settings(name: str, context: Context) -> tuple[DesignerSettings, dict[str, Input]]:
+    """Give a designer's settings, and its library as an input."""
+    with context.document.at("stages", name):
+        settings = context.settings(DesignerSettings, context.stages[name])[0]
+        return settings, context.input("library", settings.library, ("sweep", "table"))
 
 
 def build_designer(name: str, context: Context) -> list[Stage]:
     at = partial(context.document.at, "stages", name)
+    settings, inputs = _designer_settings(name, context)
     with at():
-        settings = context.settings(DesignerSettings, context.stages[name])[0]
-        inputs = context.input("library", settings.library, ("sweep", "table"))
         sources = {"targets": _source(context, "targets", settings.targets, inputs)}
         validation = settings.validation or default_validation(sources["targets"])
         sources["validation"] = _source(context, "validation", validation, inputs)
     with at("objective"):
         objective = BoundObjective(settings.objective, context.folder)
-    return [DesignerStage(name, settings, sources, objective, inputs, at)]
+    return [DesignerStage(name, settings, sources, objective, inputs, context.folder, at)]
 
 
 def build_design(name: str, context: Context) -> list[Stage]:
-    at, model = partial(context.document.at, "stages", name), None
+    at = partial(context.document.at, "stages", name)
+    model = training = None
     with at():
         settings = context.settings(DesignSettings, context.stages[name])[0]
         inputs = context.input("library", settings.library, ("sweep", "table"))
@@ -44,20 +58,23 @@ def build_design(name: str, context: Context) -> list[Stage]:
             model = str(BUNDLED)
         else:
             inputs |= context.input("designer", settings.designer, ("designer",))
+        if "designer" in inputs and inputs["designer"].store is None:
+            training, trained_on = _designer_settings(inputs["designer"].stage, context)
+            inputs[TRAINED_ON] = trained_on["library"]
         source = _source(context, "targets", settings.targets, inputs)
         if not isinstance(source, FromStage):
             designs = getattr(source, "count", 1)
             if settings.size is None:
                 raise InputError("Say how many pillars a design has, width first, as in 'size: [600, 600]'.")
         elif source.store is None:
-            designs = build_pictures(source.stage, context)[0].count
+            designs = _pictures(source.stage, context).count
         else:
             group = Store(context.folder.original(source.store)).stage(source.stage)
             designs = group.count if group else 0
     with at("objective"):
         objective = BoundObjective(settings.objective, context.folder) if settings.objective else None
     with at("designer"):
-        return [DesignStage(name, settings, source, designs, model, objective, inputs, at)]
+        return [DesignStage(name, settings, source, designs, model, training, objective, inputs, context.folder, at)]
 
 
 def _source(context: Context, key: str, given: str | Source, inputs: dict[str, Input]) -> Source:

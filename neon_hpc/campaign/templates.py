@@ -59,7 +59,7 @@ def _first_valid(schema: type, tree: Any, cases: Cases, examples: list[int], res
     return problems[0]
 
 
-def stored_template(problem: dict[str, Any], folder: str, case: dict[str, Any]) -> Template[Any]:
+def stored_template(problem: dict[str, Any], folder: Folder, case: dict[str, Any]) -> Template[Any]:
     """From a problem as a group or a model holds it, and one case of its parameters."""
-    tree = Resolver({}, case, Folder(folder)).resolve(problem)
+    tree = Resolver({}, case, folder).resolve(problem)
     return Template(validated(model_class(problem["kind"]).schema, filled(tree, case)), dict(slots_in(tree)))

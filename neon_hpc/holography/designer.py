@@ -48,7 +48,8 @@ class Designer:
     def to_bytes(self) -> bytes:
         library = self.optics.library
         arrays = {axis: getattr(library, axis).astype(float) for axis in AXES}
-        arrays |= {name: np.stack([values.real, values.imag], -1) for name, values in library.jones.items()}
+        medium = {} if library.index_above is None else {"index_above": library.index_above}
+        arrays |= {name: np.stack([values.real, values.imag], -1) for name, values in (library.jones | medium).items()}
         tensors = {f"library.{name}": torch.tensor(values.copy()) for name, values in arrays.items()}
         tensors |= prefixed(self.network.state_dict(), "network.")
         record = {
@@ -69,7 +70,9 @@ class Designer:
     def _assembled(cls, record: dict[str, Any], tensors: dict[str, Tensor], device: torch.device | str) -> "Designer":
         arrays = {name: value.numpy() for name, value in section(tensors, "library.").items()}
         axes: dict[str, Any] = {axis: arrays.pop(axis) for axis in AXES}
-        library = Library(**record["lattice"], jones={k: v[..., 0] + 1j * v[..., 1] for k, v in arrays.items()}, **axes)
+        jones = {name: parts[..., 0] + 1j * parts[..., 1] for name, parts in arrays.items()}
+        index_above = jones.pop("index_above", None)
+        library = Library(**record["lattice"], jones=jones, index_above=index_above, **axes)
         channels = [Channel(**c | {key: Ellipse(**c[key]) for key in ("input", "output")}) for c in record["channels"]]
         fabrication = Fabrication(**record["fabrication"] | {"sizes": tuple(record["fabrication"]["sizes"])})
         optics = Optics(library, channels, fabrication)

@@ -1,7 +1,7 @@
 """From a target to sizes: a designer's one pass or a first choice of pillars, and then what iteration is asked for."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -33,6 +33,14 @@ class Method:
         if not 0 <= self.gather <= 1:
             raise InputError(f"gather must lie between 0 and 1; got {self.gather:g}.", ("gather",))
 
+    def spelt_out(self, *, has_designer: bool) -> "Method":
+        """Give the same method, with the usual steps and rate in place of None. No steps need no rate."""
+        usual_steps = 0 if has_designer else STEPS_FROM_SCRATCH
+        steps = usual_steps if self.refine is None else self.refine
+        # After a designer's pass, a few large steps would undo more than they mend.
+        usual_rate = FULL_RATE * min(1, (steps / 400) ** 0.7) if has_designer else FULL_RATE
+        return replace(self, refine=steps, rate=(self.rate or usual_rate) if steps else None)
+
 
 @torch.no_grad()
 def design(
@@ -53,17 +61,15 @@ def design(
             if method.fine_tune
             else designer.network
         )
-        sizes, steps = network(bench, targets), method.refine or 0
-        rate = FULL_RATE * min(1, (steps / 400) ** 0.7)  # a few large steps would undo more than they mend
+        sizes = network(bench, targets)
+    elif isinstance(objective, PaperObjective):  # the paper's baseline has no first guess
+        latent = torch.randn(len(targets), *bench.shape, 2, generator=torch.Generator().manual_seed(seed))
+        sizes = bench.optics.fabrication.from_latent(0.3 * latent.to(bench.device) - 0.3)
     else:
-        steps, rate = STEPS_FROM_SCRATCH if method.refine is None else method.refine, FULL_RATE
-        if isinstance(objective, PaperObjective):  # the paper's baseline has no first guess
-            latent = torch.randn(len(targets), *bench.shape, 2, generator=torch.Generator().manual_seed(seed))
-            sizes = bench.optics.fabrication.from_latent(0.3 * latent.to(bench.device) - 0.3)
-        else:
-            sizes = first_choice(bench, targets, method.gather)
-    if steps:
-        sizes = descend(*fuller or (bench, targets), objective, sizes, steps, method.rate or rate, seed)
+        sizes = first_choice(bench, targets, method.gather)
+    method = method.spelt_out(has_designer=designer is not None)
+    if method.refine and method.rate:
+        sizes = descend(*fuller or (bench, targets), objective, sizes, method.refine, method.rate, seed)
     if not sizes.isfinite().all():
         raise SolveError("The sizes stopped being numbers. Check the loss function, or lower the rate.")
     return sizes

@@ -11,7 +11,9 @@ from torch import Tensor
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError
 from neon_hpc.holography.channels import Channel
-from neon_hpc.holography.optics import Bench, power
+from neon_hpc.holography.focal_plane import field_near
+from neon_hpc.holography.optics import Bench, Optics, power
+from neon_hpc.holography.point_response import rayleigh_sommerfeld
 from neon_hpc.holography.propagation import Shape
 from neon_hpc.holography.targets import Targets
 
@@ -45,7 +47,8 @@ class Foci(Targets):
 
     count = 1
 
-    def __init__(self, channels: Sequence[Channel], spots: Sequence[Spot], period: float, shape: Shape) -> None:
+    def __init__(self, optics: Optics, spots: Sequence[Spot], shape: Shape) -> None:
+        channels, period = optics.channels, optics.library.period
         self.channels, self.spots, self._period, self._shape = channels, spots, period, shape
         for number, spot in enumerate(spots):
             if not any(map(spot.is_for, channels)):
@@ -57,10 +60,9 @@ class Foci(Targets):
                         ("foci", number),
                     )
                 for channel in filter(spot.is_for, channels):
-                    aperture, most = (
-                        _sine(side * period / 2 + abs(offset), channel.depth),
-                        channel.wavelength / (2 * period),
-                    )
+                    index = channel.wavelength / optics.library.wavelength_above(channel.wavelength)
+                    aperture = index * _sine(side * period / 2 + abs(offset), channel.depth)
+                    most = channel.wavelength / (2 * period)
                     if aperture > most:
                         raise InputError(
                             f"This focus needs an NA of {aperture:.3f} for {channel}, and a pitch of {period:g} µm "
@@ -91,7 +93,7 @@ def ideal_fields(bench: Bench, spots: Sequence[Spot]) -> Tensor:
     for field, channel in zip(fields[0], bench.optics.channels, strict=True):
         for spot in [spot for spot in spots if spot.is_for(channel)]:
             path = ((x - spot.x).square() + (y[:, None] + spot.y).square() + channel.depth**2).sqrt() - channel.depth
-            field.add_(torch.exp(-2j * math.pi * path / channel.wavelength))
+            field.add_(torch.exp(-1j * bench.optics.library.wavenumber(channel.wavelength).real * path))
     return fields
 
 
@@ -110,36 +112,40 @@ def focus_scores(bench: Bench, made: Tensor, spots: Sequence[Spot]) -> dict[str,
     The Strehl ratio compares the peak with that of a perfect lens that transmits as much light.
     """
     fields = bench.leaving(bench.jones(made)[0])
-    found = np.full((len(FOCUS_SCORES), fields.shape[-1], len(spots)), np.nan)
+    scores = np.full((len(FOCUS_SCORES), fields.shape[-1], len(spots)), np.nan)
     for number, channel in enumerate(bench.optics.channels):
-        leaving = fields[..., number]
-        half = min(bench.shape) * bench.optics.library.period / 2
-        step = SINC_WIDTH * channel.wavelength / (2 * _sine(half, channel.depth)) / POINTS_A_WIDTH
         for place, spot in enumerate(spots):
             if spot.is_for(channel):
-                seen, offsets = _near_focus(bench, number, leaving, spot, step)
-                ideal = _near_focus(bench, number, ideal_fields(bench, [spot])[0, number], spot, step)[0]
-                row, column = np.unravel_index(seen.argmax(), seen.shape)
-                width = step * (_half_maximum_width(seen[row]) + _half_maximum_width(seen[:, column])) / 2
-                distance = np.hypot(offsets - offsets[column], offsets[:, None] - offsets[row])
-                area = math.prod(bench.shape) * bench.optics.library.period**2
-                focused = seen[distance <= BUCKET_WIDTHS * width].sum() * step**2 / area
-                found[:, number, place] = seen.max() / (ideal.max() * float(power(leaving).mean())), focused, width
-    return dict(zip(FOCUS_SCORES, found, strict=True))
+                scores[:, number, place] = _spot_scores(fields[..., number], bench.optics, channel, spot)
+    return dict(zip(FOCUS_SCORES, scores, strict=True))
 
 
-def _near_focus(bench: Bench, channel: int, leaving: Tensor, spot: Spot, step: float) -> tuple[Array, Array]:
-    """The intensity on a fine grid, summed directly from the spectrum; and that grid's offsets from the focus."""
-    period, padded = bench.optics.library.period, bench.propagation.padded
-    count = WINDOW_WIDTHS * POINTS_A_WIDTH
-    offsets = step * torch.arange(-count, count + 1, dtype=torch.float64, device=bench.device)
-    spectrum = torch.fft.fft2(leaving, padded) * bench.propagation.transfers[bench.beam_of_channel[channel]]
-    waves = []
-    for centre, side, length in zip((-spot.y, spot.x), bench.shape, padded, strict=True):
-        frequencies = torch.fft.fftfreq(length, period, dtype=torch.float64, device=bench.device)
-        turns = torch.outer(offsets + centre + (side - 1) / 2 * period, frequencies)
-        waves.append(torch.exp(2j * math.pi * turns).to(torch.complex64))
-    return power(waves[0] @ spectrum @ waves[1].T).cpu().numpy().astype(float), offsets.cpu().numpy()
+def _spot_scores(leaving: Tensor, optics: Optics, channel: Channel, spot: Spot) -> tuple[float, float, float]:
+    """Give the Strehl ratio, the focusing efficiency and the width of one spot, from the field behind the pillars."""
+    period, wavenumber = optics.library.period, optics.library.wavenumber(channel.wavelength)
+    wavelength = optics.library.wavelength_above(channel.wavelength)
+    # Rows count downwards, and the spot's y upwards.
+    pillars = [
+        (np.arange(side) - (side - 1) / 2) * period - centre
+        for side, centre in zip(leaving.shape, (-spot.y, spot.x), strict=True)
+    ]
+    ideal_widths = [SINC_WIDTH * wavelength / (2 * _sine(side * period / 2, channel.depth)) for side in leaving.shape]
+    # A long, thin lens has a spot that is narrow along it and wide across it. The window is square all the same.
+    counts = [round(WINDOW_WIDTHS * POINTS_A_WIDTH * max(ideal_widths) / width) for width in ideal_widths]
+    step_y, step_x = (width / POINTS_A_WIDTH for width in ideal_widths)
+    y = step_y * np.arange(-counts[0], counts[0] + 1)
+    x = step_x * np.arange(-counts[1], counts[1] + 1)
+    seen = abs(field_near(leaving * period**2, pillars, [y, x], channel.depth, wavenumber)) ** 2
+
+    row, column = np.unravel_index(seen.argmax(), seen.shape)
+    width = (step_x * _half_maximum_width(seen[row]) + step_y * _half_maximum_width(seen[:, column])) / 2
+    in_bucket = np.hypot(x - x[column], y[:, None] - y[row]) <= BUCKET_WIDTHS * width
+    efficiency = seen[in_bucket].sum() * step_y * step_x / (leaving.numel() * period**2)
+    # A perfect lens brings the light of all pillars to the focus in phase.
+    pillar_y, pillar_x = (torch.tensor(places, device=leaving.device) for places in pillars)
+    arriving = rayleigh_sommerfeld(pillar_y[:, None], pillar_x, channel.depth, wavenumber)
+    perfect_peak = float(arriving.abs().sum() * period**2) ** 2 * float(power(leaving).mean())
+    return seen.max() / perfect_peak, efficiency, width
 
 
 def _half_maximum_width(line: Array) -> float:

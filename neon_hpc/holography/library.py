@@ -18,7 +18,10 @@ FINE_STEPS = 280  # at least, across a table once it is resampled
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Library:
-    """`jones` holds jxx, jyy or both, over (wavelength, length, width). Axes rise, and need not be evenly spaced."""
+    """`jones` holds jxx, jyy or both, over (wavelength, length, width). Axes rise, and need not be evenly spaced.
+
+    `index_above` is the complex index of the medium above the pillars at each wavelength, or None for vacuum.
+    """
 
     period: float
     wavelength: Array
@@ -27,6 +30,7 @@ class Library:
     jones: dict[str, Array]
     shape: str = "rectangle"
     arm: float | None = None
+    index_above: Array | None = None
 
     def __post_init__(self) -> None:
         if not 0 < self.period < math.inf:
@@ -34,6 +38,8 @@ class Library:
         for name, axis in (("length", self.length), ("width", self.width)):
             if len(axis) < 2 or np.any(np.diff(axis) <= 0):
                 raise InputError(f"The library needs two or more values of {name}, rising; got {axis.tolist()[:5]}.")
+        if self.index_above is not None and np.any(self.index_above.real <= self.index_above.imag):
+            raise InputError("No light travels through the medium above the library's pillars: it is a metal.")
         shape = (len(self.wavelength), len(self.length), len(self.width))
         for name, values in self.jones.items():
             if values.shape != shape:
@@ -46,13 +52,26 @@ class Library:
         return Lattice(self.period, self.shape, self.arm)
 
     def element(self, wavelength: float, name: str) -> Array:
-        found = np.flatnonzero(np.isclose(self.wavelength, wavelength, rtol=1e-6, atol=0))
-        if not len(found):
-            held = ", ".join(f"{value:g}" for value in self.wavelength[:20])
-            raise InputError(f"The library lacks the wavelength {wavelength:g} µm. It has {held}.")
+        place = self._place_of(wavelength)
         if name not in self.jones:
             raise InputError(f"These polarisations need {name}, which the library lacks.")
-        return self.jones[name][found[0]]
+        return self.jones[name][place]
+
+    def wavenumber(self, wavelength: float) -> complex:
+        """Give the wavenumber, in the medium above the pillars, of light that has this wavelength in vacuum."""
+        index = 1 if self.index_above is None else self.index_above[self._place_of(wavelength)]
+        return complex(math.tau * index / wavelength)
+
+    def wavelength_above(self, wavelength: float) -> float:
+        """Give the wavelength, in the medium above the pillars, of light that has this one in vacuum."""
+        return math.tau / self.wavenumber(wavelength).real
+
+    def _place_of(self, wavelength: float) -> int:
+        matches = np.flatnonzero(np.isclose(self.wavelength, wavelength, rtol=1e-6, atol=0))
+        if not len(matches):
+            held = ", ".join(f"{value:g}" for value in self.wavelength[:20])
+            raise InputError(f"The library lacks the wavelength {wavelength:g} µm. It has {held}.")
+        return int(matches[0])
 
     def resampled(self, values: Array) -> Array:
         """Values over (…, length, width), interpolated onto even, fine axes. Even axes keep their own points."""

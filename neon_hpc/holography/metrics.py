@@ -19,9 +19,10 @@ def psnr(pictures: Tensor, targets: Tensor) -> Tensor:
 def standardised(pictures: Tensor) -> Tensor:
     """With a mean of zero and a variance of one. A picture of one colour becomes zero."""
     level = mean(pictures)
-    centred = pictures - level
-    variance = mean(centred.square())
-    return centred * ((variance + 1e-20).rsqrt() * (variance > 1e-10 * level.square()))
+    # The contrast does not depend on the brightness, which is tiny far from a small aperture.
+    contrast = (pictures - level) / (level.detach().abs() + 1e-20)
+    variance = mean(contrast.square())
+    return contrast * ((variance + 1e-20).rsqrt() * (variance > 1e-10))
 
 
 def pcc(pictures: Tensor, targets: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from neon_hpc.errors import InputError, SolveError
 from neon_hpc.holography import metrics
 from neon_hpc.holography.atom_network import AtomNetwork
-from neon_hpc.holography.optics import Bench, Light, Optics, mean, power
+from neon_hpc.holography.optics import Bench, Light, Optics, darkness, mean, power
 from neon_hpc.holography.perceptual import Perceptual
 from neon_hpc.problems.checks import check_positive
 
@@ -65,9 +65,12 @@ class FidelityObjective(ClosedForm):
         pictures = light.mean
         overlap, square = mean(pictures * targets), mean(pictures.square() + light.variance)
         wanted = bench.pooled(targets.square())
-        error = wanted - bench.pooled(overlap).square() / (bench.pooled(square) + 1e-20)
-        # The floor keeps a black channel, which any design gets right, from drawing all the attention.
-        return ((error.clamp(min=0) + 1e-4).log() - self._brightness * (bench.pooled(pictures) + 1e-9).log()).mean()
+        overlap, square = bench.pooled(overlap), bench.pooled(square)
+        gain = bench.gains(overlap, square, wanted)
+        error = wanted - 2 * gain * overlap + gain.square() * square
+        brightness = (1 - darkness(wanted)) * (bench.pooled(pictures) + 1e-9).log()
+        # The floor keeps a channel that is nearly right from drawing all the attention.
+        return ((error.clamp(min=0) + 1e-4).log() - self._brightness * brightness).mean()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,6 +102,10 @@ class CorrelationObjective(ClosedForm):
         crosstalk = pictures.flatten(2) @ units.mT * (spread[..., 0] + 1e-20).rsqrt() - units @ units.mT
         ghosts = (crosstalk / units.shape[2] - TOLERATED_CROSSTALK).relu().square().sum(2)[..., None, None]
         shortfall = (1 - pcc).square() + CROSSTALK_WEIGHT * ghosts
+        # A dark plane has nothing to correlate with. Its light is set against that of the brightest plane instead.
+        target_square, square = bench.pooled(targets.square()), bench.pooled(pictures.square())
+        glow = square / (square.gather(1, target_square.argmax(1, keepdim=True)) + 1e-20)
+        shortfall = shortfall + darkness(target_square) * (glow - shortfall)
         if self._darkness:
             crossed = (bench.brightest(targets) - targets).square().square()
             signal = bench.pooled(pictures * targets) / (bench.pooled(targets.square()) + 1e-20) + 1e-9

@@ -1,9 +1,8 @@
 """From pillar sizes to the pictures that they show: Jones matrices, then propagation."""
 
 import hashlib
-import math
 from collections.abc import Sequence
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property, reduce
 from typing import Any
 
@@ -16,10 +15,15 @@ from neon_hpc.errors import InputError
 from neon_hpc.holography.channels import Channel, check_channels, label
 from neon_hpc.holography.fabrication import Fabrication
 from neon_hpc.holography.library import ELEMENTS, Library, Table
-from neon_hpc.holography.propagation import Propagation, Shape
+from neon_hpc.holography.masks import MaskStyle
+from neon_hpc.holography.propagation import Propagation, Route, Shape
+from neon_hpc.identity import identity_of
 
 ROOM_FOR_NOISE = 3  # standard deviations that the library must reach beyond the design range
 REACH_PIXELS = 128  # scattered light varies slowly, so it is worked out on about so many pixels a side
+# A plane is meant to be dark if its targets' RMS is below the first share of the brightest plane's, and lit from the
+# second on. The dimmest colour of a photograph has 0.08 or more, and JPEG leaves about 0.02 in an empty one.
+DARK, LIT = 0.03, 0.07
 
 
 def power(field: Tensor) -> Tensor:
@@ -67,6 +71,7 @@ class Optics:
         self.sources = list(dict.fromkeys(source for source, _ in self.beams))
         self.mixing = np.array([[part.get(beam, 0) for beam in self.beams] for part in parts], complex)
         self.jones = np.stack([library.element(*source) for source in self.sources])
+        self.wavenumbers = np.array([library.wavenumber(wavelength) for wavelength, _ in self.sources])
         planes = [(channel.wavelength, channel.depth) for channel in channels]
         self.plane_of_channel = [list(dict.fromkeys(planes)).index(plane) for plane in planes]
         self.planes = [[c for c, own in enumerate(planes) if own == plane] for plane in dict.fromkeys(planes)]
@@ -87,14 +92,22 @@ class Optics:
         variance = self.library.averaged(abs(seen) ** 2, noise) - abs(self.library.averaged(seen, noise)) ** 2
         return self.library.averaged(self.fine_jones, noise), variance.clip(min=0)
 
-    def digest(self) -> str:
-        """Of all that a design depends on."""
-        channels = [(float(c.wavelength), float(c.depth), label(c.input), label(c.output)) for c in self.channels]
-        fabrication = np.hstack(astuple(self.fabrication)).astype(float).tolist()
-        total = hashlib.sha256(repr((channels, astuple(self.library.lattice), fabrication)).encode())
+    @property
+    def mask_style(self) -> MaskStyle:
+        planes = [(channel.wavelength, channel.depth) for channel in self.channels]
+        return MaskStyle.for_planes(self.library.lattice, self.fabrication, planes)
+
+    def identity(self) -> dict[str, Any]:
+        """Give all that a design depends on."""
+        table = hashlib.sha256()
         for values in (self.library.length, self.library.width, self.jones):
-            total.update(values.tobytes())
-        return total.hexdigest()[:24]
+            table.update(values.tobytes())
+        channels = [(c.wavelength, c.depth, label(c.input), label(c.output)) for c in self.channels]
+        return {
+            "channels": identity_of(channels),
+            "fabrication": identity_of(self.fabrication),
+            "library": [identity_of(self.library.lattice), table.hexdigest(), identity_of(self.wavenumbers.tolist())],
+        }
 
     def difference_from(self, other: "Optics") -> str:
         """In words; empty if a designer for one serves the other. Two machines' solves of a library are alike."""
@@ -109,6 +122,7 @@ class Optics:
             (self.library.length, other.library.length),
             (self.library.width, other.library.width),
             (self.jones, other.jones),
+            (self.wavenumbers, other.wavenumbers),
         ]
         is_alike = all(a.shape == b.shape and np.allclose(a, b, rtol=0, atol=1e-6) for a, b in pairs)
         return "" if is_alike and self.library.lattice == other.library.lattice else "its library differs"
@@ -122,7 +136,8 @@ class Optics:
             )
         if abs((half := period / (2 * fab.grid)) - round(half)) > 1e-6:
             raise InputError(
-                f"Pillars' centres miss the grid: {fab.grid:g} µm must divide half the period, {period / 2:g}.",
+                f"Pillars' centres miss the grid: {fab.grid:g} µm must divide half the period, {period / 2:g}. "
+                "Give a finer one, as in 'fabrication: {grid: 0.5 nm}'.",
                 ("fabrication", "grid"),
             )
         low, high = fab.sizes[0] - ROOM_FOR_NOISE * fab.noise, fab.sizes[1] + ROOM_FOR_NOISE * fab.noise
@@ -166,11 +181,13 @@ class Bench:
         *,
         scale: float = 1.0,
         defocus: float = 0.0,
-        padded: Shape | None = None,
     ) -> None:
         self.optics, self.shape, self.device, self.scale = optics, shape, torch.device(device), scale
-        self._routes = [(optics.sources.index(s), s[0], depth * scale + defocus) for s, depth in optics.beams]
-        self.propagation = Propagation(self._routes, optics.library.period, shape, device, padded)
+        self._routes = [
+            Route(optics.sources.index(source), optics.library.wavenumber(source[0]), depth * scale + defocus)
+            for source, depth in optics.beams
+        ]
+        self.propagation = Propagation(self._routes, optics.library.period, shape, device)
         self.beam_of_channel = np.abs(optics.mixing).argmax(1).tolist()
         count = len(optics.channels)
         is_plain = optics.mixing.shape == (count, count) and np.allclose(optics.mixing, np.eye(count))
@@ -179,6 +196,10 @@ class Bench:
         for members in optics.planes:
             pooling[np.ix_(members, members)] = 1 / len(members)
         self._pooling = torch.tensor(pooling, device=device)
+
+    def defocused(self, shift: float) -> "Bench":
+        """Give the same bench with every plane moved away from the pillars by `shift`."""
+        return Bench(self.optics, self.shape, self.device, scale=self.scale, defocus=shift) if shift else self
 
     @cached_property
     def jones(self) -> Table:
@@ -197,7 +218,7 @@ class Bench:
         """The brightness that each pixel gets from pillars that scatter independently, with a variance of one."""
         shrink = min(1, REACH_PIXELS / min(self.shape))
         rows, columns = (round(side * shrink) for side in self.shape)
-        routes = [(source, wavelength, depth * shrink) for source, wavelength, depth in self._routes]
+        routes = [route._replace(depth=route.depth * shrink) for route in self._routes]
         small = Propagation(routes, self.optics.library.period, (rows, columns), self.device)
         spread = power(torch.fft.ifft2(small.transfers, norm="forward"))
         spread = spread[self.beam_of_channel]
@@ -213,8 +234,8 @@ class Bench:
     @cached_property
     def curvature(self) -> Tensor:
         """The phase, per pixel squared, that moves each channel's light sideways by one pixel for each pixel."""
-        ways = [self._routes[beam] for beam in self.beam_of_channel]
-        values = [2 * math.pi * self.optics.library.period**2 / (wavelength * depth) for _, wavelength, depth in ways]
+        routes = [self._routes[beam] for beam in self.beam_of_channel]
+        values = [route.wavenumber.real * self.optics.library.period**2 / route.depth for route in routes]
         return torch.tensor(values, device=self.device)[:, None]
 
     def leaving(self, jones: Tensor) -> Tensor:
@@ -263,6 +284,24 @@ class Bench:
         planes = [reduce(torch.maximum, [channels[member] for member in members]) for members in self.optics.planes]
         return torch.stack([planes[plane] for plane in self.optics.plane_of_channel], 1)
 
+    def gains(self, overlap: Tensor, square: Tensor, target_square: Tensor) -> Tensor:
+        """Give each channel's brightness gain, from the pooled means of picture × target, picture² and target².
+
+        A lit plane has the gain that fits its targets best. For a dark plane that would be zero, which hides its light,
+        so it takes the gain of the brightest plane. If all are black, the incident intensity counts as white.
+        """
+        best = overlap / square.clamp(min=1e-30)
+        peak, brightest = target_square.max(1, keepdim=True)
+        shared = best.gather(1, brightest).where(peak > 0, 1)
+        return best + darkness(target_square) * (shared - best).relu()
+
     def exposed(self, pictures: Tensor, targets: Tensor) -> Tensor:
-        """With the best brightness gain for each wavelength and plane."""
-        return pictures * (self.pooled(pictures * targets) / self.pooled(pictures.square()).clamp(min=1e-30))
+        """Give the pictures with one brightness gain for each wavelength and plane."""
+        moments = (self.pooled(values) for values in (pictures * targets, pictures.square(), targets.square()))
+        return pictures * self.gains(*moments)
+
+
+def darkness(target_square: Tensor) -> Tensor:
+    """Give 1 for a channel whose plane is meant to be dark and 0 for a lit one, from the pooled mean of target²."""
+    share = (target_square / target_square.amax(1, keepdim=True).clamp(min=1e-30)).sqrt()
+    return ((LIT - share) / (LIT - DARK)).clamp(0, 1)

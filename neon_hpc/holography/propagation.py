@@ -1,57 +1,52 @@
-"""Band-limited angular-spectrum propagation with no wrap-around, for exp(−iωt)."""
+"""Propagation from the pillars to parallel planes, as a convolution with no wrap-around."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-Shape = tuple[int, int]  # rows, columns
+from neon_hpc.holography.point_response import Shape, even_transform, fast_length, mirrored, point_response
+
+__all__ = ["Propagation", "Route", "Shape"]
 
 
-def fast_length(least: int) -> int:
-    """The first even length from `least` on with no prime factor above 5."""
-    return next(n for n in range(least + least % 2, 2 * least + 3, 2) if 30**30 % n == 0)
+class Route(NamedTuple):
+    """The light of one source travels to `depth`, in a medium in which it has `wavenumber`."""
+
+    source: int
+    wavenumber: complex
+    depth: float
 
 
-def transfer_function(
-    wavelength: float, depth: float, pitch: float, shape: Shape, padded: Shape, device: torch.device | str = "cpu"
-) -> Tensor:
-    """Waves that are evanescent, or that move sideways by more than the picture's size, are dropped."""
-    # One quadrant is enough. Its phase reaches thousands of turns, so it needs double precision.
-    fy, fx = (torch.arange(n // 2 + 1, dtype=torch.float64, device=device) / (n * pitch) for n in padded)
-    fy = fy[:, None]
-    fz = (wavelength**-2 - fx**2 - fy**2).clamp_(min=0).sqrt_()
-    lands = (abs(depth) * fx < fz * shape[1] * pitch) & (abs(depth) * fy < fz * shape[0] * pitch)
-    half = torch.polar(lands.float(), (depth * fz).frac_().float() * (2 * math.pi))
-    for axis in (1, 0):
-        half = torch.cat([half, half.narrow(axis, 1, (padded[axis] - 1) // 2).flip(axis)], axis)
-    return half
+def transfer_function(response: Tensor, padded: Shape) -> Tensor:
+    """Give the spectrum of a point response, which is mirrored to negative offsets and padded with zeros."""
+    quadrant = response.new_zeros(padded[0] // 2 + 1, padded[1] // 2 + 1)
+    quadrant[: response.shape[0], : response.shape[1]] = response
+    return mirrored(mirrored(even_transform(even_transform(quadrant, 0), 1), 1), 0)
 
 
 class Propagation:
-    """Takes fields (batch, source, y, x) to beams (batch, beam, y, x). Each source is transformed once.
+    """Takes fields (batch, source, y, x) to beams (batch, route, y, x). Each source is transformed once.
 
-    A route is a source's number, its wavelength, and the depth that it travels to.
+    No light comes from outside the aperture, as the mask has an opaque surround.
     """
 
-    def __init__(
-        self,
-        routes: Sequence[tuple[int, float, float]],
-        pitch: float,
-        shape: Shape,
-        device: torch.device | str = "cpu",
-        padded: Shape | None = None,
-    ) -> None:
-        self.shape, self.padded = shape, padded or (fast_length(2 * shape[0]), fast_length(2 * shape[1]))
-        self._count = 1 + max(source for source, _, _ in routes)
-        made = {way: transfer_function(*way, pitch, shape, self.padded, device) for way in {r[1:] for r in routes}}
-        self.transfers = torch.stack([made[route[1:]] for route in routes]).div_(math.prod(self.padded))
-        beams = [[beam for beam, route in enumerate(routes) if route[0] == source] for source in range(self._count)]
+    def __init__(self, routes: Sequence[Route], pitch: float, shape: Shape, device: torch.device | str = "cpu") -> None:
+        self.shape = shape
+        self.padded = (fast_length(2 * shape[0]), fast_length(2 * shape[1]))
+        self._count = 1 + max(route.source for route in routes)
+        transfers = {
+            way: transfer_function(point_response(*way, pitch, shape, device), self.padded)
+            for way in {(route.wavenumber, route.depth) for route in routes}
+        }
+        self.transfers = torch.stack([transfers[route.wavenumber, route.depth] for route in routes])
+        self.transfers.div_(math.prod(self.padded))
+        beams = [[beam for beam, route in enumerate(routes) if route.source == source] for source in range(self._count)]
         # A GPU is fastest with all sources at once, and a CPU with one at a time.
         self._parts = [(slice(s, s + 1), [slice(b, b + 1) for b in own]) for s, own in enumerate(beams)]
-        if self.transfers.is_cuda and [route[0] for route in routes] == [*range(self._count)] * len(beams[0]):
+        if self.transfers.is_cuda and [route.source for route in routes] == [*range(self._count)] * len(beams[0]):
             self._parts = [(slice(0, self._count), [slice(first, first + self._count) for first in beams[0]])]
         self._rooms: dict[torch.Size, Tensor] = {}
 

@@ -5,8 +5,7 @@ import torch
 from torch import Tensor
 
 from neon_hpc.holography import metrics
-from neon_hpc.holography.optics import Bench, Optics, mean, power
-from neon_hpc.holography.propagation import Shape
+from neon_hpc.holography.optics import Bench, mean, power
 
 SCORES = ("psnr", "ms_ssim", "pcc", "efficiency", "undiffracted", "glass_psnr", "glass_pcc")
 TOLERANCE_SCORES = ("psnr", "pcc", "signal")
@@ -15,11 +14,6 @@ TOLERANCES = {
     "bias": np.linspace(-0.02, 0.02, 9).round(9),
     "defocus": np.array([-20.0, -10, -5, -2, 0, 2, 5, 10, 20]),
 }
-
-
-def scoring_bench(optics: Optics, shape: Shape, device: torch.device, defocus: float = 0) -> Bench:
-    """Padded to exactly twice the size, so that a score does not hang on which FFT lengths are fast."""
-    return Bench(optics, shape, device, defocus=defocus, padded=(2 * shape[0], 2 * shape[1]))
 
 
 def size_errors(sizes: Tensor, seed: int) -> Tensor:
@@ -64,7 +58,7 @@ def tolerances(bench: Bench, sizes: Tensor, targets: Tensor, seed: int) -> dict[
     trials = {
         "noise": lambda noise: bench.pictures(sizes + noise * errors),
         "bias": lambda bias: bench.pictures(made + bias),
-        "defocus": lambda shift: scoring_bench(bench.optics, bench.shape, bench.device, shift).pictures(made),
+        "defocus": lambda shift: bench.defocused(shift).pictures(made),
     }
     curves: dict[str, list[Tensor]] = {f"{key}_by_{cause}": [] for cause in trials for key in TOLERANCE_SCORES}
     for cause, trial in trials.items():

@@ -1,6 +1,6 @@
 """Training a designer. One loop serves one process, and each of several that torch.distributed has joined."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 import numpy as np
@@ -59,6 +59,12 @@ class Training:
             raise InputError("A patch cannot be larger than the size.", ("patch",))
         if not all(1e-3 < multiple < 1e3 for multiple in self.other_sizes):
             raise InputError("Each is a multiple of the size, such as 0.5 or 2.", ("other_sizes",))
+
+    def without_usual_values(self) -> "Training":
+        """Give the same training, with None for a rate or a patch that is written out as what None stands for."""
+        patch = None if self.patch == self.size else self.patch
+        rate = None if self.rate == RATES[self.network.kind] else self.rate
+        return replace(self, rate=rate, patch=patch, crop=self.crop and patch is not None)
 
     @property
     def shape(self) -> Shape:

@@ -96,6 +96,18 @@ class Resources:
             raise InputError(f"gpus must be a share of one, or a whole number; got {self.gpus:g}.", ("gpus",))
         self.request()
 
+    def refuse(self, why: str, *unused: str) -> None:
+        """Refuse those of the resources `unused` that are asked for, since they would be held and do nothing."""
+        for key in unused:
+            if getattr(self, key) != getattr(Resources, key):
+                raise InputError(f"{why}, so '{key}' would not be used. Remove it.", ("resources", key))
+
+    def check_one_process(self, what: str) -> None:
+        """Refuse more than one process, with one GPU, can use."""
+        self.refuse(f"{what} runs in one process, on as many cores as 'cpus' says", "ranks")
+        if self.gpus > 1:
+            raise InputError(f"{what} uses one GPU at most; got {self.gpus:g}.", ("resources", "gpus"))
+
     def request(self, expected_memory: float = 0) -> Request:
         limits: dict[str, Any] = {}
         for key, parse in (("memory", parse_bytes), ("timeout", parse_seconds)):

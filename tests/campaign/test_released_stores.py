@@ -14,10 +14,21 @@ from tests.physics.references import stack
 HERE = Path(__file__).parent
 PINNED = json.loads((HERE / "identities-0.1.0.json").read_text())
 
+FEW_ZONES = "its aperture spans few Fresnel zones, where that release propagated light wrongly"
 # Stages of the shipped campaigns whose results of release 0.1.0 are all computed again, with the reason.
-NO_LONGER_RIGHT: dict[str, str] = {}
+NO_LONGER_RIGHT: dict[str, str] = {
+    "end-to-end.designer": FEW_ZONES,
+    "hologram-16.designer": FEW_ZONES,
+    "hologram-vectorial.designer": FEW_ZONES,
+    "hologram-wavelengths.designs": FEW_ZONES,
+    "metalens.green": FEW_ZONES,
+    "metalens.three_colours": FEW_ZONES,
+}
 # The same, for the stages of release-0.1.0.zip.
-COMPUTED_AGAIN: dict[str, str] = {}
+COMPUTED_AGAIN: dict[str, str] = {
+    "designer": FEW_ZONES,
+    "design": FEW_ZONES,
+}
 
 
 def test_format_1(folder):

@@ -2,15 +2,29 @@
 
 import numpy as np
 from scipy.interpolate import RegularGridInterpolator
+from scipy.signal import fftconvolve
+
+
+def kernel(y, x, depth, wavelength):
+    """The Rayleigh–Sommerfeld kernel of the first kind."""
+    r, k = np.sqrt(x**2 + y**2 + depth**2), 2 * np.pi / wavelength
+    return depth / r**2 * (1 / r - 1j * k) * np.exp(1j * k * r) / (2 * np.pi)
+
+
+def summed(field, y, x, wavelength, depth, pitch=0.4):
+    """The field at one point, from the middle of the aperture with y downwards, pillar by pillar."""
+    rows, columns = ((np.arange(side) - (side - 1) / 2) * pitch for side in field.shape)
+    return (field * kernel(y - rows[:, None], x - columns, depth, wavelength)).sum() * pitch**2
+
+
+def propagated(field, wavelength, depth, pitch=0.4):
+    """The same sum for every pixel."""
+    y, x = (np.arange(1 - side, side) * pitch for side in field.shape)
+    return fftconvolve(kernel(y[:, None], x, depth, wavelength) * pitch**2, field, "valid")
 
 
 def picture(field, wavelength, depth, pitch=0.4):
-    ky, kx = np.meshgrid(*(2 * np.pi * np.fft.fftfreq(2 * side, pitch) for side in field.shape), indexing="ij")
-    kz = np.sqrt(((2 * np.pi / wavelength) ** 2 - kx**2 - ky**2).clip(min=0))
-    height, width = np.array(field.shape) * pitch
-    spectrum = np.fft.fft2(field, kz.shape) * np.exp(1j * kz * depth)
-    spectrum[(abs(kx) * depth >= kz * width) | (abs(ky) * depth >= kz * height)] = 0
-    return abs(np.fft.ifft2(spectrum)[: field.shape[0], : field.shape[1]]) ** 2
+    return abs(propagated(field, wavelength, depth, pitch)) ** 2
 
 
 def element(library, wavelength, name, sizes):

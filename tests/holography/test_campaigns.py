@@ -193,7 +193,7 @@ def test_two_ray_train_workers_that_are_killed_end_as_one_left_alone(folder, sha
             killed.append(len(workers))
 
     assert neon_hpc.run("c.yaml", "team", on_progress=kill_a_worker)["state"] == "finished"
-    assert killed == [2] and all(address.endswith("127.0.0.1") for address in listeners)
+    assert killed == [2] and {address.removeprefix("::ffff:") for address in listeners} == {"127.0.0.1"}
     assert "cut short" in Path("team/_run/run.log").read_text()
     alone, team = (Designer.load(f"{store}/net/_files/designer.safetensors").network for store in ("alone", "team"))
     torch.testing.assert_close(team.state_dict(), alone.state_dict(), rtol=0, atol=1e-6)

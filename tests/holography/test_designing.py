@@ -8,16 +8,18 @@ import klayout.db
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageFile
+from scipy.optimize import brentq
+from scipy.special import fresnel
 
 import neon_hpc
 from neon_hpc.errors import InputError
 from neon_hpc.holography import scores
-from neon_hpc.holography.channels import ChannelProduct
+from neon_hpc.holography.channels import Channel, ChannelProduct
 from neon_hpc.holography.designing import Method, design
 from neon_hpc.holography.fabrication import Fabrication, Lattice
 from neon_hpc.holography.lenses import Foci, Spot, focus_scores, nearest_phases
-from neon_hpc.holography.masks import write_mask
+from neon_hpc.holography.masks import MaskStyle, write_mask
 from neon_hpc.holography.objectives import Correlation, Fidelity, Focus, Paper, build_objective
 from neon_hpc.holography.optics import Bench, Optics
 from neon_hpc.holography.pdss import PdssSettings
@@ -26,7 +28,8 @@ from neon_hpc.holography.polarimetry import fuller_view, region_scores
 from neon_hpc.holography.targets import Region, Scenes, projected
 from neon_hpc.holography.training import Trainer, Training
 from neon_hpc.holography.unrolled import UnrolledSettings
-from neon_hpc.problems.pictures import read_colour
+from neon_hpc.problems.files import digest
+from neon_hpc.problems.pictures import picture_digest, read_colour, read_grey
 from neon_hpc.stages.downloads import hub_weights
 from tests.helpers import cli
 from tests.holography import references
@@ -79,11 +82,65 @@ def test_klayout_reads_the_designed_sizes(folder, suffix):
     ]
 
 
+@pytest.mark.parametrize("suffix", ["oas", "gds"])
+def test_a_wide_beam_on_the_mask_as_written_shows_the_scored_picture(folder, library, suffix):
+    photo(rows=90, columns=120)
+    result = neon_hpc.design("photo.png", f"mask.{suffix}")
+    layout = klayout.db.Layout()
+    layout.read(f"mask.{suffix}")
+    opaque = klayout.db.Region(layout.top_cell().shapes(layout.layer(2, 0))).merged()
+    assert opaque.count() == 1 and opaque.holes().area() == 48_000 * 36_000
+    assert opaque.holes().bbox() == klayout.db.Box(0, 0, 48_000, 36_000)
+    # A plane wave, less what falls on the frame and the pillars, by Fresnel's integrals.
+    outer, scale = opaque.bbox().to_dtype(layout.dbu), (2 / (0.633 * 1200)) ** 0.5
+    across = []
+    for low, high, pillars in ((outer.bottom, outer.top, 90), (outer.left, outer.right, 120)):
+        sine, cosine = fresnel(scale * (np.array([[low], [high]]) - (np.arange(pillars) + 0.5) * 0.4))
+        across.append(np.diff(cosine + 1j * sine, axis=0)[0] / (1 + 1j))
+    bypassing = (1 - np.outer(*across)) * np.exp(2j * np.pi * 1200 / 0.633)
+    leaving = references.element(library, 0.633, "jxx", np.stack([result.length, result.width], -1))
+    scored = references.propagated(leaving, 0.633, 1200)
+    assert references.psnr(abs(scored + bypassing) ** 2, result.target[0]) == pytest.approx(
+        references.psnr(abs(scored) ** 2, result.target[0]), abs=0.1
+    )
+
+
+def test_a_tiny_design_is_as_dim_as_its_aperture_makes_it(folder, library):
+    photo()
+    result = neon_hpc.design("photo.png", size=(16, 16))
+    sizes = torch.tensor(np.stack([result.length, result.width], -1))
+    made = (sizes + 0.012 * scores.size_errors(sizes, 0)).numpy()
+    for wavelength, efficiency in zip((0.633, 0.532, 0.48), result.scores["efficiency"], strict=True):
+        picture = references.picture(references.element(library, wavelength, "jxx", made), wavelength, 1200)
+        assert efficiency == pytest.approx(picture.mean(), rel=1e-3) and efficiency < 0.005
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg"])
+def test_light_in_a_channel_that_should_be_dark_counts_against_it(folder, suffix):
+    pixels = np.zeros((160, 200, 3), np.uint8)
+    pixels[40:120, 50:150, 0] = 255
+    Image.fromarray(pixels).save(f"logo.{suffix}", quality=95)
+    result = neon_hpc.design(f"logo.{suffix}")
+    # A channel's picture is shown with the gain of the red one, so the light that it passes is seen.
+    gains = result.reconstruction.mean((1, 2)) / result.scores["efficiency"]
+    assert (gains[1:] > 0.99 * gains[0]).all() and result.scores["psnr"].mean() < 30
+
+
+@pytest.mark.parametrize("settings", [Fidelity(), Correlation(kind="correlation")])
+def test_descent_darkens_an_empty_channel(library, settings):
+    bench = Bench(Optics(library, ChannelProduct(wavelength=[0.633, 0.532], depth=60).channels()), (32, 32))
+    target = torch.zeros(1, 2, 32, 32)
+    target[0, 0, 8:24, 8:24] = 1
+    sizes = design(bench, target, None, build_objective(settings, bench.optics, CPU), Method(refine=60))
+    lit, dark = bench.pictures(sizes).mean((0, 2, 3))
+    assert dark < lit / 10
+
+
 def test_masks_draw_the_library_s_footprint(folder):
     length, width = np.array([[0.2, 0.3, 0.1]]), np.array([[0.3, 0.1, 0.1]])
-    write_mask("e.oas", length, width, Lattice(0.4, "ellipse"), Fabrication())
+    write_mask("e.oas", length, width, MaskStyle(Lattice(0.4, "ellipse"), Fabrication(), 1))
     np.testing.assert_allclose(pillars_in("e.oas")[:, 4], np.pi / 4 * (length * width)[0], rtol=0.015)
-    write_mask("c.oas", length, width, Lattice(0.4, "cross", 0.12), Fabrication())
+    write_mask("c.oas", length, width, MaskStyle(Lattice(0.4, "cross", 0.12), Fabrication(), 1))
     np.testing.assert_allclose(pillars_in("c.oas")[:, 4], [0.5 * 0.12 - 0.12**2, 0.3 * 0.12, 0.024 - 0.01], atol=1e-9)
 
 
@@ -102,6 +159,27 @@ def test_pictures_are_read_as_people_see_them(folder):
         np.testing.assert_allclose(read_colour(f"{name}.png").transpose(1, 2, 0), seen / 255, atol=1e-6, err_msg=name)
 
 
+@pytest.mark.parametrize(("dtype", "white"), [("u1", 255), ("<u2", 65535), ("f4", 1)])
+def test_a_tiff_whose_0_is_white_is_not_inverted(folder, dtype, white):
+    brightness = photo()[..., 0] / 255
+    Image.fromarray(((1 - brightness) * white + 0.5 * (white > 1)).astype(dtype)).save("black.tif")
+    black_is_zero = bytes([6, 1, 3, 0, 1, 0, 0, 0, 1, 0])  # tag 262, which holds one short number
+    content = Path("black.tif").read_bytes()
+    Path("white.tif").write_bytes(content.replace(black_is_zero, black_is_zero[:-2] + bytes(2), 1))
+    np.testing.assert_allclose(read_colour("white.tif")[1], brightness, atol=1e-6)
+    np.testing.assert_allclose(read_grey("black.tif"), 1 - brightness, atol=1e-6)
+    # Only the files that release 0.1.0 misread have another digest than they had then.
+    assert picture_digest("black.tif") == digest("black.tif")
+    assert (picture_digest("white.tif") == digest("white.tif")) == (white == 255)
+
+
+def test_a_photograph_that_is_too_large_is_refused_without_decoding_it(folder, monkeypatch):
+    Image.new("1", (8000, 6000)).save("large.png")
+    monkeypatch.setattr(ImageFile.ImageFile, "load", lambda _: pytest.fail("It was decoded."))
+    with pytest.raises(InputError, match=r"large\.png: .* got 8000 × 6000"):
+        neon_hpc.design("large.png")
+
+
 @pytest.mark.parametrize("colour", ["black", "white", "red"])
 def test_a_picture_of_one_colour_gives_numbers(folder, colour):
     Image.new("RGB", (33, 17), colour).save("flat.png")
@@ -113,7 +191,11 @@ def test_bad_input_is_named_and_nothing_is_written(folder):
     photo()
     photo("tiny.png", 4, 4)
     Path("text.jpg").write_text("no picture")
+    Path("phone.HEIC").write_text("no picture")
+    Image.new("L", (9, 9)).save("stack.tif", save_all=True, append_images=[Image.new("L", (9, 9), 9)])
     for pictures, options, message in [
+        ("phone.HEIC", {}, "phone.HEIC: .* save them as JPEG"),
+        ("stack.tif", {}, "stack.tif holds 2 frames"),
         ("text.jpg", {}, "text.jpg: cannot be read as a picture"),
         ("tiny.png", {}, "tiny.png: A design has 8 pillars a side"),
         ("photo.png", {"size": (9000, 9000)}, "20,000,000 in all at most"),
@@ -177,7 +259,7 @@ def test_the_perceptual_loss_minds_noise_more_than_a_shift_of_brightness(bundled
 def lens(library, wavelengths, spots, depth=16 * (1 - 0.09) ** 0.5 / 0.3):
     channels = ChannelProduct(wavelength=wavelengths, depth=depth).channels()
     bench = Bench(Optics(library, channels, Fabrication(noise=0)), (80, 80))
-    target = Foci(channels, spots, 0.4, bench.shape).picture(0, bench.shape, CPU)[None]
+    target = Foci(bench.optics, spots, bench.shape).picture(0, bench.shape, CPU)[None]
     return bench, design(
         bench, target, None, build_objective(Focus(kind="focus"), bench.optics, CPU), Method(refine=80)
     )
@@ -187,6 +269,41 @@ def test_a_lens_of_na_0_3_is_limited_by_diffraction(library):
     found = focus_scores(*lens(library, 0.532, [Spot()]), [Spot()])
     assert 0.9 < found["strehl"].item() < 1.02 and 0.7 < found["focusing_efficiency"].item() < 0.95
     assert found["spot_width"].item() == pytest.approx(0.886 * 0.532 / 0.6, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("shape", "depth", "index", "spot"),
+    [
+        ((200, 200), 2000, 1, Spot()),
+        ((40, 40), 1e5, 1, Spot()),
+        ((70, 70), 30, 1.33, Spot()),
+        ((90, 110), 45, 1, Spot(x=5.1, y=-3)),
+        ((12, 120), 60, 1, Spot()),
+    ],
+)
+def test_a_spot_s_scores_are_those_of_the_direct_sum(library, shape, depth, index, spot):
+    immersed = replace(library, index_above=np.full(3, index, complex))
+    bench = Bench(Optics(immersed, [Channel(wavelength=0.532, depth=depth)]), shape)
+    sizes = scores.fabricated(bench, nearest_phases(bench, [spot]), 0)
+    scored = {name: values.item() for name, values in focus_scores(bench, sizes, [spot]).items()}
+    leaving = references.element(library, 0.532, "jxx", sizes[0].numpy())
+
+    def intensity(y, x, field=leaving):
+        return abs(references.summed(field, y - spot.y, x + spot.x, 0.532 / index, depth)) ** 2
+
+    y, x = ((np.arange(side) - (side - 1) / 2) * 0.4 for side in shape)
+    perfect = np.exp(-2j * np.pi * index / 0.532 * np.sqrt((y[:, None] + spot.y) ** 2 + (x - spot.x) ** 2 + depth**2))
+    strehl = intensity(0, 0) / intensity(0, 0, perfect) / np.mean(abs(leaving) ** 2)
+    assert scored["strehl"] == pytest.approx(strehl, abs=0.002) and strehl > 0.7
+    radii = [
+        brentq(lambda r, y=y, x=x: intensity(y * r, x * r) - intensity(0, 0) / 2, 0, 0.532 * depth / (0.4 * side))
+        for y, x, side in [(1, 0, shape[0]), (-1, 0, shape[0]), (0, 1, shape[1]), (0, -1, shape[1])]
+    ]
+    assert scored["spot_width"] == pytest.approx(sum(radii) / 2, rel=0.005)
+    if shape == (40, 40):
+        steps = np.linspace(-3, 3, 41) * scored["spot_width"]
+        power = sum(intensity(y, x) for y in steps for x in steps if np.hypot(y, x) <= steps[-1])
+        assert scored["focusing_efficiency"] == pytest.approx(power * (np.ptp(steps) / 40 / 16) ** 2, rel=0.005)
 
 
 def test_a_lens_of_three_colours_beats_the_nearest_phases(library):

@@ -14,12 +14,12 @@ from neon_hpc.holography import metrics, scores
 from neon_hpc.holography.channels import Channel, ChannelProduct, Ellipse, jones_vector
 from neon_hpc.holography.fabrication import Fabrication
 from neon_hpc.holography.optics import Bench, Optics, power
-from neon_hpc.holography.propagation import Propagation
+from neon_hpc.holography.propagation import Propagation, Route
 from tests.holography import references
 
 
 def propagated(field, wavelength, depth, pitch):
-    propagation = Propagation([(0, wavelength, depth)], pitch, field.shape)
+    propagation = Propagation([Route(0, 2 * np.pi / wavelength, depth)], pitch, field.shape)
     return propagation(torch.tensor(field, dtype=torch.complex64)[None, None])[0, 0].numpy()
 
 
@@ -48,6 +48,58 @@ def test_a_tilted_beam_matches_the_rayleigh_sommerfeld_integral():
         assert abs(found[row, column] - expected) < 1e-4
 
 
+@pytest.mark.parametrize("shape", [(16, 16), (126, 168), (12, 400), (300, 9)])
+@pytest.mark.parametrize("depth", [190, 1200, 20_000, 1e6])
+def test_far_away_any_field_arrives_as_the_direct_sum_says(shape, depth):
+    field = np.exp(2j * np.pi * np.random.default_rng(0).random(shape))
+    y, x = grid(*shape, 0.4)
+    arrived = propagated(field, 0.638, depth, 0.4)
+    for pixel in [(0, 0), (-1, -1), (5, -2), (shape[0] // 2, shape[1] // 2)]:
+        expected = references.summed(field, y[pixel], x[pixel], 0.638, depth)
+        assert abs(arrived[pixel] - expected) < 1e-5 * abs(arrived).max()
+
+
+@pytest.mark.parametrize("shape", [(48, 64), (12, 300)])
+@pytest.mark.parametrize("depth", [3, 10, 20, 28, 30, 60, 130, 140])
+def test_a_smooth_field_arrives_as_the_direct_sum_says_on_both_sides_of_the_change_of_kernel(shape, depth):
+    y, x = grid(*shape, 0.4)
+    field = np.exp(-((y / y.max() * 2.8) ** 2) - (x / x.max() * 3) ** 2 + 2j * x)
+    expected = references.propagated(field, 0.532, depth)
+    np.testing.assert_allclose(propagated(field, 0.532, depth, 0.4), expected, atol=2e-4)
+
+
+@pytest.mark.parametrize("depth", [-3, 0, 0.05, 0.39, 0.41, 1, 3])
+@pytest.mark.parametrize("pitch", [0.2, 0.4])
+def test_close_by_a_rough_field_arrives_as_its_plane_waves_say(depth, pitch):
+    """A lattice of points would add copies of the steep waves, so here the direct sum is no reference."""
+    field = np.exp(2j * np.pi * np.random.default_rng(0).random((20, 30)))
+    frequencies = np.fft.fftfreq(1024, pitch)
+    kz = 2 * np.pi * np.sqrt(0.532**-2 - frequencies**2 - frequencies[:, None] ** 2 + 0j)
+    spectrum = np.fft.fft2(field, kz.shape) * np.exp(1j * kz.real * depth - kz.imag * abs(depth))
+    np.testing.assert_allclose(propagated(field, 0.532, depth, pitch), np.fft.ifft2(spectrum)[:20, :30], atol=0.01)
+
+
+@pytest.mark.parametrize("index", [1, 1.33, 1.5 + 1e-4j])
+def test_scaled_and_defocused_planes_lie_in_the_medium_above(library, index):
+    immersed = replace(library, index_above=np.full(3, index, complex))
+    bench = Bench(Optics(immersed, [Channel(wavelength=0.532, depth=4000)]), (20, 28), scale=0.1)
+    sizes = random_sizes(20, 28)
+    leaving = references.element(library, 0.532, "jxx", sizes[0].numpy())
+    target = torch.rand(1, 1, 20, 28, generator=torch.Generator().manual_seed(0))
+    curves = scores.tolerances(bench, sizes, target, 0)
+    made = references.element(library, 0.532, "jxx", scores.fabricated(bench, sizes, 0)[0].numpy())
+    np.testing.assert_allclose(bench.pictures(sizes)[0, 0], references.picture(leaving, 0.532 / index, 400), rtol=1e-3)
+    for shift, signal in zip(scores.TOLERANCES["defocus"], curves["signal_by_defocus"][0, :, 0], strict=True):
+        expected = np.average(references.picture(made, 0.532 / index, 400 + shift), weights=target[0, 0].numpy())
+        assert signal == pytest.approx(expected, rel=1e-4)
+
+
+def test_the_scores_of_a_dim_picture_do_not_depend_on_its_brightness(library):
+    bench = Bench(Optics(library, [Channel(wavelength=0.532, depth=9)]), (8, 8))
+    picture, target = torch.rand(2, 1, 1, 8, 8, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(scores.likeness(bench, 1e-11 * picture, target), scores.likeness(bench, picture, target))
+
+
 def test_a_lens_focuses_behind_itself_and_light_does_not_wrap_around():
     (y, x), k = grid(101, 101, 0.4), 2 * np.pi / 0.532
     lens = np.exp(-1j * k * np.sqrt((x - 4) ** 2 + (y + 8) ** 2 + 80**2))
@@ -66,7 +118,7 @@ def test_evanescent_waves_vanish():
 
 @given(st.integers(8, 30), st.integers(8, 30), st.floats(0.5, 40), st.integers(0, 99))
 def test_the_gradient_is_the_adjoint(rows, columns, depth, seed):
-    propagation = Propagation([(0, 0.5, depth), (1, 0.6, depth), (0, 0.5, 2 * depth)], 0.4, (rows, columns))
+    propagation = Propagation([Route(0, 12, depth), Route(1, 10, depth), Route(0, 12, 2 * depth)], 0.4, (rows, columns))
     generator = torch.Generator().manual_seed(seed)
     fields, beams = (torch.randn(2, n, rows, columns, dtype=torch.complex64, generator=generator) for n in (2, 3))
     forth = (propagation(fields.requires_grad_()) * beams.conj()).sum()
@@ -82,8 +134,8 @@ def test_left_circular_light_turns_anticlockwise():
 
 def test_scores_agree_with_numpy_for_mixed_polarisations(library):
     outputs = ["D", "R", Ellipse(theta=20, delta=-50)]
-    channels = ChannelProduct(wavelength=[0.48, 0.633], depth=[9, 30], input="A", output=outputs).channels()
-    bench = scores.scoring_bench(Optics(library, channels), (27, 34), "cpu")
+    channels = ChannelProduct(wavelength=[0.48, 0.633], depth=[25, 900], input="A", output=outputs).channels()
+    bench = Bench(Optics(library, channels), (27, 34))
     made = scores.fabricated(bench, random_sizes(27, 34), 1)
     targets = torch.rand(1, 12, 27, 34, generator=torch.Generator().manual_seed(0))
     found, leaving = scores.scores(bench, made, targets), []

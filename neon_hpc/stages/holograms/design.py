@@ -1,7 +1,7 @@
 """`kind: design`: targets in; sizes, reconstructions and scores out. Each case is one design."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Literal
 
 import numpy as np
@@ -12,16 +12,18 @@ from neon_hpc.holography.designer import Designer
 from neon_hpc.holography.designing import Method
 from neon_hpc.holography.fabrication import Fabrication, Lattice
 from neon_hpc.holography.lenses import FOCUS_SCORES
-from neon_hpc.holography.masks import write_mask
+from neon_hpc.holography.masks import SUFFIXES, MaskStyle, check_footprint, has_surround, write_mask
 from neon_hpc.holography.objectives import Fidelity, Focus, ObjectiveSettings
 from neon_hpc.holography.optics import Optics
 from neon_hpc.holography.polarimetry import REGION_SCORES
 from neon_hpc.holography.scores import SCORES, TOLERANCE_SCORES, TOLERANCES
 from neon_hpc.holography.targets import check_size
+from neon_hpc.identity import identity_of
 from neon_hpc.problems.checks import check_whole
-from neon_hpc.problems.files import digest
+from neon_hpc.problems.files import Folder, digest
 from neon_hpc.stages.holograms.design_task import CHANNELS_USED, DesignTask, mask_name
 from neon_hpc.stages.holograms.designer import MODEL
+from neon_hpc.stages.holograms.release_0_1 import earlier_designs
 from neon_hpc.stages.holograms.setup import VERSION, BoundObjective, BoundTargets, OpticsSettings
 from neon_hpc.stages.holograms.target_settings import FromDials, FromFoci, FromPolarised, Size, Source, TargetSettings
 from neon_hpc.stages.settings import Input, Resources
@@ -34,6 +36,7 @@ from neon_hpc.store.layout import DONE, Layout, Variable
 from neon_hpc.store.root import Store
 
 UNITS = {"psnr": "dB", "glass_psnr": "dB", "extinction": "dB", "spot_width": "µm"}
+TRAINED_ON = "designer's library"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +63,7 @@ class DesignSettings(Method, OpticsSettings):
         super().__post_init__()
         check_whole(self, "seed", 0, 2**31)
         check_size(*self.size or (600, 600))
+        self.resources.check_one_process("A design")
         if self.designer is None:
             self.check_complete()
             if self.fine_tune:
@@ -76,7 +80,11 @@ class DesignSettings(Method, OpticsSettings):
 
 
 class DesignStage(Stage):
-    """`model` is the designer's file, unless that comes from a stage."""
+    """`model` is the designer's file, unless that comes from a stage.
+
+    If the stage is one of this campaign, `training` holds its settings, and `TRAINED_ON` among the inputs its library.
+    Then the design can be checked before the designer is trained.
+    """
 
     def __init__(
         self,
@@ -85,28 +93,46 @@ class DesignStage(Stage):
         source: Source,
         designs: int,
         model: str | None,
+        training: OpticsSettings | None,
         objective: BoundObjective | None,
         inputs: Mapping[str, Input],
+        folder: Folder,
         at: Place,
     ) -> None:
         self.name, self.count, self.inputs = name, designs * len(settings.channels_used or [0]), inputs
         self.request, self.pool = settings.resources.request(), settings.resources.pool
         self.files = [*(objective.files if objective else []), *source.paths(), *filter(None, [model])]
         self._settings, self._source, self._model, self._objective, self._at = settings, source, model, objective, at
+        self._training, self._folder = training, folder
         self._digests = {file: digest(file) for file in self.files}
 
     def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:
-        settings, (optics, model, _), size = self._settings, self._optics(inputs), self._size(inputs)
-        identity = asdict(settings.method()) | {
+        if self._training and inputs["designer"].is_expected:
+            self._check_before_training(self._training, inputs)
+        settings, (optics, model, usual), size = self._settings, self._optics(inputs), self._size(inputs)
+        self._check(optics, size)
+        model_digest = digest(model) if model else None
+        identity = identity_of(settings.method().spelt_out(has_designer=bool(model))) | optics.identity()
+        identity |= {
             "designs' version": VERSION,
-            "optics": optics.digest(),
-            "designer": model and digest(model),
+            "designer": model_digest,
+            # Each stored picture's own digest is a part of its case.
             "targets": [self._source.identity(), inputs["targets"].family if "targets" in inputs else None],
-            "objective": self._objective and self._objective.identity(),
+            "objective": self._objective.identity() if self._objective else identity_of(usual),
             "size": size,
             "seed": settings.seed,
-            "mask": settings.mask,
         }
+        earlier = earlier_designs(
+            settings.method(),
+            optics,
+            self._objective,
+            self._source,
+            inputs,
+            model_digest=model_digest,
+            size=size,
+            seed=settings.seed,
+            tolerance=settings.tolerance,
+        )
         channels, period = optics.channels, optics.library.period
         labels = {
             "wavelength": [float(channel.wavelength) for channel in channels],
@@ -128,29 +154,36 @@ class DesignStage(Stage):
             dict.fromkeys(("x", "y", "wavelength", "depth", *TOLERANCES), "µm"),
             {"lattice": asdict(optics.library.lattice), "fabrication": asdict(optics.fabrication)},
             labels={name: Column(("channel",), np.array(values)) for name, values in labels.items()},
+            earlier=earlier,
         )
 
     def install(self, store: Store, layout: Layout, *, retry_failed: bool) -> Group:
         """Its masks are those of its done designs, and no others: an old one could reach a fab."""
         group = super().install(store, layout, retry_failed=retry_failed)
+        wanted = {}
         if suffix := self._settings.mask:
             group.make_room_for_files()
             done = np.flatnonzero(group.status(verify=False) == DONE).tolist()
-            masks = {group.file(f"{mask_name(layout.cases.one(number))}.{suffix}"): number for number in done}
-            held = set(group.file("").glob(f"*.{suffix}"))
-            for path in held - masks.keys():
+            wanted = {group.file(f"{mask_name(layout.cases.one(number))}.{suffix}"): number for number in done}
+        for path in group.file("").glob("*"):
+            if path.suffix in SUFFIXES and not (path in wanted and has_surround(path)):
                 path.unlink()
-            made_by = Lattice(**layout.attributes["lattice"]), Fabrication(**layout.attributes["fabrication"])
-            for path in masks.keys() - held:
-                length, width = (group.arrays[side].read(np.array([masks[path]]))[0] for side in ("length", "width"))
-                write_mask(path, length, width, *made_by)
+        missing = {path: number for path, number in wanted.items() if not path.exists()}
+        if not missing:
+            return group
+        lattice, fabrication = Lattice(**layout.attributes["lattice"]), Fabrication(**layout.attributes["fabrication"])
+        planes = zip(layout.labels["wavelength"].values, layout.labels["depth"].values, strict=True)
+        style = MaskStyle.for_planes(lattice, fabrication, planes)
+        for path, number in missing.items():
+            length, width = (group.arrays[side].read(np.array([number]))[0] for side in ("length", "width"))
+            write_mask(path, length, width, style)
         return group
 
     def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> SweepWork:
         settings, (optics, model, usual) = self._settings, self._optics(inputs)
         with self._at("targets"):
             stored = inputs["targets"].path if "targets" in inputs else None
-            targets = BoundTargets(self._source, self._size(inputs), "test", stored).checked(optics)
+            targets = BoundTargets(self._source, self._size(inputs), "test", stored).fetched(optics)
         names = layout.cases.columns["name"].values.tolist() if stored else []
         designing = DesignTask(
             optics=optics,
@@ -180,7 +213,32 @@ class DesignStage(Stage):
             if designer
             else Fidelity()
         )
-        return self._settings.optics(inputs, self._at, designer.optics if designer else None), model, usual
+        trained_for = designer.optics if designer else None
+        optics = self._settings.optics(inputs.get("library"), self._folder, self._at, trained_for)
+        if trained_for:
+            self._check_designer_serves(trained_for, optics, inputs)
+        return optics, model, usual
+
+    def _check_before_training(self, training: OpticsSettings, inputs: Mapping[str, Group]) -> None:
+        trained_for = training.optics(inputs[TRAINED_ON], self._folder, self._at)
+        optics = self._settings.optics(inputs.get("library"), self._folder, self._at, trained_for)
+        self._check_designer_serves(trained_for, optics, inputs)
+        self._check(optics, self._size(inputs))
+
+    def _check_designer_serves(self, trained_for: Optics, optics: Optics, inputs: Mapping[str, Group]) -> None:
+        if any(inputs[key].is_expected for key in ("library", TRAINED_ON) if key in inputs):
+            # Pillars that are not solved yet can be compared in all but their results.
+            trained_for, optics = _unsolved(trained_for), _unsolved(optics)
+        if difference := trained_for.difference_from(optics):
+            with self._at("designer"):
+                raise InputError(f"The designer was trained for other optics: {difference}.")
+
+    def _check(self, optics: Optics, size: Size) -> None:
+        with self._at("targets"):
+            self._source.check(optics, size, "test")
+        if self._settings.mask:
+            with self._at("mask"):
+                check_footprint(optics.library.lattice)
 
     def _size(self, inputs: Mapping[str, Group]) -> Size:
         if self._settings.size:
@@ -222,3 +280,8 @@ class DesignStage(Stage):
         picture = Variable("float32", ("channel", "y", "x"), (sizes["channel"], *shape))
         side = Variable("float64", ("y", "x"), shape, "µm")
         return variables | {"length": side, "width": side, "target": picture, "reconstruction": picture}
+
+
+def _unsolved(optics: Optics) -> Optics:
+    jones = {element: np.ones_like(values) for element, values in optics.library.jones.items()}
+    return Optics(replace(optics.library, jones=jones), optics.channels, optics.fabrication)

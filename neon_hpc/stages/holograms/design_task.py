@@ -53,7 +53,7 @@ class DesignTask:
     def __call__(self, case: dict[str, Any]) -> dict[str, Any]:
         index = self.places[case["name"]] if self.places else case["design"]
         used = case.get(CHANNELS_USED, len(self.optics.channels))
-        bench, scoring, objective = self._laid_out(used)
+        bench, objective = self._laid_out(used)
         # The noise follows from what the case is, and not from where it stands.
         seed = zlib.crc32(repr((self.seed, sorted(case.items()))).encode())
         target = self._targets.picture(index, bench.shape, self._device)[None, :used]
@@ -65,23 +65,17 @@ class DesignTask:
         sizes = design(bench, target, self._designer, objective, self.method, seed, fuller)
         length, width = np.moveaxis(snapped := self.optics.fabrication.snapped(sizes[0].cpu().numpy()), -1, 0)
         sizes = torch.tensor(snapped[None], dtype=torch.float32, device=self._device)
-        made = scores.fabricated(scoring, sizes, seed)
-        tensors = scores.scores(scoring, made, target) | {"target": target}
-        tensors |= scores.tolerances(scoring, sizes, target, seed) if "psnr_by_noise" in self.variables else {}
+        made = scores.fabricated(bench, sizes, seed)
+        tensors = scores.scores(bench, made, target) | {"target": target}
+        tensors |= scores.tolerances(bench, sizes, target, seed) if "psnr_by_noise" in self.variables else {}
         found = {name: values[0].cpu().numpy() for name, values in tensors.items()} | {"length": length, "width": width}
         if isinstance(self._targets, Foci):
-            found |= focus_scores(scoring, made, self._targets.spots)
+            found |= focus_scores(bench, made, self._targets.spots)
         elif regions:
-            found |= region_scores(scoring, made, regions)
+            found |= region_scores(bench, made, regions)
         if self.mask:
-            library = self.optics.library
-            write_mask(
-                self.mask[0] / f"{mask_name(case)}.{self.mask[1]}",
-                length,
-                width,
-                library.lattice,
-                self.optics.fabrication,
-            )
+            folder, suffix = self.mask
+            write_mask(folder / f"{mask_name(case)}.{suffix}", length, width, self.optics.mask_style)
         return {
             name: float(np.nanmean(found[name.removeprefix("mean_")]))
             if name.startswith("mean_")
@@ -89,12 +83,12 @@ class DesignTask:
             for name, variable in self.variables.items()
         }
 
-    def _lay_out(self, used: int) -> tuple[Bench, Bench, Objective]:
+    def _lay_out(self, used: int) -> tuple[Bench, Objective]:
         optics = Optics(self.optics.library, self.optics.channels[:used], self.optics.fabrication)
         shape, objective = self.targets.size[::-1], build_objective(self.objective, optics, self._device)
         if self.method.fine_tune or self.method.refine or not self.model:
             objective.prepare(self.seed)
-        return Bench(optics, shape, self._device), scores.scoring_bench(optics, shape, self._device), objective
+        return Bench(optics, shape, self._device), objective
 
 
 def mask_name(case: dict[str, Any]) -> str:

@@ -1,22 +1,25 @@
 """`kind: designer`: train a network that designs holograms. Each case is a stretch of steps and its validation."""
 
 import time
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 import numpy as np
 import safetensors.torch
 import torch
 
+from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError
 from neon_hpc.holography.designer import Designer
 from neon_hpc.holography.optics import Optics
 from neon_hpc.holography.training import VALIDATION_SCORES, Trainer, Training
+from neon_hpc.identity import identity_of
 from neon_hpc.learning import section
 from neon_hpc.precision import best_device
 from neon_hpc.problems.checks import check_positive
-from neon_hpc.problems.files import digest
+from neon_hpc.problems.files import Folder, digest
+from neon_hpc.stages.holograms.release_0_1 import earlier_designers
 from neon_hpc.stages.holograms.setup import VERSION, BoundObjective, BoundTargets, OpticsSettings
 from neon_hpc.stages.holograms.target_settings import FromStage, Generated, Source, TargetSettings
 from neon_hpc.stages.settings import Input, TeamResources
@@ -30,6 +33,7 @@ from neon_hpc.store.root import Store
 
 MODEL, CHECKPOINT = "designer.safetensors", "checkpoint.safetensors"
 VALIDATIONS, MAX_VALIDATIONS = 20, 10_000
+USES = {"targets": "train", "validation": "validation"}
 CURVES = ("loss", *VALIDATION_SCORES)
 
 
@@ -45,6 +49,8 @@ class DesignerSettings(Training, OpticsSettings):
         super().__post_init__()
         self.check_complete()
         check_positive(self, "validate_every")
+        self.resources.check_one_process("Each of a training's 'workers'")
+        self.resources.refuse("A training's steps run one after another", "max_concurrent")
         if self.steps > MAX_VALIDATIONS * (self.validate_every or self.steps):
             raise InputError(f"A run may validate {MAX_VALIDATIONS:,} times.", ("validate_every",))
         if self.batch < self.resources.workers:
@@ -75,50 +81,73 @@ class DesignerStage(Stage):
         sources: Mapping[str, Source],
         objective: BoundObjective,
         inputs: Mapping[str, Input],
+        folder: Folder,
         at: Place,
     ) -> None:
         self.name, self.count, self.inputs = name, len(settings.stops()), inputs
         self.request, self.pool = settings.resources.request(), settings.resources.pool
         self.files = [*objective.files, *(path for source in sources.values() for path in source.paths())]
         self._settings, self._sources, self._objective, self._at = settings, sources, objective, at
+        self._folder = folder
         self._digests = {file: digest(file) for file in self.files}
 
     def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:
-        settings = self._settings
-        identity = asdict(settings.training()) | {
+        settings, optics = self._settings, self._optics(inputs)
+        training, validate_every = settings.training(), settings.stops()[0]
+        identity = identity_of(training.without_usual_values(), leave_out=["objective"]) | optics.identity()
+        identity |= {
             "designers' version": VERSION,
-            "optics": settings.optics(inputs, self._at).digest(),
             "objective": self._objective.identity(),
-            "validate_every": settings.stops()[0],
+            "validate_every": validate_every,
         }
+        sources = {}
         for key, source in self._sources.items():
-            identity[key] = [
-                source.identity(),
-                inputs[key].content_digest() if key in inputs else getattr(source, "count", 1),
-            ]
-        cases = Cases({"step": self.count}, {"step": Column(("step",), np.array(settings.stops()))})
-        return Layout(identity, cases, {name: Variable(units="dB" if name == "psnr" else None) for name in CURVES})
+            with self._at(key):
+                source.check(optics, settings.size, USES[key])
+            content = inputs[key].content_digest() if key in inputs else getattr(source, "count", 1)
+            identity[key] = [source.identity(), content]
+            sources[key] = (source, content)
 
-    def install(self, store: Store, layout: Layout, *, retry_failed: bool) -> Group:
-        group = super().install(store, layout, retry_failed=retry_failed)
+        def validation_pictures() -> Iterator[torch.Tensor]:
+            """Generated targets light every channel."""
+            if not isinstance(self._sources["validation"], Generated):
+                targets = self._bound("validation", inputs).build(optics)
+                for index in range(targets.count):
+                    yield targets.picture(index, training.shape, torch.device("cpu"))
+
+        return Layout(
+            identity,
+            Cases({"step": self.count}, {"step": Column(("step",), np.array(settings.stops()))}),
+            {name: Variable(units="dB" if name == "psnr" else None) for name in CURVES},
+            earlier=earlier_designers(training, validate_every, optics, self._objective, sources, validation_pictures),
+        )
+
+    def to_do_again(self, group: Group, retry_failed: bool) -> Array:
+        """If the model's file is lost, the last stretch makes it again, from the checkpoint if that is whole."""
         if group.status(verify=False)[-1] == DONE:
             try:
                 Designer.load(group.file(MODEL))
-            except InputError:  # the last stretch makes it again, from the checkpoint if that is whole
-                group.arrays["status"].erase(np.array([self.count - 1]))
-        return group
+            except InputError:
+                return np.array([self.count - 1])
+        return np.zeros(0, int)
 
     def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> TrainingWork:
         settings, bound = self._settings, []
-        optics = settings.optics(inputs, self._at)
-        for (key, source), use in zip(self._sources.items(), ("train", "validation"), strict=True):
+        optics = self._optics(inputs)
+        for key in self._sources:
             with self._at(key):
-                stored = inputs[key].path if key in inputs else None
-                bound.append(BoundTargets(source, settings.size, use, stored).checked(optics))
+                bound.append(self._bound(key, inputs).fetched(optics))
         training = replace(settings.training(), objective=self._objective.fetched())
         watched = self._digests | watched_inputs(inputs)
         task = _TrainingTask(optics, training, settings.stops(), *bound, self._objective, watched)  # type: ignore[call-arg,arg-type]
         return TrainingWork(store, group, layout, task, self.request)
+
+    def _optics(self, inputs: Mapping[str, Group]) -> Optics:
+        return self._settings.optics(inputs["library"], self._folder, self._at)
+
+    def _bound(self, key: str, inputs: Mapping[str, Group]) -> BoundTargets:
+        stored = inputs[key].path if key in inputs else None
+        return BoundTargets(self._sources[key], self._settings.size, USES[key], stored)
 
 
 @dataclass

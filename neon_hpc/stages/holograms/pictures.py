@@ -1,6 +1,5 @@
 """`kind: pictures`: a folder of images, DIV2K, or generated scenes, decoded once to one size."""
 
-import os
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,9 +13,10 @@ from neon_hpc.errors import InputError, RunError
 from neon_hpc.holography.scenery import scenery
 from neon_hpc.holography.targets import check_size
 from neon_hpc.problems.checks import check_whole
-from neon_hpc.problems.files import Folder, digest, stamp
-from neon_hpc.problems.pictures import SUFFIXES, read_colour
+from neon_hpc.problems.files import Folder, stamp
+from neon_hpc.problems.pictures import picture_digest, picture_size, read_colour
 from neon_hpc.stages.downloads import ARCHIVES
+from neon_hpc.stages.holograms.picture_folder import MAX_PICTURES, PictureFolder
 from neon_hpc.stages.settings import Resources
 from neon_hpc.stages.stage import Stage
 from neon_hpc.stages.sweep_task import SweepTask
@@ -27,7 +27,6 @@ from neon_hpc.store.layout import Layout, Variable
 from neon_hpc.store.root import Store
 
 VERSION = 1  # raised when the same source gives other pixels
-MAX_PICTURES = 100_000
 GENERATED = "generated"
 DIV2K_NUMBERS = {"div2k_train": range(1, 801), "div2k_valid": range(801, 901)}
 
@@ -47,46 +46,46 @@ class PicturesSettings:
         check_whole(self, "count", 1, MAX_PICTURES)
         check_whole(self, "seed", 0, 2**31)
         check_size(*self.size)
+        self.resources.refuse("A picture is decoded by one process, on one core", "ranks", "cpus", "gpus")
         if self.source == GENERATED and self.count is None:
             raise InputError("Say how many pictures to generate, as in 'count: 100'.")
 
 
-def _listed(source: Path) -> list[str]:
-    """In subfolders too, apart from hidden files such as those that macOS leaves beside each picture."""
-    found = []
-    for folder, subfolders, files in os.walk(source):
-        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
-        found += [Path(folder, name) for name in files if name.lower().endswith(SUFFIXES) and not name.startswith(".")]
-        if len(found) > MAX_PICTURES:
-            raise InputError(f"{source} holds more than {MAX_PICTURES:,} pictures.")
-    if not found:
-        raise InputError(f"{source} holds no pictures. Their names end in {', '.join(SUFFIXES)}.")
-    return sorted(path.relative_to(source).as_posix() for path in found)
-
-
 class Pictures(Stage):
+    """`note` names the files of the folder that are not read."""
+
     def __init__(self, name: str, settings: PicturesSettings, folder: Folder) -> None:
         self.name, self.inputs, self.files, self.settings = name, {}, [], settings
         self.request, self.pool, self.seconds = settings.resources.request(), settings.resources.pool, 0.2
-        self._root, self._is_folder = Path(folder.original(settings.source)), False
+        self._root = Path(folder.locate(settings.source))
+        self.note = ""
         if settings.source == GENERATED:
             columns = {"name": [f"{number:06d}" for number in range(settings.count or 0)]}
         elif settings.source in DIV2K_NUMBERS:
             columns = {"name": [f"{number:04d}.png" for number in DIV2K_NUMBERS[settings.source][: settings.count]]}
         else:
             try:
-                stamp(self._root)
-                names = _listed(self._root)[: settings.count] if self._root.is_dir() else [self._root.name]
-                self._root, self._is_folder = self._root if self._root.is_dir() else self._root.parent, True
-                columns = {"name": names, "picture_digest": [digest(str(self._root / own)) for own in names]}
+                names = self._names_of_files()
+                self.files = [str(self._root / file) for file in names]
+                columns = {"name": names, "picture_digest": list(map(picture_digest, self.files))}
             except InputError as error:
                 raise error.under("source") from None
         self.count = len(columns["name"])
         self._cases = Cases({"case": self.count}, {k: Column(("case",), np.array(v)) for k, v in columns.items()})
 
+    def _names_of_files(self) -> list[str]:
+        stamp(self._root)
+        if self._root.is_dir():
+            contents = PictureFolder(self._root)
+            self.note = contents.note
+            return contents.pictures[: self.settings.count]
+        picture_size(str(self._root))  # the only picture must be readable, or the run would do nothing
+        self._root, name = self._root.parent, self._root.name
+        return [name]
+
     def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:
         settings = self.settings
-        source = "files" if self._is_folder else [settings.source, settings.seed]
+        source = "files" if self.files else [settings.source, settings.seed]
         picture = Variable("uint8", ("colour", "y", "x"), (3, *settings.size[::-1]))
         identity = {"pictures' version": VERSION, "source": source, "size": settings.size}
         return Layout(identity, self._cases, {"picture": picture})
@@ -120,7 +119,7 @@ class _Decoder:
             except (OSError, KeyError, zipfile.BadZipFile) as error:
                 raise RunError(f"{self.root} is damaged, or not on every node ({error}).") from None
         colours = read_colour(path := str(self.root / name), (columns, rows))
-        if digest(path) != case["picture_digest"]:
+        if picture_digest(path) != case["picture_digest"]:
             raise RunError(f"{path} changed during the run. Run again to use it as it is now.")
         return colours
 

@@ -1,7 +1,6 @@
 """What training and design stages share: their optics, their targets and their objective."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +9,22 @@ from neon_hpc.holography.channels import Channel, ChannelProduct, check_channels
 from neon_hpc.holography.fabrication import Fabrication
 from neon_hpc.holography.objectives import Function, ObjectiveSettings, Paper
 from neon_hpc.holography.optics import Optics
-from neon_hpc.holography.perceptual import HUB_MODELS
+from neon_hpc.holography.perceptual import HUB_MODELS, Perceptual
 from neon_hpc.holography.targets import Targets
-from neon_hpc.problems.files import Folder, digest
+from neon_hpc.identity import identity_of
+from neon_hpc.problems.files import Folder, digest, stamp
 from neon_hpc.stages import user_code
 from neon_hpc.stages.downloads import hub_weights
 from neon_hpc.stages.holograms.libraries import read_library
 from neon_hpc.stages.holograms.target_settings import Size, Source
+from neon_hpc.stages.problem_files import files_of_other_store
 from neon_hpc.stages.python_evaluator import make_importable
 from neon_hpc.stages.python_model import locate_function
 from neon_hpc.stages.settings import Input
 from neon_hpc.stages.stage import Place
 from neon_hpc.store.group import Group
 
-VERSION = 1  # raised when the same settings give other designs
+VERSION = 2  # raised when the same settings give other designs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,21 +46,26 @@ class OpticsSettings:
         except InputError as error:
             raise error.under("channels") from None
 
-    def optics(self, inputs: Mapping[str, Group], at: Place, trained_for: Optics | None = None) -> Optics:
-        """What is left out is as the designer was trained."""
+    def optics(self, library: Group | None, folder: Folder, at: Place, trained_for: Optics | None = None) -> Optics:
+        """Give the optics that these settings name. What they leave out is as the designer was trained."""
         with at("library"):
-            library = (
-                trained_for.library if trained_for and "library" not in inputs else read_library(inputs["library"])
-            )
+            if library:
+                if isinstance(self.library, Input) and self.library.store and "file" in _medium_above(library):
+                    folder = replace(folder, copies=files_of_other_store(library, folder))
+                pillars = read_library(library, folder)
+            else:
+                assert trained_for
+                pillars = trained_for.library
         with at():
             if not trained_for:
-                return Optics(library, self.listed_channels(), self.fabrication)
-            optics = Optics(
-                library, self.listed_channels() or trained_for.channels, self.fabrication or trained_for.fabrication
-            )
-            if difference := trained_for.difference_from(optics):
-                raise InputError(f"The designer was trained for other optics: {difference}.", ("designer",))
-            return optics
+                return Optics(pillars, self.listed_channels(), self.fabrication)
+            channels = self.listed_channels() or trained_for.channels
+            return Optics(pillars, channels, self.fabrication or trained_for.fabrication)
+
+
+def _medium_above(library: Group) -> dict[str, Any]:
+    above = library.attributes.get("problem", {}).get("above")
+    return above if isinstance(above, dict) else {}
 
 
 @dataclass(frozen=True)
@@ -74,10 +80,11 @@ class BoundTargets:
     def build(self, optics: Optics) -> Targets:
         return self.source.build(optics, self.size, self.use, self.stored)
 
-    def checked(self, optics: Optics) -> "BoundTargets":
-        """Downloaded, and built once where an error can name its place."""
+    def fetched(self, optics: Optics) -> "BoundTargets":
+        """Download what the source names, and build that once here, where an error can name its place."""
         bound = replace(self, source=self.source.fetched())
-        bound.build(optics)
+        if bound != self or self.stored:
+            bound.build(optics)
         return bound
 
 
@@ -96,10 +103,14 @@ class BoundObjective:
         elif isinstance(self.settings, Paper) and self.settings.perceptual not in (*HUB_MODELS, "none"):
             self.settings = replace(self.settings, perceptual=self.folder.locate(self.settings.perceptual))
             self.files = [self.settings.perceptual]
+            stamp(self.settings.perceptual)
+            Perceptual(self.settings.perceptual)  # a file of other weights is refused before anything runs
         self.digests = {file: digest(file) for file in self.files}
 
     def identity(self) -> dict[str, Any]:
-        return asdict(self.settings) | ({"perceptual": None, "files": [*self.digests.values()]} if self.files else {})
+        if not self.files:
+            return identity_of(self.settings)
+        return identity_of(self.settings, leave_out=["perceptual"]) | {"files": [*self.digests.values()]}
 
     def fetched(self) -> ObjectiveSettings:
         if isinstance(self.settings, Paper) and self.settings.perceptual in HUB_MODELS:

@@ -4,7 +4,7 @@ import os
 import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -27,15 +27,18 @@ from neon_hpc.holography.targets import (
     Targets,
     linear_from_srgb,
 )
+from neon_hpc.identity import identity_of
 from neon_hpc.problems.checks import check_whole
-from neon_hpc.problems.files import Folder, digest, stamp
-from neon_hpc.problems.pictures import read_colour
+from neon_hpc.problems.files import Folder, stamp
+from neon_hpc.problems.pictures import picture_digest, read_colour
 from neon_hpc.stages.downloads import ARCHIVES
-from neon_hpc.stages.holograms.pictures import MAX_PICTURES, StoredPictures
+from neon_hpc.stages.holograms.picture_folder import MAX_PICTURES
+from neon_hpc.stages.holograms.pictures import StoredPictures
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE
 
 Size = tuple[int, int]
+PATH_KEYS = ("source", "fonts", "files")
 _EMNIST = "gzip/emnist-balanced-train-{}-ubyte.gz"
 
 
@@ -52,10 +55,13 @@ class Source(ABC):
         """Once whatever it names has been downloaded."""
         return self
 
+    def check(self, optics: Optics, size: Size, use: str) -> None:
+        """Refuse, before anything has run, what `build` would refuse."""
+        self.build(optics, size, use, None)
+
     def identity(self) -> dict[str, Any]:
         """Files count by their content. The first members are the same whatever their number."""
-        settings = {key: value for key, value in asdict(self).items() if key not in ("count", "source", "fonts")}
-        return settings | {"files": list(map(digest, self.paths()))}
+        return identity_of(self, leave_out=("count", *PATH_KEYS)) | {"files": list(map(picture_digest, self.paths()))}
 
     @abstractmethod
     def build(self, optics: Optics, size: Size, use: str, stored: Path | None) -> Targets:
@@ -71,7 +77,10 @@ class FromStage(Source):
     srgb: bool = False
 
     def identity(self) -> dict[str, Any]:
-        return {"kind": self.kind, "srgb": self.srgb}
+        return identity_of(self, leave_out=("stage", "store", "allow_failed"))
+
+    def check(self, optics: Optics, size: Size, use: str) -> None:
+        """Any optics can show a photograph."""
 
     def build(self, optics: Optics, size: Size, use: str, stored: Path | None) -> Targets:
         assert stored
@@ -104,12 +113,22 @@ class WithGlyphs(Generated):
     fonts: list[str] = field(default_factory=list)
     transposed: bool = True
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.fonts and self.source != "fonts":
+            raise InputError(f"These glyphs come from {self.source}, so no font is used. Remove one.", ("fonts",))
+
     def located(self, folder: Folder) -> Self:
         source = self.source if self.source in ("fonts", "emnist") else folder.locate(self.source)
         return replace(self, source=source, fonts=list(map(folder.locate, self.fonts)))
 
     def fetched(self) -> Self:
         return replace(self, source=str(ARCHIVES["emnist"].fetch())) if self.source == "emnist" else self
+
+    def check(self, optics: Optics, size: Size, use: str) -> None:
+        """Drawn glyphs stand in for EMNIST's, which are downloaded only when a run needs them."""
+        source = replace(self, source="fonts") if self.source == "emnist" else self
+        source.build(optics, size, use, None)
 
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"emnist": self.source == "emnist"}
@@ -214,7 +233,7 @@ class FromPolarised(Source):
         return [picture.file for picture in self.pictures]
 
     def identity(self) -> dict[str, Any]:
-        return super().identity() | {"pictures": [asdict(replace(picture, file="")) for picture in self.pictures]}
+        return super().identity() | {"pictures": [identity_of(picture, ["file"]) for picture in self.pictures]}
 
     def build(self, optics: Optics, size: Size, use: str, stored: Path | None) -> Targets:
         _check_depths(self.pictures, "pictures", optics)
@@ -230,7 +249,7 @@ class FromFoci(Source):
     foci: list[Spot] = field(default_factory=lambda: [Spot()])
 
     def build(self, optics: Optics, size: Size, use: str, stored: Path | None) -> Targets:
-        return Foci(optics.channels, self.foci, optics.library.period, (size[1], size[0]))
+        return Foci(optics, self.foci, (size[1], size[0]))
 
 
 TargetSettings = FromStage | FromScenes | FromGlyphs | FromDials | FromFiles | FromPolarised | FromFoci
