@@ -81,9 +81,14 @@ def processes_where(belongs):
     return found
 
 
+def write_model(body):
+    """HERE stands for the test's folder, through which cases can signal: their own folders are scratch."""
+    return write("model.py", body.replace("HERE", os.getcwd()))
+
+
 def python_campaign(body, grid="x: {start: 0, stop: 9, step: 1}", stage="", problem="", name="c.yaml"):
     """A sweep of the function `f` that `body` defines."""
-    write("model.py", body)
+    write_model(body)
     return write(
         name,
         f"""

@@ -6,7 +6,7 @@ from typing import Any
 
 from neon_hpc.api.stores import stage_of
 from neon_hpc.errors import InputError
-from neon_hpc.store.disk import replacing
+from neon_hpc.store.outputs import writing_output
 from neon_hpc.store.root import Store
 
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
@@ -25,7 +25,7 @@ def report(store: str | Path, output: str | Path | None = None) -> Path:
     root = Store(store)
     path = Path(output or root.path.with_name(f"{root.path.name.removesuffix('.zarr')}.html"))
     _suffix(path, (".html", ".htm"))
-    with replacing(path) as draft:
+    with writing_output(path) as draft:
         draft.write_text(page(root), encoding="utf-8")
     return path
 
@@ -39,7 +39,7 @@ def export(store: str | Path, stage: str | None, output: str | Path, *, outputs:
     from neon_hpc.reports import export as exporting
 
     group, suffix = stage_of(Store(store), stage), _suffix(Path(output), exporting.SUFFIXES)
-    with replacing(Path(output)) as draft:
+    with writing_output(Path(output)) as draft:
         return exporting.export(group, draft, suffix, outputs)
 
 
@@ -60,6 +60,6 @@ def preview(
     path = Path(output or f"{Path(file).stem}.preview.png")
     suffix, campaign = _suffix(path, PICTURE_SUFFIXES), Campaign(file, variables)
     problems = shown_problems(campaign.selected([stage] if stage else []), at or {})
-    with style(), replacing(path) as draft:
+    with style(), writing_output(path) as draft:
         drawing(problems).savefig(draft, format=suffix[1:])
     return path

@@ -11,6 +11,7 @@ import numpy as np
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError, suggestion
+from neon_hpc.problems.files import Folder
 from neon_hpc.problems.tables import TextFile
 from neon_hpc.spreadsheets import as_text, flat_columns
 from neon_hpc.surrogates.field import FieldModel
@@ -25,7 +26,7 @@ class RangeWarning(UserWarning):
     """A prediction for parameters beyond those that the model learned."""
 
 
-def _rebuild(problem: dict[str, Any], folder: str, case: dict[str, Any]) -> Any:
+def _rebuild(problem: dict[str, Any], folder: Folder, case: dict[str, Any]) -> Any:
     from neon_hpc.campaign.templates import stored_template
 
     return stored_template(problem, folder, case)
@@ -149,7 +150,7 @@ def predict_table(model: Neon, source: str | Path, output: str | Path, interval:
 
     A column that has a prediction's name is kept, as NAME_given.
     """
-    from neon_hpc.store.disk import replacing
+    from neon_hpc.store.outputs import writing_output
 
     table = TextFile(source).table(model.parameters)
     places = {name: table.require(name) for name in model.parameters}
@@ -163,7 +164,7 @@ def predict_table(model: Neon, source: str | Path, output: str | Path, interval:
             name += "_given"  # noqa: PLW2901
         headings.append(name)
     kept = [[_as_cell(cell, table.separator) for cell in column] for column in table.columns]
-    with replacing(Path(output)) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+    with writing_output(Path(output)) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([map(_as_cell, [*headings, *added]), *zip(*kept, *added.values(), strict=True)])
     return len(table.lines)
 

@@ -30,7 +30,7 @@ def _outside(source: Input, other: Store, own: Store, pins: Mapping[str, str]) -
     if (group := other.stage(source.stage)) is None:
         hint = suggestion(source.stage, other.attributes.get("stages", {}))
         raise InputError(f"{other.path} has no stage '{source.stage}'.{hint}", ("stage",))
-    if cause := _shortfall(source, group):
+    if cause := shortfall(source, group):
         raise InputError(f"{other.path}: {cause}.")
     expected = source.digest or pins.get(str(group.path))
     if expected and expected not in (digests := group.content_digests()):
@@ -38,7 +38,8 @@ def _outside(source: Input, other: Store, own: Store, pins: Mapping[str, str]) -
     return group
 
 
-def _shortfall(source: Input, group: Group | None) -> str:
+def shortfall(source: Input, group: Group | None) -> str:
+    """Says why an input cannot be read yet, and is empty if it can."""
     counts = np.bincount(group.status(), minlength=3) if group else None
     if counts is None or counts[PENDING]:
         return f"'{source.stage}' is not finished"
@@ -50,7 +51,7 @@ def _shortfall(source: Input, group: Group | None) -> str:
 def ready_inputs(stage: Stage, current: Mapping[str, Group], outside: Mapping[Input, Group]) -> dict[str, Group] | str:
     """A stage's inputs by keyword, or else what it waits for."""
     for source in stage.inputs.values():
-        if source.store is None and (cause := _shortfall(source, current.get(source.stage))):
+        if source.store is None and (cause := shortfall(source, current.get(source.stage))):
             return cause
     return {
         key: current[source.stage] if source.store is None else outside[source] for key, source in stage.inputs.items()

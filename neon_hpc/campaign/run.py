@@ -1,26 +1,31 @@
 """Running a campaign: bring the store up to date, then keep the cluster busy until nothing is pending."""
 
+import heapq
 import importlib.metadata
 import logging
 import platform
 import signal
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from neon_hpc.campaign import submissions
 from neon_hpc.campaign.campaign import Campaign
+from neon_hpc.campaign.foresight import Foresight
 from neon_hpc.campaign.inputs import outside_inputs, ready_inputs
 from neon_hpc.campaign.progress import Progress
+from neon_hpc.disk_full import DISK_FULL
 from neon_hpc.errors import RunError
 from neon_hpc.runtime.cluster import Cluster
-from neon_hpc.runtime.member import DISK_FULL
 from neon_hpc.runtime.work import Work
+from neon_hpc.stages.problem_files import keep_problem_files
+from neon_hpc.stages.stage import Stage
 from neon_hpc.store.group import Group
-from neon_hpc.store.layout import FAILED, PENDING
+from neon_hpc.store.layout import FAILED, Layout
 from neon_hpc.store.lock import RunLock
+from neon_hpc.store.reuse import is_current
 from neon_hpc.store.root import Store
 
 log = logging.getLogger(__name__)
@@ -76,16 +81,22 @@ def describe(campaign: Campaign, store: Store) -> None:
 class _Run:
     def __init__(self, campaign: Campaign, store: Store, options: RunOptions, listener: Listener | None) -> None:
         self.campaign, self.store, self.options, self.listener = campaign, store, options, listener
-        self.selected = campaign.selected(options.only)
+        self.selected = {stage.name: stage for stage in campaign.selected(options.only)}
         self.outside = outside_inputs(campaign, store, options.pins)
         self.lock = RunLock(store, options.job, lambda record: submissions.has_ended(store, record, options.job))
-        self.installed: set[str] = set()
+        self.layouts: dict[str, Layout] = {}  # of the stages that have been installed
         self.settled: dict[str, Group] = {}  # stages that this run will not change any more
         self.blocked: dict[str, str] = {}
         self.running: dict[str, Work] = {}
         self.progress: dict[str, Progress] = {}
         self.computed: dict[str, int] = {}
         self.interrupted = False
+        self._withdrawn: set[str] = set()
+        self._places = {name: place for place, name in enumerate(campaign.stages)}
+        self._readers: dict[str, list[str]] = {name: [] for name in campaign.stages}
+        for name, stage in campaign.stages.items():
+            for source in stage.own_store_inputs:
+                self._readers[source].append(name)
 
     def execute(self) -> Outcome:
         cluster = self.options.cluster
@@ -98,9 +109,10 @@ class _Run:
             if not self.store.attributes:
                 describe(self.campaign, self.store)
             self.store.keep_only(self.campaign.groups)
-            ready = self._prepare()
+            ready = self._prepare(self.campaign.stages)
             describe(self.campaign, self.store)
             if ready and not self.interrupted:
+                self._check_waiting_stages()
                 scheduler = stack.enter_context(cluster.scheduler())
                 if not cluster.starts_ray:
                     self._check_fits()
@@ -114,35 +126,69 @@ class _Run:
 
     def _check_fits(self) -> None:
         nodes, where = self.options.cluster.nodes()
-        for stage in self.selected:
+        for stage in self.selected.values():
             self.campaign.check_fits(stage, nodes, where)
 
-    def _prepare(self) -> list[Work]:
-        """Install every stage whose inputs are ready. Gives the work that has become possible."""
+    def _prepare(self, candidates: Iterable[str]) -> list[Work]:
+        """Install those of these stages whose inputs are ready, and then of theirs. Gives the work that this opens."""
         ready = []
-        for name, stage in self.campaign.stages.items():
-            if name in self.installed:
+        queue = [(self._places[name], name) for name in candidates]
+        heapq.heapify(queue)
+        while queue:
+            name = heapq.heappop(queue)[1]
+            if name in self.layouts:
                 continue
+            stage = self.campaign.stages[name]
             inputs = ready_inputs(stage, self.settled, self.outside)
             if isinstance(inputs, str):
-                self.store.set_aside(name)  # what it holds came from inputs that are being replaced
-                if stage in self.selected:
-                    self.blocked[name] = inputs
+                self._withdraw([name])
+                self.blocked |= {name: inputs} if name in self.selected else {}
                 continue
             self.blocked.pop(name, None)
-            self.installed.add(name)
-            layout = stage.layout(self.store, inputs)
-            retry = self.options.retry_failed and stage in self.selected and self.options.first_retry(name)
-            group = stage.install(self.store, layout, retry_failed=retry)
-            if stage in self.selected and (group.status(verify=False) == PENDING).any():
-                work = self.running[name] = stage.work(self.store, group, layout, inputs)
-                self.progress[name], self.computed[name] = Progress(group.count, work), work.cases_left
-                log.info("%s: %d of %d cases to compute", name, work.cases_left, group.count)
+            if work := self._install(stage, inputs):
                 ready.append(work)
-            else:
-                self.settled[name] = group
+                continue
+            for reader in self._readers[name]:
+                heapq.heappush(queue, (self._places[reader], reader))
         self.lock.record["blocked"] = dict(self.blocked)
         return ready
+
+    def _install(self, stage: Stage, inputs: Mapping[str, Group]) -> Work | None:
+        name, is_selected = stage.name, stage.name in self.selected
+        layout = self.layouts[name] = stage.layout(self.store, inputs)
+        if not is_current(self.store.stage(name), layout):
+            self._withdraw(self._readers[name])
+        retry = self.options.retry_failed and is_selected and self.options.first_retry(name)
+        group = stage.install(self.store, layout, retry_failed=retry)
+        if stage.problem:
+            keep_problem_files(group, self.campaign.folder)
+        if not is_selected or group.status(verify=False).all():
+            self.settled[name] = group
+            return None
+        work = self.running[name] = stage.work(self.store, group, layout, inputs)
+        self.progress[name], self.computed[name] = Progress(group.count, work), work.cases_left
+        log.info("%s: %d of %d cases to compute", name, work.cases_left, group.count)
+        return work
+
+    def _withdraw(self, names: Iterable[str]) -> None:
+        """Sets aside stages whose inputs are being replaced, and all that read them, before the inputs change.
+
+        So however the run ends, none is shown as done. What is still right comes back when it is installed.
+        """
+        waiting = list(names)
+        while waiting:
+            if (name := waiting.pop()) not in self._withdrawn:
+                self._withdrawn.add(name)
+                self.store.set_aside(name)
+                waiting += self._readers[name]
+
+    def _check_waiting_stages(self) -> None:
+        foresight = Foresight(self.store, self.settled, self.outside)
+        for name in self.running:
+            foresight.expect(name, self.layouts[name])
+        for name, stage in self.campaign.stages.items():
+            if name in self.blocked:
+                foresight.check(stage)
 
     def _drive(self, scheduler: Any, ready: list[Work]) -> None:
         while self.running and not self.interrupted:
@@ -156,7 +202,7 @@ class _Run:
                 self.computed |= work.other_groups
                 self.settled[work.name] = Group(self.store.path / work.name)
                 log.info("%s: finished, with %d new failures", work.name, work.failed)
-            ready = self._prepare() if finished else []
+            ready = self._prepare(reader for work in finished for reader in self._readers[work.name])
             self.lock.check()
             self.interrupted |= self.lock.stop_requested
             self.lock.record["progress"] = snapshot = {
@@ -173,7 +219,7 @@ class _Run:
             self.running = {}
 
     def _state(self) -> str:
-        groups = [self.settled.get(stage.name) for stage in self.selected if stage.name not in self.blocked]
+        groups = [self.settled.get(name) for name in self.selected if name not in self.blocked]
         if None in groups:
             return "interrupted"
         has_failures = any((group.status(verify=False) == FAILED).any() for group in groups if group)

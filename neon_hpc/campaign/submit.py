@@ -14,6 +14,7 @@ from neon_hpc.campaign import submissions
 from neon_hpc.campaign.campaign import Campaign
 from neon_hpc.campaign.document import Document
 from neon_hpc.campaign.inputs import outside_inputs
+from neon_hpc.campaign.plan import plan
 from neon_hpc.campaign.run import describe
 from neon_hpc.campaign.submissions import Step, Submission
 from neon_hpc.campaign.validation import validated
@@ -65,6 +66,7 @@ class Submitter:
     ) -> None:
         self.campaign, self.store = campaign, store
         self.site, self.pools = read_site(site)
+        plan(campaign, store, only)  # which refuses now what the job would refuse after its wait in the queue
         pins = {str(group.path): group.content_digest() for group in outside_inputs(campaign, store).values()}
         earlier = [int(path.name) for path in submissions.jobs_folder(store).glob("[0-9]*")]
         folder = submissions.jobs_folder(store) / f"{max(earlier, default=0) + 1:04d}"

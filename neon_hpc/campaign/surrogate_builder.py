@@ -20,4 +20,4 @@ def build_surrogate(name: str, context: Context) -> list[Stage]:
         for key in ("test", "calibration"):
             if isinstance(given := getattr(settings, key), str | Input):
                 inputs |= context.input(key, given, LEARNED_FROM)
-    return [SurrogateStage(name, settings, inputs, context.folder.path, stored_template, at)]
+    return [SurrogateStage(name, settings, inputs, context.folder, stored_template, at)]

@@ -2,8 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import lru_cache, wraps
 from pathlib import Path
 from typing import TypeVar
@@ -18,16 +18,20 @@ Stamp = tuple[int, int, int]
 class Folder:
     """Where relative paths start.
 
-    A submitted job reads its frozen copies, which lie under `mirror` by their full paths.
+    A submitted job reads its frozen copies, which lie under `mirror` by their full paths. `copies` gives the paths
+    of files that are kept elsewhere, by their names.
     """
 
     path: str
     mirror: str | None = None
+    copies: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     def original(self, name: str) -> str:
         return os.path.abspath(os.path.join(self.path, os.path.expanduser(name)))
 
     def locate(self, name: str) -> str:
+        if name in self.copies:
+            return self.copies[name]
         path = self.original(name)
         return self.mirror + path if self.mirror and os.path.exists(self.mirror + path) else path
 

@@ -1,5 +1,6 @@
 """A stage as a CSV, Parquet or NetCDF file. It is written a block at a time, so it may be larger than memory."""
 
+import io
 import json
 import math
 from collections.abc import Collection, Iterator
@@ -75,6 +76,22 @@ def _write_table(blocks: Iterator[Any], path: Path, suffix: str) -> None:
             writer.write_table(block)
 
 
+class _FileThatFailsLate(io.FileIO):
+    """HDF5 cannot close a file after a failed write, and crashes the process. So it is not told of one."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        content = memoryview(data).cast("B")
+        written = 0
+        while written < len(content) and not self.failure:
+            try:
+                written += super().write(content[written:])
+            except OSError as error:
+                self.failure = error
+        return len(content)
+
+
 def _write_netcdf(group: Group, path: Path, names: list[str]) -> None:
     import xarray
 
@@ -91,4 +108,7 @@ def _write_netcdf(group: Group, path: Path, names: list[str]) -> None:
         (coordinates if name in own.coords else variables).update(parts)
     attributes = {key: json.dumps(value) for key, value in group.attributes.items() if key != "neon_hpc"}
     data = xarray.Dataset(variables, coordinates, attributes)
-    loaded(data.to_netcdf(path, engine="h5netcdf", compute=False))
+    with _FileThatFailsLate(path, "w+") as file:
+        loaded(data.to_netcdf(file, engine="h5netcdf", compute=False))  # type: ignore[call-overload]
+    if file.failure:
+        raise file.failure

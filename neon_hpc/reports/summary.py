@@ -19,7 +19,8 @@ def single_outputs(group: Group) -> list[str]:
     """Those that are one number, the user's own first."""
     variables = group.variables
     return sorted(
-        (name for name in variables if not variables[name].shape), key=lambda name: not variables[name].formula
+        (name for name in variables if not variables[name].shape and not variables[name].is_file),
+        key=lambda name: not variables[name].formula,
     )
 
 

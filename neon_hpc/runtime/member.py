@@ -1,6 +1,5 @@
 """The program of each process in a gang. Rank 0 talks to the actor, and answers case by case."""
 
-import errno
 import os
 import pickle
 import signal
@@ -11,13 +10,13 @@ import traceback
 from collections.abc import Iterator
 from typing import IO, Any
 
+from neon_hpc.disk_full import DISK_FULL
 from neon_hpc.errors import NeonError, RunError
 from neon_hpc.runtime.lifetime import die_with_parent
 from neon_hpc.runtime.task import Batch, Task
 
 READY, RESULT, FAILURE, END, FATAL = range(5)
 MAX_CAUSE_LENGTH = 600
-DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 def describe(error: BaseException) -> str:

@@ -21,8 +21,9 @@ from ray.train.v2._internal.callbacks.placement_group_callback import PlacementG
 from ray.util.placement_group import PlacementGroup
 from torch.distributed import FileStore  # type: ignore[attr-defined]
 
+from neon_hpc.disk_full import DISK_FULL
 from neon_hpc.errors import NeonError, RunError
-from neon_hpc.runtime.member import DISK_FULL, END, FAILURE, FATAL, MAX_CAUSE_LENGTH, RESULT, describe
+from neon_hpc.runtime.member import END, FAILURE, FATAL, MAX_CAUSE_LENGTH, RESULT, describe
 from neon_hpc.runtime.resources import Request
 from neon_hpc.runtime.task import Batch, Report, Task
 from neon_hpc.runtime.worker import in_columns

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from neon_hpc.arrays import Array, row_keys
+from neon_hpc.arrays import SIGNIFICANT_DIGITS, Array, row_keys
 from neon_hpc.errors import RunError
 from neon_hpc.runtime.task import Batch, Report, Results
 from neon_hpc.stages.sampling import CASE, combine
@@ -19,7 +19,8 @@ from neon_hpc.stages.sweep_work import SweepWork
 from neon_hpc.store.arrays import DamagedError
 from neon_hpc.store.cases import Cases, Column
 from neon_hpc.store.group import Group
-from neon_hpc.store.layout import DONE, FAILED, PENDING, Layout
+from neon_hpc.store.layout import DONE, FAILED, PENDING, Layout, Variable
+from neon_hpc.store.open_ended import fitted
 from neon_hpc.store.reuse import can_donate, covers, note_migration, read_onto_axes, share_files, solved, usable
 from neon_hpc.store.root import Store
 from neon_hpc.store.writer import Rows
@@ -116,11 +117,11 @@ class Ledger(SweepWork):
         values = {**rows.values, **self._derive(rows.numbers, rows.values)}
         for name, own in self._values.items():
             if name not in self._group.arrays:
-                raise RunError(f"The surrogate learns '{name}', and the problem of '{self.name}' gives no such output.")
+                continue  # these cases returned early, and later ones may give it
             if name not in values:  # a bulky one, which its worker has stored
                 own[rows.numbers] = self._group.arrays[name].read(rows.numbers)
-            elif np.can_cast(values[name].dtype, own.dtype) and values[name].shape[1:] == own.shape[1:]:
-                own[rows.numbers] = values[name]
+            elif np.can_cast(values[name].dtype, own.dtype) and values[name].shape[1:] in ((), own.shape[1:]):
+                own[rows.numbers] = fitted(values[name], Variable(own.dtype.name, shape=own.shape[1:]))
             else:
                 raise RunError(f"'{name}' has another shape or type in '{self.name}' than in the test set.")
         self._answered(rows.numbers)
@@ -133,6 +134,10 @@ class Ledger(SweepWork):
                 self._reply(question)
 
     def _reply(self, question: _Question) -> None:
+        if self._group.variables and (missing := sorted(self._values.keys() - self._group.variables.keys())):
+            raise RunError(
+                f"The surrogate learns '{missing[0]}', and the problem of '{self.name}' gives no such output."
+            )
         question.answer({name: own[question.numbers] for name, own in self._values.items()})
 
     def _not_donated(self, numbers: Array, keys: Array) -> Array:
@@ -162,6 +167,7 @@ class Ledger(SweepWork):
         if not group.is_in_place():
             return np.zeros_like(is_held)
         note_migration(group, self._layout)
+        self._note_files_read(group.files_read)
         share_files(group.file_names(), group, self._group)
         if donor.outcome == FAILED:
             self.record_failures(dict(zip(numbers.tolist(), values["error"].tolist(), strict=True)))
@@ -194,6 +200,13 @@ def _finished(store: Store, sweep: Sweep, layout: Layout, columns: Mapping[str, 
     return cases.take(np.flatnonzero(store.reuse(sweep.name, replace(layout, cases=cases)).status))
 
 
+def _stored_type(values: Array) -> type:
+    """Floats are rounded, so whole numbers with more digits than that leaves must stay integers."""
+    if values.dtype.kind == "U":
+        return str
+    return int if values.dtype.kind == "i" and abs(values).max() >= 10**SIGNIFICANT_DIGITS else float
+
+
 def compact(store: Store, sweep: Sweep, asked_for: Mapping[str, Array] | None = None) -> None:
     """Keep only the finished cases, in an order that does not depend on when they were asked for.
 
@@ -210,8 +223,6 @@ def compact(store: Store, sweep: Sweep, asked_for: Mapping[str, Array] | None = 
         store.set_aside(sweep.name)
         return
     order = distinct[np.lexsort([columns[name][distinct] for name in sorted(columns, reverse=True)])]
-    types = {name: column.values.dtype.kind for name, column in layout.cases.columns.items()}
-    cases = combine(
-        {name: columns[name][order].astype(str if kind == "U" else float) for name, kind in types.items()}, {}
-    )
+    types = {name: _stored_type(column.values) for name, column in layout.cases.columns.items()}
+    cases = combine({name: columns[name][order].astype(kind) for name, kind in types.items()}, {})
     store.install(sweep.name, replace(layout, cases=cases), sweep.derived.over(cases))

@@ -85,6 +85,10 @@ class Model(ABC):
         """What `identity` gave for this problem in earlier releases, as far as those results are still right."""
         return []
 
+    def is_unchanged(self, name: str, digest: str) -> bool:
+        """Whether a file that the cases were found to read as they ran still has this digest."""
+        return True
+
     @abstractmethod
     def outputs(self, earlier: Group | None) -> Outputs:
         """`earlier` is the latest group of this family, whose results should stay usable."""

@@ -2,9 +2,9 @@
 
 import copy
 import importlib
+import json
 import os
 import sys
-import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.machinery import SourceFileLoader
@@ -12,8 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from neon_hpc.errors import RunError, SolveError
+from neon_hpc.errors import NeonError, SolveError
+from neon_hpc.problems.files import Folder
 from neon_hpc.problems.template import Template
+from neon_hpc.stages.file_reads import FileReads
+from neon_hpc.stages.scratch import Scratch
+from neon_hpc.stages.sweep_task import FILES_READ
 from neon_hpc.stages.user_code import is_library
 from neon_hpc.store.dataset import open_input
 
@@ -25,64 +29,101 @@ def make_importable(roots: list[str], files: set[str]) -> None:
     cached = SourceFileLoader.get_code
 
     def get_code(loader: SourceFileLoader, name: str) -> Any:
-        return (
-            loader.source_to_code(loader.get_data(loader.path), loader.path)
-            if loader.path in files
-            else cached(loader, name)
-        )
+        if loader.path in files or not is_library(os.path.abspath(loader.path)):
+            return loader.source_to_code(loader.get_data(loader.path), loader.path)
+        return cached(loader, name)
 
     SourceFileLoader.get_code = get_code  # type: ignore[method-assign,assignment]
 
 
 @dataclass
 class PythonEvaluator:
+    """All ranks of a gang work in one scratch folder, which rank 0 looks after."""
+
     template: Template[Any]
     passed: list[str]
+    folder: Folder
     roots: list[str]
     files: set[str]
     inputs: dict[str, str]
 
     def start(self, comm: Any) -> None:
-        self._speaks = comm is None or comm.rank == 0
-        make_importable(self.roots, self.files)
-        self._seen = set(sys.modules)
-        module, name = self.template.example.function.split(":")
-        self._function: Callable[..., Any] = getattr(importlib.import_module(module), name)
-        self._check_imports()
+        self._comm = comm
+        self._scratch = Scratch(self.roots[0], self.files) if comm is None or comm.rank == 0 else None
+        places = (self._scratch.path, self._scratch.root) if self._scratch else ("", "")
+        self._working_folder, root = comm.bcast(places) if comm else places
+        self._reads = FileReads(
+            self.folder, self._working_folder, root, self._scratch, self.files, [*self.inputs.values()]
+        )
+        self._unreported: dict[str, str] = {}
+        self._has_warned = False
         self._datasets = {key: open_input(path) for key, path in self.inputs.items()}
+        make_importable([self._working_folder, *self.roots[1:]], self.files)
+        module, name = self.template.example.function.split(":")
+        self._reads.is_listening = True
+        self._function: Callable[..., Any] = getattr(importlib.import_module(module), name)
+        self._finish(keep_changes=True)
 
     def __call__(self, case: dict[str, Any]) -> dict[str, Any]:
         problem = self.template(case) if self.template.slots else self.template.example
+        keywords = {name: case[name] for name in self.passed}
         # Copies, so that what one case changes does not reach the next.
-        datasets = {key: dataset.copy(deep=True) for key, dataset in self._datasets.items()}
-        result = self._function(
-            **{name: case[name] for name in self.passed}, **copy.deepcopy(problem.arguments), **datasets
-        )
-        if len(sys.modules) != len(self._seen):
-            self._check_imports()
-        if not self._speaks:
+        keywords |= copy.deepcopy(problem.arguments) if problem.arguments else {}
+        self._reads.note_named_files([text for text in keywords.values() if type(text) is str and os.sep in text])
+        keywords |= {key: dataset.copy(deep=True) for key, dataset in self._datasets.items()}
+        self._reads.is_listening = True
+        try:
+            values = self._outputs(self._function(**keywords))
+        except (Exception, SystemExit) as error:
+            # Any other error ends all the ranks, which may be waiting for this one.
+            if self._comm is None or isinstance(error, NeonError):
+                self._finish()
+            raise
+        self._finish()
+        if self._unreported:
+            values[FILES_READ] = json.dumps(self._unreported)
+            self._unreported = {}
+        return values
+
+    def _outputs(self, result: Any) -> dict[str, Any]:
+        self._reads.is_listening = False
+        if self._scratch is None:
             return {}
         if not isinstance(result, Mapping) or not result:
-            raise SolveError(f"The function must return a dict of numbers or arrays; it returned {repr(result)[:80]}.")
-        return {name: value if type(value) is float else _numbers(name, value) for name, value in result.items()}
+            raise SolveError(
+                f"The function must return a dict of numbers, arrays or paths; it returned {repr(result)[:80]}."
+            )
+        return {name: value if type(value) is float else self._output(name, value) for name, value in result.items()}
 
-    def _check_imports(self) -> None:
-        """A module that reading the source did not reveal could be edited without making results stale."""
-        for name in sys.modules.keys() - self._seen:
-            file = str(getattr(sys.modules[name], "__dict__", {}).get("__file__") or "")
-            path = os.path.abspath(file)
-            if (
-                file.endswith(".py")
-                and not path.startswith(tempfile.gettempdir() + os.sep + "tmp")  # modules that libraries generate
-                and path not in self.files
-                and not is_library(path)
-                and os.path.exists(path)
-            ):
-                raise RunError(
-                    f"The function imports {path} in a way that cannot be traced. List that file, "
-                    "or its package's folder, under depends_on."
-                )
-        self._seen = set(sys.modules)
+    def _output(self, name: object, value: Any) -> Any:
+        if not isinstance(value, os.PathLike):
+            return _numbers(name, value)
+        if not os.path.isfile(value):
+            hint = " Pack a folder into one file with shutil.make_archive." if os.path.isdir(value) else ""
+            raise SolveError(f"The output '{name}' names {os.fspath(value)}, which is no file.{hint}")
+        assert self._scratch
+        kept = self._scratch.set_apart(os.path.abspath(value))
+        self._has_warned = True  # this function knows how files are kept
+        return kept
+
+    def _finish(self, *, keep_changes: bool = False) -> None:
+        """Notes what was read, and makes the scratch folder ready for the next case."""
+        self._reads.is_listening = False
+        os.chdir(os.sep if self._scratch else self._working_folder)
+        touched = self._reads.take_touched()
+        by_rank = self._comm.gather(touched) if self._comm else [touched]
+        if self._scratch is None:
+            return
+        read, strays = self._scratch.finish_case(keep_changes=keep_changes)
+        os.chdir(self._working_folder)
+        if read or any(by_rank):
+            self._unreported |= self._reads.news(read, by_rank)
+        if strays and not self._has_warned:
+            names = ", ".join(os.path.relpath(path) for path in strays[:5])
+            print(
+                f"Each case has a scratch folder, so {names} will not be kept. To keep a file, return its pathlib.Path."
+            )
+            self._has_warned = True
 
 
 def _numbers(name: object, value: Any) -> Any:
@@ -91,6 +132,10 @@ def _numbers(name: object, value: Any) -> Any:
     except ValueError:
         array = np.array(None)
     if array.dtype.kind not in "biufc" or not array.size:
-        raise SolveError(f"The output '{name}' must be a number or an array of numbers; it is {repr(value)[:80]}.")
-    array = array.astype(complex if array.dtype.kind == "c" else float, copy=False)
+        raise SolveError(
+            f"The output '{name}' must be a number, an array of numbers or a pathlib.Path; it is {repr(value)[:80]}."
+        )
+    array = array.astype(complex if array.dtype.kind == "c" else float)
+    if np.ma.is_masked(value):
+        array[np.ma.getmaskarray(value)] = np.nan
     return array if array.ndim else array.item()

@@ -10,14 +10,20 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from neon_hpc.errors import InputError, suggestion
+from neon_hpc.identity import comparable
 from neon_hpc.problems.checks import check_positive
 from neon_hpc.problems.files import Folder, digest, stamp
 from neon_hpc.runtime.gang import mpi_launcher
 from neon_hpc.solvers.linear.installation import HOW_TO_INSTALL
-from neon_hpc.stages import user_code
-from neon_hpc.stages.model import Model, Outputs
+from neon_hpc.stages import file_reads, user_code
+from neon_hpc.stages.model import EarlierIdentity, Model, Outputs
 from neon_hpc.stages.python_evaluator import PythonEvaluator
 from neon_hpc.store.group import Group
+
+# What version control, editors and file systems leave in a folder.
+_LITTER = re.compile(
+    r"(^|/)(\.git|\.hg|\.svn|\.ipynb_checkpoints|\.DS_Store|\.nfs\w+|\._[^/]*|\.#[^/]*|\.[^/]*\.sw[a-p])(/|$)"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +68,19 @@ def locate_function(function: str, folder: Folder) -> tuple[list[str], user_code
         raise error.under("function") from None
 
 
+def _files_under(folder: str, *, with_hidden: bool) -> list[str]:
+    names = glob.glob("**", root_dir=folder, recursive=True, include_hidden=with_hidden)
+    return [os.path.join(folder, name) for name in names if not _LITTER.search(name)]
+
+
+def _rounded_as_in_release_0_1(canonical: Any) -> Any:
+    if isinstance(canonical, dict):
+        return {key: _rounded_as_in_release_0_1(value) for key, value in canonical.items()}
+    if isinstance(canonical, list):
+        return [_rounded_as_in_release_0_1(item) for item in canonical]
+    return comparable(float(canonical)) if isinstance(canonical, int) else canonical
+
+
 class PythonModel(Model):
     schema = PythonProblem
     open_ended = True
@@ -93,22 +112,37 @@ class PythonModel(Model):
         return None if signature is None or signature.takes_any else names | set(signature.names)
 
     def identity(self) -> dict[str, Any]:
+        """A listed file counts by its content and its place among the others, so that their folder can move."""
         described = self.template.canonical()
+        above = os.path.commonpath([os.path.dirname(file) for file in self._data] or [os.sep])
         return {
             "function": described["function"],
-            "arguments": described["arguments"],
+            "arguments": described.get("arguments", {}),
             "code": [digest(file) for file in self._code],
-            "depends_on": sorted((os.path.basename(file), digest(file)) for file in self._data),
+            "depends_on": sorted((os.path.relpath(file, above), digest(file)) for file in self._data),
         }
+
+    def earlier_identities(self) -> list[EarlierIdentity]:
+        """Release 0.1.0 missed the folders of listed files, hidden files, and the last digits of whole numbers."""
+        identity = self.identity()
+        identity["arguments"] = _rounded_as_in_release_0_1(identity["arguments"])
+        visible = self._dependencies(self.template.example, with_hidden=False)
+        identity["depends_on"] = sorted((os.path.basename(file), digest(file)) for file in visible)
+        return [EarlierIdentity(identity, is_ambiguous=True)]
+
+    def is_unchanged(self, name: str, digest: str) -> bool:
+        return file_reads.is_unchanged(self.folder, name, digest)
 
     def outputs(self, earlier: Group | None) -> Outputs:
         return Outputs()
 
     def evaluator(self, outputs: Outputs, inputs: Mapping[str, Group]) -> PythonEvaluator:
         paths = {name: str(group.path) for name, group in inputs.items()}
-        return PythonEvaluator(self.template, self._passed, user_code.local_roots(self.folder), set(self.files), paths)
+        return PythonEvaluator(
+            self.template, self._passed, self.folder, user_code.local_roots(self.folder), set(self.files), paths
+        )
 
-    def _dependencies(self, problem: PythonProblem) -> list[str]:
+    def _dependencies(self, problem: PythonProblem, *, with_hidden: bool = True) -> list[str]:
         """Files, all that lies in folders, and the matches of patterns."""
         files = []
         for index, entry in enumerate(problem.depends_on):
@@ -126,11 +160,7 @@ class PythonModel(Model):
             except InputError as error:
                 raise error.under("depends_on", index) from None
             for match in matches:
-                files += (
-                    glob.glob(os.path.join(glob.escape(match), "**"), recursive=True)
-                    if os.path.isdir(match)
-                    else [match]
-                )
+                files += _files_under(match, with_hidden=with_hidden) if os.path.isdir(match) else [match]
         return sorted({file for file in files if os.path.isfile(file) and "__pycache__" not in file})
 
     def _parameters_passed(self, problem: PythonProblem, signature: user_code.Signature | None) -> list[str]:

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError
 from neon_hpc.problems.files import digest
+from neon_hpc.problems.pictures import picture_digest
 from neon_hpc.problems.template import Text
 from neon_hpc.stages.derived import Derived
 from neon_hpc.stages.input_identity import inputs_identity, with_inputs
@@ -20,7 +22,7 @@ from neon_hpc.stages.sweep_work import SweepWork
 from neon_hpc.store.arrays import DamagedError
 from neon_hpc.store.cases import Cases, Column
 from neon_hpc.store.group import Group
-from neon_hpc.store.layout import Layout
+from neon_hpc.store.layout import DONE, Layout
 from neon_hpc.store.migration import EarlierIdentity
 from neon_hpc.store.reuse import covers
 from neon_hpc.store.root import Store
@@ -29,6 +31,8 @@ MAX_SWEPT_FILES = 100_000
 
 
 class Sweep(Stage):
+    derived: Derived
+
     def __init__(
         self, name: str, model: Model, derived: Derived, inputs: Mapping[str, Input], units: Mapping[str, str]
     ) -> None:
@@ -50,7 +54,8 @@ class Sweep(Stage):
                 if text.names:  # the file's content is part of each case's identity, so that one edit costs one case
                     columns[f"{key}_digest"], self._swept_files[f"{key}_digest"] = self._digest_column(text), text
                 else:
-                    self._fixed_files[f"file of {key}"] = self._digests[text({})] = digest(text({}))
+                    self._digests[text({})] = digest(text({}))
+                    self._fixed_files[f"file of {key}"] = picture_digest(text({}))
                     self.files.append(text({}))
             except InputError as error:
                 raise error.under(*path) from None
@@ -77,6 +82,7 @@ class Sweep(Stage):
             attributes,
             self.model.open_ended,
             earlier=earlier,
+            is_unchanged=self.model.is_unchanged,
         )
 
     def _outputs(self, store: Store, families: list[str]) -> Outputs:
@@ -92,8 +98,15 @@ class Sweep(Stage):
                     return self.model.outputs(relative)
         return outputs
 
-    def install(self, store: Store, layout: Layout, *, retry_failed: bool) -> Group:
-        return store.install(self.name, layout, self.derived, retry_failed=retry_failed)
+    def to_do_again(self, group: Group, retry_failed: bool) -> Array:
+        """Gives the cases that have lost a file which their function returned."""
+        outputs = [name for name, variable in group.variables.items() if variable.is_file]
+        if not outputs:
+            return np.zeros(0, int)
+        done = np.flatnonzero(group.status(verify=False) == DONE)
+        present = {"", *group.file_names()}
+        is_lost = [[file not in present for file in group.arrays[name].read(done).tolist()] for name in outputs]
+        return done[np.array(is_lost, bool).any(0)]
 
     def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> SweepWork:
         task, twins = self.task(layout, inputs), self.model.twins(self._cases)
@@ -112,4 +125,4 @@ class Sweep(Stage):
         values: dict[str, Any] = {name: column.tolist() for name, column in names.take(np.arange(len(names))).items()}
         paths = [text({name: column[row] for name, column in values.items()}) for row in range(len(names))]
         self.files += dict.fromkeys(paths)
-        return Column(dims, np.array([digest(path) for path in paths]).reshape(names.shape))
+        return Column(dims, np.array([picture_digest(path) for path in paths]).reshape(names.shape))

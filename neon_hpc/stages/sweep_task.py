@@ -1,5 +1,6 @@
 """One case of a sweep, as a worker runs it."""
 
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,12 +10,18 @@ import numpy as np
 
 from neon_hpc.errors import InputError, RunError
 from neon_hpc.problems.files import digest
+from neon_hpc.problems.pictures import picture_digest
 from neon_hpc.problems.template import Text
 
 if TYPE_CHECKING:  # Zarr takes a while to import, and most workers never write
     from neon_hpc.stages.model import Evaluator
     from neon_hpc.store.arrays import CaseArray
     from neon_hpc.store.group import Group
+
+
+# Among a case's results: the digests of unlisted files that it read, as JSON. No output can have this name.
+FILES_READ = "_files read"
+NOT_STORED = "not stored"
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,9 @@ class SweepTask:
         for name, (dtype, shape) in context.bulky.items():
             if getattr(values.get(name), "shape", None) == shape and np.can_cast(values[name].dtype, dtype):
                 values[name] = None if self._store(context, name, number, values[name]) else values[name]
+        for name, value in values.items():
+            if isinstance(value, Path):
+                values[name] = _kept_file(context, value)
         return values
 
     def _store(self, destination: Destination, name: str, number: int, value: Any) -> bool:
@@ -66,10 +76,26 @@ class SweepTask:
         return True
 
 
+def _kept_file(destination: Destination, file: Path) -> str:
+    """Moves a file, which lies in a folder of its own, into the store. Gives its name there.
+
+    If the group has been swapped meanwhile, the driver misses the file and has the case computed again.
+    """
+    from neon_hpc.store.disk import keep_by_content
+    from neon_hpc.store.group import FILES
+
+    try:
+        return keep_by_content(file, Path(destination.path, FILES)) if destination.is_current() else NOT_STORED
+    except FileNotFoundError:
+        return NOT_STORED
+    finally:
+        shutil.rmtree(file.parent)
+
+
 def check_files(expected: dict[str, str]) -> None:
     for path, content in expected.items():
         try:
-            if digest(path) != content:
+            if digest(path) != content and picture_digest(path) != content:
                 raise RunError(f"{path} changed during the run. Run again to use it as it is now.")
         except InputError as error:
             raise RunError(f"A worker cannot read an input. {error}") from None

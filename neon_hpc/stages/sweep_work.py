@@ -1,19 +1,21 @@
 """A sweep while it runs: batches go out, and results go into the store."""
 
+import json
 import pickle
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
 from neon_hpc.arrays import Array
+from neon_hpc.errors import RunError
 from neon_hpc.runtime.resources import Request
 from neon_hpc.runtime.task import Batch, Results, Task
 from neon_hpc.runtime.work import Work
 from neon_hpc.stages.model import Twins
-from neon_hpc.stages.sweep_task import Destination
+from neon_hpc.stages.sweep_task import FILES_READ, Destination
 from neon_hpc.store.group import Group
-from neon_hpc.store.layout import BOOKKEEPING, PENDING, Layout, Variable, is_valid_name
+from neon_hpc.store.layout import BOOKKEEPING, PENDING, WRITTEN_BY_THE_CASES, Layout, Variable, is_valid_name
+from neon_hpc.store.open_ended import MisfitError, fitted, merged
 from neon_hpc.store.root import Store
 from neon_hpc.store.writer import Derive, Rows, Writer, failed_rows
 
@@ -42,6 +44,7 @@ class SweepWork(Work):
         super().__init__(group.path.name, pickle.dumps(task), request, pending, limits)
         self._store, self._layout, self._derive = store, layout, derive
         self.scratch = store.run_folder / "teams" / self.name
+        self.dependent_groups: list[Group] = []  # whose own results rest on these
         self._write_to(group)
 
     @property
@@ -54,13 +57,18 @@ class SweepWork(Work):
     def record(self, results: Results) -> None:
         values = {name: column for name, column in results.values.items() if column is not None}
         if self._layout.open_ended:
-            if cause := self._make_room(results):
-                self.record_failures(dict.fromkeys(results.numbers.tolist(), cause))
+            for digests in values.pop(FILES_READ, np.zeros(0)).tolist():
+                self._note_files_read(json.loads(digests))
+            try:
+                self._make_room(values)
+            except MisfitError as error:
+                self.record_failures(dict.fromkeys(results.numbers.tolist(), str(error)))
                 return
             if not self._all_stored(results):
                 self.unanswered += len(results.numbers)
                 self.put_back(results.numbers)
                 return
+            values = self._fitted(values, results)
         self._keep(Rows(results.numbers, values | {"seconds": results.seconds}))
         if self._names and (has_twin := self._also_serves[results.numbers] >= 0).any():
             turned = {self._names.get(name, name): column[has_twin] for name, column in values.items()}
@@ -83,6 +91,14 @@ class SweepWork(Work):
     def close(self) -> None:
         self._writer.close()
 
+    def _note_files_read(self, digests: Mapping[str, str]) -> None:
+        """Before any result that rests on them is stored."""
+        for group in (self._group, *self.dependent_groups):
+            for name, digest in digests.items():
+                if len({digest, group.files_read.get(name, digest)} - {WRITTEN_BY_THE_CASES}) > 1:
+                    raise RunError(f"{name} changed during the run. Run again to use it as it is now.")
+            group.note_files_read(digests)
+
     def _keep(self, rows: Rows) -> None:
         self._writer.add(rows)
 
@@ -93,42 +109,55 @@ class SweepWork(Work):
 
     def _all_stored(self, results: Results) -> bool:
         """Not so if a worker wrote to the group just before it was rebuilt."""
-        arrays = [self._group.arrays[name] for name, column in results.values.items() if column is None]
-        return all(array.is_whole(number) for array in arrays for number in results.numbers.tolist())
+        for name, column in results.values.items():
+            if column is None:
+                if not all(map(self._group.arrays[name].is_whole, results.numbers.tolist())):
+                    return False
+            elif (
+                name != FILES_READ
+                and _holds_files(column)
+                and not all(self._group.file(file).exists() for file in column.tolist())
+            ):
+                return False
+        return True
 
-    def _make_room(self, results: Results) -> str:
-        """Fit the group to outputs that were not known before. Gives the cause if they cannot be stored."""
-        held = self._group.variables
-        found = {
-            name: held[name] if column is None else _variable(name, column) for name, column in results.values.items()
+    def _fitted(self, values: Mapping[str, Array], results: Results) -> dict[str, Array]:
+        """Gives rows for every variable that the worker has not stored. An output that a case lacks is blank."""
+        return {
+            name: fitted(values[name], variable) if name in values else variable.blank_rows(len(results.numbers))
+            for name, variable in self._group.variables.items()
+            if name in values or name not in results.values
         }
-        if not held:
-            dims = [dim for variable in found.values() for dim in variable.dims]
-            taken = {*BOOKKEEPING, *self._layout.cases.columns, *self._layout.cases.sizes, *dims}
-            if bad := [name for name in found if name in taken or not is_valid_name(name)]:
-                return (
-                    f"An output cannot be called {bad[0]!r}: that is a parameter, a name that the store uses, "
-                    "or no name for a folder."
-                )
-            self._writer.close()
-            self._group.declare(found)
+
+    def _make_room(self, values: Mapping[str, Array]) -> None:
+        """Widens the group for outputs that no earlier case had, or had in so large a shape or type."""
+        held = self._group.variables
+        wider = merged(held, {name: _variable(name, column) for name, column in values.items()})
+        if wider == held:
+            return
+        dims = [dim for variable in wider.values() for dim in variable.dims]
+        taken = {*BOOKKEEPING, *self._layout.cases.columns, *self._layout.cases.sizes, *dims}
+        if bad := [name for name in wider if name in taken or not is_valid_name(name)]:
+            raise MisfitError(
+                f"An output cannot be called {bad[0]!r}: that is a parameter, a name that the store uses, "
+                "or no name for a folder."
+            )
+        self._writer.close()
+        if held:
+            self._write_to(self._store.install(self.name, self._layout, variables=wider))
+        else:
+            self._group.declare(wider)
             self._write_to(self._group)
-        elif found.keys() != held.keys():
-            return (
-                f"It returned {sorted(map(str, found))}, and earlier cases {sorted(held)}. "
-                "All must return the same outputs."
-            )
-        elif odd := [name for name in held if found[name].shape != held[name].shape]:
-            return (
-                f"Its '{odd[0]}' has the shape {found[odd[0]].shape}, and that of earlier cases {held[odd[0]].shape}."
-            )
-        elif turned := [name for name in held if not np.can_cast(found[name].dtype, held[name].dtype)]:
-            self._writer.close()
-            widened = {name: replace(v, dtype="complex128") if name in turned else v for name, v in held.items()}
-            self._write_to(self._store.install(self.name, self._layout, variables=widened))
-        return ""
+        if any(variable.is_file for variable in wider.values()):
+            self._group.make_room_for_files()
+
+
+def _holds_files(column: Array) -> bool:
+    return column.dtype.kind in "UT"
 
 
 def _variable(name: str, column: Array) -> Variable:
+    if _holds_files(column):
+        return Variable("str", is_file=True)
     shape = column.shape[1:]
     return Variable(column.dtype.name, tuple(f"{name}_dim{axis}" for axis in range(len(shape))), shape)

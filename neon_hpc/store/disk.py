@@ -1,6 +1,7 @@
 """Writes that survive a power cut: each file is synced before its rename, and its folder after."""
 
 import asyncio
+import hashlib
 import json
 import os
 import shutil
@@ -35,10 +36,10 @@ def make_folder(folder: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, draft_name: str | None = None) -> Iterator[Path]:
     """A draft to write, which takes the place of `path` only once it is whole."""
     make_folder(path.parent)
-    draft = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+    draft = path.with_name(draft_name or f".{uuid.uuid4().hex}{PARTIAL}")
     try:
         yield draft
         sync(draft)
@@ -61,6 +62,16 @@ def link_or_copy(source: Path, target: Path) -> None:
     except OSError:  # some file systems have no hard links
         with replacing(target) as draft:
             shutil.copyfile(source, draft)
+
+
+def keep_by_content(source: Path, folder: Path) -> str:
+    """Copies a file into a folder, under a name that starts with a digest of its content. Gives that name."""
+    with source.open("rb") as file:
+        name = f"{hashlib.file_digest(file, 'sha256').hexdigest()[:20]}-{source.name[-60:]}"
+    if not (folder / name).exists():
+        with replacing(folder / name) as draft:
+            shutil.copyfile(source, draft)
+    return name
 
 
 def move(source: Path, target: Path) -> None:

@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 import uuid
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from neon_hpc.store.layout import (
     FAILED,
     PENDING,
     STATUS_NAMES,
+    WRITTEN_BY_THE_CASES,
     Layout,
     Variable,
     digest_of,
@@ -37,36 +38,49 @@ def id_at(path: Path) -> str | None:
     return metadata and metadata["attributes"]["neon_hpc"]["id"]
 
 
+def record_of(stage: str, layout: Layout) -> dict[str, Any]:
+    """Gives what a new group says of itself."""
+    return {
+        "id": uuid.uuid4().hex,
+        "stage": stage,
+        "family": layout.family,
+        "earlier_families": list(layout.earlier_families),
+        "identity": {part: digest_of(content) for part, content in layout.identity.items()},
+        "signature": layout.signature(),
+        "sizes": list(layout.cases.sizes.items()),
+        "parameters": list(layout.cases.columns),
+        "axes": list(layout.coordinates),
+        "variables": list(layout.variables),
+        **({"labels": {name: column.dims for name, column in layout.labels.items()}} if layout.labels else {}),
+    }
+
+
 class Group:
+    is_expected = False  # whether it only stands in for a group that has not been computed
+
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            self.attributes: dict[str, Any] = read_json(path / "zarr.json")["attributes"]
-            self.record: dict[str, Any] = self.attributes["neon_hpc"]
+            self._describe(read_json(path / "zarr.json")["attributes"])
         except (TypeError, KeyError):
             raise DamagedError(f"{path} is not a stage.") from None
+
+    def _describe(self, attributes: dict[str, Any]) -> None:
+        self.attributes = attributes
+        self.record: dict[str, Any] = attributes["neon_hpc"]
         self.family: str = self.record["family"]
         self.earlier_families: list[str] = self.record.get("earlier_families", [])
         self.sizes: dict[str, int] = dict(self.record["sizes"])
         self._labels: dict[str, list[str]] = self.record.get("labels", {})
         self.count = int(np.prod(list(self.sizes.values())))
 
+    def __reduce__(self) -> tuple[type["Group"], tuple[Path]]:
+        """A worker opens the group anew."""
+        return Group, (self.path,)
+
     @classmethod
     def create(cls, path: Path, stage: str, layout: Layout) -> "Group":
-        record = {
-            "id": uuid.uuid4().hex,
-            "stage": stage,
-            "family": layout.family,
-            "earlier_families": list(layout.earlier_families),
-            "identity": {part: digest_of(content) for part, content in layout.identity.items()},
-            "signature": layout.signature(),
-            "sizes": list(layout.cases.sizes.items()),
-            "parameters": list(layout.cases.columns),
-            "axes": list(layout.coordinates),
-            "variables": list(layout.variables),
-            **({"labels": {name: column.dims for name, column in layout.labels.items()}} if layout.labels else {}),
-        }
-        zarr.create_group(SyncedStore(path), attributes={**layout.attributes, "neon_hpc": record})
+        zarr.create_group(SyncedStore(path), attributes={**layout.attributes, "neon_hpc": record_of(stage, layout)})
         group = cls(path)
         group._write_coordinates(layout)
         for name, variable in {**BOOKKEEPING, **layout.variables}.items():
@@ -119,6 +133,8 @@ class Group:
             unfinished = status != {"error": FAILED}.get(name, DONE) if name != "status" else status == PENDING
             if any(array.path.glob("c.*")):
                 array.erase(np.flatnonzero(unfinished))
+        for leftover in self.file("").glob(f".*{PARTIAL}"):
+            leftover.unlink()
         known = {*self.arrays, *self.record["parameters"], *self.record["axes"], *self._labels, FILES}
         for stray in [path for path in self.path.iterdir() if path.is_dir() and path.name not in known]:
             shutil.rmtree(stray)
@@ -128,6 +144,20 @@ class Group:
         arrays = {name: self._create_array(name, variable) for name, variable in variables.items()}
         self.arrays.update(arrays)
         self.update_record(variables=list(variables))
+
+    @property
+    def files_read(self) -> dict[str, str]:
+        """The digests of the files that its cases were found to read as they ran, beyond those in its identity."""
+        return self.record.get("files_read", {})
+
+    def note_files_read(self, digests: Mapping[str, str]) -> None:
+        news = {
+            name: digest
+            for name, digest in digests.items()
+            if self.files_read.get(name) not in (digest, WRITTEN_BY_THE_CASES)
+        }
+        if news:
+            self.update_record(files_read=self.files_read | news)
 
     def update_record(self, **entries: Any) -> None:
         self.record.update(entries)
@@ -153,8 +183,6 @@ class Group:
         if not read_json(self.file("zarr.json")):
             self.file("zarr.json").unlink(missing_ok=True)
             zarr.create_group(SyncedStore(self.path / FILES))
-        for leftover in self.file("").glob(f".*{PARTIAL}"):
-            leftover.unlink()
 
     def content_digest(self, names: Collection[str] | None = None) -> str:
         """Gives a digest of the cases and their results: those with these `names`, or else all that are not optional.

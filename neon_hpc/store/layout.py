@@ -20,6 +20,8 @@ STATUS_NAMES = ("pending", "done", "failed")
 
 LATTICE = "raster_origin_and_step"  # the attribute that says on which points a field lies
 
+WRITTEN_BY_THE_CASES = "written"  # in place of the digest of a file that they read, which then is no input
+
 CHUNK_BYTES = 256_000
 # From this size a case has a chunk to itself, which its worker writes.
 BULKY_BYTES = 16_000
@@ -86,6 +88,8 @@ class Layout:
     labels: Mapping[str, Column] = field(default_factory=dict)  # further coordinates of the outputs' own axes
     earlier: Sequence[EarlierIdentity] = ()
     files_of: Callable[[dict[str, Any]], list[str]] | None = None
+    # Whether a file that a group's cases read still has the digest that the group noted.
+    is_unchanged: Callable[[str, str], bool] | None = None
 
     @property
     def family(self) -> str:

@@ -15,6 +15,7 @@ from typing import Any, Self
 import psutil
 from filelock import FileLock, Timeout
 
+from neon_hpc.disk_full import DISK_FULL
 from neon_hpc.errors import InputError, RunError
 from neon_hpc.store.disk import make_folder, read_json, write_json
 from neon_hpc.store.root import Store
@@ -127,7 +128,7 @@ class RunLock:
             if self._is_ours():
                 write_json(self._path, self.record | {"beat": time.time()} if self._leaves_record else self._earlier)
         except OSError:  # on a full disk the record stays as it was, and reads as that of a dead run
-            if error is None:
+            if error is None and self._leaves_record:
                 raise
         finally:
             self._file_lock.release()
@@ -153,7 +154,12 @@ class RunLock:
         return bool((read_json(self._path) or self.record)["token"] == self.record["token"])
 
     def _write(self) -> None:
-        write_json(self._path, self.record | {"beat": time.time()})
+        try:
+            write_json(self._path, self.record | {"beat": time.time()})
+        except OSError as error:
+            # Pruning must work on a full disk. No run can start there meanwhile, as it could not write its record.
+            if self._leaves_record or error.errno not in DISK_FULL:
+                raise
 
     def _keep_beating(self) -> None:
         try:

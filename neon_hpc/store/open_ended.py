@@ -36,6 +36,8 @@ def _with_room_for_both(name: str, first: Variable, second: Variable) -> Variabl
 
 def fitted(rows: Array, variable: Variable) -> Array:
     """Gives rows in a variable's shape. A single number fills its row, and a shorter array is followed by NaN."""
+    if variable.is_file:
+        return rows.astype(np.dtypes.StringDType())
     if rows.shape[1:] == variable.shape:
         return rows
     full = variable.blank_rows(len(rows))

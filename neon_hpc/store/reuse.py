@@ -1,7 +1,8 @@
 """Finding a stage's cases among the groups of its family and its earlier ones, and carrying their results over."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -56,8 +57,16 @@ def can_donate(group: Group, layout: Layout) -> bool:
         earlier = layout.earlier_families.get(group.family)
         if earlier is None or (earlier.is_ambiguous and group.record.get("carried_to", layout.family) != layout.family):
             return False
+    if changed_files(group, layout):
+        return False
     # Fields on another lattice would leave gaps.
     return "field" not in layout.variables or group.attributes.get(LATTICE) == layout.attributes.get(LATTICE)
+
+
+def changed_files(group: Group, layout: Layout) -> list[str]:
+    """Gives those of the files that a group's cases were found to read which have changed since."""
+    is_unchanged = layout.is_unchanged
+    return [name for name, digest in group.files_read.items() if is_unchanged and not is_unchanged(name, digest)]
 
 
 def is_current(group: Group | None, layout: Layout) -> bool:
@@ -100,7 +109,7 @@ def find_reuse(layout: Layout, own: Group | None, others: list[Group], *, retry_
                 transfers.append(transfer)
                 status[transfer.numbers] = outcome
     if current and current.variables and variables != current.variables:
-        return _rebuilding(current, Reuse(None, transfers, status, variables), retry_failed=retry_failed)
+        return _as_donor(Reuse(current, transfers, status, variables))  # it has no room for a donor's outputs
     return Reuse(current, transfers, status, variables)
 
 
@@ -113,13 +122,16 @@ def _transfer(donor: Group, outcome: int, layout: Layout, pending: Array) -> Tra
     return Transfer(donor, outcome, numbers, counterparts[numbers])
 
 
-def _rebuilding(narrow: Group, reuse: Reuse, *, retry_failed: bool) -> Reuse:
-    """An open-ended group with no room for a donor's outputs becomes one more donor."""
-    status = narrow.status()
-    for outcome in (DONE,) if retry_failed else (DONE, FAILED):
-        numbers = np.flatnonzero(status == outcome)
-        reuse.transfers.append(Transfer(narrow, outcome, numbers, numbers))
-    return reuse
+def _as_donor(reuse: Reuse) -> Reuse:
+    """Gives the same results for a new group, to which the current one is one more donor."""
+    if reuse.current is None:
+        return reuse
+    transfers = list(reuse.transfers)
+    held = reuse.current.status()
+    for outcome in (DONE, FAILED):
+        numbers = np.flatnonzero((held == outcome) & (reuse.status == outcome))
+        transfers.append(Transfer(reuse.current, outcome, numbers, numbers))
+    return replace(reuse, current=None, transfers=transfers)
 
 
 def note_migration(donor: Group, layout: Layout) -> None:
@@ -137,8 +149,16 @@ def fill(group: Group, layout: Layout, reuse: Reuse, derive: Derive | None, shar
         _carry_over(transfer, group, layout, derive, share)
 
 
+def rehearse(path: Path, stage: str, layout: Layout, reuse: Reuse, derive: Derive | None) -> Group:
+    """Builds outside the store the group that a run would build. Its bulky results and files are symbolic links."""
+    group = Group.create(path, stage, layout)
+    fill(group, layout, _as_donor(reuse), derive, share=lambda source, target: target.symlink_to(source))
+    return group
+
+
 def _carry_over(transfer: Transfer, group: Group, layout: Layout, derive: Derive | None, share: Share) -> None:
     donor = transfer.donor
+    group.note_files_read(donor.files_read)
     share_files(_files_to_carry(transfer, layout), donor, group, share)
     names = ["error"] if transfer.status == FAILED else ["seconds", *solved(group.variables)]
     linked = [name for name in names if group.arrays[name].variable.is_bulky and _same_axes(name, donor, group)]

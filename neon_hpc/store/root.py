@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import zarr
 
+from neon_hpc.disk_full import DISK_FULL
 from neon_hpc.errors import InputError
 from neon_hpc.store.arrays import DamagedError
 from neon_hpc.store.disk import SyncedStore, folder_bytes, make_folder, move, read_json
@@ -93,7 +94,8 @@ class Store:
         `variables` rebuilds an open-ended group with those, in place of the ones that it has.
         """
         if variables:
-            reuse = find_reuse(replace(layout, variables=variables), self.stage(name), [], retry_failed=False)
+            wider = replace(layout, variables=variables, is_unchanged=None)
+            reuse = find_reuse(wider, self.stage(name), [], retry_failed=False)
         else:
             reuse = self.reuse(name, layout, retry_failed=retry_failed)
         building = self.run_folder / "building"
@@ -143,6 +145,8 @@ class Store:
         sizes = {path.name: folder_bytes(path) for path in self._aside()}
         for name in () if dry_run else sizes:
             self._delete(self.path / ASIDE / name)
+        for leftover in () if dry_run else ("trash", "building"):
+            shutil.rmtree(self.run_folder / leftover, ignore_errors=True)
         return sizes
 
     @cached_property
@@ -171,8 +175,14 @@ class Store:
     def _delete(self, path: Path) -> None:
         """Out of sight first, so that a kill leaves no half of a group."""
         trash = self.run_folder / "trash"
-        make_folder(trash)
-        move(path, trash / uuid.uuid4().hex)
+        try:
+            make_folder(trash)
+            move(path, trash / uuid.uuid4().hex)
+        except OSError as error:
+            if error.errno not in DISK_FULL:
+                raise
+            (path / "zarr.json").unlink(missing_ok=True)  # which needs no space, and leaves no group either
+            trash = path
         shutil.rmtree(trash)
 
 

@@ -1,7 +1,7 @@
 """A trained ensemble with its calibration, and the file that holds both."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,20 +11,20 @@ import torch
 from torch import Tensor
 
 from neon_hpc.arrays import Array
-from neon_hpc.errors import InputError
 from neon_hpc.learning import prefixed, section
 from neon_hpc.model_files import model_bytes, opened_model
-from neon_hpc.problems.files import digest
+from neon_hpc.problems.files import Folder
 from neon_hpc.problems.template import Template
 from neon_hpc.surrogates.coarse import Coarse
 from neon_hpc.surrogates.labels import Columns, Labels, row_count, rows_of
 from neon_hpc.surrogates.model import Learning, Model, Recipe
+from neon_hpc.surrogates.packed_files import folder_of_unpacked_model, packed, unpacked
 from neon_hpc.surrogates.scaling import Inputs, Outputs
 from neon_hpc.surrogates.training import build_model
 
 FLOOR_SHARE = 0.3  # of the median spread, added to every spread: members can agree by chance
 # From a problem as plain data, the folder of its files and one case's parameters, to its template.
-Rebuild = Callable[[dict[str, Any], str, dict[str, Any]], Template[Any]]
+Rebuild = Callable[[dict[str, Any], Folder, dict[str, Any]], Template[Any]]
 
 
 @dataclass(frozen=True)
@@ -93,48 +93,43 @@ class Surrogate:
             for name, spread in predicted.spread.items()
         }
 
-    def to_bytes(self, folder: str) -> bytes:
-        """`folder` is where the problem's files lie, if it names any."""
+    def to_bytes(self, problem_files: Mapping[str, str]) -> bytes:
+        """`problem_files` gives the path of each file that the problem names. The model's file holds them too."""
         recipe = self.model.recipe
         template = recipe.template if recipe.name != "A" else None
         record = {key: asdict(getattr(recipe, key)) for key in ("learning", "inputs", "outputs")} | {
             "name": recipe.name,
             "without": recipe.without,
             "problem": template and template.described(),
-            "folder": folder if template and template.files else "",
-            "files": _digests(template),
             "example": {name: values.tolist()[0] for name, values in recipe.example.items()},
             "floors": self.floors,
             "calibration_designs": self.calibration_designs,
         }
         scores = {name: torch.tensor(values) for name, values in self.scores.items()}
         tensors = prefixed(self.model.state_dict(), "model.") | prefixed(scores, "scores.")
+        tensors |= prefixed(packed(problem_files if template else {}), "files.")
         return model_bytes("surrogate", record, tensors)
 
     @classmethod
     def load(cls, path: str | Path, rebuild: Rebuild) -> "Surrogate":
         with opened_model("surrogate", path) as (record, tensors):
+            if record.get("folder"):
+                folder = folder_of_unpacked_model(Path(path), record)
+            else:
+                folder = unpacked(section(tensors, "files."))
             recipe = Recipe(
                 name=record["name"],
                 without=tuple(record["without"]),
                 learning=Learning(**record["learning"] | {"coarse": Coarse(**record["learning"]["coarse"])}),
                 inputs=Inputs(**record["inputs"]),
                 outputs=Outputs(**record["outputs"]),
-                template=record["problem"] and rebuild(record["problem"], record["folder"], record["example"]),
+                template=record["problem"] and rebuild(record["problem"], folder, record["example"]),
                 example={name: np.array([value]) for name, value in record["example"].items()},
             )
-            for path_read, content in _digests(recipe.template).items():
-                if content != record["files"][path_read]:
-                    raise InputError(f"{path_read} has changed since {path} was trained on it. Train it again.")
             model = build_model(recipe)
             model.load_state_dict(section(tensors, "model."))
         scores = {name: values.numpy() for name, values in section(tensors, "scores.").items()}
         return cls(model.eval().requires_grad_(False), record["floors"], scores, record["calibration_designs"])
-
-
-def _digests(template: Template[Any] | None) -> dict[str, str]:
-    """Of the files that every prediction reads."""
-    return {text({}): digest(text({})) for text in (template.files.values() if template else ()) if not text.names}
 
 
 def designs_needed(level: float) -> int:

@@ -1,12 +1,20 @@
 """The stages `active_learning` and `screen`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+import xarray
 
 import neon_hpc
+from neon_hpc.campaign.campaign import Campaign
 from neon_hpc.errors import InputError
+from neon_hpc.stages.python_model import PythonModel
+from neon_hpc.store.expected import ExpectedGroup
+from neon_hpc.store.layout import Variable
+from neon_hpc.store.migration import EarlierIdentity
+from neon_hpc.store.root import Store
 from tests.active.bowl import assert_same_study, bowl, solves
 from tests.helpers import DONE, FAILED, ROOT, cli, edit, read, write
 from tests.reports.pages import read_page
@@ -151,6 +159,42 @@ def test_a_chain_that_had_stopped_goes_on_if_a_retried_solve_spoils_its_error(fo
     assert (read(stage="study").solves.count("round") == 2).all()
 
 
+def test_a_new_solver_version_solves_again_only_what_was_wrong_and_repeats_only_what_rests_on_that(
+    folder, shared_ray, monkeypatch
+):
+    write("model.py", "def f(x): return {'y': x}")
+    neon_hpc.run(write("c.yaml", LINE), "store")
+    before = read(stage="study")
+    wrong = before.x.sel(strategy="sobol", seed=0, round=1, pick=0).item()
+    released = PythonModel.identity
+    monkeypatch.setattr(PythonModel, "identity", lambda model: released(model) | {"version": 2})
+    monkeypatch.setattr(
+        PythonModel,
+        "earlier_identities",
+        lambda model: [EarlierIdentity(released(model), lambda case, outputs: case["x"] != wrong)],
+    )
+    assert neon_hpc.plan("c.yaml", "store")["stages"]["study"]["new"] == 1
+    stages = neon_hpc.run("c.yaml", "store")["stages"]
+    assert {name: stage["computed"] for name, stage in stages.items()} == {"held": 0, "study": 1, "study_solves": 1}
+    xarray.testing.assert_equal(read(stage="study").drop_vars("seconds"), before.drop_vars("seconds"))
+    assert stages["study_solves"]["done"] == 5
+
+
+def test_the_order_of_choices_decides_the_picks_and_so_counts_in_the_identity(folder):
+    write("model.py", "def f(x, a, b): pass")
+
+    def family(choices):
+        write(
+            "c.yaml",
+            LINE.replace("[-1, -2]", "[-1], a: [1], b: [1]").replace("outputs", f"choices: {choices}, outputs"),
+        )
+        campaign, store = Campaign("c.yaml"), Store("store", must_exist=False)
+        held = replace(campaign.stages["held"].layout(store, {}), variables={"y": Variable()}, open_ended=False)
+        return campaign.stages["study"].layout(store, {"test": ExpectedGroup("held", held)}).family
+
+    assert family("{a: [1, 2], b: [1, 2]}") != family("{b: [1, 2], a: [1, 2]}")
+
+
 def test_the_shipped_studies(folder, shared_ray):
     for name in ("neon-active", "holes-active", "neon-design"):
         assert neon_hpc.run(ROOT / f"campaigns/{name}.yaml", name, variables={"preset": "small"})["state"] == "finished"
@@ -171,6 +215,7 @@ def test_the_shipped_studies(folder, shared_ray):
         ("[objective, spread]", "[spred]", "line 10.*Did you mean 'spread'"),
         (", objective: {minimize: depth}", "", "'objective' needs an objective"),
         ("minimize: depth", "target: {depth: [1, 2, 3]}", "3 targets, and the grid has 2 points"),
+        ("minimize: depth", "minimize: dept", "'dept' is no numeric parameter.*Did you mean 'depth'"),
         ("test: 20", "constraints: [x = 3]", "compares with < or >"),
         ("{y: [1, 2]}", "{z: [1, 2]}", "'z' has no range here"),
         ("test: 20", "stop: {solves: 20}", "initial designs alone take 24 solves"),

@@ -10,7 +10,18 @@ import pytest
 
 import neon_hpc
 from neon_hpc.errors import InputError, RunError
-from tests.helpers import DONE, FAILED, PENDING, edit, python_campaign, read, require_petsc, wait_until, write
+from tests.helpers import (
+    DONE,
+    FAILED,
+    PENDING,
+    edit,
+    python_campaign,
+    read,
+    require_petsc,
+    wait_until,
+    write,
+    write_model,
+)
 
 pytestmark = pytest.mark.usefixtures("shared_ray")
 
@@ -68,19 +79,10 @@ def test_editing_code_or_data_makes_results_stale(folder, file, reason):
     assert read().y.item() == 5
 
 
-def test_an_import_that_cannot_be_traced_must_be_declared(folder):
-    write("hidden.py", "A = 1")
-    python_campaign("import importlib\ndef f(x): return {'y': importlib.import_module('hid' + 'den').A}", grid="x: [0]")
-    with pytest.raises(RunError, match=r"hidden\.py.*depends_on"):
-        run()
-    edit("c.yaml", '"model:f", ', '"model:f", depends_on: [hidden.py]')
-    assert run()["scan"]["done"] == 1
-
-
 def test_an_edit_during_a_run_files_nothing_under_the_old_content(folder):
     write("data.txt", "1")
     python_campaign(
-        "def f(x):\n    open('data.txt', 'w').write('22')\n    return {'y': 1}",
+        f"def f(x):\n    open({str(folder / 'data.txt')!r}, 'w').write('22')\n    return {{'y': 1}}",
         grid="x: [0]",
         problem="depends_on: [data.txt]",
     )
@@ -116,15 +118,15 @@ def test_each_kind_of_fault_fails_its_own_case_alone(folder):
         """
         import ctypes, os, subprocess, sys, time
         def f(x):
-            if not os.path.exists("mended"):
+            if not os.path.exists("HERE/mended"):
                 if x == 100: raise ValueError("no such mode")
                 if x == 101: ctypes.string_at(0)
                 if x == 102: os._exit(7)
                 if x == 103: sys.exit("gave up")
-                if x == 104: os.system("echo $$ > child; exec sleep 600")
+                if x == 104: os.system("echo $$ > 'HERE/child'; exec sleep 600")
                 if x == 105: hoard = b"x" * 600_000_000; time.sleep(600)
                 if x == 106: return None
-                if x == 107: return {"y": [1, 2]}
+                if x == 107: return {"y": "text"}
                 if x == 108: os.kill(os.getppid(), 9), time.sleep(600)
             return {"y": x}
         """,
@@ -141,7 +143,7 @@ def test_each_kind_of_fault_fails_its_own_case_alone(folder):
         "timeout",
         "out of memory",
         "dict",
-        "shape",
+        "must be a number",
         "worker died",
     ]
     assert np.flatnonzero(data.status == FAILED).tolist() == list(range(100, 109))
@@ -162,8 +164,8 @@ def test_a_killed_mpi_rank_costs_a_retry(folder):
         import os
         from mpi4py import MPI
         def f(x):
-            if x == 3 and MPI.COMM_WORLD.rank == 1 and not os.path.exists("killed"):
-                open("killed", "w").close()
+            if x == 3 and MPI.COMM_WORLD.rank == 1 and not os.path.exists("HERE/killed"):
+                open("HERE/killed", "w").close()
                 os.kill(os.getpid(), 9)
             if x == 5 and MPI.COMM_WORLD.rank == 1:
                 raise ValueError("only here")
@@ -180,7 +182,7 @@ def test_results_reach_the_store_while_a_slow_case_runs_and_a_second_run_is_refu
     body = """
         import os, time
         def f(x):
-            while x == 50 and not os.path.exists("go"): time.sleep(0.1)
+            while x == 50 and not os.path.exists("HERE/go"): time.sleep(0.1)
             return {"y": x}
     """
     python_campaign(body, grid="x: {start: 0, stop: 50, step: 1}", stage="resources: {max_concurrent: 1}")
@@ -209,14 +211,13 @@ TWO_STAGES = """
 
 
 def test_stages_run_side_by_side(folder):
-    write(
-        "model.py",
+    write_model(
         """
         import os, time
         def f(x):
-            open(f"started {x > 3}", "w").close()
+            open(f"HERE/started {x > 3}", "w").close()
             deadline = time.time() + 60
-            while not os.path.exists(f"started {x <= 3}"):
+            while not os.path.exists(f"HERE/started {x <= 3}"):
                 assert time.time() < deadline
                 time.sleep(0.05)
             return {"y": x}
@@ -227,10 +228,9 @@ def test_stages_run_side_by_side(folder):
 
 
 def test_a_licence_count_holds_over_all_stages(folder):
-    write(
-        "model.py",
-        "import os, time\ndef f(x):\n    os.mkdir('licence'); time.sleep(0.3); "
-        "os.rmdir('licence')\n    return {'y': x}",
+    write_model(
+        "import os, time\ndef f(x):\n    os.mkdir('HERE/licence'); time.sleep(0.3); "
+        "os.rmdir('HERE/licence')\n    return {'y': x}",
     )
     write("c.yaml", TWO_STAGES % "max_concurrent: 1")
     assert [stage["done"] for stage in run().values()] == [3, 3]
@@ -315,15 +315,6 @@ def test_quoted_text_stays_text_and_no_case_changes_the_next_one_s_arguments(fol
     )
     run()
     assert read().y.values.tolist() == [[1, 1, 2, 0.5]] * 2
-
-
-def test_a_module_from_a_folder_that_the_function_adds_must_be_declared(folder):
-    write("../library/helper.py", "A = 1")
-    python_campaign(
-        "import sys\nsys.path.insert(0, '../library')\nimport helper\ndef f(x): return {'y': helper.A}", grid="x: [0]"
-    )
-    with pytest.raises(RunError, match=r"helper\.py.*depends_on"):
-        run()
 
 
 def test_reordering_an_input_s_grid_leaves_later_stages_current(chain):

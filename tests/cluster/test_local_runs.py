@@ -30,6 +30,7 @@ from tests.helpers import (
     require_petsc,
     wait_until,
     write,
+    write_model,
 )
 
 SLEEPER = """
@@ -177,19 +178,35 @@ def test_a_full_disk_stops_the_run_and_what_was_done_stays_right(network, folder
     np.testing.assert_array_equal(data.y, [np.random.default_rng(x).random(size) for x in data.x.values])
 
 
+def test_on_a_full_disk_an_export_says_so_and_prune_makes_room(network, folder, shared_ray):
+    python_campaign("def f(x): return {'y': [x] * 30_000}", grid="x: [1, 2]")
+    neon_hpc.run("c.yaml", "store")
+    edit("model.py", "[x]", "[-x]")
+    neon_hpc.run("c.yaml", "store")
+    Path("small").mkdir()
+    script = """
+        mount -t tmpfs -o size=2m none small && cp -r store small && cat /dev/zero > small/filler
+        "$@" export small/store -o small/x.nc; echo "export $?"
+        "$@" prune small/store; echo "prune $?"
+        ls -A small small/store/_aside
+    """
+    done = cli(prefix=["unshare", "--mount", "bash", "-c", script, "-"])
+    assert "small/x.nc was not written: its disk is full" in done.stderr and "export 3" in done.stdout
+    assert done.stdout.split("prune 0")[1].split() == ["small:", "filler", "store", "small/store/_aside:", "zarr.json"]
+
+
 def test_narrow_workers_make_room_for_a_wide_stage_that_becomes_ready(folder):
-    write(
-        "model.py",
+    write_model(
         """
         import os, time
         def narrow(x):
-            time.sleep(0 if os.path.exists("wide has run") else 0.2)
-            return {"saw_wide": os.path.exists("wide has run")}
+            time.sleep(0 if os.path.exists("HERE/wide has run") else 0.2)
+            return {"saw_wide": os.path.exists("HERE/wide has run")}
         def first():
             time.sleep(1)
             return {"y": 1}
         def wide(before):
-            open("wide has run", "w").close()
+            open("HERE/wide has run", "w").close()
             return {"y": 1}
         """,
     )

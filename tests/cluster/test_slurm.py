@@ -195,7 +195,12 @@ def test_active_learning_over_two_nodes_is_the_same_after_a_kill_in_mid_round(sl
     slurm.processes("neon_hpc drive")[0].kill()
     ledger = neon_hpc.open("store", "study_solves").load()
     kept = ledger.isel(case=ledger.status.values > 0)
-    assert done(stage="study") < 16 and slurm.ended()["stages"]["study"]["done"] == 16
+    assert done(stage="study") < 16
+    ended = slurm.ended()
+    # The bowl fails beyond x = 0.9, where some of the held-out designs lie, and that makes the run end as failed.
+    test = read(stage="study_test")
+    assert (ended["state"], ended["stages"]["study"]["done"]) == ("failed", 16)
+    assert ended["stages"]["study_test"]["failed"] == 2 * (test.x > 0.9).sum() > 0
     assert all(
         solves().count(f"{x} {y} {c:g}") == 1
         for x, y, c in zip(kept.x.values, kept.y.values, kept.colour.values, strict=True)

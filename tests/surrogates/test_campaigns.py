@@ -11,6 +11,7 @@ from neon_hpc.campaign.campaign import Campaign
 from neon_hpc.campaign.document import Document
 from neon_hpc.campaign.templates import stored_template
 from neon_hpc.errors import InputError
+from neon_hpc.problems.files import Folder
 from tests.helpers import ROOT, cli, edit, read, write
 from tests.reports.pages import read_page
 
@@ -56,7 +57,7 @@ def test_the_peds_campaign_on_labels_of_our_own_solver(folder, shared_ray):
     names = [*(f"w{n}" for n in range(1, 11)), "frequency"]
 
     cell = Document("peds", text).data["problems"]["cell"] | {"method": "rcwa", "orders": 8}
-    problem = stored_template(cell, ".", dict(zip(names, rows[0].tolist(), strict=True)))
+    problem = stored_template(cell, Folder("."), dict(zip(names, rows[0].tolist(), strict=True)))
     t = np.array([neon_hpc.solve(problem(dict(zip(names, row, strict=True))))["monitor"] for row in rows.tolist()])
     t /= -0.10161943423814 + 0.33187625392181j
     Path("peds").mkdir()

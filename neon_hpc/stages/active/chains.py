@@ -63,6 +63,7 @@ class Chains(Work):
     ) -> None:
         super().__init__(group.path.name, pickle.dumps(task), request, np.zeros(0, int), limits)
         group.make_room_for_files()
+        ledger.dependent_groups.append(group)
         self.crew = ledger.crew = [ledger, self]
         self._group, self._ledger, self._writer = group, ledger, Writer(group)
         self._destination = Destination(str(group.path), group.record["id"], {})

@@ -1,7 +1,7 @@
 """What the stages that choose their own solves share."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import astuple, dataclass
 from typing import Any
 
@@ -9,15 +9,18 @@ import numpy as np
 
 from neon_hpc.arrays import Array, round_significant
 from neon_hpc.errors import InputError, suggestion
+from neon_hpc.problems.expressions import Expression
 from neon_hpc.runtime.resources import Request
 from neon_hpc.runtime.task import Task
 from neon_hpc.stages.active.chains import Chain, Chains
+from neon_hpc.stages.active.earlier import on_each_solver
 from neon_hpc.stages.ledger import Ledger, compact
 from neon_hpc.stages.settings import MAX_CASES, Input, Resources
 from neon_hpc.stages.stage import Place, Stage
 from neon_hpc.stages.sweep import Sweep
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import BOOKKEEPING, DONE, Layout, Variable
+from neon_hpc.store.migration import EarlierIdentity
 from neon_hpc.store.root import Store
 from neon_hpc.surrogates.labels import Columns, row_count
 from neon_hpc.surrogates.objective import Objective
@@ -105,8 +108,6 @@ class ChoosingStage(Stage):
             raise InputError(
                 "A stage runs in one pool. Choose one whose nodes serve both kinds of work.", ("resources", "pool")
             )
-        if resources.ranks > 1:
-            raise InputError("Only solves can have several ranks. Training and ranking take 'cpus' and 'gpus'.")
         # With a solve's memory, the worker of a job can take solves in turn.
         self._request, self._limits = resources.request(solver.request.capacity.memory), resources.limits(name)
         cpus, gpus, memory = map(max, astuple(self._request.capacity), astuple(solver.request.capacity))
@@ -121,25 +122,46 @@ class ChoosingStage(Stage):
 
     def install(self, store: Store, layout: Layout, *, retry_failed: bool) -> Group:
         group, self._retries = super().install(store, layout, retry_failed=retry_failed), retry_failed
-        if len(again := self.to_do_again(group)):
-            group.arrays["status"].erase(again)
-            group.tidy(layout, retry_failed=False)
         # A finished stage runs no chains, and may have come back from aside since its solves were last gathered.
-        compact(store, self.solver, self._picked(group) if (group.status(verify=False) == DONE).all() else None)
+        is_finished = (group.status(verify=False) == DONE).all()
+        compact(store, self.solver, self._rows_asked_for(group, np.arange(group.count)) if is_finished else None)
         return group
 
-    def to_do_again(self, group: Group) -> Array:
-        """Done cases that must be computed anew."""
-        return np.flatnonzero(self._retries & (group.arrays["failed_solves"].read(np.arange(group.count)) > 0))
+    def to_do_again(self, group: Group, retry_failed: bool) -> Array:
+        return np.flatnonzero(retry_failed & (group.arrays["failed_solves"].read(np.arange(group.count)) > 0))
 
-    def _picked(self, group: Group) -> Columns:
-        stored = {name: group.arrays[name].read(np.arange(group.count)).ravel() for name in self.designs.space.names}
+    def _rows_asked_for(self, group: Group, numbers: Array) -> Columns:
+        stored = {name: group.arrays[name].read(numbers).ravel() for name in self.designs.space.names}
         return self.designs.space.rows(self.designs.tidied(stored))
 
-    def identity(self, solves: Layout) -> dict[str, Any]:
-        """With every formula of the problem, as one that is learned may build on the others."""
-        formulas = {name: own.formula for name, own in self.solver.derived.variables.items()}
-        return {"problem": [solves.family, formulas], **self.designs.identity()}
+    def identity(self, solver_family: str, outputs: Collection[str]) -> dict[str, Any]:
+        """Gives the part that such stages share. It holds the formulas of these outputs, and those they build on."""
+        formulas = self._formulas()
+        needed = set(outputs)
+        for name in reversed(formulas):
+            needed |= Expression(formulas[name]).names if name in needed else set()
+        return {
+            "problem": [solver_family, {name: formulas[name] for name in needed & formulas.keys()}],
+            "order of the parameters": self.designs.space.names,
+            **self.designs.identity(),
+        }
+
+    def identity_in_release_0_1(self, solver_family: str) -> dict[str, Any]:
+        return {"problem": [solver_family, self._formulas()], **self.designs.identity()}
+
+    def earlier_identities(
+        self, store: Store, solves: Layout, identities_with: Iterable[Callable[[str], Mapping[str, Any]]]
+    ) -> list[EarlierIdentity]:
+        """Each of `identities_with` gives an identity of the stage for a family of its solves."""
+        names = self.designs.space.names
+        return [
+            earlier
+            for identity_with in identities_with
+            for earlier in on_each_solver(identity_with, store, solves, names, self._rows_asked_for)
+        ]
+
+    def _formulas(self) -> dict[str, str]:
+        return {name: str(variable.formula) for name, variable in self.solver.derived.variables.items()}
 
     def check_names(self, dims: Iterable[str], own: Collection[str], outputs: Collection[str]) -> None:
         for name in sorted({*self.designs.space.values(), *outputs} & {*dims, *own, *BOOKKEEPING}):

@@ -1,6 +1,7 @@
 """The two jobs of a round, as a worker does them. Each follows from its case and its labels alone."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -38,9 +39,10 @@ class LearnerTask:
     initial: int
     outputs: list[str]
     template: Template[Any] | None
-    groups: dict[str, Path]
-    folder: str
-    files: dict[str, str]
+    groups: Mapping[str, Group]
+    may_have_failed: Collection[str]
+    problem_files: dict[str, str]
+    files: dict[str, str] = field(default_factory=dict)
 
     def start(self, comm: Any) -> None:
         self._held_out = self.held_out()
@@ -48,7 +50,10 @@ class LearnerTask:
         check_files(self.files)
 
     def held_out(self) -> dict[str, Labels]:
-        return {key: read_labels(Group(path), self.outputs, self.template) for key, path in self.groups.items()}
+        return {
+            key: read_labels(group, self.outputs, self.template, allow_failed=key in self.may_have_failed)
+            for key, group in self.groups.items()
+        }
 
     def run(self, number: int, case: dict[str, Any], context: tuple[Destination, Pick | Labels]) -> dict[str, Any]:
         destination, job = context
@@ -100,7 +105,7 @@ class LearnerTask:
         if self.warm_start and case["round"]:
             trainer.model.load_state_dict(self._last_model(case, destination).model.state_dict())
         validation, found = self._held_out.get("validation"), dict[str, Any]()
-        surrogate = train_and_keep(trainer, validation, self.space.conditions, destination, case, self.folder)
+        surrogate = train_and_keep(trainer, validation, self.space.conditions, destination, case, self.problem_files)
         if validation:
             found["validation_error"] = evaluate(surrogate, {"test": validation})["mae"][0].mean()
         metrics = evaluate(surrogate, self._held_out)

@@ -2,23 +2,33 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, fields, replace
+from typing import Any
 
 import numpy as np
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError
+from neon_hpc.identity import identity_of
 from neon_hpc.stages.active.chains import Chains
 from neon_hpc.stages.active.choosing import ChoosingStage, Designs
 from neon_hpc.stages.active.learner import METRICS, LearnerTask
 from neon_hpc.stages.active.rounds import rounds
-from neon_hpc.stages.active.settings import ActiveSettings
+from neon_hpc.stages.active.settings import ActiveSettings, Choosing
+from neon_hpc.stages.input_identity import with_inputs
+from neon_hpc.stages.problem_files import files_in
 from neon_hpc.stages.sampling import combine
 from neon_hpc.stages.settings import Input
 from neon_hpc.stages.solver_model import SolverModel
 from neon_hpc.stages.stage import Place
 from neon_hpc.stages.surrogates import stage as surrogates
-from neon_hpc.stages.surrogates.stored import check_same_problem, model_file, without_model
+from neon_hpc.stages.surrogates.stored import (
+    check_same_problem,
+    labels_identity,
+    learned,
+    training_files,
+    without_model,
+)
 from neon_hpc.stages.sweep import Sweep
 from neon_hpc.stages.sweep_task import watched_inputs
 from neon_hpc.store.group import Group
@@ -33,6 +43,8 @@ VERSION = 1  # raised when the same settings give other picks
 SCORES = ("test_error", "ood_error", "validation_error", "best_objective", "solves", "failed_solves")
 KEYS = {"test": "test", "validation": "validation", "outside": "out_of_distribution"}  # of each input, in the file
 MAX_ROUNDS = 1_000_000
+# Settings that count as the stage's designs, inputs or cases.
+COUNTED_OTHERWISE = (*(field.name for field in fields(Choosing)), *KEYS.values(), "rounds", "seeds", "strategies")
 
 
 class ActiveLearning(ChoosingStage):
@@ -61,39 +73,65 @@ class ActiveLearning(ChoosingStage):
         self._each = min(each, settings.stop.solves // rows) if settings.stop.solves else each
         self.check_solves(self._each * self.count // sizes["round"])
         self.check_names([*self._cases.sizes, "pick", "subset", "output"], [*SCORES, *METRICS], settings.outputs)
+        if solver.model.open_ended:  # its outputs may turn out to be any numbers, but no others than these are learned
+            designs.check_objective(dict.fromkeys(settings.outputs, np.zeros(0)))
 
     def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:
         settings, solves, task = self._settings, self.solver.layout(store, {}), self._task(inputs)
         with self.at():
             test = self._checked(task, solves, inputs)
-        identity = {
-            "version": [VERSION, surrogates.VERSION],
-            "learning": [asdict(task.learning), task.warm_start, None if "model" in self._cases.sizes else task.model],
-            "outputs": settings.outputs,
-            "sizes": [settings.initial, settings.batch],
-            "stop": asdict(settings.stop),
-            **self.identity(solves),
-            **{f"input {key}": group.content_digest() for key, group in inputs.items()},
-        }
+        model = None if "model" in self._cases.sizes else task.model
+        held_out = labels_identity(inputs, settings.outputs, task.template)
+
+        def identity_with(solver_family: str) -> dict[str, Any]:
+            return {
+                "version": [VERSION, surrogates.VERSION],
+                **identity_of(settings, leave_out=COUNTED_OTHERWISE),
+                "surrogate": identity_of(replace(settings.surrogate, coarse=task.learning.coarse), leave_out=["model"]),
+                "model": model,
+                **self.identity(solver_family, settings.outputs),
+                **held_out,
+            }
+
+        def in_release_0_1(solver_family: str) -> dict[str, Any]:
+            return {
+                "version": [1, 1],
+                "learning": [asdict(task.learning), task.warm_start, model],
+                "outputs": settings.outputs,
+                "sizes": [settings.initial, settings.batch],
+                "stop": asdict(settings.stop),
+                **self.identity_in_release_0_1(solver_family),
+            }
+
+        earlier = self.earlier_identities(store, solves, [identity_with])
+        earlier += with_inputs(self.earlier_identities(store, solves, [in_release_0_1]), inputs)
         axes = {"subset": np.array(SUBSETS), "output": np.array(settings.outputs)}
         variables = dict.fromkeys(SCORES, Variable())
         variables |= dict.fromkeys(METRICS, Variable(dims=tuple(axes), shape=tuple(map(len, axes.values()))))
         variables |= self.designs.variables("pick", max(settings.initial, settings.batch), test.outputs)
         attributes = {"problem": solves.attributes["problem"], "design_parameters": self.designs.space.names}
-        return Layout(identity, self._cases, variables, axes | self.designs.grid, self.designs.units, attributes)
+        attributes |= learned(self.designs.space.values(), {name: test.outputs[name] for name in settings.outputs})
+        return Layout(
+            identity_with(solves.family),
+            self._cases,
+            variables,
+            axes | self.designs.grid,
+            self.designs.units,
+            attributes,
+            earlier=earlier,
+            files_of=training_files,
+            is_unchanged=solves.is_unchanged,
+        )
 
-    def to_do_again(self, group: Group) -> Array:
+    def to_do_again(self, group: Group, retry_failed: bool) -> Array:
         """After a solve that is retried, the rest of its chain may come out otherwise."""
-        is_stale = np.isin(np.arange(group.count), super().to_do_again(group)).reshape(-1, group.sizes["round"])
-        stale = np.flatnonzero(np.logical_or.accumulate(is_stale, 1))
-        for name in (model_file(group.cases.one(number)) for number in stale.tolist()):
-            group.file(name).unlink(missing_ok=True)
-            group.file(f"checkpoint-{name}").unlink(missing_ok=True)
+        is_stale = np.isin(np.arange(group.count), super().to_do_again(group, retry_failed))
+        stale = np.flatnonzero(np.logical_or.accumulate(is_stale.reshape(-1, group.sizes["round"]), 1))
         trained = np.flatnonzero(np.isfinite(group.arrays["solves"].read(np.arange(group.count))))
         return np.union1d(stale, without_model(group, trained))
 
     def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> Chains:
-        task, status = self._task(inputs), group.status(verify=False)
+        task, status = replace(self._task(inputs), files=watched_inputs(inputs)), group.status(verify=False)
         done = np.flatnonzero(status == DONE)
         columns = {name: group.arrays[name].read(done) for name in (*self.designs.space.names, "validation_error")}
         stored = {number: {name: own[row] for name, own in columns.items()} for row, number in enumerate(done.tolist())}
@@ -117,9 +155,9 @@ class ActiveLearning(ChoosingStage):
             initial=settings.initial,
             outputs=settings.outputs,
             template=model.template if isinstance(model, SolverModel) else None,
-            groups={key: group.path for key, group in inputs.items()},
-            folder=model.folder.path,
-            files=watched_inputs(inputs),
+            groups=inputs,
+            may_have_failed=self.inputs_that_may_fail,
+            problem_files=files_in(model.folder, model.template.described(), model.cases) if self.problem else {},
         )
 
     def _checked(self, task: LearnerTask, solves: Layout, inputs: Mapping[str, Group]) -> Labels:

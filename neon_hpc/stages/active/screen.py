@@ -1,22 +1,25 @@
 """`kind: screen`: each case finds the best designs by one surrogate, and has the solver confirm them."""
 
 from collections.abc import Mapping
+from dataclasses import fields
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError, suggestion
+from neon_hpc.identity import identity_of
 from neon_hpc.stages.active.chains import Chain, Chains, Done, Job, Solve
 from neon_hpc.stages.active.choosing import ChoosingStage, Designs, is_solved
 from neon_hpc.stages.active.jobs import Screening
 from neon_hpc.stages.active.screener import PREDICTED, ScreenerTask
-from neon_hpc.stages.active.settings import ScreenSettings
+from neon_hpc.stages.active.settings import Choosing, ScreenSettings
 from neon_hpc.stages.sampling import combine
 from neon_hpc.stages.settings import Input
 from neon_hpc.stages.stage import Place
 from neon_hpc.stages.surrogates.stage import listed
-from neon_hpc.stages.surrogates.stored import last_round, model_file
+from neon_hpc.stages.surrogates.stored import LEARNED, last_round, learned, model_file
 from neon_hpc.stages.sweep import Sweep
 from neon_hpc.stages.sweep_task import watched_inputs
 from neon_hpc.store.cases import Cases
@@ -29,6 +32,8 @@ from neon_hpc.surrogates.surrogate import Rebuild, Surrogate
 
 VERSION = 1  # raised when the same settings give other designs
 SCORES, BY_RANK = ("best_objective", "solves", "failed_solves"), ("objective", f"{PREDICTED}objective", "feasible")
+# Settings that count as the stage's designs, inputs or cases, or that are resources.
+COUNTED_OTHERWISE = (*(field.name for field in fields(Choosing)), "surrogate", "using", "ranking", "ranking_resources")
 
 
 class Screen(ChoosingStage):
@@ -53,12 +58,27 @@ class Screen(ChoosingStage):
             outputs = self._outputs(models, cases, solves)
             self.check_solves(len(cases) * settings.top)
             self.check_names([*cases.sizes, "rank"], [*SCORES, *BY_RANK], outputs)
-        identity = {
-            "version": VERSION,
-            "search": [settings.candidates, settings.caution, settings.refine, settings.top],
-            "input surrogate": [models.family, models.content_digest()],  # its scores alone may all be NaN
-            **self.identity(solves),
-        }
+
+        def identity_with(surrogates: list[str], solver_family: str) -> dict[str, Any]:
+            return {
+                "version": VERSION,
+                **identity_of(settings, leave_out=COUNTED_OTHERWISE),
+                "input surrogate": surrogates,
+                **self.identity(solver_family, outputs),
+            }
+
+        def in_release_0_1(surrogates: list[str], solver_family: str) -> dict[str, Any]:
+            return {
+                "version": 1,
+                "search": [settings.candidates, settings.caution, settings.refine, settings.top],
+                "input surrogate": surrogates,
+                **self.identity_in_release_0_1(solver_family),
+            }
+
+        # The surrogates count by their family too, because their scores alone may all be NaN.
+        content = models.content_digest()
+        spellings = [[family, content] for family in (models.family, *models.earlier_families)]
+        forms = [partial(form, spelling) for form in (identity_with, in_release_0_1) for spelling in spellings]
         variables = dict.fromkeys(SCORES, Variable()) | dict.fromkeys(
             BY_RANK, Variable(dims=("rank",), shape=(settings.top,))
         )
@@ -67,12 +87,14 @@ class Screen(ChoosingStage):
         assert self.designs.objective
         attributes = {"design_parameters": self.designs.space.names, "sign": self.designs.objective.sign}
         return Layout(
-            identity,
+            identity_with(spellings[0], solves.family),
             cases,
             variables,
             {"rank": np.arange(settings.top), **self.designs.grid},
             self.designs.units,
             attributes,
+            earlier=self.earlier_identities(store, solves, forms),
+            is_unchanged=solves.is_unchanged,
         )
 
     def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> Chains:
@@ -154,23 +176,34 @@ class Screen(ChoosingStage):
 
     def _outputs(self, models: Group, cases: Cases, solves: Layout) -> dict[str, Array]:
         """The single numbers that both the surrogate and the problem give, as arrays with no rows."""
-        files = (models.file(model_file(self._model_case(models, cases, number))) for number in range(len(cases)))
-        if (file := next((file for file in files if file.exists()), None)) is None:
-            raise InputError("None of these models was trained.", ("surrogate",))
-        recipe, values = Surrogate.load(file, self._rebuild).model.recipe, self.designs.space.values()
-        if set(recipe.inputs.names) != values.keys():
-            raise InputError(f"The surrogate takes {sorted(recipe.inputs.names)}, and this stage gives {list(values)}.")
+        model, values = self._learned(models, cases), self.designs.space.values()
+        if set(model["parameters"]) != values.keys():
+            raise InputError(f"The surrogate takes {model['parameters']}, and this stage gives {list(values)}.")
         outputs = {
-            name: np.zeros(0, complex if kind["complex"] else float)
-            for name, kind in recipe.outputs.kinds.items()
-            if not kind["shape"] and (solves.open_ended or name in solves.variables)
+            name: np.zeros(0, dtype)
+            for name, dtype in model["outputs"].items()
+            if solves.open_ended or name in solves.variables
         }
         if not outputs:
             raise InputError(
-                f"The problem gives none of the surrogate's outputs: {', '.join(recipe.outputs.kinds)}.", ("problem",)
+                f"The problem gives none of the surrogate's single-valued outputs: {', '.join(model['outputs'])}.",
+                ("problem",),
             )
         self.designs.check_objective(outputs)
         return outputs
+
+    def _learned(self, models: Group, cases: Cases) -> dict[str, Any]:
+        """Gives the models' parameters and outputs. In a group of release 0.1.0 only the models themselves tell."""
+        if models.is_expected:
+            return models.attributes[LEARNED]
+        files = (models.file(model_file(self._model_case(models, cases, number))) for number in range(len(cases)))
+        if (file := next((file for file in files if file.exists()), None)) is None:
+            raise InputError("None of these models was trained.", ("surrogate",))
+        if LEARNED in models.attributes:
+            return models.attributes[LEARNED]
+        surrogate = Surrogate.load(file, self._rebuild)
+        example = surrogate.model.recipe.example
+        return learned(example, surrogate.predict(example).mean)[LEARNED]
 
     def _solved_before(self, models: Group, case: Mapping[str, Any]) -> tuple[Columns | None, Columns | None]:
         """What this model's chain of active learning picked; and the best of that, if its grid is this stage's."""

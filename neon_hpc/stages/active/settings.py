@@ -47,6 +47,7 @@ class Learner(Learning):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_listed(self, "model")
+        self.resources.check_one_process("A round's training")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,6 +111,10 @@ class ScreenSettings(Choosing):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_listed(self, "ranking")
+        try:
+            self.ranking_resources.check_one_process("The ranking")
+        except InputError as error:
+            raise InputError(str(error), ("ranking_resources", *error.path[1:])) from None
         check_positive(self, "caution")
         check_whole(self, "candidates", 1, MAX_CANDIDATES)
         check_whole(self, "refine", 0, 10_000)

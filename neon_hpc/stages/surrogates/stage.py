@@ -1,19 +1,30 @@
 """`kind: surrogate`: each case trains, calibrates and tests one ensemble."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
 import numpy as np
 
+from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError, suggestion
+from neon_hpc.identity import identity_of
 from neon_hpc.problems.checks import check_span, check_whole
 from neon_hpc.problems.expressions import Expression
+from neon_hpc.problems.files import Folder, digest
 from neon_hpc.problems.template import Template
+from neon_hpc.stages.problem_files import files_in, files_of_other_store
 from neon_hpc.stages.sampling import combine
 from neon_hpc.stages.settings import Input, TeamResources
 from neon_hpc.stages.stage import Place, Stage
-from neon_hpc.stages.surrogates.stored import check_same_problem, without_model
+from neon_hpc.stages.surrogates.earlier import earlier_identities
+from neon_hpc.stages.surrogates.stored import (
+    check_same_problem,
+    labels_identity,
+    learned,
+    training_files,
+    without_model,
+)
 from neon_hpc.stages.surrogates.study import NOTHING, Study, StudyTask
 from neon_hpc.stages.sweep_task import watched_inputs
 from neon_hpc.stages.sweep_work import SweepWork
@@ -22,6 +33,7 @@ from neon_hpc.store.layout import DONE, Layout, Variable
 from neon_hpc.store.root import Store
 from neon_hpc.surrogates.baselines import BASELINES
 from neon_hpc.surrogates.evaluation import DIMENSIONS, LEVELS, SUBSETS
+from neon_hpc.surrogates.labels import Labels, Split
 from neon_hpc.surrogates.model import Learning, ModelName
 from neon_hpc.surrogates.surrogate import Rebuild
 from neon_hpc.surrogates.training import MODELS, build_model
@@ -29,6 +41,7 @@ from neon_hpc.surrogates.training import MODELS, build_model
 VERSION = 1  # raised when the same settings give other models
 TERMS = {term for model in MODELS.values() for term in model.terms}
 MAX_CASES = 100_000
+AXES = ("model", "without", "designs", "seeds")  # the settings that make its cases
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +65,7 @@ class SurrogateSettings(Learning):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_whole(self, "seeds", 1, MAX_CASES)
+        self.resources.check_one_process("Each worker of a surrogate's training")
         check_listed(self, "data", "outputs", "model", "without", "designs")
         shares = [share for share in (self.test, self.calibration) if isinstance(share, int | float)]
         if min(shares, default=0) < 0 or sum(shares) >= 1:
@@ -102,7 +116,7 @@ class SurrogateStage(Stage):
         name: str,
         settings: SurrogateSettings,
         inputs: Mapping[str, Input],
-        folder: str,
+        folder: Folder,
         rebuild: Rebuild,
         at: Place,
     ) -> None:
@@ -116,41 +130,66 @@ class SurrogateStage(Stage):
     def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:
         settings, study = self._settings, self._study(inputs)
         with self._at():
-            cases = combine({}, self._axes(study))
+            labels, split = study.read()
+            cases = combine({}, self._axes(study, labels, split))
         identity = {
             "surrogates' version": VERSION,
-            "learning": asdict(study.learning),
-            "outputs": settings.outputs,
-            "split": [study.shares, study.outside, sorted(study.conditions), study.ranges],
+            **identity_of(settings, leave_out=[*AXES, "data", *inputs]),
+            "coarse": identity_of(study.learning.coarse),
+            "conditions": sorted(study.conditions),
             "problem": study.template and study.template.canonical(),
-            **{f"input {key}": group.content_digest() for key, group in inputs.items()},
+            "the problem's files": [digest(path) for path in study.problem_files.values()],
+            **labels_identity(inputs, settings.outputs, study.template),
         }
         axes: dict[str, Any] = {"subset": SUBSETS, "output": settings.outputs, "level": LEVELS, "baseline": BASELINES}
         variables = dict.fromkeys(("test_error", "ood_error", "training_rows", "calibration_designs"), Variable())
         variables |= {
             name: Variable(dims=dims, shape=tuple(len(axes[dim]) for dim in dims)) for name, dims in DIMENSIONS.items()
         }
-        return Layout(identity, cases, variables, {name: np.array(values) for name, values in axes.items()})
+        return Layout(
+            identity,
+            cases,
+            variables,
+            {name: np.array(values) for name, values in axes.items()},
+            attributes=learned(labels.parameters, {name: labels.outputs[name] for name in settings.outputs}),
+            earlier=earlier_identities(study, inputs),
+            files_of=training_files,
+        )
 
-    def install(self, store: Store, layout: Layout, *, retry_failed: bool) -> Group:
-        group = super().install(store, layout, retry_failed=retry_failed)
-        group.arrays["status"].erase(without_model(group, np.flatnonzero(group.status(verify=False) == DONE)))
-        return group
+    def to_do_again(self, group: Group, retry_failed: bool) -> Array:
+        return without_model(group, np.flatnonzero(group.status(verify=False) == DONE))
 
     def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> SweepWork:
         group.make_room_for_files()
-        task = StudyTask(self._study(inputs), self._folder, watched_inputs(inputs))
+        study = self._study(inputs)
+        task = StudyTask(study, watched_inputs(inputs) | {path: digest(path) for path in study.problem_files.values()})
         return SweepWork(store, group, layout, None, task, self.request, self._settings.resources.limits(self.name))
+
+    def _problem_files(self, inputs: Mapping[str, Group]) -> dict[str, str]:
+        """Gives the files that the labels were solved with. Another store's are not those of this campaign's folder."""
+        paths: dict[str, str] = {}
+        for key, group in inputs.items():
+            if self.inputs[key].store is None:
+                solved_with = files_in(self._folder, group.attributes.get("problem", {}), group.cases)
+            else:
+                solved_with = files_of_other_store(group, self._folder)
+            for name, path in solved_with.items():
+                if digest(paths.setdefault(name, path)) != digest(path):
+                    raise InputError(f"Its stages were solved with different contents of the file '{name}'.")
+        return paths
 
     def _study(self, inputs: Mapping[str, Group]) -> Study:
         settings, first = self._settings, next(iter(inputs.values()))
         template: Template[Any] | None = None
+        problem_files: dict[str, str] = {}
         problem, parameters = first.attributes.get("problem", {}), first.cases.columns
         with self._at("data"):
             check_same_problem((own.record["stage"], own.attributes) for own in inputs.values())
             if problem.get("kind") in ("helmholtz", "meta_atom"):
+                problem_files = self._problem_files(inputs)
                 solved = np.flatnonzero(first.status(verify=False) == DONE)
-                template = self._rebuild(problem, self._folder, first.cases.one(int(solved[0]) if len(solved) else 0))
+                example = first.cases.one(int(solved[0]) if len(solved) else 0)
+                template = self._rebuild(problem, replace(self._folder, copies=problem_files), example)
         colour = template and template.slots.get(("wavelength",))
         usual = colour.names if colour else {"wavelength", "frequency"} & parameters.keys()
         with self._at("conditions"):
@@ -159,7 +198,8 @@ class SurrogateStage(Stage):
         with self._at():
             learning = learning_of(settings, settings.outputs, first.variables)
         return Study(
-            groups={key: group.path for key, group in inputs.items()},
+            groups=inputs,
+            may_have_failed=self.inputs_that_may_fail,
             outputs=settings.outputs,
             shares={
                 key: own for key in ("test", "calibration") if isinstance(own := getattr(settings, key), int | float)
@@ -168,12 +208,13 @@ class SurrogateStage(Stage):
             conditions=set(usual) if settings.conditions is None else settings.conditions,
             ranges=settings.ranges,
             template=template,
+            problem_files=problem_files,
             learning=learning,
         )
 
-    def _axes(self, study: Study) -> dict[str, Any]:
+    def _axes(self, study: Study, labels: Labels, split: Split) -> dict[str, Any]:
         """Each model and size is tried here, so that one that cannot work is refused before any is trained."""
-        settings, (labels, split) = self._settings, study.read()
+        settings = self._settings
         sizes = listed(settings.designs)
         parts = split(labels, 0, None if settings.designs is None else max(sizes))
         models = listed(settings.model or "corrected")

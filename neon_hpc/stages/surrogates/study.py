@@ -12,7 +12,7 @@ import safetensors.torch
 from neon_hpc.errors import InputError, suggestion
 from neon_hpc.precision import best_device
 from neon_hpc.problems.template import Template
-from neon_hpc.stages.surrogates.stored import model_file, read_labels
+from neon_hpc.stages.surrogates.stored import checkpoint_file, model_file, read_labels
 from neon_hpc.stages.sweep_task import Destination, check_files
 from neon_hpc.stages.training_work import CHECKPOINT_SECONDS, keep_file, read_checkpoint
 from neon_hpc.store.group import FILES, Group
@@ -30,17 +30,22 @@ NOTHING = "nothing"
 class Study:
     """`groups` holds the data, and the labels for 'test' and 'calibration' unless those are `shares` of it."""
 
-    groups: dict[str, Path]
+    groups: Mapping[str, Group]
+    may_have_failed: Collection[str]
     outputs: list[str]
     shares: dict[str, float]
     outside: dict[str, tuple[float, float]]
     conditions: Collection[str]
     ranges: dict[str, tuple[float, float]]
     template: Template[Any] | None
+    problem_files: dict[str, str]
     learning: Learning
 
     def read(self) -> tuple[Labels, Split]:
-        parts = {key: read_labels(Group(path), self.outputs, self.template) for key, path in self.groups.items()}
+        parts = {
+            key: read_labels(group, self.outputs, self.template, allow_failed=key in self.may_have_failed)
+            for key, group in self.groups.items()
+        }
         first = next(iter(parts.values()))
         for key, part in parts.items():
             if part.parameters.keys() != first.parameters.keys():
@@ -77,10 +82,10 @@ def train_and_keep(
     conditions: Collection[str],
     destination: Destination,
     case: Mapping[str, Any],
-    folder: str,
+    problem_files: Mapping[str, str],
 ) -> Surrogate:
     """Train from any checkpoint, calibrate on what is held out, and keep the model among the stage's files."""
-    checkpoint, saved = f"checkpoint-{model_file(case)}", time.monotonic()
+    checkpoint, saved = checkpoint_file(case), time.monotonic()
     if state := read_checkpoint(destination, checkpoint):
         trainer.restore(state)
     while not trainer.is_done:
@@ -92,7 +97,7 @@ def train_and_keep(
     if trainer.rank == 0:
         if held_out:
             surrogate.calibrate(held_out, int(design_numbers(held_out, conditions).max()) + 1)
-        keep_file(destination, model_file(case), surrogate.to_bytes(folder))
+        keep_file(destination, model_file(case), surrogate.to_bytes(problem_files))
         Path(destination.path, FILES, checkpoint).unlink(missing_ok=True)
     return surrogate
 
@@ -100,7 +105,6 @@ def train_and_keep(
 @dataclass
 class StudyTask:
     study: Study
-    folder: str
     files: dict[str, str]
 
     def start(self, comm: Any) -> None:
@@ -111,7 +115,10 @@ class StudyTask:
         parts = self._split(self._labels, case["seed"], case.get("designs"))
         recipe = self.study.recipe(case["model"], case.get("without", NOTHING), parts["train"], self._labels)
         trainer = Trainer(recipe, parts["train"], case["seed"], best_device())
-        surrogate = train_and_keep(trainer, parts["calibration"], self.study.conditions, context, case, self.folder)
+        surrogate = train_and_keep(
+            trainer, parts["calibration"], self.study.conditions, context, case, self.study.problem_files
+        )
+        check_files(self.files)
         if trainer.rank:
             return {}
         found = evaluate(surrogate, parts)

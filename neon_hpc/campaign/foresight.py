@@ -1,0 +1,42 @@
+"""Checking stages before their inputs exist, so that a mistake in a late stage costs no hours of solving."""
+
+from collections.abc import Mapping
+
+from neon_hpc.stages.settings import Input
+from neon_hpc.stages.stage import Stage
+from neon_hpc.store.expected import ExpectedGroup, NotYetKnownError
+from neon_hpc.store.group import Group
+from neon_hpc.store.layout import Layout
+from neon_hpc.store.root import Store
+
+
+class Foresight:
+    """Stages must be passed to it in an order in which each follows its inputs."""
+
+    def __init__(self, store: Store, finished: Mapping[str, Group], outside: Mapping[Input, Group]) -> None:
+        self._store = store
+        self._finished = finished
+        self._outside = outside
+        self._layouts: dict[str, Layout] = {}
+
+    def expect(self, name: str, layout: Layout) -> None:
+        """Notes what a stage that has yet to be computed will hold."""
+        self._layouts[name] = layout
+
+    def check(self, stage: Stage) -> Layout | None:
+        """Raises what the stage would raise once its inputs are there. Gives its layout, if that can be told."""
+        try:
+            layout = stage.layout(self._store, {key: self._input(source) for key, source in stage.inputs.items()})
+        except NotYetKnownError:
+            return None
+        self.expect(stage.name, layout)
+        return layout
+
+    def _input(self, source: Input) -> Group:
+        if source.store is not None:
+            return self._outside[source]
+        if source.stage in self._layouts:
+            return ExpectedGroup(source.stage, self._layouts[source.stage])
+        if source.stage in self._finished:
+            return self._finished[source.stage]
+        raise NotYetKnownError
