@@ -57,9 +57,16 @@ def test_the_surrogate_examples(folder, shared_ray):
 
 def test_the_active_learning_example(folder, shared_ray):
     neon_hpc.run(write("c.yaml", blocks("docs/active-learning.md", "yaml")[0]), "store")
-    best = neon_hpc.open("store", "best").squeeze().isel(rank=0).load()
+    confirmed = neon_hpc.open("store", "best").squeeze().load()
+    best = confirmed.isel(rank=0)
     assert best.objective == best.reflectance.min() == best.best_objective and best.height < best.width
-    assert best.objective >= neon_hpc.open("store", "study").best_objective.sel(strategy="objective").max()
+    best_of_chain = float(neon_hpc.open("store", "study").best_objective.sel(strategy="objective").max())
+    assert best.objective >= best_of_chain
+    # A scan of 17 × 16 designs shows a broad hill whose top is 0.75, with a fifth of the designs above 0.72. Higher
+    # values lie on a resonance 0.02 µm wide, which 40 designs meet only by luck. So the bounds are the hill's, and
+    # they hold for the designs that the search found by itself, without the chain's best.
+    searched = confirmed.objective[confirmed.objective != best_of_chain]
+    assert searched.size >= 7 and searched.max() > 0.745 and searched.median() > 0.72
 
 
 def test_the_campaign_from_end_to_end(folder, shared_ray):

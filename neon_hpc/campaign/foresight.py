@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from neon_hpc.campaign.inputs import shortfall
 from neon_hpc.stages.settings import Input
 from neon_hpc.stages.stage import Stage
 from neon_hpc.store.expected import ExpectedGroup, NotYetKnownError
@@ -20,7 +21,7 @@ class Foresight:
         self._layouts: dict[str, Layout] = {}
 
     def expect(self, name: str, layout: Layout) -> None:
-        """Notes what a stage that has yet to be computed will hold."""
+        """Notes what a stage will hold once all its cases are done."""
         self._layouts[name] = layout
 
     def check(self, stage: Stage) -> Layout | None:
@@ -35,8 +36,8 @@ class Foresight:
     def _input(self, source: Input) -> Group:
         if source.store is not None:
             return self._outside[source]
+        if not shortfall(source, self._finished.get(source.stage)):
+            return self._finished[source.stage]
         if source.stage in self._layouts:
             return ExpectedGroup(source.stage, self._layouts[source.stage])
-        if source.stage in self._finished:
-            return self._finished[source.stage]
         raise NotYetKnownError

@@ -11,6 +11,9 @@ from neon_hpc.arrays import Array
 from neon_hpc.campaign.campaign import Campaign
 from neon_hpc.campaign.foresight import Foresight
 from neon_hpc.campaign.inputs import outside_inputs, ready_inputs, shortfall
+from neon_hpc.errors import InputError
+from neon_hpc.runtime.cluster import Cluster
+from neon_hpc.runtime.resources import Capacity
 from neon_hpc.stages.stage import Stage
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import BOOKKEEPING, DONE, FAILED, PENDING, Layout, digest_of
@@ -18,13 +21,18 @@ from neon_hpc.store.reuse import Reuse, changed_files, covers, rehearse
 from neon_hpc.store.root import Store
 
 TIMED_CASES = 20_000
+ANY_MACHINE = Capacity(1, 0, 1e9)
 
 
 def plan(campaign: Campaign, store: Store, only: Collection[str] = (), *, retry_failed: bool = False) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(prefix="neon-plan-") as folder:
         planner = _Planner(campaign, store, only, Path(folder), retry_failed=retry_failed)
         entries = {name: planner.entry(stage) for name, stage in campaign.stages.items()}
-    stages = {name: entry for name, entry in entries.items() if name in planner.selected}
+    stages = {
+        name: entry | {"refused_here": _refusal_here(campaign, campaign.stages[name])}
+        for name, entry in entries.items()
+        if name in planner.selected
+    }
     return {"campaign": campaign.name, "store": str(store.path), "stages": stages, "notes": campaign.notes}
 
 
@@ -49,6 +57,7 @@ class _Planner:
         if isinstance(inputs, str):
             return self._waiting_entry(stage, inputs)
         layout = stage.layout(self._store, inputs)
+        self._foresight.expect(stage.name, layout)
         retries = self._retry_failed and stage.name in self.selected and stage.needs_workers
         reuse = self._store.reuse(stage.name, layout, retry_failed=retries)
         group = self._group_once_installed(stage, layout, reuse)
@@ -58,7 +67,6 @@ class _Planner:
         if group and (status.all() or not stage.needs_workers):
             self._finished[stage.name] = group
         else:
-            self._foresight.expect(stage.name, layout)
             self._to_compute |= {stage.name} & self.selected
         counts = np.bincount(status, minlength=3)
         reason = _reason(self._store.stage(stage.name), layout, reuse) if counts[PENDING] else "up to date"
@@ -96,6 +104,17 @@ class _Planner:
         if may_lack_files or (is_read_later and reuse.status.all()):
             return rehearse(self._folder / stage.name, stage.name, layout, reuse, stage.derived)
         return None
+
+
+def _refusal_here(campaign: Campaign, stage: Stage) -> str | None:
+    """Says why `run` on this machine would refuse a stage. It is no error, as the plan may be for a cluster."""
+    if stage.request.fits([ANY_MACHINE]):  # which spares asking Ray, whose import is slow
+        return None
+    try:
+        campaign.check_fits(stage, *Cluster().nodes())
+    except InputError as error:
+        return str(error)
+    return None
 
 
 def _entry(stage: Stage, counts: Array, reason: str, seconds: float | None, case_bytes: int | None) -> dict[str, Any]:

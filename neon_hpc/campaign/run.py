@@ -179,13 +179,13 @@ class _Run:
         while waiting:
             if (name := waiting.pop()) not in self._withdrawn:
                 self._withdrawn.add(name)
-                self.store.set_aside(name)
+                self.store.set_aside(name, with_failures=True)
                 waiting += self._readers[name]
 
     def _check_waiting_stages(self) -> None:
         foresight = Foresight(self.store, self.settled, self.outside)
-        for name in self.running:
-            foresight.expect(name, self.layouts[name])
+        for name, layout in self.layouts.items():
+            foresight.expect(name, layout)
         for name, stage in self.campaign.stages.items():
             if name in self.blocked:
                 foresight.check(stage)

@@ -94,6 +94,9 @@ def plan(result: dict[str, Any]) -> None:
         for name, stage in result["stages"].items()
     ]
     print_table(["stage", "new", "cached", "failed", "core-hours", "memory", "stored", "why"], rows)
+    for name, stage in result["stages"].items():
+        if stage["refused_here"]:
+            print(f"'run' would refuse '{name}' here, though a cluster may take it. {stage['refused_here']}")
 
 
 def status(result: dict[str, Any], *, afresh: bool = False) -> None:

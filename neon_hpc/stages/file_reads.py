@@ -12,6 +12,7 @@ import time
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Any
 
 from neon_hpc.errors import RunError
@@ -49,6 +50,13 @@ def present_digest(folder: Folder, name: str) -> str | None:
     return digest(path) if os.path.isfile(path) else None
 
 
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    """Whether a file is one of these, lies in one of these folders, or fits one of these patterns."""
+    path = name.removeprefix(LISTING)
+    normalised = (os.path.normpath(os.path.expanduser(pattern)) for pattern in patterns)
+    return any(fnmatchcase(path, pattern) or is_within(path, pattern) for pattern in normalised)
+
+
 def is_unchanged(folder: Folder, name: str, noted: str) -> bool:
     """A file on a disk that this machine lacks gives no reason to compute anything again."""
     if noted == WRITTEN_BY_THE_CASES:
@@ -71,7 +79,7 @@ class FileReads:
     """Python's audit events tell what Python code opens. The scratch folder tells what other code opens there.
 
     `working_folder` stands for `folder`, and lies under `root`. Only the first rank has the `scratch` itself.
-    `known_files` and `known_folders` already count in the identity.
+    `known_files` already count in the identity. What `matches` one of the `exempt` is not tracked.
     """
 
     def __init__(
@@ -81,7 +89,7 @@ class FileReads:
         root: str,
         scratch: Scratch | None,
         known_files: Collection[str],
-        known_folders: Collection[str],
+        exempt: Collection[str],
     ) -> None:
         self.is_listening = False
         self._folder = folder
@@ -89,7 +97,7 @@ class FileReads:
         self._root = root
         self._scratch = scratch
         self._known_files = known_files
-        self._known_folders = known_folders
+        self._exempt = exempt
         self._started = time.time()
         self._touched: Touched | None = None
         self._noted: dict[str, str] = {}
@@ -115,6 +123,7 @@ class FileReads:
             written |= touched.written
             listed |= touched.listed
         names = {*filter(None, map(self._name, read)), *(LISTING + pattern for pattern in listed)}
+        names = {name for name in names if not matches(name, self._exempt)}
         news = {}
         # What a case writes outside its scratch folder, such as a log or a cache, is no input.
         outside = [path for path in written if not is_within(os.path.realpath(path), self._root)]
@@ -154,7 +163,7 @@ class FileReads:
         else:
             name = path
         original = self._folder.locate(name)
-        is_known = original in self._known_files or any(is_within(path, folder) for folder in self._known_folders)
+        is_known = original in self._known_files or matches(path, self._exempt)
         return None if is_known or is_library(original) or "__pycache__" in name else name
 
     def _is_no_input(self, path: str) -> bool:

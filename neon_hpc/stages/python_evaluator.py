@@ -7,7 +7,9 @@ import os
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from importlib.machinery import SourceFileLoader
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -49,14 +51,15 @@ class PythonEvaluator:
 
     def start(self, comm: Any) -> None:
         self._comm = comm
-        self._scratch = Scratch(self.roots[0], self.files) if comm is None or comm.rank == 0 else None
+        self._scratch = Scratch(self.folder, self.files) if comm is None or comm.rank == 0 else None
         places = (self._scratch.path, self._scratch.root) if self._scratch else ("", "")
+        self._working_folder: str
         self._working_folder, root = comm.bcast(places) if comm else places
-        self._reads = FileReads(
-            self.folder, self._working_folder, root, self._scratch, self.files, [*self.inputs.values()]
-        )
+        exempt = [*self.inputs.values(), *self.template.example.independent_of]
+        self._reads = FileReads(self.folder, self._working_folder, root, self._scratch, self.files, exempt)
         self._unreported: dict[str, str] = {}
         self._has_warned = False
+        self._named_files = self.template.files
         self._datasets = {key: open_input(path) for key, path in self.inputs.items()}
         make_importable([self._working_folder, *self.roots[1:]], self.files)
         module, name = self.template.example.function.split(":")
@@ -67,10 +70,13 @@ class PythonEvaluator:
     def __call__(self, case: dict[str, Any]) -> dict[str, Any]:
         problem = self.template(case) if self.template.slots else self.template.example
         keywords = {name: case[name] for name in self.passed}
-        # Copies, so that what one case changes does not reach the next.
-        keywords |= copy.deepcopy(problem.arguments) if problem.arguments else {}
-        self._reads.note_named_files([text for text in keywords.values() if type(text) is str and os.sep in text])
-        keywords |= {key: dataset.copy(deep=True) for key, dataset in self._datasets.items()}
+        if problem.arguments:
+            keywords |= self._arguments(problem.arguments, case)
+        for value in keywords.values():
+            if type(value) is str and os.sep in value:
+                self._reads.note_named_files([value])
+        for key, dataset in self._datasets.items():
+            keywords[key] = dataset.copy(deep=True)
         self._reads.is_listening = True
         try:
             values = self._outputs(self._function(**keywords))
@@ -84,6 +90,17 @@ class PythonEvaluator:
             values[FILES_READ] = json.dumps(self._unreported)
             self._unreported = {}
         return values
+
+    def _arguments(self, given: dict[str, Any], case: dict[str, Any]) -> dict[str, Any]:
+        """Gives copies, also of a `file` among them, so that what one case changes does not reach the next."""
+        arguments = copy.deepcopy(given)
+        for (_, *keys, last), text in self._named_files.items():
+            path = text(case)
+            self.files.add(path)  # it counts in the identity already, perhaps for this case alone
+            name = os.path.relpath(path.removeprefix(self.folder.mirror or ""), self.folder.path)
+            if not name.startswith(os.pardir):
+                reduce(getitem, keys, arguments)[last] = os.path.join(self._working_folder, name)  # type: ignore[index,arg-type]
+        return arguments
 
     def _outputs(self, result: Any) -> dict[str, Any]:
         self._reads.is_listening = False
@@ -109,14 +126,11 @@ class PythonEvaluator:
     def _finish(self, *, keep_changes: bool = False) -> None:
         """Notes what was read, and makes the scratch folder ready for the next case."""
         self._reads.is_listening = False
-        os.chdir(os.sep if self._scratch else self._working_folder)
         touched = self._reads.take_touched()
         by_rank = self._comm.gather(touched) if self._comm else [touched]
-        if self._scratch is None:
-            return
-        read, strays = self._scratch.finish_case(keep_changes=keep_changes)
+        read, strays = self._scratch.finish_case(keep_changes=keep_changes) if self._scratch else (set(), [])
         os.chdir(self._working_folder)
-        if read or any(by_rank):
+        if self._scratch and (read or any(by_rank)):
             self._unreported |= self._reads.news(read, by_rank)
         if strays and not self._has_warned:
             names = ", ".join(os.path.relpath(path) for path in strays[:5])

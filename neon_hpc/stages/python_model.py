@@ -5,7 +5,7 @@ import importlib.util
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -20,6 +20,7 @@ from neon_hpc.stages.model import EarlierIdentity, Model, Outputs
 from neon_hpc.stages.python_evaluator import PythonEvaluator
 from neon_hpc.store.group import Group
 
+KEY_ORDER = "the order of keys in the arguments"
 # What version control, editors and file systems leave in a folder.
 _LITTER = re.compile(
     r"(^|/)(\.git|\.hg|\.svn|\.ipynb_checkpoints|\.DS_Store|\.nfs\w+|\._[^/]*|\.#[^/]*|\.[^/]*\.sw[a-p])(/|$)"
@@ -30,6 +31,7 @@ _LITTER = re.compile(
 class PythonProblem:
     """`arguments` are further keywords for the function.
 
+    `independent_of` names files that it reads and that cannot change its results, such as a licence.
     `max_concurrent` holds over all stages that use the problem.
     """
 
@@ -37,6 +39,7 @@ class PythonProblem:
     function: str
     arguments: dict[str, Any] = field(default_factory=dict)
     depends_on: list[str] = field(default_factory=list)
+    independent_of: list[str] = field(default_factory=list)
     max_concurrent: int | None = None
 
     def __post_init__(self) -> None:
@@ -71,6 +74,15 @@ def locate_function(function: str, folder: Folder) -> tuple[list[str], user_code
 def _files_under(folder: str, *, with_hidden: bool) -> list[str]:
     names = glob.glob("**", root_dir=folder, recursive=True, include_hidden=with_hidden)
     return [os.path.join(folder, name) for name in names if not _LITTER.search(name)]
+
+
+def _key_orders(argument: Any) -> Iterator[list[str]]:
+    """A function may go through a mapping in order, as through a stack of layers."""
+    if isinstance(argument, dict) and len(argument) > 1:
+        yield list(map(str, argument))
+    if isinstance(argument, dict | list):
+        for item in argument.values() if isinstance(argument, dict) else argument:
+            yield from _key_orders(item)
 
 
 def _rounded_as_in_release_0_1(canonical: Any) -> Any:
@@ -115,23 +127,28 @@ class PythonModel(Model):
         """A listed file counts by its content and its place among the others, so that their folder can move."""
         described = self.template.canonical()
         above = os.path.commonpath([os.path.dirname(file) for file in self._data] or [os.sep])
+        arguments = described.get("arguments", {})
+        orders = [order for name in sorted(arguments) for order in _key_orders(arguments[name])]
         return {
             "function": described["function"],
-            "arguments": described.get("arguments", {}),
+            "arguments": arguments,
+            **({KEY_ORDER: orders} if orders else {}),
             "code": [digest(file) for file in self._code],
             "depends_on": sorted((os.path.relpath(file, above), digest(file)) for file in self._data),
         }
 
     def earlier_identities(self) -> list[EarlierIdentity]:
-        """Release 0.1.0 missed the folders of listed files, hidden files, and the last digits of whole numbers."""
+        """Release 0.1.0 missed files' folders, hidden files, the order of keys, and whole numbers' last digits."""
         identity = self.identity()
+        identity.pop(KEY_ORDER, None)
         identity["arguments"] = _rounded_as_in_release_0_1(identity["arguments"])
         visible = self._dependencies(self.template.example, with_hidden=False)
         identity["depends_on"] = sorted((os.path.basename(file), digest(file)) for file in visible)
         return [EarlierIdentity(identity, is_ambiguous=True)]
 
     def is_unchanged(self, name: str, digest: str) -> bool:
-        return file_reads.is_unchanged(self.folder, name, digest)
+        is_exempt = file_reads.matches(name, self.template.example.independent_of)
+        return is_exempt or file_reads.is_unchanged(self.folder, name, digest)
 
     def outputs(self, earlier: Group | None) -> Outputs:
         return Outputs()

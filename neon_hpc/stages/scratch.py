@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from neon_hpc.errors import InputError, RunError
-from neon_hpc.problems.files import digest
+from neon_hpc.problems.files import Folder, digest
 from neon_hpc.stages.file_watch import CHANGED, CLOSED_UNWRITTEN, CLOSED_WRITABLE, MOVED_AWAY, OPENED, FileWatch
 
 LEVELS_ABOVE = 3  # that a relative path can climb
@@ -44,12 +44,18 @@ class _Budget:
 class _Copy:
     source: str
     state: tuple[int, ...]
+    is_users: bool = True  # and not one that the module made as it was imported
 
 
 class Scratch:
-    """`path` stands for the folder `original`. `listed` are the files that count in the identity, and go first."""
+    """`path` stands for the campaign's folder. `listed` are the files that count in the identity.
 
-    def __init__(self, original: str, listed: Collection[str]) -> None:
+    In a submitted job, the files that were frozen take the place of the user's present ones.
+    """
+
+    def __init__(self, campaign: Folder, listed: Collection[str]) -> None:
+        self._campaign, original = campaign, campaign.path
+        listed = [file.removeprefix(campaign.mirror or "") for file in listed]
         self._base = os.path.realpath(tempfile.mkdtemp(prefix="neon-scratch-"))
         self._janitor = _remove_when_this_process_ends(self._base)
         self._top = str([Path(original), *Path(original).parents][: LEVELS_ABOVE + 1][-1])
@@ -74,7 +80,10 @@ class Scratch:
         read = self._read_by_access_time() if events is None else self._read_by(events)
         strays = []
         if events is None or any(happened & CHANGED for _, happened in events):
-            strays = self._adopt_changes() if keep_changes else self._restore()
+            if keep_changes:
+                self._adopt_changes()
+            else:
+                strays = self._restore()
             self._watch.take_events()
         return read, strays
 
@@ -86,9 +95,6 @@ class Scratch:
         else:
             shutil.copyfile(path, spare)
         return spare
-
-    def original_of(self, path: str) -> str:
-        return os.path.normpath(os.path.join(self._top, os.path.relpath(path, self.root)))
 
     def _inside(self, original: str) -> str:
         return os.path.normpath(os.path.join(self.root, os.path.relpath(original, self._top)))
@@ -104,18 +110,26 @@ class Scratch:
             folder = waiting.popleft()
             self._make_folder(self._inside(folder))
             is_campaigns = is_within(folder, original)
-            for source in _entries(folder, needed):
-                is_listed = source in listed
+            for entry in self._entries(folder, needed):
+                is_listed, source = entry in listed, entry if os.path.isdir(entry) else self._campaign.locate(entry)
                 has_room = len(self._folders) + len(waiting) < MAX_FOLDERS
-                if source in needed or (is_campaigns and has_room and _is_plain_folder(source)):
-                    waiting.append(source)
+                if entry in needed or (is_campaigns and has_room and _is_plain_folder(source)):
+                    waiting.append(entry)
                 elif (is_listed or is_campaigns) and _is_readable_file(source):
-                    self._add_file(source, budgets[is_listed], is_listed=is_listed)
+                    self._add_file(source, self._inside(entry), budgets[is_listed], is_listed=is_listed)
                 else:
-                    self._link(source, self._inside(source))
+                    self._link(source, self._inside(entry))
 
-    def _add_file(self, source: str, budget: _Budget, *, is_listed: bool) -> None:
-        path, size = self._inside(source), _size(source)
+    def _entries(self, folder: str, needed: Collection[str]) -> list[str]:
+        """Gives a folder's entries, the smallest first. One that cannot be listed can still be passed through."""
+        entries = {path for path in needed if os.path.dirname(path) == folder != path}
+        for place in {folder, self._campaign.locate(folder)}:
+            with suppress(OSError):
+                entries |= {os.path.join(folder, name) for name in os.listdir(place) if name != "__pycache__"}
+        return sorted(entries, key=lambda entry: (_size(entry), entry))
+
+    def _add_file(self, source: str, path: str, budget: _Budget, *, is_listed: bool) -> None:
+        size = _size(source)
         if budget.affords(size):
             with suppress(FileNotFoundError, InputError):  # an editor's or a log's file may come and go
                 if not is_listed:
@@ -146,10 +160,10 @@ class Scratch:
         self._folders.add(path)
         self._watch.add(path)
 
-    def _copy(self, source: str, path: str) -> None:
+    def _copy(self, source: str, path: str, *, is_users: bool = True) -> None:
         shutil.copy2(source, path)
         os.utime(path, ns=(0, os.stat(path).st_mtime_ns))  # so that reading it shows in its time of access
-        self._copies[path] = _Copy(source, _state(path))
+        self._copies[path] = _Copy(source, _state(path), is_users)
 
     def _link(self, source: str, path: str) -> None:
         os.symlink(source, path)
@@ -206,17 +220,18 @@ class Scratch:
             self._make_folder(path)
         for path, copy in self._copies.items():
             if not os.path.lexists(path) and os.path.exists(copy.source):
-                self._copy(copy.source, path)
+                self._copy(copy.source, path, is_users=copy.is_users)
         for path, source in self._links.items():
             if not os.path.lexists(path):
                 os.symlink(source, path)
         return strays
 
-    def _adopt_changes(self) -> list[str]:
+    def _adopt_changes(self) -> None:
         """What a module makes as it is imported, such as a compiled program, is there for every case."""
         while changed := list(self._changed_entries()):
             for path in changed:
                 self._copies.pop(path, None)
+                self._folders.discard(path)
                 self._links.pop(path, None)
                 if os.path.islink(path):
                     self._links[path] = os.readlink(path)
@@ -224,15 +239,14 @@ class Scratch:
                     self._make_folder(path)
                 elif os.path.isfile(path):
                     spare = shutil.copy2(path, tempfile.mkdtemp(dir=self._base))
-                    self._copies[path] = _Copy(spare, _state(path))
+                    self._copies[path] = _Copy(spare, _state(path), is_users=False)
                 else:  # a socket or a pipe
-                    self._copies[path] = _Copy("", _state(path))
-        return []
+                    self._copies[path] = _Copy("", _state(path), is_users=False)
 
     def is_made_here(self, path: str) -> bool:
         """Whether a path in the scratch folder stands for none of the user's files."""
         if path in self._copies:
-            return self._copies[path].source != self.original_of(path)
+            return not self._copies[path].is_users
         return not any(str(above) in self._links for above in (Path(path), *Path(path).parents))
 
 
@@ -243,15 +257,6 @@ def is_within(path: str, folder: str) -> bool:
 def _state(path: str) -> tuple[int, ...]:
     status = os.lstat(path)
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def _entries(folder: str, needed: Collection[str]) -> list[str]:
-    """The smallest come first. Of a folder that cannot be listed, only those are known that must be passed through."""
-    try:
-        paths = [os.path.join(folder, name) for name in os.listdir(folder) if name != "__pycache__"]
-    except OSError:
-        return [path for path in needed if os.path.dirname(path) == folder != path]
-    return sorted(paths, key=_size)
 
 
 def _size(path: str) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -90,8 +91,12 @@ class Sweep(Stage):
         outputs = self.model.outputs(None)
         if "field" not in outputs.variables:
             return outputs
-        relatives = store.groups_of(families)
-        relatives.sort(key=lambda group: (group.family != families[0], group.path != store.path / self.name))
+        stored = store.stage(self.name)
+        relatives = chain(
+            [stored] if stored and stored.family == families[0] else [],
+            store.groups_of(families[:1]),
+            store.groups_of(families[1:]),
+        )
         for relative in relatives:
             with suppress(DamagedError):
                 if covers(relative, {"field": outputs.variables["field"]}):

@@ -1,6 +1,6 @@
 """Finding a stage's cases among the groups of its family and its earlier ones, and carrying their results over."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -83,12 +83,14 @@ def usable(donor: Group, numbers: Array, outcome: int, layout: Layout) -> Array:
     return layout.earlier_families[donor.family].kept(donor, numbers)
 
 
-def find_reuse(layout: Layout, own: Group | None, others: list[Group], *, retry_failed: bool) -> Reuse:
+def find_reuse(layout: Layout, own: Group | None, others: Iterable[Group], *, retry_failed: bool) -> Reuse:
     current = own if is_current(own, layout) else None
     status = current.status() if current else np.zeros(len(layout.cases), np.uint8)
     variables = dict(current.variables if current else layout.variables)
     if retry_failed:
         status[status == FAILED] = PENDING
+    if current and status.all():
+        return Reuse(current, [], status, variables)
     candidates = [own, *others] if own and not current else others
     donors = [group for group in candidates if can_donate(group, layout)]
     donors.sort(key=lambda donor: donor.family != layout.family)

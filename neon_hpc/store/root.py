@@ -2,7 +2,7 @@
 
 import shutil
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -17,7 +17,7 @@ from neon_hpc.errors import InputError
 from neon_hpc.store.arrays import DamagedError
 from neon_hpc.store.disk import SyncedStore, folder_bytes, make_folder, move, read_json
 from neon_hpc.store.group import Group
-from neon_hpc.store.layout import DONE, Layout, Variable
+from neon_hpc.store.layout import DONE, FAILED, Layout, Variable
 from neon_hpc.store.open_ended import MisfitError
 from neon_hpc.store.reuse import Reuse, fill, find_reuse, holds_everything_of, note_migration
 from neon_hpc.store.writer import Derive
@@ -32,6 +32,7 @@ class Store:
     def __init__(self, path: str | Path, *, must_exist: bool = True) -> None:
         self.path = Path(path).expanduser().resolve()
         self.run_folder = self.path / RUN
+        self._open_groups: dict[Path, tuple[bytes, Group | None]] = {}
         if not self.attributes:
             if must_exist:
                 raise InputError(
@@ -69,15 +70,18 @@ class Store:
     def stage(self, name: str) -> Group | None:
         return _readable(self.path / name)
 
-    def groups_of(self, families: Collection[str]) -> list[Group]:
+    def groups_of(self, families: Collection[str], *, only_aside: bool = False) -> Iterator[Group]:
         """Gives the groups of these families: current ones first, then the latest set aside."""
         paths = [path for family in families for path in self._paths_by_family.get(family, ())]
-        paths.sort(key=lambda path: (1, -_aside_number(path)) if self._is_aside(path) else (0, path.name))
-        groups = filter(None, map(_readable, paths))
-        return [group for group in groups if group.family in families]
+        aside_folder = self.path / ASIDE
+        aside = sorted((path for path in paths if path.parent == aside_folder), key=_aside_number, reverse=True)
+        for path in aside if only_aside else [*sorted(set(paths) - set(aside)), *aside]:
+            group = self._opened(path)
+            if group and group.family in families:
+                yield group
 
     def reuse(self, name: str, layout: Layout, *, retry_failed: bool = False) -> Reuse:
-        others = [group for group in self.groups_of(layout.families) if group.path != self.path / name]
+        others = (group for group in self.groups_of(layout.families) if group.path != self.path / name)
         return find_reuse(layout, self.stage(name), others, retry_failed=retry_failed)
 
     def install(
@@ -112,17 +116,18 @@ class Store:
             move(building, self.path / name)
             self._paths_by_family.setdefault(layout.family, set()).add(self.path / name)
         group = Group(self.path / name)
-        for other in self.groups_of([layout.family]):
-            if self._is_aside(other.path) and _is_spare(group, other, layout):
+        for other in self.groups_of([layout.family], only_aside=True):
+            if _is_spare(group, other, layout):
                 self._delete(other.path)
         return group
 
-    def set_aside(self, name: str) -> None:
+    def set_aside(self, name: str, *, with_failures: bool = False) -> None:
+        """A group with no done case is deleted, unless it has failed ones and those are to be kept."""
         path = self.path / name
         if not path.exists():
             return
         group = _readable(path)
-        if group and not np.any(group.status(verify=False) == DONE):
+        if group and not np.isin(group.status(verify=False), [DONE, FAILED] if with_failures else [DONE]).any():
             self._delete(path)
             return
         self._latest_aside += 1
@@ -162,8 +167,15 @@ class Store:
     def _latest_aside(self) -> int:
         return max(map(_aside_number, self._aside()), default=0)
 
-    def _is_aside(self, path: Path) -> bool:
-        return path.parent == self.path / ASIDE
+    def _opened(self, path: Path) -> Group | None:
+        """A group is opened once for each version of its metadata, however many stages look into it."""
+        try:
+            metadata = (path / "zarr.json").read_bytes()
+        except OSError:
+            return None
+        if self._open_groups.get(path, (None,))[0] != metadata:
+            self._open_groups[path] = metadata, _readable(path)
+        return self._open_groups[path][1]
 
     def _current(self) -> list[Path]:
         return sorted(file.parent for file in self.path.glob("*/status") if file.parent.name not in (ASIDE, RUN))

@@ -11,6 +11,7 @@ from neon_hpc.errors import InputError
 from neon_hpc.store import group
 from neon_hpc.store.disk import read_json
 from neon_hpc.store.root import Store
+from neon_hpc.store.writer import failed_rows, write_rows
 from tests.campaign.shipped_identities import with_made_up_results
 from tests.helpers import edit, python_campaign, write
 
@@ -94,6 +95,14 @@ def test_a_mistake_in_a_late_stage_is_refused_before_anything_is_solved(folder, 
         neon_hpc.submit("c.yaml", "laptop", "store", dry_run=True)
 
 
+def test_an_input_whose_cases_failed_holds_a_stage_back_and_is_no_mistake_in_the_file(folder):
+    campaign, store = Campaign(write("c.yaml", GRATING)), Store("store", must_exist=False)
+    store.describe({})
+    group = store.install("labels", campaign.stages["labels"].layout(store, {}))
+    write_rows(group, [failed_rows(dict.fromkeys(range(16), "no licence"))])
+    assert new(only=["fit", "best"]) == {"fit": 0, "best": 0}
+
+
 def test_a_plan_counts_a_screen_s_searches_before_its_surrogates_exist(folder):
     edit(write("c.yaml", GRATING), "model: A", "model: A, seeds: 3")
     assert new()["best"] == 3
@@ -110,12 +119,11 @@ def test_a_rerun_opens_a_number_of_groups_that_is_linear_in_the_stages(folder, m
     monkeypatch.setattr(group, "read_json", lambda path: opened.append(path) or read_json(path))
 
     def groups_opened(count):
-        stages = "".join(f"  s{n}: {{kind: sweep, problem: p{n}, grid: {{x: [0]}}}}\n" for n in range(count))
-        problems = "".join(
-            f"  p{n}: {{kind: python, function: 'model:f', arguments: {{n: {n}}}}}\n" for n in range(count)
+        stages = "".join(f"  s{n}: {{kind: sweep, problem: mine, grid: {{x: [{n}]}}}}\n" for n in range(count))
+        write("model.py", "def f(x): pass")
+        campaign = Campaign(
+            write("c.yaml", "problems: {mine: {kind: python, function: 'model:f'}}\nstages:\n" + stages)
         )
-        write("model.py", "def f(x, n): pass")
-        campaign = Campaign(write("c.yaml", f"problems:\n{problems}stages:\n{stages}"))
         store = Store(f"store{count}", must_exist=False)
         store.describe({})
         for stage in campaign.stages.values():

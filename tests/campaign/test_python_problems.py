@@ -239,6 +239,7 @@ def test_a_licence_count_holds_over_all_stages(folder):
 @pytest.mark.parametrize("resources", ["{cpus: 3}", "{gpus: 1}", "{memory: 2 TB}"])
 def test_a_request_that_no_node_can_meet_is_refused(folder, resources):
     python_campaign("def f(x): pass", stage=f"resources: {resources}")
+    assert "Each worker needs" in planned()["refused_here"]
     with pytest.raises(InputError, match="Each worker needs"):
         run()
 

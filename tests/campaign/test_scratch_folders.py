@@ -11,6 +11,7 @@ import pytest
 
 import neon_hpc
 from neon_hpc.errors import RunError
+from neon_hpc.problems.files import Folder
 from neon_hpc.stages import file_watch, scratch
 from tests.helpers import DONE, edit, python_campaign, read, wait_until, write
 
@@ -99,6 +100,8 @@ def test_files_that_a_function_reads_count_without_being_listed(folder, shared_r
         assert Path(name).name in planned()["reason"]
         edit(name, "2", "1")
     shutil.copytree(folder, "../copy")
+    write("../copy/by_python.txt", "another licence")
+    edit("../copy/c.yaml", '"model:f",', '"model:f", independent_of: [by_py*],')
     write("spectra/b.txt", "10")
     assert planned("../copy")["new"] == 0
     run()
@@ -106,6 +109,27 @@ def test_files_that_a_function_reads_count_without_being_listed(folder, shared_r
     Path("spectra/b.txt").unlink()
     assert run()["computed"] == 0
     assert read().y.item() == len(UNLISTED)
+
+
+def test_a_file_that_an_argument_names_is_the_case_s_own_copy_and_counts_for_that_case_alone(folder, shared_ray):
+    for name in "ab":
+        write(f"{name}.txt", "1")
+    body = "def f(file):\n    y = float(open(file).read())\n    open(file, 'w').close()\n    return {'y': y}"
+    python_campaign(body, grid="name: [a, b]", problem="arguments: {file: '${name}.txt'}")
+    assert run()["done"] == 2
+    edit("b.txt", "1", "2")
+    assert planned()["new"] == 1
+
+
+def test_a_job_s_scratch_folder_holds_the_frozen_files_beside_the_others(folder):
+    for name in ("listed.txt", "spectra/unlisted.txt"):
+        write(name, "present")
+    frozen = write(f"../mirror{folder}/listed.txt", "frozen").resolve()
+    place = scratch.Scratch(Folder(str(folder), str(folder.parent / "mirror")), [str(frozen)])
+    assert [Path(place.path, name).read_text() for name in ("listed.txt", "spectra/unlisted.txt")] == [
+        "frozen",
+        "present",
+    ]
 
 
 def test_a_case_that_returns_early_costs_no_other_case_its_outputs(folder, shared_ray):
@@ -129,8 +153,8 @@ def test_a_case_that_returns_early_costs_no_other_case_its_outputs(folder, share
 
 def test_a_killed_worker_leaves_no_scratch_folder(folder):
     program = (
-        "import os; from neon_hpc.stages.scratch import Scratch; "
-        "scratch = Scratch(os.getcwd(), []); print(scratch.path, flush=True); os.kill(os.getpid(), 9)"
+        "import os; from neon_hpc.stages.scratch import Folder, Scratch; "
+        "scratch = Scratch(Folder(os.getcwd()), []); print(scratch.path, flush=True); os.kill(os.getpid(), 9)"
     )
     path = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False).stdout.strip()
     assert "neon-scratch" in path
@@ -143,7 +167,7 @@ def test_a_scratch_folder_is_made_as_new_whatever_a_program_did_to_it(folder, mo
         monkeypatch.setattr(file_watch.FileWatch, "take_events", lambda self: None)
     for name in ("a.txt", "deep/er/b.txt", "deep/c.txt", "../common/listed.txt", "read.txt"):
         write(name, name)
-    place = scratch.Scratch(str(folder), [str(folder.parent / "common" / "listed.txt")])
+    place = scratch.Scratch(Folder(str(folder)), [str(folder.parent / "common" / "listed.txt")])
     damage = "echo >> a.txt; rm -r deep; echo > deep; echo > ../common/listed.txt; mkdir -p new/er; cat read.txt"
     for _ in range(2):
         subprocess.run(damage, shell=True, check=True, cwd=place.path)
@@ -156,7 +180,7 @@ def test_a_scratch_folder_is_made_as_new_whatever_a_program_did_to_it(folder, mo
 def test_a_file_too_large_to_copy_is_copied_before_python_writes_to_it(folder, monkeypatch):
     monkeypatch.setattr(scratch, "MAX_UNLISTED_BYTES", 10)
     write("large.h5", "x" * scratch.LARGE_BYTES)
-    place = scratch.Scratch(str(folder), [])
+    place = scratch.Scratch(Folder(str(folder)), [])
     link = Path(place.path, "large.h5")
     place.copy_before_writing(str(link))
     link.write_text("new")

@@ -85,6 +85,15 @@ def test_whole_numbers_keep_all_their_digits(folder, grid, arguments):
     assert new() == 1
 
 
+def test_the_order_within_an_argument_counts_and_that_of_the_arguments_does_not(folder):
+    python_campaign("def f(x, n, layers): pass", problem="arguments: {n: 1, layers: {gold: 1, glass: 2}}")
+    fill_store()
+    edit("c.yaml", "n: 1, layers: {gold: 1, glass: 2}", "layers: {gold: 1, glass: 2}, n: 1")
+    assert new() == 0
+    edit("c.yaml", "gold: 1, glass: 2", "glass: 2, gold: 1")
+    assert new() == 10
+
+
 def test_repeated_rows_are_separate_cases(folder, shared_ray):
     python_campaign("import os\ndef f(w): return {'y': int.from_bytes(os.urandom(6))}", grid="", stage="cases: w.csv")
     write("w.csv", "w\n1\n1\n2\n1\n")

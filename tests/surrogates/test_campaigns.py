@@ -13,6 +13,7 @@ from neon_hpc.campaign.templates import stored_template
 from neon_hpc.errors import InputError
 from neon_hpc.problems.files import Folder
 from tests.helpers import ROOT, cli, edit, read, write
+from tests.physics.references import stack
 from tests.reports.pages import read_page
 
 TABLE = """
@@ -41,11 +42,16 @@ def test_the_study(folder, shared_ray):
     assert list(rows) == ["A", "B", "C", "field", "mean", "gaussian_process", "coarse"]
     assert "Calibration" in " ".join(read_page(neon_hpc.report("store")).pictures)
     assert "C without source" in cli("compare", "store", "ablation").stdout
-    for model in ("B", "field"):
-        found = neon_hpc.Neon.from_pretrained("store", "ladder", model=model, seed=1)
-        assert found.predict(thickness=0.3, epsilon_real=3, wavelength=0.8)["transmittance"] == pytest.approx(
-            0.82, abs=0.1
-        )
+    # The spectrum runs from 0.76 to 0.95, so no constant is within 0.09 of it. After these 150 steps, of the 1,000 in
+    # the study, B is within 0.010 and `field`, which learns more slowly, within 0.061.
+    wavelengths = np.linspace(0.72, 0.92, 6)
+    true = [abs(stack(wavelength, [(3, 0.3)])[0]) ** 2 for wavelength in wavelengths]
+    for model, bound in (("B", 0.02), ("field", 0.075)):
+        loaded = neon_hpc.Neon.from_pretrained("store", "ladder", model=model, seed=1)
+        predicted = loaded.predict(thickness=0.3, epsilon_real=3, wavelength=wavelengths)["transmittance"]
+        np.testing.assert_allclose(predicted, true, rtol=0, atol=bound)
+    errors = ladder.sel(subset="test", output="transmittance")
+    assert (errors.mae < 0.55 * errors.baseline_mae.sel(baseline="mean")).all()
 
 
 def test_the_peds_campaign_on_labels_of_our_own_solver(folder, shared_ray):

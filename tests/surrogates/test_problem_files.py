@@ -11,6 +11,7 @@ from safetensors import safe_open
 import neon_hpc
 from neon_hpc.errors import InputError
 from neon_hpc.problems.files import digest
+from neon_hpc.store.root import Store
 from tests.helpers import edit, read, write
 from tests.physics.references import stack
 
@@ -90,6 +91,14 @@ def test_a_surrogate_of_an_imported_table_goes_stale_with_its_problem_s_file_and
     table(".", 3)
     assert neon_hpc.plan("c.yaml", "store")["stages"]["fit"]["reason"] == "changed: the problem's files"
     table(".", 2)
+
+    shutil.copytree("store", "released")
+    fit = Store("released").stage("fit")
+    fit.update_record(family=fit.earlier_families[0], signature="")
+    as_release_0_1_wrote_it(next(fit.file("").glob("*.safetensors")), ".")
+    for index, new in ((3, 1), (2, 0)):
+        table(".", index)
+        assert neon_hpc.plan("c.yaml", "released")["stages"]["fit"]["new"] == new
 
     edit("c.yaml", "file: rows.csv,", "file: rows.csv, rows: 5,")
     with pytest.raises(InputError, match="8 are needed"):

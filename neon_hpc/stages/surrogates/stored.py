@@ -24,6 +24,8 @@ HOW_IT_IS_SOLVED = (
     "domain",
     "absorber",
     "edge_layers",
+    "max_concurrent",
+    "independent_of",
 )
 
 
@@ -62,7 +64,14 @@ def last_round(group: Group, case: Mapping[str, Any]) -> dict[str, Any]:
 def check_same_problem(problems: Iterable[tuple[str, Mapping[str, Any]]]) -> None:
     """From stages' names and attributes. Accuracy and method may differ."""
     named = [
-        (name, {key: value for key, value in own["problem"].items() if key not in HOW_IT_IS_SOLVED})
+        (
+            name,
+            {
+                key: value
+                for key, value in own["problem"].items()
+                if key not in HOW_IT_IS_SOLVED and value not in ([], {})
+            },
+        )
         for name, own in problems
         if "problem" in own
     ]
