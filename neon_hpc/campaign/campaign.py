@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 from neon_hpc.campaign.context import Context
 from neon_hpc.campaign.document import Document
 from neon_hpc.campaign.validation import validated
+from neon_hpc.campaign.variables import given_from_outside, parse_overrides, portable, variables_in, worked_out
 from neon_hpc.errors import InputError, suggestion
 from neon_hpc.problems.files import Folder
-from neon_hpc.problems.template import Resolver
-from neon_hpc.problems.units import has_unit
 from neon_hpc.runtime.resources import Capacity
 from neon_hpc.stages.model import PROBLEM_KINDS
 from neon_hpc.stages.stage import Stage
 from neon_hpc.store.layout import is_valid_name
+
+__all__ = ["STAGE_KINDS", "Campaign", "CampaignFile", "parse_overrides"]
 
 
 class StageKind(NamedTuple):
@@ -75,14 +76,10 @@ class Campaign:
             if not file.stages:
                 raise InputError("A campaign needs at least one stage.", ("stages",))
         known = file.variables | ({PRESET: None} if file.presets else {})
-        self.overrides = {name: self._override(name, value, known) for name, value in (overrides or {}).items()}
-        typed = file.variables | self._preset(file) | self.overrides
-        variables: dict[str, Any] = {}
-        for name, value in typed.items():
-            with self.document.at("variables", name):
-                resolver = Resolver(variables, (), self.folder)
-                resolver.keeps_quoted_text = not has_unit(str(value))
-                variables[name] = _with_patterns(resolver.resolve(value))
+        given = {name: self._override(name, value, file, known) for name, value in (overrides or {}).items()}
+        self.overrides = {name: portable(value) for name, value in given.items()}
+        typed = file.variables | self._preset(file, given) | given
+        variables = worked_out(typed, self.document, self.folder)
         context = Context(self.document, self.folder, variables, typed, file.problems, file.stages)
         stages: dict[str, Stage] = {}
         self._written_as: dict[str, str] = {}  # one entry of the file may make several stages
@@ -128,30 +125,23 @@ class Campaign:
             cause = f"Each worker needs {need} on one node, and {where} has {largest}. Ask for less under resources."
         raise self.document.error(cause, ("stages", self._written_as[stage.name], "resources"))
 
-    def _preset(self, file: CampaignFile) -> dict[str, Any]:
+    def _preset(self, file: CampaignFile, given: Mapping[str, Any]) -> dict[str, Any]:
         for preset, values in file.presets.items():
             for name in values.keys() - file.variables.keys():
                 cause = f"There is no variable '{name}'.{suggestion(name, file.variables)}"
                 raise self.document.error(cause, ("presets", preset, name))
-        if not file.presets or (chosen := self.overrides.get(PRESET, file.variables.get(PRESET))) is None:
+        if not file.presets or (chosen := given.get(PRESET, file.variables.get(PRESET))) is None:
             return {}
         if str(chosen) not in file.presets:
             raise InputError(f"{self.document.name} has no preset '{chosen}'.{suggestion(chosen, file.presets)}")
         return file.presets[str(chosen)]
 
-    def _override(self, name: str, value: Any, variables: Mapping[str, Any]) -> Any:
+    def _override(self, name: str, value: Any, file: CampaignFile, variables: Mapping[str, Any]) -> Any:
         if name not in variables:
             hint = suggestion(name, variables) or " It has no 'variables'."
             raise InputError(f"--set {name}: {self.document.name} has no such variable.{hint}")
-        value = os.fspath(value) if isinstance(value, Path) else value
-        # A path typed at the shell is meant from there, unless it also leads somewhere from the campaign file.
-        is_path = (
-            name != PRESET
-            and isinstance(value, str)
-            and os.path.exists(value)
-            and not os.path.exists(self.folder.locate(value))
-        )
-        return os.path.abspath(value) if is_path else value
+        uses = variables_in([file.problems, file.stages], file.variables)
+        return value if name == PRESET else given_from_outside(value, uses.get(name, ()), self.folder)
 
     def _order(self, stages: Mapping[str, Stage]) -> list[str]:
         needs = {
@@ -167,13 +157,6 @@ class Campaign:
             ) from None
 
 
-def _with_patterns(node: Any) -> Any:
-    """A variable's file stays as it was typed, to be looked for where the variable is used."""
-    if isinstance(node, dict):
-        return {key: _with_patterns(value) for key, value in node.items()}
-    return [_with_patterns(item) for item in node] if isinstance(node, list) else getattr(node, "pattern", node)
-
-
 def _check_kinds(entries: Mapping[str, Mapping[str, Any]], kinds: Collection[str], section: str) -> None:
     for name, entry in entries.items():
         if not is_valid_name(name):
@@ -184,16 +167,3 @@ def _check_kinds(entries: Mapping[str, Mapping[str, Any]], kinds: Collection[str
             raise InputError(
                 f"Unknown kind '{entry['kind']}'.{suggestion(entry['kind'], kinds)}", (section, name, "kind")
             )
-
-
-def parse_overrides(assignments: Collection[str], option: str = "--set") -> dict[str, Any]:
-    """From `name=value`, whose value is YAML."""
-    overrides = {}
-    for assignment in assignments:
-        name, equals, value = assignment.partition("=")
-        if not equals or not value.strip():
-            raise InputError(f"{option} takes name=value; got '{assignment}'.")
-        overrides[name.strip()] = (
-            value if os.path.exists(value) and not value.isdigit() else Document(f"{option} {name}", value).data
-        )
-    return overrides

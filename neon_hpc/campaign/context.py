@@ -7,10 +7,13 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from neon_hpc.campaign.document import Document, LocatedError
+from neon_hpc.campaign.function_types import argument_types
 from neon_hpc.campaign.validation import validated
 from neon_hpc.errors import InputError, suggestion
+from neon_hpc.problems.field_types import FieldType
 from neon_hpc.problems.files import Folder
-from neon_hpc.problems.template import Resolver, filled
+from neon_hpc.problems.template import Resolver, filled, parameter_types, strictest
+from neon_hpc.stages.model import model_class
 from neon_hpc.stages.settings import Input
 
 T = TypeVar("T")
@@ -26,6 +29,7 @@ class Context:
     problems: Mapping[str, Any]
     stages: Mapping[str, Any]
     notes: list[str] = field(default_factory=list)
+    _parameter_types: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def note(self, message: str, *path: str | int) -> None:
         """Tell the user, once, of something that they wrote or named and that is not used."""
@@ -37,16 +41,56 @@ class Context:
         self, schema: type[T], raw: Mapping[str, Any], verbatim: Collection[str] = ()
     ) -> tuple[T, Mapping[str, str]]:
         """Validated settings, and why each text in them is no number. Keys in `verbatim` hold no arithmetic."""
+        problem = self._problem_named_by(raw)
         resolver = Resolver(self.variables, (), self.folder)
-        resolver.keeps_quoted_text = self.problems.get(str(raw.get("problem")), {}).get("kind") == "python"
-        data = filled(resolver.resolve({key: value for key, value in raw.items() if key not in verbatim}), {})
+        resolver.keeps_quoted_text = problem is not None and self.problems[problem]["kind"] == "python"
+        expected = FieldType((schema,), self.parameter_types(problem) if problem else {})
+        data = filled(resolver.resolve({key: value for key, value in raw.items() if key not in verbatim}, expected), {})
         data |= {key: value for key, value in raw.items() if key in verbatim}
+        for path, message in resolver.notes.items():
+            self.note(message, *self.document.place, *path)
         return validated(schema, data, resolver.why_not_arithmetic), resolver.why_not_arithmetic
+
+    def _problem_named_by(self, raw: Mapping[str, Any]) -> str | None:
+        name = raw.get("problem")
+        names = [name, self.variables.get(name)] if isinstance(name, str) else []
+        return next((name for name in names if isinstance(name, str) and name in self.problems), None)
 
     def problem(self, name: str) -> dict[str, Any]:
         if name not in self.problems:
             raise InputError(f"There is no problem '{name}'.{suggestion(name, self.problems)}", ("problem",))
         return dict(self.problems[name])
+
+    def function_arguments(self, problem: str) -> tuple[dict[str, Any], list[str]]:
+        """Give the types of a problem's function's arguments, and the names of the optional ones. Others have none."""
+        function = self.problem(problem).get("function")
+        if self.problems[problem]["kind"] != "python" or not isinstance(function, str):
+            return {}, []
+        resolver = Resolver(self.variables, (), self.folder)
+        with self.document.at("problems", problem):
+            return argument_types(str(resolver.resolve({"function": function})["function"]), self.folder)
+
+    def problem_field(self, name: str) -> FieldType:
+        return FieldType((model_class(self.problem(name)["kind"]).schema,), self.function_arguments(name)[0])
+
+    def names_in_problem(self, name: str) -> dict[str, Any]:
+        """Give each word of a problem that could be a parameter, with the type that its fields need."""
+        problem = self.problem(name)
+        if not model_class(problem["kind"]).open_ended:
+            problem.pop("outputs", None)
+        with self.document.at("problems", name):
+            return parameter_types(problem, self.problem_field(name), self.variables, self.folder)
+
+    def parameter_types(self, name: str) -> dict[str, Any]:
+        """Give the types that a problem needs of its parameters, in its own fields and as its function's arguments."""
+        if name not in self._parameter_types:
+            sources = (self.names_in_problem(name), self.function_arguments(name)[0])
+            self._parameter_types[name] = {
+                key: strictest([types[key] for types in sources if key in types])
+                for source in sources
+                for key in source
+            }
+        return self._parameter_types[name]
 
     def inputs(self, given: Mapping[str, str | Input]) -> dict[str, Input]:
         try:

@@ -12,7 +12,7 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from neon_hpc.errors import InputError, KeyPath
 from neon_hpc.problems.files import read_text
-from neon_hpc.problems.template import Quoted
+from neon_hpc.problems.spelling import Quoted, spelt
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 40
@@ -29,6 +29,7 @@ class Document:
     def __init__(self, name: str, text: str) -> None:
         self.name, self.text = name, text
         self._lines: dict[KeyPath, int] = {}
+        self.place: KeyPath = ()  # that is being read
         self._budget = MAX_VALUES
         self._yaml = YAML(typ="safe", pure=True)
         self._yaml.max_depth = MAX_DEPTH
@@ -54,12 +55,15 @@ class Document:
     @contextmanager
     def at(self, *path: str | int) -> Iterator[None]:
         """Give errors from within their place in the file."""
+        outer, self.place = self.place, path
         try:
             yield
         except LocatedError:
             raise
         except InputError as error:
             raise self.error(str(error), (*path, *error.path)) from None
+        finally:
+            self.place = outer
 
     def _error_on(self, line: int, message: str) -> LocatedError:
         return LocatedError(f"{self.name}, line {line}: {message}")
@@ -98,7 +102,7 @@ class Document:
         if kind not in ("int", "float", "bool", "null") or len(node.value) > 100:
             raise self._error_on(line, f"Values of the kind '{kind}', and numbers of over 100 digits, are not read.")
         try:
-            return self._yaml.constructor.construct_object(node)
+            return spelt(self._yaml.constructor.construct_object(node), node.value)
         except (ValueError, KeyError, YAMLError):
             raise self._error_on(line, f"'{node.value}' is not of the kind '{kind}'.") from None
 

@@ -8,10 +8,11 @@ from neon_hpc.campaign import lengths
 from neon_hpc.campaign.context import Context
 from neon_hpc.campaign.templates import build_template
 from neon_hpc.campaign.validation import validated
+from neon_hpc.campaign.variables import variables_in
 from neon_hpc.errors import InputError, KeyPath
 from neon_hpc.problems.expressions import CONSTANTS
-from neon_hpc.problems.template import names_in
 from neon_hpc.stages import sampling
+from neon_hpc.stages.case_table import Wanted, read_cases
 from neon_hpc.stages.derived import Derived
 from neon_hpc.stages.model import model_class
 from neon_hpc.stages.settings import CaseTable, Steps, SweepSettings
@@ -58,12 +59,16 @@ def checked_sweep(
     with document.at("stages", name):
         problem, inputs = context.problem(settings.problem), context.inputs(settings.inputs)
         kind = model_class(problem["kind"])
+        if not kind.open_ended:
+            settings.resources.refuse("The built-in solvers run on CPUs", "gpus")
         if inputs and not kind.open_ended:
             raise InputError("Only a problem of 'kind: python' takes inputs.", ("inputs",))
     formulas = {} if kind.open_ended else problem.pop("outputs", {})
     built = build_template(context, name, settings.problem, cases, with_units)
     with context.in_problem(settings.problem, built.resolver):
         model = kind(built.template, settings, cases, built.examples, context.folder)
+    if model.ranks != settings.resources.ranks:
+        context.note("This method solves each case on one rank.", "stages", name, "resources", "ranks")
     with document.at("stages", name, "keep"):
         outputs = model.outputs(None)
     with document.at("problems", settings.problem, "outputs"):
@@ -77,7 +82,9 @@ def checked_sweep(
                     _place(settings, parameter),
                 )
             if parameter not in model.parameters | derived.names_used and (
-                parameter in settings.grid or not isinstance(settings.cases, CaseTable)
+                parameter in settings.grid
+                or not isinstance(settings.cases, CaseTable)
+                or parameter in settings.cases.columns
             ):
                 raise InputError(
                     f"The problem '{settings.problem}' does not use the parameter '{parameter}'. Use it there, "
@@ -96,6 +103,8 @@ def checked_sweep(
 def _place(settings: SweepSettings, parameter: str) -> KeyPath:
     if parameter in settings.grid:
         return ("grid", parameter)
+    if isinstance(settings.cases, CaseTable):
+        return ("cases", "columns", parameter)
     return ("sample", "ranges", parameter) if settings.sample else ("cases", 0, parameter)
 
 
@@ -106,15 +115,31 @@ def listed_cases(
     if not isinstance(settings.cases, CaseTable):
         with context.document.at("stages", *place):
             return ({} if settings.cases is None else sampling.listed_inline(settings.cases, why_not_a_number)), set()
-    problem = context.problem(settings.problem)
-    kind = model_class(problem["kind"])
-    if not kind.open_ended:
-        problem.pop("outputs", None)
-    with context.document.at("problems", settings.problem):
-        wanted = kind.table_columns(problem, names_in(problem, context.variables, context.folder), context.folder)
+    wanted = _wanted_columns(context, settings)
     with context.document.at("stages", *place):
-        others = {*settings.grid, *settings.inputs, *problem.get("arguments", ())}
-        return sampling.listed_in_table(settings.cases, wanted and wanted - others)
+        cases = read_cases(settings.cases, wanted)
+    for note in cases.notes:
+        context.note(note, "stages", *place)
+    return cases.columns, cases.with_units
+
+
+def _wanted_columns(context: Context, settings: SweepSettings) -> Wanted:
+    problem, words = context.problem(settings.problem), set(context.names_in_problem(settings.problem))
+    with context.document.at("problems", settings.problem):
+        names = model_class(problem["kind"]).table_columns(problem, words, context.folder)
+    arguments = problem.get("arguments")
+    fixed = {
+        **dict.fromkeys(variables_in(problem, context.typed_variables), "a variable"),
+        **{name: "among the problem's arguments" for name in arguments or () if name not in words},
+        **dict.fromkeys(settings.inputs, "an input"),
+        **dict.fromkeys(settings.grid, "on the grid"),
+    }
+    return Wanted(
+        None if names is None else names - fixed.keys(),
+        context.parameter_types(settings.problem),
+        fixed,
+        context.function_arguments(settings.problem)[1],
+    )
 
 
 def on_grid(
@@ -145,6 +170,8 @@ def on_grid(
         name = max(sizes, key=sizes.__getitem__, default="")
         sampling.check_count(sizes.values())
         for name, axis in axes.items():
+            if isinstance(axis, Steps) and axis.count == 1 and axis.start != axis.stop:
+                context.note(f"With a count of 1, '{name}' takes only its start.", *context.document.place)
             grid[name] = sampling.axis_values(axis, why_not_a_number)
         return sampling.combine(listed, grid)
     except InputError as error:

@@ -18,7 +18,10 @@ def build_table(name: str, context: Context) -> list[Stage]:
             if not key.isidentifier() or key.startswith("_") or key in (*BOOKKEEPING, CASE) or names.count(key) > 1:
                 place = ("outputs" if key in settings.outputs else "parameters", key)
                 raise InputError(f"The name '{key}' is taken, or is not made of letters, digits and _.", place)
-        imported, files, template = read_results(settings), [settings.file], None
+        types = context.parameter_types(settings.problem) if settings.problem else {}
+        imported, files, template = read_results(settings, types), [settings.file], None
+        for note in imported.notes:
+            context.note(note, "stages", name, "file")
         if settings.problem:
             with_units = [key for key, unit in imported.units.items() if unit == "µm"]
             template = build_template(context, name, settings.problem, imported.cases, with_units).template

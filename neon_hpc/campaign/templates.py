@@ -9,6 +9,7 @@ from neon_hpc.campaign.context import Context
 from neon_hpc.campaign.examples import example_cases
 from neon_hpc.campaign.validation import validated
 from neon_hpc.errors import GeometryError, InputError
+from neon_hpc.problems.field_types import FieldType
 from neon_hpc.problems.files import Folder
 from neon_hpc.problems.template import Resolver, Template, filled, slots_in
 from neon_hpc.stages.model import model_class
@@ -29,7 +30,9 @@ def build_template(context: Context, stage: str, name: str, cases: Cases, column
     if not kind.open_ended:
         problem.pop("outputs", None)
     with context.in_problem(name, resolver):
-        tree = resolver.resolve(problem)
+        tree = resolver.resolve(problem, context.problem_field(name))
+        for path, message in resolver.notes.items():
+            context.note(message, "problems", name, *resolver.written_at(path))
         slots = dict(slots_in(tree))
         examples = example_cases(cases, slots.values())
         template = Template(_first_valid(kind.schema, tree, cases, examples, resolver), slots)
@@ -61,5 +64,6 @@ def _first_valid(schema: type, tree: Any, cases: Cases, examples: list[int], res
 
 def stored_template(problem: dict[str, Any], folder: Folder, case: dict[str, Any]) -> Template[Any]:
     """From a problem as a group or a model holds it, and one case of its parameters."""
-    tree = Resolver({}, case, folder).resolve(problem)
-    return Template(validated(model_class(problem["kind"]).schema, filled(tree, case)), dict(slots_in(tree)))
+    schema = model_class(problem["kind"]).schema
+    tree = Resolver({}, case, folder).resolve(problem, FieldType((schema,)))
+    return Template(validated(schema, filled(tree, case)), dict(slots_in(tree)))

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from neon_hpc.errors import InputError, KeyPath, suggestion
+from neon_hpc.problems.field_types import alternatives
 
 T = TypeVar("T")
 
@@ -36,11 +37,6 @@ def validated(schema: type[T], data: Any, why_not_a_number: Mapping[str, str] | 
     except ValidationError as error:
         faults = [_Fault(dict(details), schema, data) for details in error.errors()]
     raise _most_telling(faults).explained(why_not_a_number or {})
-
-
-def _alternatives(hint: Any) -> list[Any]:
-    is_union = typing.get_origin(hint) in (typing.Union, type(int | str))
-    return [leaf for part in typing.get_args(hint) for leaf in _alternatives(part)] if is_union else [hint]
 
 
 def _fields(hints: list[Any]) -> dict[str, Any]:
@@ -74,7 +70,7 @@ class _Fault:
                     if step in self.siblings
                     else [part for hint in hints for part in typing.get_args(hint)]
                 )
-                hints = [leaf for hint in inner for leaf in _alternatives(hint)]
+                hints = [leaf for hint in inner for leaf in alternatives(hint)]
             else:
                 self.branch = location[:depth]
                 hints = [hint for hint in hints if getattr(hint, "__name__", None) == step] or hints
@@ -105,7 +101,7 @@ class _Fault:
         return InputError(message, self.path)
 
     def _where_it_belongs(self, key: str) -> str:
-        homes = [name for name, hint in self.siblings.items() if key in _fields(_alternatives(hint))]
+        homes = [name for name, hint in self.siblings.items() if key in _fields(alternatives(hint))]
         return f" It belongs under '{homes[0]}'." if homes else ""
 
 

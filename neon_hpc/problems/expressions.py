@@ -1,6 +1,7 @@
 """Arithmetic typed by users. It is parsed and walked, never run as code."""
 
 import ast
+import copy
 import operator
 import re
 import threading
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 from simpleeval import SimpleEval
 
-from neon_hpc.arrays import round_significant
+from neon_hpc.arrays import SIGNIFICANT_DIGITS, round_significant
 from neon_hpc.errors import InputError, suggestion
 from neon_hpc.problems.units import NUMBER, has_unit, in_micrometres
 
@@ -81,6 +82,7 @@ class Expression:
         self.has_unit = has_unit(text)
         self.names: set[str] = set()
         self.folded: set[str] = set()
+        self._has_long_integer = False
         source = _IMAGINARY_I.sub(r"\1j", in_micrometres(" ".join(text.replace("−", "-").split())))
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -88,13 +90,25 @@ class Expression:
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             raise InputError(f"'{text}' is neither a number nor arithmetic. Units are nm, um, mm, cm and m.") from None
         self._tree = self._checked(parsed, known or {}, 0)
+        # Arithmetic is in floats, unless it has a whole number so long that rounding would cut it, such as a seed.
+        if self._has_long_integer:
+            for node in ast.walk(self._tree):
+                if isinstance(node, ast.Constant) and isinstance(node.value, float) and node.value.is_integer():
+                    node.value = int(node.value)
 
     def __call__(self, values: Mapping[str, Any]) -> Any:
         return self._evaluate(self._tree, values)
 
     def canonical(self) -> str:
         """The same text for expressions that differ only in spacing, units or variables."""
-        return ast.unparse(self._tree)
+        if not self._has_long_integer:
+            return ast.unparse(self._tree)
+        tree = copy.deepcopy(self._tree)
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Constant) and isinstance(node.value, int):
+                rounded = round_significant(float(node.value)).item()
+                node.value = rounded if rounded == node.value else node.value
+        return ast.unparse(tree)
 
     def _evaluate(self, tree: ast.expr, values: Mapping[str, Any]) -> Any:
         if isinstance(tree, ast.Name):
@@ -142,6 +156,9 @@ class Expression:
             raise InputError(f"'{self.text}' needs a number where it has {value!r}.")
         if not abs(value) < 1e300:
             raise InputError(f"'{self.text}' holds a number that is not finite.")
+        if isinstance(value, int) and 10**SIGNIFICANT_DIGITS <= abs(value) < 2**63:
+            self._has_long_integer = True
+            return ast.Constant(int(value))
         return ast.Constant(round_significant(value * 1.0).item())
 
     def _name(self, name: str, known: Mapping[str, Any]) -> ast.expr:

@@ -1,169 +1,26 @@
-"""Tables in text files, as spreadsheets, simulators and people write them."""
+"""Finding a table in a text file, as spreadsheets, simulators and people write them."""
 
 import csv
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from neon_hpc.arrays import Array
-from neon_hpc.errors import InputError, suggestion
+from neon_hpc.errors import InputError
 from neon_hpc.problems.files import read_text
-from neon_hpc.problems.units import LENGTH_UNITS, has_unit, in_micrometres
+from neon_hpc.problems.table_columns import NUMERIC_START, Block, Heading, Table, is_number, is_plain_number, plain_name
+from neon_hpc.problems.units import length_power
+
+__all__ = ["Heading", "Table", "TextFile", "plain_name"]
 
 MAX_BYTES = 500_000_000
 MAX_LINES_ABOVE_HEADER = 1000
-
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _COMMENT_MARKS = ("#", "%")
-_UNIT = re.compile(rf"(?P<name>.+?)\s*(?:[(\[（](?P<unit>[^()\[\]]*)[)\]）]|[,/]\s*(?P<bare>{'|'.join(LENGTH_UNITS)}))")
-_PLAIN_UNITS = {"", "1", "-", "deg", "degree", "degrees", "°"}
-_NUMERIC_START = re.compile(r"[(+\-−]*[.,]?\d")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])|#{3,}")
-_THOUSANDS_BY_POINT = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-
-
-def plain_name(name: str) -> str:
-    """A column's name without the differences of case and spacing that people do not mean."""
-    return re.sub(r"[\s_-]+", "", name).lower()
-
-
-@dataclass(frozen=True)
-class Heading:
-    text: str
-    name: str
-    unit: str
-
-    @classmethod
-    def parse(cls, text: str) -> "Heading":
-        match = _UNIT.fullmatch(text)
-        return (
-            cls(text, match["name"], (match["unit"] or match["bare"] or "").strip()) if match else cls(text, text, "")
-        )
-
-    def is_called(self, name: str) -> bool:
-        return plain_name(name) in (plain_name(self.name), plain_name(self.text))
-
-
-@dataclass(frozen=True)
-class Table:
-    path: str
-    header_line: int
-    headings: list[Heading]
-    lines: list[int]
-    columns: list[Sequence[str]]
-    separator: str
-
-    def find(self, name: str) -> int | None:
-        """The column called `name`. An exact spelling wins, and repeats must hold the same values."""
-        found = [i for i, heading in enumerate(self.headings) if name in (heading.name, heading.text)]
-        found = found or [i for i, heading in enumerate(self.headings) if heading.is_called(name)]
-        if any(self.columns[i] != self.columns[found[0]] for i in found[1:]):
-            places = " and ".join(str(i + 1) for i in found)
-            raise InputError(
-                f"{self.path}, line {self.header_line}: columns {places} are all called '{name}'. Rename them, "
-                "or give a column's number."
-            )
-        return found[0] if found else None
-
-    def require(self, name: str | int) -> int:
-        """By its heading, or by its number from 1."""
-        if isinstance(name, int):
-            if not 1 <= name <= len(self.headings):
-                raise InputError(f"{self.path} has the columns 1 to {len(self.headings)}, and no column {name}.")
-            return name - 1
-        if (column := self.find(name)) is None:
-            hint = suggestion(name, [heading.name for heading in self.headings])
-            raise InputError(f"{self.path}, line {self.header_line}: no column is called '{name}'.{hint}")
-        return column
-
-    def error(self, row: int, column: int, cause: str) -> InputError:
-        return InputError(f"{self.path}, line {self.lines[row]}, column '{self.headings[column].text}': {cause}")
-
-    def has_unit(self, column: int) -> bool:
-        return self.headings[column].unit.lower() in LENGTH_UNITS or has_unit(self.columns[column][0])
-
-    def unit(self, column: int) -> str:
-        """That of the numbers as they are read; empty if they have none."""
-        unit = self.headings[column].unit
-        return "µm" if self.has_unit(column) else "" if unit in ("1", "-") else unit
-
-    def values(self, column: int, *, any_unit: bool = False) -> Array:
-        """Numbers if any cell is one or the heading names a length, else text."""
-        cells = self.columns[column]
-        if "" in cells:
-            raise self.error(cells.index(""), column, "the cell is empty.")
-        is_length = self.headings[column].unit.lower() in LENGTH_UNITS
-        if is_length or any(
-            _NUMERIC_START.match(cell) and _is_number(cell.replace(",", ".").replace(" ", "")) for cell in cells
-        ):
-            return self.numbers(column, any_unit=any_unit)
-        return np.array(cells)
-
-    def numbers(self, column: int, *, allow_gaps: bool = False, any_unit: bool = False) -> Array:
-        """Integers, floats or complex numbers, with lengths in µm. With `allow_gaps`, empty cells are NaN."""
-        cells = self._with_decimal_points(column)
-        if allow_gaps:
-            cells = [cell or "nan" for cell in cells]
-        numbers = self._parsed(cells, column)
-        if not allow_gaps and len(bad := np.flatnonzero(~np.isfinite(numbers))):
-            raise self.error(bad[0], column, f"'{cells[bad[0]]}' is not a finite number.")
-        unit = self.headings[column].unit
-        if unit.lower() in LENGTH_UNITS and not any(has_unit(cell) for cell in cells if cell[-1].isalpha()):
-            power = LENGTH_UNITS[unit.lower()]
-            return np.asarray(numbers * 10.0**power if power >= 0 else numbers / 10.0**-power)
-        if unit.lower() not in _PLAIN_UNITS and not any_unit:
-            raise InputError(
-                f"{self.path}, line {self.header_line}: the unit of '{self.headings[column].text}' is not converted. "
-                "Give lengths in nm, um, mm, cm or m, in the heading or in the cells, and angles in degrees. "
-                "To take the numbers as they are, remove the unit."
-            )
-        return numbers
-
-    def _parsed(self, cells: Sequence[str], column: int) -> Array:
-        for kind in (int, float):
-            try:
-                return np.fromiter(map(kind, cells), np.int64 if kind is int else float, len(cells))
-            except (ValueError, OverflowError):
-                continue
-        numbers = np.empty(len(cells), complex)
-        for row, cell in enumerate(cells):
-            try:
-                numbers[row] = _number(cell)
-            except ValueError:
-                raise self.error(row, column, f"'{self.columns[column][row]}' is not a number.") from None
-        return numbers if numbers.imag.any() else numbers.real
-
-    def _with_decimal_points(self, column: int) -> Sequence[str]:
-        cells = self.columns[column]
-        commas = [row for row, cell in enumerate(cells) if "," in cell]
-        if not commas:
-            points = [row for row, cell in enumerate(cells) if "." in cell] if self.separator == ";" else []
-            may_group = points and all(_THOUSANDS_BY_POINT.fullmatch(cells[row]) for row in points)
-            if may_group and any(re.fullmatch(r"-?\d+,\d+", cell) for other in self.columns for cell in other):
-                cause = "may hold a thousands separator, as other columns have decimal commas. Remove the point."
-                raise self.error(points[0], column, f"'{cells[points[0]]}' {cause}")
-            return cells
-        groups_thousands = self.separator != ";" and all(_THOUSANDS.fullmatch(cells[row]) for row in commas)
-        if groups_thousands or any("." in cell for cell in cells):
-            cause = "may hold a decimal comma or a thousands separator. Write it with a decimal point, or neither."
-            raise self.error(commas[0], column, f"'{cells[commas[0]]}' {cause}")
-        return [cell.replace(",", ".") for cell in cells]
-
-
-def _number(cell: str) -> complex:
-    return complex(re.sub(r"i(\)?)$", r"j\1", re.sub(r"\s*([+-])\s*", r"\1", in_micrometres(cell.replace("−", "-")))))
-
-
-def _is_number(cell: str) -> bool:
-    try:
-        _number(cell)
-    except ValueError:
-        return False
-    return True
+_NUMBERED = re.compile(r"#\d+")
+_SETTING = re.compile(r"(\w+)[^=;,{}]{0,12}=\s*([+-]?[\d.]+(?:[eE][+-]?\d+)?)")
+_COMSOL_TITLE = re.compile(r"%\s*(Model|Version|Date|Table)\b")
 
 
 class TextFile:
@@ -177,7 +34,7 @@ class TextFile:
         """The line that holds most of `names` as headings, and its separator."""
         best, found = 0, None
         for index in range(start, min(len(self.lines), start + MAX_LINES_ABOVE_HEADER)):
-            if found and _NUMERIC_START.match(self.lines[index].lstrip(' "')):
+            if found and NUMERIC_START.match(self.lines[index].lstrip(' "')):
                 break
             if header := self.header_at(index, names):
                 count, separator = header
@@ -214,11 +71,12 @@ class TextFile:
             cells = [heading.text for heading in self._headings(index, separator)]
             if (
                 found
-                and any(_is_number(cell.replace(",", ".")) for cell in cells)
+                and any(is_number(cell.replace(",", ".")) for cell in cells)
                 and not line.startswith(_COMMENT_MARKS)
             ):
                 return self.table_under(*found)
-            found = (index, separator) if cells else found
+            is_ruler = not any(character.isalnum() for character in line)
+            found = found if is_ruler else (index, separator)
         raise InputError(f"{self.path}: no header stands above a row with a number. Name the columns under 'columns'.")
 
     def table_under(self, index: int, separator: str, stop: int | None = None) -> Table:
@@ -231,7 +89,7 @@ class TextFile:
                 continue
             for separator in _SEPARATORS:
                 cells = next(self._split([line], separator))
-                if 1 < len(cells) <= len(names) and all(_is_number(cell.replace(",", ".")) for cell in cells):
+                if 1 < len(cells) <= len(names) and all(is_number(cell.replace(",", ".")) for cell in cells):
                     return self._table(index, None, separator, [Heading.parse(name) for name in names[: len(cells)]])
             break
         raise InputError(f"{self.path}: no line names the columns. Expected the headings {', '.join(names)}.")
@@ -261,20 +119,88 @@ class TextFile:
             yield cells
 
     def _table(self, start: int, stop: int | None, separator: str, headings: list[Heading]) -> Table:
-        numbers, columns = [], [list[str]() for _ in headings]
+        rows, columns = [], [list[str]() for _ in headings]
+        comments: dict[int, list[str]] = {}
+        header = [heading.text for heading in headings]
+        has_numbered_rows = self._has_numbered_rows(start, stop, separator, headings[0])
         for number, cells in enumerate(self._split(self.lines[start:stop], separator), start + 1):
-            if not cells or (cells[0].startswith(_COMMENT_MARKS) and not _SPREADSHEET_ERROR.fullmatch(cells[0])):
+            if not cells:
                 continue
+            if cells[0].startswith(_COMMENT_MARKS) and not _SPREADSHEET_ERROR.fullmatch(cells[0]):
+                is_quoted_row = self.lines[number - 1].lstrip().startswith('"') and _looks_like_row(cells, len(header))
+                if not is_quoted_row and not (has_numbered_rows and _NUMBERED.fullmatch(cells[0])):
+                    comments[number] = cells
+                    continue
             if cells[0].lower().rstrip(":") in ("total", "grand total"):
                 raise InputError(f"{self.path}, line {number}: this row is a total, not a case. Remove it.")
+            if cells == header:
+                raise InputError(f"{self.path}, line {number}: the header stands here again. Remove it.")
             if len(cells) > len(headings) or (separator == " " and len(cells) < len(headings)):
                 hint = " Are decimals written with commas?" if separator == "," else ""
                 raise InputError(
                     f"{self.path}, line {number}: {len(cells)} cells under {len(headings)} headings.{hint}"
                 )
-            numbers.append(number)
+            rows.append(number)
             for column, cell in zip(columns, cells + [""] * (len(headings) - len(cells)), strict=True):
                 column.append(cell)
-        if not numbers:
+        if not rows:
             raise InputError(f"{self.path}: there are no rows under the header on line {start}.")
-        return Table(self.path, start, headings, numbers, list(columns), separator)
+        for number, cells in comments.items():
+            if number < rows[0] and _is_row_of_units(cells, headings):
+                raise InputError(f"{self.path}, line {number}: put each unit in its heading, as in 'width (nm)'.")
+        above = enumerate(self._split(self.lines[: max(start - 1, 0)], separator), 1)
+        skipped = [number for number, cells in above if len(cells) > 1 and all(map(is_plain_number, cells))]
+        skipped += [number for number, cells in comments.items() if _looks_like_row(cells, len(headings))]
+        table = Table(self.path, start, headings, rows, list(columns), separator, skipped)
+        among_rows = [number for number in comments if rows[0] < number < rows[-1]]
+        return replace(table, blocks=self._blocks(table, among_rows))
+
+    def _has_numbered_rows(self, start: int, stop: int | None, separator: str, first_heading: Heading) -> bool:
+        """Say whether a line that starts as in '#2' is a row with that id. Among numbers it is a row made a comment."""
+        lines = self.lines[start:stop]
+        marked = next((index for index, line in enumerate(lines) if _NUMBERED.match(line)), None)
+        if marked is None:
+            return False
+        firsts = [cells[0] for cells in self._split(lines, separator) if cells]
+        if not any(map(is_plain_number, firsts)):
+            return True
+        if first_heading.names_an_identifier and any(map(_NUMBERED.fullmatch, firsts)):
+            raise InputError(
+                f"{self.path}, line {start + marked + 1}: this may be a row whose id starts with #, or a comment. "
+                'Put an id in quotes, as in "#2", or a space after the # of a comment.'
+            )
+        return False
+
+    def _blocks(self, table: Table, comments: list[int]) -> list[Block]:
+        """Give those of the comments among a table's rows that start other data. Each is given by its line."""
+        blocks = []
+        settings = dict(_SETTING.findall("\n".join(self.lines[: table.lines[0] - 1])))
+        names = {plain_name(heading.name) for heading in table.headings} - {""}
+        # Where the header is itself a comment, any comment with as many words in its columns is another.
+        is_header_marked = self.lines[table.header_line - 1].startswith(_COMMENT_MARKS) and table.separator != " "
+        for number in comments:
+            other = self._headings(number - 1, table.separator)
+            shares_a_name = any(plain_name(heading.name) in names for heading in other)
+            has_numbers = any(is_plain_number(heading.text) for heading in other)
+            is_header = (
+                len(other) == len(table.headings) > 1 and not has_numbers and (shares_a_name or is_header_marked)
+            )
+            if is_header and other != table.headings and not _COMSOL_TITLE.match(self.lines[number - 1]):
+                blocks.append(Block(number))
+            for name, value in _SETTING.findall(self.lines[number - 1]):
+                if settings.get(name, value) != value and plain_name(name) not in names:
+                    blocks.append(Block(number, name))
+                settings[name] = value
+        return blocks
+
+
+def _looks_like_row(comment: list[str], width: int) -> bool:
+    cells = list(filter(None, [comment[0].lstrip("#% "), *comment[1:]]))
+    return len(cells) <= width and (len(cells) > 1 or width == 1) and any(map(is_plain_number, cells))
+
+
+def _is_row_of_units(comment: list[str], headings: list[Heading]) -> bool:
+    """Say whether a comment gives a unit of length, other than µm, to a heading that has none."""
+    units = list(filter(None, (cell.strip("#% ()[]") for cell in comment)))
+    pairs = zip(units, headings, strict=False)
+    return len(units) == len(headings) and any(length_power(unit) and not heading.unit for unit, heading in pairs)

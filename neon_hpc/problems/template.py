@@ -10,13 +10,17 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
 from functools import reduce
 from typing import Any, Generic, TypeVar
 
-from neon_hpc.arrays import round_significant
 from neon_hpc.errors import GeometryError, InputError, KeyPath, suggestion
+from neon_hpc.identity import changed_settings, comparable
 from neon_hpc.problems.expressions import Expression
+from neon_hpc.problems.field_types import ANY, FieldType, Label
 from neon_hpc.problems.files import Folder
+from neon_hpc.problems.spelling import Quoted, as_label, is_code, is_date, plain, spelling, spelt, truth_of
+from neon_hpc.problems.units import has_unit
 
 T = TypeVar("T")
 
@@ -24,10 +28,9 @@ MAX_REPEATS = 10_000
 MAX_VALUES = 1_000_000
 _PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
 _ALWAYS_TEXT = ("kind", "name", "function")
-
-
-class Quoted(str):
-    """Text that stood in quotes. For a user's function it stays text, unless it names a parameter or a variable."""
+PATH_KEYS = ("file", "files", "source", "fonts", "store", "depends_on", "perceptual")
+MATERIAL_KEYS = ("material", "below", "above")
+_COUNTS = FieldType((dict[str, int],))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,37 +58,45 @@ Slot = Expression | Text
 class Resolver:
     """Works out what it can from `variables`, and leaves a slot wherever `parameters` are needed.
 
-    Text that is not arithmetic on known names stays text, for the schema to accept or refuse.
+    A value is read as the type of its field. Text that is not arithmetic on known names stays text, for the schema to
+    accept or refuse.
     """
 
     def __init__(self, variables: Mapping[str, Any], parameters: Collection[str], folder: Folder) -> None:
-        self.undefined: set[str] = set()
-        self.keeps_quoted_text = False
         self.variables, self.parameters, self.folder = variables, parameters, folder
+        self.keeps_quoted_text = False  # in fields of any type
+        self.keeps_spelling = False  # for the values of variables, whose fields are not known yet
+        self.uses: dict[str, set[Any]] = {}  # each name that is or could be a parameter, and the types that it needs
+        self.notes: dict[KeyPath, str] = {}
         self.origins: dict[KeyPath, KeyPath] = {}  # from a repeated item to where it was written
         self.why_not_arithmetic: dict[str, str] = {}
         self._budget = MAX_VALUES
 
-    def resolve(self, node: Any, path: KeyPath = (), counters: Mapping[str, int] | None = None) -> Any:
+    def resolve(
+        self, node: Any, field: FieldType = ANY, path: KeyPath = (), counters: Mapping[str, int] | None = None
+    ) -> Any:
         self._budget -= 1
         if self._budget < 0:
             raise InputError(f"With its repeats and variables, this holds more than {MAX_VALUES:,} values.")
         if isinstance(node, dict):
-            return {key: self.resolve(value, (*path, key), counters) for key, value in node.items()}
+            return {
+                key: self.resolve(item, field.child(key, node), (*path, key), counters) for key, item in node.items()
+            }
         if isinstance(node, list):
             items: list[Any] = []
             for index, item in enumerate(node):
                 for once, count in self._repeats(item, (*path, index), counters or {}):
                     if len(items) != index:
                         self.origins[(*path, len(items))] = (*path, index)
-                    items.append(self.resolve(once, (*path, len(items)), count))
-            return items
-        if isinstance(node, str):
-            try:
-                return self._text(node, path, {**self.variables, **counters} if counters else self.variables)
-            except InputError as error:
-                raise InputError(str(error), path) from None
-        return node
+                    items.append(self.resolve(once, field.child(index, node), (*path, len(items)), count))
+            has_text = Label in field.hints and any(isinstance(item, str) for item in items)
+            return list(map(str, items)) if has_text else items
+        try:
+            if isinstance(node, str):
+                return self._text(node, field, path, {**self.variables, **counters} if counters else self.variables)
+            return self._single(node, field)
+        except InputError as error:
+            raise InputError(str(error), error.path or path) from None
 
     def written_at(self, path: KeyPath) -> KeyPath:
         for length in range(len(path), 0, -1):
@@ -99,7 +110,7 @@ class Resolver:
         if not (isinstance(item, dict) and "repeat" in item):
             yield item, counters
             return
-        counts = self.resolve(item["repeat"], (*path, "repeat"), counters)
+        counts = self.resolve(item["repeat"], _COUNTS, (*path, "repeat"), counters)
         if not isinstance(counts, dict) or not all(
             isinstance(n, int | float) and n >= 0 and n % 1 == 0 for n in counts.values()
         ):
@@ -114,38 +125,110 @@ class Resolver:
         for values in itertools.product(*(range(1, int(count) + 1) for count in counts.values())):
             yield once, {**counters, **dict(zip(counts, values, strict=True))}
 
-    def _text(self, text: str, path: KeyPath, known: Mapping[str, Any]) -> Any:
-        key, stays_text = path[-1] if path else None, self.keeps_quoted_text and isinstance(text, Quoted)
+    def _single(self, value: Any, field: FieldType) -> Any:
+        """Give a finished value as the type that its field takes."""
+        if self.keeps_spelling:
+            return value
+        if isinstance(value, bool):
+            if field.takes_number and not field.is_named and bool not in field.hints:
+                raise InputError(f"Expected a number; got {str(value).lower()}.")
+        elif isinstance(value, str):
+            if field.hints == (bool,) and (truth := truth_of(value)) is not None:
+                return truth
+        elif isinstance(value, int | float):
+            if Label in field.hints:
+                is_text = as_label(value) != str(plain(value))
+            elif field.is_open:
+                is_text = is_code(spelling(value))
+            elif field.takes_number:  # beside a number, text is such as a time, where 10m is no length
+                is_text = field.takes_text and has_unit(spelling(value))
+            else:
+                is_text = field.takes_text and (field.is_named or not field.takes_structure)
+            if is_text:
+                return spelling(value)
+        return plain(value)
+
+    def _variable(self, value: Any, field: FieldType, path: KeyPath) -> Any:
+        return self.resolve(value, field, path) if isinstance(value, dict | list) else self._single(value, field)
+
+    def _text(self, text: str, field: FieldType, path: KeyPath, known: Mapping[str, Any]) -> Any:
+        key, is_quoted = path[-1] if path else None, isinstance(text, Quoted)
         if key == "file" and (text in known or text in self.parameters):
             text = f"${{{text}}}"
-        for name in _PLACEHOLDER.findall(text):
-            if name not in known and name not in self.parameters:
-                raise InputError(f"'{name}' is not defined.{suggestion(name, [*self.parameters, *known])}")
-        text = _PLACEHOLDER.sub(lambda match: str(known.get(match[1], match[0])), str(text))
+        if (whole := _PLACEHOLDER.fullmatch(text)) and isinstance(known.get(whole[1]), dict | list):
+            return self._variable(known[whole[1]], field, path)
+        has_placeholders = bool(_PLACEHOLDER.search(text))
+        text = self._with_variables(text, known)
         if key == "file" or _PLACEHOLDER.search(text):
             return Text(text, self.folder if key == "file" else None)
-        if key in _ALWAYS_TEXT:
+        if key in _ALWAYS_TEXT or (has_placeholders and field.takes_only_text):
             return text
-        if text in known and not isinstance(known[text], float | complex):
-            value = known[text]
-            return self.resolve(value, path) if isinstance(value, dict | list) else value
+        if field.takes_only_text and not (Label in field.hints and has_unit(text) and not is_quoted):
+            return self._word(text, is_quoted, field, path, known)
+        if text in known:
+            return self._variable(known[text], field, path)
+        if is_date(text):
+            self.why_not_arithmetic[text] = f"'{text}' is a date. If arithmetic is meant, put spaces around its signs."
+            return text
+        if is_code(text):
+            return text if is_quoted and field.is_open else self._single(spelt(int(text), text), field)
+        stays_text = is_quoted and (self.keeps_quoted_text if field.is_open else field.takes_text)
+        return self._arithmetic(Quoted(text) if stays_text else text, field, path, known)
+
+    def _with_variables(self, text: str, known: Mapping[str, Any]) -> str:
+        """Put each variable in the place of its ${name}. Those of parameters stay."""
+        for name in _PLACEHOLDER.findall(text):
+            if name in self.parameters:
+                self.uses.setdefault(name, set()).add(Label)
+            elif name not in known:
+                raise InputError(f"'{name}' is not defined.{suggestion(name, [*self.parameters, *known])}")
+        return _PLACEHOLDER.sub(lambda match: as_label(known.get(match[1], match[0])), str(text))
+
+    def _word(self, text: str, is_quoted: bool, field: FieldType, path: KeyPath, known: Mapping[str, Any]) -> Any:
+        """In a field that takes text and no number, text is itself, unless it names a parameter or a variable."""
+        if text in known:
+            value, keys = known[text], [key for key in path if isinstance(key, str)]
+            fits = isinstance(value, str) or (isinstance(value, dict | list) and field.takes_structure)
+            # A folder may be called 2024. For a material, the schema asks whether a number is an index.
+            may_be_number = field.is_named or keys[-1] in (*PATH_KEYS, *MATERIAL_KEYS)
+            if not is_quoted and (fits or may_be_number):
+                return self._variable(value, field, path)
+            if fits and value != text:
+                self.notes[path] = f"In quotes, '{text}' is text. To use the variable, write \"${{{text}}}\"."
+            return text
+        with suppress(InputError):
+            expression = Expression(text, known)
+            if expression.names == {name := expression.canonical()}:  # one name, perhaps written as m[i]
+                self.uses.setdefault(name, set()).add(str)
+                if name in self.parameters:
+                    return expression
+        return text
+
+    def _arithmetic(self, text: str, field: FieldType, path: KeyPath, known: Mapping[str, Any]) -> Any:
+        """Give a number or a slot, or else the text. `Quoted` text is kept unless it names something."""
         try:
             expression = Expression(text, known)
         except InputError as error:
             self.why_not_arithmetic[text] = str(error)
-            return text
+            return self._single(text, field)
+        is_passed_on = field.is_open or field.hints == (bool,)
+        for name in expression.names:
+            is_alone = expression.canonical() == name
+            self.uses.setdefault(name, set()).add(field.hints[0] if is_alone and is_passed_on else float)
         if undefined := sorted(expression.names - {*self.parameters}):
-            self.undefined.update(undefined)
             hint = suggestion(undefined[0], [*self.parameters, *known])
             self.why_not_arithmetic[text] = (
                 f"'{undefined[0]}' is neither a parameter of the sweep nor a variable.{hint}"
             )
-            return text
-        if stays_text and not expression.names and not expression.folded:
-            return text
+            return self._single(text, field)
         if expression.names:
             return expression
-        return int(text) if re.fullmatch(r"[+-]?\d{1,18}", text) else _value_of(expression, {}, path)
+        if expression.folded:
+            return _value_of(expression, {}, path)
+        if isinstance(text, Quoted):
+            return self._single(text, field)
+        number = int(text) if re.fullmatch(r"[+-]?[\d_]{1,100}", text) else _value_of(expression, {}, path)
+        return self._single(spelt(number, text), field)
 
 
 def _value_of(slot: Slot, values: Mapping[str, Any], path: KeyPath) -> Any:
@@ -228,9 +311,7 @@ class Template(Generic[T]):
 
 
 def _comparable(leaf: Any) -> Any:
-    if isinstance(leaf, Slot):
-        return {"slot": leaf.canonical()}
-    return repr(complex(round_significant(leaf * 1.0))) if isinstance(leaf, int | float | complex) else leaf
+    return {"slot": leaf.canonical()} if isinstance(leaf, Slot) else comparable(leaf)
 
 
 def _typed(leaf: Any) -> Any:
@@ -244,10 +325,7 @@ def _plain(node: Any, slots: Any, leaf: Callable[[Any], Any]) -> Any:
     if isinstance(slots, Slot):
         return leaf(slots)
     if dataclasses.is_dataclass(node):
-        values = {field.name: (getattr(node, field.name), field.default) for field in dataclasses.fields(node)}
-        node = {
-            key: value for key, (value, default) in values.items() if key in slots or key == "kind" or value != default
-        }
+        node = changed_settings(node, keep=slots)
     if isinstance(node, dict):
         return {key: _plain(value, slots.get(key, {}), leaf) for key, value in node.items()}
     if isinstance(node, tuple | list):
@@ -255,9 +333,18 @@ def _plain(node: Any, slots: Any, leaf: Callable[[Any], Any]) -> Any:
     return leaf(node)
 
 
-def names_in(node: Any, variables: Mapping[str, Any], folder: Folder) -> set[str]:
-    """Every word of a problem that would be a parameter if a table had such a column."""
-    placeholders = set(_PLACEHOLDER.findall(repr(node))) | set(re.findall(r"'file': '(\w+)'", repr(node)))
+def parameter_types(problem: Any, field: FieldType, variables: Mapping[str, Any], folder: Folder) -> dict[str, Any]:
+    """Give every word of a problem that would be a parameter if a table had such a column, and the type that it needs.
+
+    The type is float for any number, bool, str, `Label`, or `Any` where the problem leaves it open.
+    """
+    placeholders = set(_PLACEHOLDER.findall(repr(problem))) | set(re.findall(r"'file': '(\w+)'", repr(problem)))
     resolver = Resolver(variables, placeholders - variables.keys(), folder)
-    resolver.resolve(node)
-    return resolver.undefined | set(resolver.parameters)
+    resolver.resolve(problem, field)
+    uses = {name: {Label} for name in resolver.parameters} | resolver.uses
+    return {name: strictest(types) for name, types in uses.items()}
+
+
+def strictest(types: Collection[Any]) -> Any:
+    """Give the type for a value that several fields take."""
+    return next(kind for kind in (float, bool, str, Any, Label) if kind in types)

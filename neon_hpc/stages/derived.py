@@ -24,7 +24,7 @@ class Derived:
         examples |= {name: values for name, values in cases.take(np.zeros(1, int)).items() if values.dtype.kind != "U"}
         for name, formula in formulas.items():
             try:
-                if name in solved or name in examples or not name.isidentifier():
+                if name in solved or name in cases.columns or not name.isidentifier():
                     raise InputError(f"The name '{name}' is taken, or is not made of letters, digits and _.")
                 expression = Expression(
                     str(formula), {key: value for key, value in known.items() if key not in examples}

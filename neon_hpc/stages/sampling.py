@@ -10,11 +10,12 @@ import numpy as np
 from neon_hpc.arrays import Array, round_significant
 from neon_hpc.errors import InputError, KeyPath
 from neon_hpc.problems.shapes import Span
-from neon_hpc.problems.tables import Table, TextFile
-from neon_hpc.stages.settings import MAX_CASES, CaseTable, Interval, Sample, Steps
+from neon_hpc.problems.spelling import is_code
+from neon_hpc.stages.settings import MAX_CASES, Interval, Sample, Steps
 from neon_hpc.store.cases import Cases, Column
 
 CASE = "case"
+MAX_AXES = 30  # NumPy has a limit, and outputs add dimensions of their own
 MAX_SAMPLED_VALUES = 200_000_000
 
 
@@ -28,6 +29,11 @@ def combine(listed: Mapping[str, Array], grid: Mapping[str, Array]) -> Cases:
     sizes = {CASE: len(next(iter(listed.values()), [0]))} if listed or not grid else {}
     sizes |= {name: len(values) for name, values in grid.items()}
     check_count(sizes.values())
+    if len(grid) > MAX_AXES:
+        raise InputError(
+            f"A grid may have {MAX_AXES} parameters, and this has {len(grid)}. Put those with one value under "
+            "variables, or list the cases under 'cases'."
+        )
     columns = {name: Column((CASE,), round_significant(values)) for name, values in listed.items()}
     return Cases(sizes, columns | {name: Column((name,), values) for name, values in grid.items()})
 
@@ -35,6 +41,8 @@ def combine(listed: Mapping[str, Array], grid: Mapping[str, Array]) -> Cases:
 def axis_values(axis: Steps | list[Any], why_not_a_number: Mapping[str, str]) -> Array:
     if isinstance(axis, list):
         values = round_significant(as_column(axis, why_not_a_number))
+    elif axis.whole_step is not None:
+        values = axis.start + axis.whole_step * np.arange(axis.size)  # exactly, since they may be long seeds
     elif axis.count:
         spaced = np.geomspace if axis.spacing == "log" else np.linspace
         values = _tidied(spaced(axis.start, axis.stop, axis.count), axis)
@@ -63,9 +71,11 @@ def as_column(values: list[Any], why_not_a_number: Mapping[str, str]) -> Array:
         path: KeyPath = (index,)
         if not isinstance(value, str | int | float | complex):
             raise InputError(f"A parameter's value is a number or text; got {value!r}.", path)
-        if not isinstance(value, str) and not abs(value) < (2**53 if isinstance(value, int) else math.inf):
+        if not isinstance(value, str) and not abs(value) < (2**63 if isinstance(value, int) else math.inf):
             raise InputError(f"{value} is not finite, or has too many digits.", path)
     texts = [index for index, value in enumerate(values) if isinstance(value, str)]
+    if texts and all(is_code(values[index]) for index in texts) and not any(isinstance(v, float) for v in values):
+        return np.array(list(map(str, values)))  # ids such as 08, 09 and 10
     if 0 < len(texts) < len(values):
         text = values[texts[0]]
         raise InputError(
@@ -82,7 +92,10 @@ def intervals_of(ranges: Mapping[str, Span | Interval]) -> dict[str, Interval]:
             interval = given if isinstance(given, Interval) else Interval(min=given[0], max=given[1])
         except InputError as error:
             raise InputError(str(error), ("ranges", name)) from None
-        intervals |= {f"{name}{i + 1}": interval for i in range(interval.size)} if interval.size else {name: interval}
+        names = [f"{name}{i + 1}" for i in range(interval.size)] if interval.size else [name]
+        if twice := intervals.keys() & names:
+            raise InputError(f"'{min(twice)}' has two ranges.", ("ranges", name))
+        intervals |= dict.fromkeys(names, interval)
     return intervals
 
 
@@ -112,37 +125,14 @@ def listed_inline(rows: list[dict[str, Any]], why_not_a_number: Mapping[str, str
     for index, row in enumerate(rows):
         entries = flat[index]
         for name, value in row.items():
-            entries |= (
+            given = (
                 {f"{name}{i + 1}": item for i, item in enumerate(value)} if isinstance(value, list) else {name: value}
             )
+            if twice := entries.keys() & given:
+                raise InputError(f"This case gives '{min(twice)}' twice.", (index, name))
+            entries |= given
         if odd := entries.keys() ^ flat[0].keys():
             raise InputError(f"Only one of this case and the first gives '{min(odd)}'.", (index,))
     if not flat or not flat[0]:
         raise InputError("There are no cases.")
     return {name: as_column([row[name] for row in flat], why_not_a_number) for name in flat[0]}
-
-
-def listed_in_table(settings: CaseTable, wanted: Collection[str] | None) -> tuple[dict[str, Array], set[str]]:
-    """The columns that are `wanted`, or all of them; and the names of those that carry a unit."""
-    file = TextFile(settings.file)
-    headings = {name: name for name in wanted or ()} | settings.columns
-    table = file.table(headings.values())
-    found = {name: table.require(heading) for name, heading in settings.columns.items()}
-    if wanted is None:
-        found |= {
-            h.name: table.require(h.name) for i, h in enumerate(table.headings) if h.name and i not in found.values()
-        }
-    for name in sorted(headings.keys() - found.keys()):
-        if (column := table.find(name)) is not None and not _is_another(table, column, name, headings):
-            found[name] = column
-    if settings.rows and settings.rows > len(table.lines):
-        raise InputError(f"{settings.file} has only {len(table.lines):,} rows.", ("rows",))
-    ordered = sorted(found, key=found.__getitem__)
-    return {name: table.values(found[name])[: settings.rows] for name in ordered}, {
-        n for n in found if table.has_unit(found[n])
-    }
-
-
-def _is_another(table: Table, column: int, name: str, wanted: Collection[str]) -> bool:
-    """A column 'L' does not serve the parameter l where L is a parameter too."""
-    return table.headings[column].name != name and table.headings[column].name in wanted

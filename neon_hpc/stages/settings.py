@@ -10,6 +10,7 @@ from neon_hpc.runtime.resources import Request, parse_bytes, parse_seconds
 
 MAX_CASES = 10_000_000
 MAX_VECTOR_SIZE = 10_000
+_STEP_SLACK = 1e-6  # the share of a step by which rounding may miss the end of a range
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,10 +33,28 @@ class Steps:
         if self.spacing == "log" and (self.count is None or min(self.start, self.stop) <= 0):
             raise InputError("Logarithmic spacing needs a count, and both ends above zero.", ("spacing",))
         check_positive(self, "count")
+        if self.step is not None and self.size <= MAX_CASES:
+            last = self.start + (self.size - 1) * self.step
+            if abs(self.stop - last) > _STEP_SLACK * abs(self.step):
+                raise InputError(
+                    f"Steps of {self.step:g} from {self.start:g} miss the stop, {self.stop:g}. Stop at {last:g} or "
+                    f"{last + self.step:g}, or give a count in place of the step.",
+                    ("step",),
+                )
 
     @property
     def size(self) -> int:
-        return self.count or int(min((self.stop - self.start) / (self.step or 1), 1e18) + 1e-9) + 1
+        return self.count or int(min((self.stop - self.start) / (self.step or 1), 1e18) + _STEP_SLACK) + 1
+
+    @property
+    def whole_step(self) -> int | None:
+        """The step, if it and both ends are integers."""
+        if self.spacing == "log" or not all(
+            isinstance(end, int) and abs(end) < 2**62 for end in (self.start, self.stop)
+        ):
+            return None
+        step, rest = divmod(self.stop - self.start, max(self.size - 1, 1))
+        return None if rest else int(step)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,11 +89,16 @@ class Sample:
 
 @dataclass(frozen=True, kw_only=True)
 class CaseTable:
-    """`columns` maps parameters to headings that differ from them, and `rows` takes only the first so many."""
+    """`columns` maps parameters to headings that differ from them, and `rows` takes only the first so many.
+
+    The headings under `ignore` are left out on purpose, and the parameters under `text` are read as they are written.
+    """
 
     file: str
     columns: dict[str, str | int] = field(default_factory=dict)
     rows: int | None = None
+    ignore: list[str] = field(default_factory=list)
+    text: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         check_positive(self, "rows")

@@ -2,8 +2,9 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -72,26 +73,23 @@ class Imported:
     values: dict[str, Array]
     gaps: dict[int, str]
     units: dict[str, str]
+    notes: list[str] = field(default_factory=list)
 
 
-def read_results(settings: TableSettings) -> Imported:
+def read_results(settings: TableSettings, types: Mapping[str, Any]) -> Imported:
+    """`types` holds those that the problem, if one is named, needs of its parameters."""
     file = TextFile(settings.file)
     sources = {
         name: [source] if isinstance(source, str | int) else list(vars(source).values())
         for name, source in settings.outputs.items()
     }
-    table = file.table(
-        [*settings.parameters.values(), *(heading for headings in sources.values() for heading in headings)]
-    )
+    named = [*settings.parameters.values(), *(heading for headings in sources.values() for heading in headings)]
+    table = file.table(named)
     if settings.rows is not None:
-        first, last = (1, settings.rows) if isinstance(settings.rows, int) else settings.rows
-        if not 1 <= first <= last <= len(table.lines):
-            raise InputError(f"{settings.file} has the rows 1 to {len(table.lines):,}.", ("rows",))
-        table = replace(
-            table, lines=table.lines[first - 1 : last], columns=[own[first - 1 : last] for own in table.columns]
-        )
+        table = table.part(*((1, settings.rows) if isinstance(settings.rows, int) else settings.rows))
+    table.check_one_block(settings_matter=True)
     units: dict[str, str] = {}
-    parameters = {name: _parameter(table, name, settings, units) for name in settings.parameters}
+    parameters = {name: _parameter(table, name, settings, types.get(name, Any), units) for name in settings.parameters}
     outputs = {name: _output(table, name, source, units) for name, source in settings.outputs.items()}
 
     is_comsol = any(_COMSOL.match(line.lstrip(' "')) for line in file.lines[: table.header_line])
@@ -104,15 +102,18 @@ def read_results(settings: TableSettings) -> Imported:
         )
     if convention == "exp(+iwt)":
         outputs = {name: values.conj() for name, values in outputs.items()}
-    return _arranged(table, parameters, outputs, units)
+    return replace(_arranged(table, parameters, outputs, units), notes=table.notes(set(map(table.require, named))))
 
 
-def _parameter(table: Table, name: str, settings: TableSettings, units: dict[str, str]) -> Array:
+def _parameter(table: Table, name: str, settings: TableSettings, wanted: Any, units: dict[str, str]) -> Array:
     try:
         column = table.require(settings.parameters[name])
     except InputError as error:
         raise error.under("parameters", name) from None
-    values, unit = table.values(column, any_unit=True), table.unit(column)
+    values, unit = (
+        table.values(column, any_unit=True, wanted=float if name in settings.units else wanted),
+        table.unit(column),
+    )
     if name in settings.units:
         if unit:
             raise InputError(f"The file already gives the unit of '{table.headings[column].text}'.", ("units", name))
