@@ -61,3 +61,5 @@ if __name__ == "__main__":
         for name, text in CAMPAIGNS.items():
             print(f"{name}:", refusal("plan", write("c.yaml", text)))
         print("picture:", refusal("design", "huge.png", "-o", "mask.oas"))
+        Image.new("RGB", (8000, 6000)).save("phone.jpg")
+        print("photograph:", refusal("design", "phone.jpg", "-o", "mask.oas"))

@@ -79,12 +79,12 @@ def build_design(name: str, context: Context) -> list[Stage]:
 
 def _source(context: Context, key: str, given: str | Source, inputs: dict[str, Input]) -> Source:
     """Adds the stage that it names, if any, to `inputs`."""
-    source = FromStage(stage=given) if isinstance(given, str) else given.located(context.folder)
-    if isinstance(source, FromStage):
-        named = Input(stage=source.stage, store=source.store, allow_failed=source.allow_failed)
-        inputs |= context.input(key, named, ("pictures",))
     try:
+        source = FromStage(stage=given) if isinstance(given, str) else given.located(context.folder)
         source.identity()
     except InputError as error:
         raise error.under(key) from None
+    if isinstance(source, FromStage):
+        named = Input(stage=source.stage, store=source.store, allow_failed=source.allow_failed)
+        inputs |= context.input(key, named, ("pictures",))
     return source

@@ -55,6 +55,13 @@ def read_idx(name: str, stream: IO[bytes], dimensions: int) -> Array:
     return np.frombuffer(content, np.uint8).reshape(shape)
 
 
+def lie_on_their_side(images: Array) -> bool:
+    """Digits and capitals are, on average, taller than wide. EMNIST stores them transposed, and MNIST does not."""
+    ink = images.sum(0, dtype=float) + 1e-9
+    spreads = [np.cov(np.arange(len(profile)), aweights=profile, ddof=0) for profile in (ink.sum(1), ink.sum(0))]
+    return bool(spreads[1] > spreads[0])
+
+
 def idx_glyphs(images: Array, labels: Array, *, transposed: bool) -> GlyphSet:
     if len(images) != len(labels):
         raise InputError(f"There are {len(images):,} glyphs and {len(labels):,} labels.")

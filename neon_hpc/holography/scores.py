@@ -14,6 +14,8 @@ TOLERANCES = {
     "bias": np.linspace(-0.02, 0.02, 9).round(9),
     "defocus": np.array([-20.0, -10, -5, -2, 0, 2, 5, 10, 20]),
 }
+# A curve has no value where the library misses this share of the sizes' error, as an RMS over all pillars.
+MOST_BEYOND_LIBRARY = 0.1
 
 
 def size_errors(sizes: Tensor, seed: int) -> Tensor:
@@ -52,12 +54,19 @@ def scores(bench: Bench, made: Tensor, targets: Tensor) -> dict[str, Tensor]:
 def tolerances(bench: Bench, sizes: Tensor, targets: Tensor, seed: int) -> dict[str, Tensor]:
     """Over (picture, amount, channel), as `psnr_by_noise` and so on. `signal` is the mean intensity on the target.
 
-    The bias, which is added to both sides of every pillar, and the defocus come on top of the usual noise.
+    The bias, which is added to both sides of every pillar, and the defocus come on top of the usual noise. An amount
+    that takes the pillars well beyond the library gives NaN.
     """
     errors, made = size_errors(sizes, seed), fabricated(bench, sizes, seed)
+
+    def pictures_of(tried: Tensor) -> Tensor:
+        beyond = tried - tried.clamp(bench.jones.low, bench.jones.high)
+        is_known = beyond.norm() <= MOST_BEYOND_LIBRARY * (tried - sizes).norm()
+        return bench.pictures(tried).where(is_known, torch.nan)
+
     trials = {
-        "noise": lambda noise: bench.pictures(sizes + noise * errors),
-        "bias": lambda bias: bench.pictures(made + bias),
+        "noise": lambda noise: pictures_of(sizes + noise * errors),
+        "bias": lambda bias: pictures_of(made + bias),
         "defocus": lambda shift: bench.defocused(shift).pictures(made),
     }
     curves: dict[str, list[Tensor]] = {f"{key}_by_{cause}": [] for cause in trials for key in TOLERANCE_SCORES}

@@ -20,6 +20,7 @@ _COMMENT_MARKS = ("#", "%")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])|#{3,}")
 _NUMBERED = re.compile(r"#\d+")
 _SETTING = re.compile(r"(\w+)[^=;,{}]{0,12}=\s*([+-]?[\d.]+(?:[eE][+-]?\d+)?)")
+_OPEN_QUOTE = re.compile(r'[,;\t]"[^"]+$|^"[^"]+$')
 _COMSOL_TITLE = re.compile(r"%\s*(Model|Version|Date|Table)\b")
 
 
@@ -133,6 +134,10 @@ class TextFile:
                     continue
             if cells[0].lower().rstrip(":") in ("total", "grand total"):
                 raise InputError(f"{self.path}, line {number}: this row is a total, not a case. Remove it.")
+            if '"' in (line := self.lines[number - 1]) and line.count('"') % 2 and _OPEN_QUOTE.search(line):
+                raise InputError(
+                    f"{self.path}, line {number}: a cell in quotes runs past the line. Remove its line break."
+                )
             if cells == header:
                 raise InputError(f"{self.path}, line {number}: the header stands here again. Remove it.")
             if len(cells) > len(headings) or (separator == " " and len(cells) < len(headings)):

@@ -100,11 +100,12 @@ def test_elements_on_two_ranks_keep_the_near_field(folder, shared_ray):
         SWEEP[: SWEEP.index("    verify")].replace("library", "scan") + "    keep: [field]\n    resources: {ranks: 2}\n"
     )
     stage += "    grid: {wavelength: 0.532, length: 0.2, width: 0.15}"
-    neon_hpc.run(write("c.yaml", PROBLEM + "    method: fem\n" + stage), "store")
-    data, direct = read().squeeze(), neon_hpc.solve(pillar(method="fem", solver="scipy"))
+    # A layer of tiny elements at the edges raises the two solvers' rounding in the field from 1e-9 to 3e-7.
+    neon_hpc.run(write("c.yaml", PROBLEM + "    method: fem\n    order: 2\n    edge_layers: 0\n" + stage), "store")
+    data, direct = read().squeeze(), neon_hpc.solve(pillar(method="fem", solver="scipy", order=2, edge_layers=0))
     assert data.field.dims == ("incident", "component", "z", "y", "x")
     assert data.jxx.item() == pytest.approx(direct["jxx"], abs=1e-9)
-    np.testing.assert_allclose(data.field, direct.field(data.x, data.y, data.z), atol=1e-5, equal_nan=False)
+    np.testing.assert_allclose(data.field, direct.field(data.x, data.y, data.z), rtol=0, atol=1e-7, equal_nan=False)
 
 
 def test_a_grating_is_verified_by_modes(folder, shared_ray):

@@ -149,6 +149,7 @@ def test_unused_columns_and_rows_made_comments_are_named(folder):
 @pytest.mark.parametrize(
     ("table", "message"),
     [
+        ('thickness,wavelength,note\n0.1,0.5,"was\n0.2,0.5,before"', "line 2: a cell in quotes runs past the line"),
         ("thickness,wavelength\n# nm,nm\n100,500", "line 2: put each unit in its heading"),
         ("thickness,wavelength\n0.1,0.5\n# wavelength,thickness\n0.6,0.2", "line 3: a second block"),
         ("thickness,wavelength\n0.1,0.5\nthickness,wavelength\n0.2,0.6", "line 3: the header stands here again"),

@@ -94,6 +94,18 @@ def test_scaled_and_defocused_planes_lie_in_the_medium_above(library, index):
         assert signal == pytest.approx(expected, rel=1e-4)
 
 
+def test_a_tolerance_that_the_library_cannot_tell_has_no_value(library):
+    within = slice(8, -8)  # 100 to 300 nm
+    jones = {"jxx": library.jones["jxx"][:, within, within]}
+    narrow = replace(library, length=library.length[within], width=library.width[within], jones=jones)
+    sizes, channels = random_sizes(16, 16), [Channel(wavelength=0.532, depth=9)]
+    for pillars, unknown in ((narrow, [True, False, True]), (library, [False] * 3)):
+        bench = Bench(Optics(pillars, channels, Fabrication(noise=0)), (16, 16))
+        curves = scores.tolerances(bench, sizes, sizes[None, ..., 0], 0)
+        for score in scores.TOLERANCE_SCORES:
+            assert curves[f"{score}_by_bias"][0, ::4, 0].isnan().tolist() == unknown
+
+
 def test_the_scores_of_a_dim_picture_do_not_depend_on_its_brightness(library):
     bench = Bench(Optics(library, [Channel(wavelength=0.532, depth=9)]), (8, 8))
     picture, target = torch.rand(2, 1, 1, 8, 8, generator=torch.Generator().manual_seed(0))

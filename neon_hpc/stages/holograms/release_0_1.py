@@ -26,6 +26,8 @@ from neon_hpc.store.migration import EarlierIdentity
 
 # The least aperture² / (λ × depth) at which that release's pictures are right to 0.3 dB, and its spots to 1%.
 LEAST_FRESNEL_NUMBER = {"pictures": 10, "spots": 20}
+# With less room around the design range, in µm, its tolerance curves took the library's edge for larger pillars.
+LEAST_ROOM = 0.03
 MASKS = (None, "oas", "gds", "npz")
 
 
@@ -83,6 +85,8 @@ def earlier_designs(
     defocus = TOLERANCES["defocus"].max() if tolerance else 0
     if not _propagated_rightly(optics, size, 1, defocus, "spots" if isinstance(source, FromFoci) else "pictures"):
         return []
+    if tolerance and _room_in_library(optics) < LEAST_ROOM:
+        return []
     # That release recorded a library's footprint as it was typed, even as "${form}".
     typed = inputs["library"].attributes["problem"]["shape"].get("kind") if "library" in inputs else None
     identity = asdict(method) | {
@@ -106,6 +110,11 @@ def _propagated_rightly(optics: Optics, shape: Shape, scale: float, defocus: flo
     aperture = min(shape) * optics.library.period
     zone = max(channel.wavelength * (channel.depth * scale + defocus) for channel in optics.channels)
     return optics.library.index_above is None and aperture**2 / zone >= LEAST_FRESNEL_NUMBER[shown]
+
+
+def _room_in_library(optics: Optics) -> float:
+    low, high = optics.fabrication.sizes
+    return min(min(low - axis[0], axis[-1] - high) for axis in (optics.library.length, optics.library.width))
 
 
 def _has_dark_plane(optics: Optics, target: torch.Tensor) -> bool:

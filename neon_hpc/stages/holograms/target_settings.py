@@ -11,9 +11,10 @@ from typing import Any, Literal, Self
 import numpy as np
 import torch
 
+from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError, RunError
 from neon_hpc.holography.channels import Polarisation, ellipse
-from neon_hpc.holography.glyph_sets import CHARACTERS, GlyphSet, drawn_glyphs, idx_glyphs, read_idx
+from neon_hpc.holography.glyph_sets import CHARACTERS, GlyphSet, drawn_glyphs, idx_glyphs, lie_on_their_side, read_idx
 from neon_hpc.holography.glyph_targets import Dial, Dials, Glyphs, default_characters
 from neon_hpc.holography.lenses import Foci, Spot
 from neon_hpc.holography.optics import Optics
@@ -111,7 +112,7 @@ class WithGlyphs(Generated):
 
     source: str = "fonts"
     fonts: list[str] = field(default_factory=list)
-    transposed: bool = True
+    transposed: bool | None = None  # None leaves it to the glyphs' own proportions
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -120,7 +121,10 @@ class WithGlyphs(Generated):
 
     def located(self, folder: Folder) -> Self:
         source = self.source if self.source in ("fonts", "emnist") else folder.locate(self.source)
-        return replace(self, source=source, fonts=list(map(folder.locate, self.fonts)))
+        located = replace(self, source=source, fonts=list(map(folder.locate, self.fonts)))
+        if self.transposed is not None:
+            return located
+        return replace(located, transposed=source in ("fonts", "emnist") or lie_on_their_side(located._arrays()[0]))
 
     def fetched(self) -> Self:
         return replace(self, source=str(ARCHIVES["emnist"].fetch())) if self.source == "emnist" else self
@@ -147,6 +151,13 @@ class WithGlyphs(Generated):
     def glyphs(self, characters: str) -> GlyphSet:
         if self.source == "fonts":
             return drawn_glyphs(characters, self.fonts)
+        images, labels = self._arrays()
+        return idx_glyphs(
+            images, labels, transposed=lie_on_their_side(images) if self.transposed is None else self.transposed
+        )
+
+    def _arrays(self) -> list[Array]:
+        """Give the images and the labels, as the IDX files hold them."""
         arrays = []
         if self.source.endswith(".zip"):
             try:
@@ -157,9 +168,10 @@ class WithGlyphs(Generated):
                 raise RunError(f"{self.source} is not EMNIST's archive, or not on every node ({error}).") from None
         else:
             for path, dimensions in zip(self.paths(), (3, 1), strict=True):
+                stamp(path)
                 with open(path, "rb") as stream:
                     arrays.append(read_idx(path, stream, dimensions))
-        return idx_glyphs(*arrays, transposed=self.transposed)
+        return arrays
 
 
 @dataclass(frozen=True, kw_only=True)
