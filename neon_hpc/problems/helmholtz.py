@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from neon_hpc.errors import InputError
+from neon_hpc.problems.arguments import check_arguments
 from neon_hpc.problems.checks import check_positive, check_span, check_whole, holds, shown
 from neon_hpc.problems.materials import VACUUM, MaterialLike
 from neon_hpc.problems.shapes import Pixels, Rectangle, Shape, Span
 from neon_hpc.problems.sources import Line, PlaneWave, Probe, Source
 
 MAX_ORDER = 16
+MAX_GRATING_ORDERS = 1000
 
 # What the solver may give. A probe cannot take one of these names.
 OUTPUT_NAMES = (
@@ -27,6 +29,7 @@ class Domain:
     y: Span | None = None
 
     def __post_init__(self) -> None:
+        check_arguments(self)
         check_span(self.x, "x", may_be_empty=False)
         check_span(self.y, "y", may_be_empty=False)
 
@@ -43,6 +46,7 @@ class Absorber:
     reflection: float | None = None
 
     def __post_init__(self) -> None:
+        check_arguments(self)
         check_positive(self, "thickness", "reflection")
         if self.reflection is not None and self.reflection >= 1:
             raise InputError(f"reflection must be below 1; got {self.reflection:g}.", ("reflection",))
@@ -58,6 +62,7 @@ class IterativeSolver:
     max_iterations: int = 10_000
 
     def __post_init__(self) -> None:
+        check_arguments(self)
         check_positive(self, "tolerance", "max_iterations")
 
 
@@ -70,7 +75,10 @@ class Helmholtz:
 
     `below` fills y < 0 and `above` the rest, under the shapes. `resolution` counts nodes per wavelength in each
     material. A periodic problem ends in exact ports unless it is given an `absorber`. `orders` is the highest Fourier
-    order of rcwa, which has no use for the settings from `domain` to `solver`.
+    order of rcwa, which has no use for `domain`, `absorber`, `order`, `resolution` and `solver`.
+
+    The answer is refined until its `error_estimate` is within `tolerance`, or within 0.003 if none is given. With
+    `order` (or `orders`, for rcwa) and no tolerance, it is solved once, just as asked.
     """
 
     kind: Literal["helmholtz"] = "helmholtz"
@@ -94,12 +102,11 @@ class Helmholtz:
     orders: int | None = None
 
     def __post_init__(self) -> None:
+        check_arguments(self)
         check_positive(self, "wavelength", "period", "resolution", "tolerance")
         check_whole(self, "order", 1, MAX_ORDER)
-        check_whole(self, "orders", 1, 1000)
+        check_whole(self, "orders", 1, MAX_GRATING_ORDERS)
         check_span(self.reference_planes, "reference_planes")
-        if self.polarization not in ("Ez", "Hz"):
-            raise InputError(f"polarization must be Ez or Hz; got {self.polarization!r}.", ("polarization",))
         if not holds(abs(self.angle) < 90):
             raise InputError(f"angle must lie between -90 and 90 degrees; got {shown(self.angle)}.", ("angle",))
         if self.resolution is not None and self.resolution < 4:

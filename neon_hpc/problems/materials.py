@@ -7,7 +7,10 @@ from functools import lru_cache
 from typing import Any
 
 from neon_hpc.errors import InputError, suggestion
-from neon_hpc.problems.nk_table import index_from_table
+from neon_hpc.problems.arguments import check_arguments
+from neon_hpc.problems.database_page import read_page
+from neon_hpc.problems.dispersion import Dispersion
+from neon_hpc.problems.nk_table import read_material
 
 # The measurement meant by a bare name. Any other is written BOOK/PAGE or SHELF/BOOK/PAGE.
 DEFAULT_PAGES = {
@@ -36,6 +39,7 @@ class Material:
     file: str | None = None
 
     def __post_init__(self) -> None:
+        check_arguments(self)
         if sum(value is not None for value in (self.index, self.epsilon, self.file)) != 1:
             raise InputError("A material needs exactly one of index, epsilon and file.")
         for key, value in (("index", self.index), ("epsilon", self.epsilon)):
@@ -65,7 +69,7 @@ def permittivity(material: MaterialLike, wavelength: float) -> complex:
     if isinstance(material, str):
         return _named_permittivity(material, wavelength)
     if material.file is not None:
-        return index_from_table(material.file, wavelength) ** 2
+        return _checked(read_material(material.file).permittivity(wavelength), material.file, wavelength)
     return complex(material.epsilon if material.epsilon is not None else (material.index or 0) ** 2)
 
 
@@ -82,27 +86,27 @@ def database_version(materials: Iterable[MaterialLike]) -> str | None:
 def _named_permittivity(name: str, wavelength: float) -> complex:
     if name.lower() in _VACUUM_NAMES:
         return 1 + 0j
-    material = _measurement(name)
-    low, high = material.get_wl_range("um")
-    if not low * (1 - 1e-9) <= wavelength <= high * (1 + 1e-9):
-        page = _page(name)
-        raise InputError(
-            f"{page.book}/{page.page} covers {low:g} to {high:g} µm, not {wavelength:g} µm. "
-            f"Name another page of refractiveindex.info as {page.book}/PAGE."
-        )
-    epsilon = complex(material.get_epsilon(wavelength, unit="um"))
-    check_passive(epsilon, "epsilon")
+    measurement = _measurement(name)
+    advice = f" Name another page of refractiveindex.info as {_page(name).book}/PAGE."
+    return _checked(measurement.permittivity(wavelength, advice), measurement.source, wavelength)
+
+
+def _checked(epsilon: complex, source: str, wavelength: float) -> complex:
+    try:
+        check_passive(epsilon, "epsilon")
+    except InputError as error:
+        raise InputError(f"{source} cannot be used at {wavelength:g} µm. {error}") from None
     return epsilon
 
 
 @lru_cache(256)
-def _measurement(name: str) -> Any:
-    material = _page(name).material()
-    try:
-        material.get_wl_range("um")
-    except Exception as error:  # the library raises a bare Exception for a page that has k but no n
-        raise InputError(f"The material '{name}' cannot be used: {error}.") from None
-    return material
+def _measurement(name: str) -> Dispersion:
+    # One reader serves these pages and users' own. The library has no public way to a page's file.
+    from refractiveindex.refractiveindex import _load_catalog
+
+    page = _page(name)
+    path = _load_catalog(page.db_path)[page.shelf, page.book, page.page].path
+    return read_page(str(path), f"{page.book}/{page.page}")
 
 
 @lru_cache(256)

@@ -7,11 +7,14 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from neon_hpc.errors import GeometryError, InputError
+from neon_hpc.problems.arguments import check_arguments
 from neon_hpc.problems.checks import check_positive, check_span, check_whole, holds, shown
 from neon_hpc.problems.materials import VACUUM, MaterialLike
 from neon_hpc.problems.shapes import Span
 
 MAX_ORDERS = 40
+MAX_ELEMENT_ORDER = 8
+MAX_EDGE_LAYERS = 4
 
 OUTPUTS: dict[str, type] = {"jxx": complex, "jyy": complex} | {
     f"{power}_{axis}": float for power in ("transmittance", "reflectance", "absorptance") for axis in "xy"
@@ -30,6 +33,7 @@ class Footprint:
     arm: float | None = None
 
     def __post_init__(self) -> None:
+        check_arguments(self)
         if (self.kind == "cross") != (self.arm is not None):
             raise InputError("A cross needs 'arm', the thickness of its arms, and no other shape takes it.")
         for key in ("length", "width", "arm"):
@@ -45,8 +49,11 @@ class Footprint:
 class MetaAtom:
     """`above` also fills the space between the pillars.
 
-    For rcwa, `orders` is the radius of the circle of Fourier orders. For fem, `order` is that of the elements, and
-    `edge_layers` counts the layers of small elements along the pillar's edges.
+    For rcwa, `orders` counts the functions from the cell's centre to its wall. For fem, `order` is that of the
+    elements, and `edge_layers` counts the layers of small elements along the pillar's edges.
+
+    The answer is refined until its `error_estimate` is within `tolerance`, or within 0.01 if none is given. With
+    `orders` (or `order`, for fem) and no tolerance, it is solved once, just as asked.
     """
 
     kind: Literal["meta_atom"] = "meta_atom"
@@ -62,13 +69,15 @@ class MetaAtom:
     orders: int | None = None
     order: int | None = None
     edge_layers: int | None = None
+    tolerance: float | None = None
     solver: Literal["auto", "scipy", "mumps"] = "auto"
 
     def __post_init__(self) -> None:
-        check_positive(self, "wavelength", "period", "height")
+        check_arguments(self)
+        check_positive(self, "wavelength", "period", "height", "tolerance")
         check_whole(self, "orders", 1, MAX_ORDERS)
-        check_whole(self, "order", 1, 8)
-        check_whole(self, "edge_layers", 0, 4)
+        check_whole(self, "order", 1, MAX_ELEMENT_ORDER)
+        check_whole(self, "edge_layers", 0, MAX_EDGE_LAYERS)
         check_span(self.reference_planes, "reference_planes")
         for key in ("length", "width", "arm"):
             if (size := getattr(self.shape, key)) is not None and not holds(size <= self.period * (1 + 1e-9)):

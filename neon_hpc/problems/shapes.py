@@ -8,6 +8,7 @@ import numpy as np
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import GeometryError, InputError
+from neon_hpc.problems.arguments import check_arguments
 from neon_hpc.problems.checks import check_span, holds, shown
 from neon_hpc.problems.files import once_per_version
 from neon_hpc.problems.materials import MaterialLike, check_passive
@@ -29,6 +30,7 @@ class Rectangle:
     material: MaterialLike
 
     def __post_init__(self) -> None:
+        check_arguments(self)
         check_span(self.x, "x")
         check_span(self.y, "y")
 
@@ -44,6 +46,7 @@ class Circle:
     material: MaterialLike
 
     def __post_init__(self) -> None:
+        check_arguments(self)
         if not holds(self.radius >= 0):
             raise GeometryError(f"The radius must not be negative; got {shown(self.radius)}.", ("radius",))
 
@@ -61,6 +64,7 @@ class Polygon:
     material: MaterialLike
 
     def __post_init__(self) -> None:
+        check_arguments(self)
         if len(self.vertices) < 3:
             raise InputError(f"A polygon needs three vertices or more; got {len(self.vertices)}.", ("vertices",))
 
@@ -75,6 +79,7 @@ class Pixels:
 
     An array, in `values` or a .npy `file`, starts at the lowest x and y, and `axes` gives the order of its indices.
     `layer`, counted from 0, picks one map from a stack. A picture is upright, and `epsilon` is that of black and white.
+    For the modal method `values` may be a tensor, whose leading axes are a batch.
     """
 
     kind: Literal["pixels"] = "pixels"
@@ -87,10 +92,13 @@ class Pixels:
     epsilon: tuple[complex, complex] | None = None
 
     def __post_init__(self) -> None:
+        check_arguments(self)
         check_span(self.x, "x", may_be_empty=False)
         check_span(self.y, "y", may_be_empty=False)
         if (self.file is None) == (self.values is None):
             raise InputError("A pixel map needs exactly one of file and values.")
+        if np.ma.is_masked(self.values):
+            raise InputError("Some pixels are masked. Give them a permittivity, as by values.filled(1).", ("values",))
         if self._is_picture and self.epsilon is None:
             raise InputError("A picture needs 'epsilon: [black, white]' to turn its shades into permittivity.")
         if self._is_picture and self.axes != "yx":
@@ -107,30 +115,46 @@ class Pixels:
 
     def permittivities(self) -> Array:
         """The map as [y, x], from the lowest of each."""
-        source = self.file or "values"
-        values = self._stored()
+        values = self._permittivities_of(np.array(self._chosen_layer(self._stored(), is_batch=False), complex))
+        self._check_passive(values)
+        return values.T if self.axes == "xy" else values
+
+    def permittivities_as_tensor(self) -> Any:
+        """The map of `values` that are a tensor, with its gradient. Any axes before y and x are a batch."""
+        values = self._permittivities_of(self._chosen_layer(self.values, is_batch=True).cdouble())
+        self._check_passive(values.numpy(force=True))
+        return values.mT if self.axes == "xy" else values
+
+    def _chosen_layer(self, values: Any, *, is_batch: bool) -> Any:
+        source, shape = self.file or "values", tuple(values.shape)
         if self.layer is not None:
-            if values.ndim != 3 or not 0 <= self.layer < len(values):
-                raise InputError(f"{source}: its shape {values.shape} has no layer {self.layer}, counting from 0.")
-            values = values[int(self.layer)]
-        if values.ndim != 2 or not 0 < values.size <= MAX_PIXELS or values.dtype.kind not in "biufc":
+            if len(shape) < 3 or not 0 <= self.layer < shape[-3]:
+                raise InputError(f"{source}: its shape {shape} has no layer {self.layer}, counting from 0.")
+            values = values[..., int(self.layer), :, :]
+        is_map = values.ndim >= 2 if is_batch else values.ndim == 2 and values.dtype.kind in "biufc"
+        if not is_map or not 0 < math.prod(values.shape[-2:]) <= MAX_PIXELS:
             raise InputError(
                 f"{source}: expected numbers in two dimensions, at most {MAX_PIXELS:,}; "
-                f"got {values.dtype} of shape {values.shape}."
+                f"got {values.dtype} of shape {shape}."
             )
-        values = np.array(values, complex)
-        if self.epsilon is not None:
-            values = self.epsilon[0] + (self.epsilon[1] - self.epsilon[0]) * values
+        return values
+
+    def _permittivities_of(self, values: Any) -> Any:
+        return values if self.epsilon is None else self.epsilon[0] + (self.epsilon[1] - self.epsilon[0]) * values
+
+    def _check_passive(self, values: Array) -> None:
+        source = self.file or "values"
         if len(bad := np.argwhere(~np.isfinite(values) | (values == 0) | (values.imag < 0))):
             raise InputError(
                 f"{source}: the permittivity at {bad[0].tolist()} is {values[tuple(bad[0])]:g}. It must be finite, not "
                 "zero, and have loss as a positive imaginary part. For a mask of 0 and 1, add 'epsilon: [low, high]'."
             )
-        return values.T if self.axes == "xy" else values
 
     def _stored(self) -> Array:
         if self.file is not None:
             return _picture(self.file)[::-1] if self._is_picture else _array(self.file)
+        if hasattr(self.values, "requires_grad"):
+            return self.values.numpy(force=True)
         try:
             return np.asarray(self.values)
         except ValueError:

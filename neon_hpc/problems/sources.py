@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from neon_hpc.errors import GeometryError, InputError
+from neon_hpc.problems.arguments import check_arguments
 from neon_hpc.problems.checks import holds
 from neon_hpc.problems.shapes import Point, Span
 
@@ -18,6 +19,7 @@ class Line:
     y: float | Span | None = None
 
     def __post_init__(self) -> None:
+        check_arguments(self)
         fixed = [value is not None and not isinstance(value, tuple | list) for value in (self.x, self.y)]
         if all(fixed) or (not any(fixed) and (self.x is None or self.y is None)):
             raise InputError("A line needs x or y alone, or both with at least one as [start, end].")
@@ -39,6 +41,9 @@ class PlaneWave:
 
     kind: Literal["plane_wave"] = "plane_wave"
 
+    def __post_init__(self) -> None:
+        check_arguments(self)
+
 
 @dataclass(frozen=True, kw_only=True)
 class PointSource:
@@ -47,6 +52,9 @@ class PointSource:
     kind: Literal["point"] = "point"
     position: Point
     amplitude: complex = 1
+
+    def __post_init__(self) -> None:
+        check_arguments(self)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +72,9 @@ class PointProbe:
     kind: Literal["point"] = "point"
     name: str
     position: Point
+
+    def __post_init__(self) -> None:
+        check_arguments(self)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,8 @@ from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.meta_atom import MetaAtom
 
 # Raise one whenever that solver's numbers change, so that its stored results are computed again.
-VERSIONS = {("helmholtz", "fem"): 2, ("helmholtz", "rcwa"): 1, ("meta_atom", "fem"): 1, ("meta_atom", "rcwa"): 1}
+# `SolverModel.earlier_identities` can keep those that are still right.
+VERSIONS = {("helmholtz", "fem"): 3, ("helmholtz", "rcwa"): 2, ("meta_atom", "fem"): 2, ("meta_atom", "rcwa"): 2}
 
 
 def solve(problem: Helmholtz | MetaAtom, comm: Any = None) -> Any:
@@ -19,7 +20,7 @@ def solve(problem: Helmholtz | MetaAtom, comm: Any = None) -> Any:
 
         return modal.solve_plainly(problem)
     if isinstance(problem, MetaAtom):
-        from neon_hpc.solvers.unit_cell.solver import solve as solve_cell
+        from neon_hpc.solvers.unit_cell.refinement import solve as solve_cell
 
         return solve_cell(problem, comm)
     from neon_hpc.solvers.helmholtz import solve as solve_plane

@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+from numpy.polynomial import chebyshev
 
 from neon_hpc.arrays import Array
 
@@ -11,6 +12,14 @@ from neon_hpc.arrays import Array
 def gauss(count: int) -> tuple[Array, Array]:
     points, weights = np.polynomial.legendre.leggauss(count)
     return (points + 1) / 2, weights / 2
+
+
+@cache
+def lobatto_derivative(order: int) -> Array:
+    """From a polynomial's values at the Lobatto points to those of its derivative."""
+    places = 2 * lobatto(order)[0] - 1
+    coefficients = np.linalg.inv(chebyshev.chebvander(places, order))
+    return np.asarray(2 * chebyshev.chebvander(places, order - 1) @ chebyshev.chebder(coefficients))
 
 
 @cache

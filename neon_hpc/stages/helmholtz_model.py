@@ -9,11 +9,12 @@ from neon_hpc.errors import InputError
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.shapes import Pixels
 from neon_hpc.problems.sources import LineProbe
+from neon_hpc.solvers.estimates import ESTIMATE, aim_of
 from neon_hpc.solvers.helmholtz.accuracy import wave_index
 from neon_hpc.solvers.helmholtz.meshing import Mesher
 from neon_hpc.solvers.helmholtz.scene import Scene
 from neon_hpc.solvers.helmholtz.solution import scalar_outputs
-from neon_hpc.solvers.truncation import grating_orders
+from neon_hpc.solvers.truncation import ladder_for
 from neon_hpc.stages.model import Outputs
 from neon_hpc.stages.solver_evaluator import BY_ORDER, ORDER
 from neon_hpc.stages.solver_model import SolverModel
@@ -50,13 +51,10 @@ class HelmholtzModel(SolverModel):
         ]
         self._highest_index = max(self._highest_index, *np.sqrt([scene.below, scene.above]).real)
         if problem.method == "rcwa":
-            extremes = scene.permittivities[[abs(scene.permittivities).argmax(), scene.permittivities.real.argmin()]]
-            size = 1 + 2 * (
-                problem.orders
-                or grating_orders((scene.period or 0) / problem.wavelength, extremes, problem.polarization)
-            )
+            ladder = ladder_for(problem, (scene.period or 0) / problem.wavelength, scene.permittivities)
+            sizes = 1.0 + 2 * np.array(ladder.usual)
             layers = sum(len(region.straight_faces(1)) - 1 for region in scene.regions)
-            return 1e-3 + layers * 1e-8 * size**3, 16 * size**2 * (40 + 4 * layers)
+            return float((1e-3 + layers * 1e-8 * sizes**3).sum()), 16 * sizes[-1] ** 2 * (40 + 4 * layers)
         left, right = scene.x
         if maps := [region for region in scene.regions if isinstance(region.shape, Pixels)]:
             middle = float(np.mean(maps[0].shape.bounds()[0])) if scene.period else 0
@@ -68,18 +66,21 @@ class HelmholtzModel(SolverModel):
         )
         mesher = Mesher(scene)
         accuracy = mesher.first_accuracy()
-        cost = mesher.cost(accuracy.refined(keep_order=problem.order is not None) if problem.tolerance else accuracy)
-        return cost.seconds, cost.bytes
+        is_refined = problem.tolerance or (aim_of(problem) and accuracy.order <= 2)
+        cost = mesher.cost(accuracy.refined(keep_order=problem.order is not None) if is_refined else accuracy)
+        return cost.seconds * (1.6 if aim_of(problem) else 1), cost.bytes
 
     def comparable_outputs(self) -> dict[str, type]:
-        others = (*_PLANES, "peak_intensity", "error_estimate")
+        others = (*_PLANES, "peak_intensity", ESTIMATE)
         return {name: kind for name, kind in scalar_outputs(self.template.example).items() if name not in others}
 
     def outputs(self, earlier: Group | None) -> Outputs:
         problem: Helmholtz = self.template.example
         outputs = Outputs()
         for name, kind in scalar_outputs(problem).items():
-            outputs.variables[name] = Variable(np.dtype(kind).name, units="µm" if name in _LENGTHS else None)
+            outputs.variables[name] = Variable(
+                np.dtype(kind).name, units="µm" if name in _LENGTHS else None, optional=name == ESTIMATE
+            )
         if problem.period and problem.has_plane_wave:
             last = self._highest_order()
             outputs.coordinates[ORDER] = np.arange(-last, last + 1)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from neon_hpc.problems.meta_atom import OUTPUTS, TURNED, MetaAtom
-from neon_hpc.solvers.truncation import pillar_orders
+from neon_hpc.solvers.estimates import ESTIMATE, aim_of
+from neon_hpc.solvers.truncation import ladder_for
 from neon_hpc.solvers.unit_cell.resolution import Cell
 from neon_hpc.stages.model import Outputs, Twins
 from neon_hpc.stages.solver_model import SolverModel
@@ -21,21 +22,21 @@ class MetaAtomModel(SolverModel):
         cell = Cell.of(problem)
         self.materials += [problem.below, problem.material, problem.above]
         if problem.method == "rcwa":
-            size = (
-                1.6
-                * (problem.orders or pillar_orders(problem.period / problem.wavelength, (cell.pillar, cell.above))) ** 2
-            )
-            return 2e-3 + 8e-9 * size**3, 1200 * size**2
+            media = np.array([cell.below, cell.pillar, cell.above])
+            sizes = 2.0 * np.array(ladder_for(problem, problem.period / problem.wavelength, media).usual) ** 2
+            return float((2e-3 + 8e-9 * sizes**3).sum()), 1500 * sizes[-1] ** 2
         half, unknowns = problem.period / 2, cell.unknowns()
         spans = {"x": (-half, half), "y": (-half, half), "z": tuple(cell.heights()[[0, -1]])}
         self.coverage.include(spans, 2 * cell.element_size(cell.below, cell.pillar, cell.above))
-        return 0.05 + 3e-7 * unknowns**1.5, 200 * unknowns**1.5
+        return (0.05 + 3e-7 * unknowns**1.5) * (1.5 if aim_of(problem) else 1), 200 * unknowns**1.5
 
     def comparable_outputs(self) -> dict[str, type]:
         return OUTPUTS
 
     def outputs(self, earlier: Group | None) -> Outputs:
         outputs = Outputs({name: Variable(np.dtype(kind).name) for name, kind in OUTPUTS.items()})
+        if aim_of(self.template.example):
+            outputs.variables[ESTIMATE] = Variable(optional=True)
         if self.settings.keep:
             labels = {"incident": ["x", "y"], "component": ["Ex", "Ey", "Ez"]}
             self.coverage.add_field(outputs, self.settings.raster, earlier, labels)

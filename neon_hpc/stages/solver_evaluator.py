@@ -15,7 +15,8 @@ BY_ORDER = ("transmitted_orders", "reflected_orders")
 
 
 def by_other_method(problem: Any) -> Any:
-    return replace(problem, method="rcwa" if problem.method == "fem" else "fem")
+    """A tolerance that suits one method may be out of the other's reach, so that has its default aim."""
+    return replace(problem, method="rcwa" if problem.method == "fem" else "fem", tolerance=None)
 
 
 @dataclass

@@ -10,8 +10,9 @@ from neon_hpc.errors import GeometryError, InputError
 from neon_hpc.problems.materials import database_version
 from neon_hpc.solvers.dispatch import VERSIONS
 from neon_hpc.solvers.linear import check_solver
-from neon_hpc.stages.model import Evaluator, Model, Outputs
+from neon_hpc.stages.model import EarlierIdentity, Evaluator, Model, Outputs
 from neon_hpc.stages.raster import Coverage
+from neon_hpc.stages.released_solves import RELEASED_VERSIONS, is_still_right
 from neon_hpc.stages.solver_evaluator import SolverEvaluator
 from neon_hpc.store.group import Group
 
@@ -60,6 +61,17 @@ class SolverModel(Model):
             **self.template.canonical(),
             **({"material database": database} if database else {}),
         }
+
+    def earlier_identities(self) -> list[EarlierIdentity]:
+        released = RELEASED_VERSIONS[self.template.example.kind, self.method]
+        return [EarlierIdentity(self.identity() | {"solver version": released}, self.was_solved_well)]
+
+    def was_solved_well(self, parameters: dict[str, Any], stored: dict[str, Any]) -> bool:
+        """Whether release 0.1.0's answer to a case can be kept."""
+        try:
+            return is_still_right(self.template(parameters), stored)
+        except InputError:  # solving it again says what is wrong with it
+            return False
 
     def evaluator(self, outputs: Outputs, inputs: Mapping[str, Group]) -> Evaluator:
         return SolverEvaluator(self.template, outputs.coordinates)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from neon_hpc.problems.template import Template
-from neon_hpc.stages.model import Evaluator, Model, Outputs
+from neon_hpc.stages.model import EarlierIdentity, Evaluator, Model, Outputs
 from neon_hpc.stages.sampling import combine
 from neon_hpc.stages.settings import Raster
 from neon_hpc.stages.solver_evaluator import VerifyingEvaluator, by_other_method
@@ -36,13 +36,20 @@ class Verification(Model):
         cases, settings = _scattered_choice(own.cases, count), replace(own.settings, keep=[], raster=Raster())
         examples = list(range(min(len(cases), MAX_SURVEYED)))
         super().__init__(own.template, settings, cases, examples, own.folder)
-        template = Template(by_other_method(own.template.example), own.template.slots)
+        slots = {path: slot for path, slot in own.template.slots.items() if path != ("tolerance",)}
+        template = Template(by_other_method(own.template.example), slots)
         self._own, self._other = own, type(own)(template, settings, cases, examples, own.folder)
         self.ranks, self.memory = max(own.ranks, self._other.ranks), max(own.memory, self._other.memory)
         self.seconds = (own.seconds or 0) + (self._other.seconds or 0)
 
     def identity(self) -> dict[str, Any]:
         return self._own.identity() | {"other solver's version": self._other.identity()["solver version"]}
+
+    def earlier_identities(self) -> list[EarlierIdentity]:
+        models = (self._own, self._other)
+        (released,), (other,) = (model.earlier_identities() for model in models)
+        identity = {**released.identity, "other solver's version": other.identity["solver version"]}
+        return [EarlierIdentity(identity, lambda case, _: all(model.was_solved_well(case, {}) for model in models))]
 
     def outputs(self, earlier: Group | None) -> Outputs:
         compared = {name: Variable(np.dtype(kind).name) for name, kind in self._own.comparable_outputs().items()}

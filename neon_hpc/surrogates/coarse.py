@@ -50,7 +50,7 @@ class CoarseSolver:
         self._template, self._orders = template, settings.orders
         problem = next(batches(template, example, torch.device("cpu")))[1]
         self.handles = 4 if isinstance(problem, MetaAtom) else 3 + 2 * len(problem.shapes)
-        solved = modal.solve(self._adjusted(problem, torch.zeros(1, self.handles)))
+        solved = modal.solve_coarsely(self._adjusted(problem, torch.zeros(1, self.handles)), self._orders)
         formulas = {name: Expression(settings.outputs.get(name, name)) for name in kinds if name.isidentifier()}
         known = {name for name, value in solved.items() if value.ndim == 1} | example.keys()
         for name in settings.outputs.keys() & formulas.keys():
@@ -77,7 +77,8 @@ class CoarseSolver:
                 numbers = {
                     name: torch.tensor(own[rows], device=device) for name, own in some.items() if own.dtype.kind != "U"
                 }
-                solved = numbers | modal.solve(self._adjusted(problem, adjustments[first + rows].double()))
+                adjusted = self._adjusted(problem, adjustments[first + rows].double())
+                solved = numbers | modal.solve_coarsely(adjusted, self._orders)
                 parts.append({name: formula(solved) for name, formula in self._formulas.items()})
                 order.append(first + rows)
         back = np.concatenate(order).argsort()
@@ -85,12 +86,13 @@ class CoarseSolver:
 
     def _adjusted(self, problem: Helmholtz | MetaAtom, adjustments: Tensor) -> Helmholtz | MetaAtom:
         own: Any = adjustments.T
-        changes = {"wavelength": problem.wavelength * own[0].exp(), "orders": self._orders, "method": "rcwa"}
+        changes = {"wavelength": problem.wavelength * own[0].exp(), "method": "rcwa"}
         if isinstance(problem, MetaAtom):
-            sides = {
-                key: (getattr(problem.shape, key) * own[n].exp()).minimum(torch.as_tensor(problem.period))
-                for n, key in ((2, "length"), (3, "width"))
-            }
+            length, width, period = (
+                torch.as_tensor(size, dtype=torch.float64, device=adjustments.device)
+                for size in (problem.shape.length, problem.shape.width, problem.period)
+            )
+            sides = {"length": (length * own[2].exp()).minimum(period), "width": (width * own[3].exp()).minimum(period)}
             return replace(
                 problem, material=_scaled(problem.material, own[1]), shape=replace(problem.shape, **sides), **changes
             )  # type: ignore[arg-type]

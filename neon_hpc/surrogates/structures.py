@@ -81,11 +81,8 @@ def _slices(shape: Rectangle | Circle | Polygon, batch: Batch) -> Iterator[tuple
 
 def extent(problem: Helmholtz) -> tuple[Tensor, Tensor]:
     """The lowest and the highest face."""
-    batch = Batch(problem)
-    faces = [batch.real(face) for shape in problem.shapes for face in shape.bounds()[1]]
-    if not faces or not torch.equal(batch.permittivity(problem.below), batch.permittivity(problem.above)):
-        faces.append(batch.real(0))
-    return torch.stack(faces).amin(0), torch.stack(faces).amax(0)
+    lowest, highest = Batch(problem).faces(problem)
+    return lowest, highest
 
 
 def permittivity_at(problem: Helmholtz, x: Tensor, y: Tensor) -> Tensor:

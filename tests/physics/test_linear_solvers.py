@@ -25,6 +25,7 @@ PROBLEMS = [
     grating("Ez", order=1, angle=0),
     grating("Ez", tolerance=1e-6),
     Helmholtz(wavelength=1, shapes=ROD),
+    Helmholtz(wavelength=1, polarization="Hz", above="Au", order=4, sources=(PointSource(position=(0, -0.1)),)),
     Helmholtz(wavelength=1, shapes=ROD, order=1, resolution=15, sources=(PointSource(position=(0, 0.1)),)),
 ]
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from neon_hpc import solve
-from neon_hpc.errors import GeometryError, InputError
+from neon_hpc.errors import GeometryError, InputError, SolveError
 from neon_hpc.problems import Footprint, Material
 from neon_hpc.solvers import modal
 from tests.physics.references import PILLARS, pillar, pillar_error, stack
@@ -20,19 +20,65 @@ def jones(problem):
     return np.array([solution["jxx"], solution["jyy"]])
 
 
-@methods
-def test_default_settings_are_within_a_hundredth_and_conserve_power(method):
-    for row in PILLARS:
+@pytest.mark.parametrize(("method", "rows"), [("rcwa", PILLARS), ("fem", PILLARS[6::4])], ids=["rcwa", "fem"])
+def test_default_settings_are_within_the_reference_s_uncertainty_and_0_002_and_conserve_power(method, rows):
+    for row in rows:
         solution = solve(pillar(*row[:3], method=method))
-        assert pillar_error(row, solution["jxx"], solution["jyy"]) <= 0.01
+        assert pillar_error(row, solution["jxx"], solution["jyy"]) <= row[-1] + 0.002
+        assert solution["error_estimate"] <= 0.01
         for axis in "xy":
             assert solution[f"transmittance_{axis}"] + solution[f"reflectance_{axis}"] == pytest.approx(1, abs=1e-9)
 
 
-@pytest.mark.parametrize("more", [{"orders": 14}, {"method": "fem", "edge_layers": 1}], ids=str)
-def test_finer_settings_are_within_the_reference_s_own_uncertainty_and_0_002(more):
-    for row in PILLARS[1::3]:
-        assert pillar_error(row, *jones(pillar(*row[:3], **more))) <= row[-1] + 0.002
+def test_the_plainest_elements_are_within_a_hundredth():
+    for row in PILLARS:
+        assert pillar_error(row, *jones(pillar(*row[:3], method="fem", order=3))) <= 0.01
+
+
+@pytest.mark.parametrize(
+    ("sizes", "media", "output", "right"),
+    [
+        ((0.532, 0.35, 0.6, 0.14, 0.14), ("TiO2", "SiO2", "air"), "jxx", -0.8373 + 0.5273j),
+        ((0.4676, 0.3376, 0.862, 0.1361, 0.1361), (2.42, 1.77, 1), "jxx", -0.8979 + 0.1625j),
+        ((0.8431, 0.3158, 0.6539, 0.301, 0.3044), (2.4, 1.45, 1), "jyy", -0.9145 - 0.3192j),
+        ((1.1109, 0.5986, 0.7554, 0.2869, 0.3014), (3.5, 1.45, 1.55), "jyy", -0.2074 - 0.3432j),
+    ],
+    ids=["TiO2 post", "GaN post", "narrow gap", "clad and resonant"],
+)
+def test_round_pillars_match_refined_elements(sizes, media, output, right):
+    wavelength, period, height, length, width = sizes
+    material, below, above = (medium if isinstance(medium, str) else Material(index=medium) for medium in media)
+    shape = Footprint(kind="ellipse", length=length, width=width)
+    problem = pillar(
+        wavelength=wavelength, period=period, height=height, shape=shape, material=material, below=below, above=above
+    )
+    assert solve(problem)[output] == pytest.approx(right, abs=0.01)
+    assert solve(replace(problem, tolerance=0.005))[output] == pytest.approx(right, abs=0.005)
+
+
+@pytest.mark.parametrize("kind", ["rectangle", "ellipse"])
+def test_the_error_falls_as_the_third_power_of_the_orders(kind):
+    problem = pillar(wavelength=0.633, shape=Footprint(kind=kind, length=0.2, width=0.2))
+    first, second, third = (solve(replace(problem, orders=orders))["jxx"] for orders in (8, 12, 18))
+    assert np.log(abs(first - second) / abs(second - third)) / np.log(1.5) == pytest.approx(3, abs=0.5)
+
+
+def test_a_pillar_that_does_not_settle_fails():
+    with pytest.raises(SolveError, match="does not settle"):
+        solve(pillar(0.2, 0.2, 0.8, height=0.1, material=Material(epsilon=-2)))
+
+
+def test_a_gold_bar_in_the_infrared_is_refined_to_its_value():
+    bar = pillar(0.87, 0.23, 6.1, period=1.75, height=0.07, material="Au/Olmon-ev", below=Material(index=3.41))
+    assert solve(bar)["transmittance_x"] == pytest.approx(0.221, abs=0.01)
+
+
+def test_elements_get_more_layers_where_a_conductor_needs_them():
+    patch = pillar(0.8, 0.8, 6.1, period=1.75, height=0.07, material="Au/Olmon-ev", below=Material(index=3.41))
+    right = solve(replace(patch, tolerance=0.003))["jxx"]
+    coarse = replace(patch, method="fem", order=3, edge_layers=1)
+    assert abs(solve(coarse)["jxx"] - right) > 0.01
+    assert solve(replace(coarse, order=None))["jxx"] == pytest.approx(right, abs=0.01)
 
 
 @pytest.mark.parametrize(
@@ -50,8 +96,8 @@ def test_finer_settings_are_within_the_reference_s_own_uncertainty_and_0_002(mor
     ids=["ellipse", "circle", "slim ellipse", "cross", "stubby cross", "lossy silicon", "lossy half-spaces", "grazing"],
 )
 def test_the_two_methods_agree(problem):
-    by_modes, by_elements = solve(problem), solve(replace(problem, method="fem"))
-    assert dict(by_elements) == pytest.approx(by_modes, abs=0.02)
+    by_modes, by_elements = solve(problem), solve(replace(problem, method="fem", order=3))
+    assert dict(by_elements) == pytest.approx({name: by_modes[name] for name in by_elements}, abs=0.015)
 
 
 @methods
@@ -86,8 +132,8 @@ def test_any_lossless_pillar_conserves_power_and_evanescent_orders_carry_none(le
     solution = solve(
         pillar(wavelength=wavelength, height=height, orders=5, shape=Footprint(kind=kind, length=length, width=width))
     )
-    assert solution["transmittance_y"] + solution["reflectance_y"] == pytest.approx(1, abs=1e-5)
-    assert abs(solution["jyy"]) ** 2 <= solution["transmittance_y"] + 1e-12 <= 1 + 1e-5
+    assert solution["transmittance_y"] + solution["reflectance_y"] == pytest.approx(1, abs=1e-7)
+    assert abs(solution["jyy"]) ** 2 <= solution["transmittance_y"] + 1e-12 <= 1 + 1e-7
     if wavelength > 0.401:
         assert abs(solution["jyy"]) ** 2 == pytest.approx(solution["transmittance_y"], abs=1e-9)
 
@@ -132,7 +178,10 @@ def test_reference_planes_move_the_phase(method):
 
 
 def test_the_near_field_averages_to_the_jones_matrix_and_keeps_the_mirror_symmetries():
-    solution, across = solve(pillar(0.25, 0.12, 0.633, method="fem", edge_layers=1)), (np.arange(40) - 19.5) * 0.01
+    solution, across = (
+        solve(pillar(0.25, 0.12, 0.633, method="fem", order=3, edge_layers=1)),
+        (np.arange(40) - 19.5) * 0.01,
+    )
     field = solution.field(across, across, [0.3, 0.67])
     onward = np.exp(2j * np.pi * 0.07 / 0.633) * np.sqrt(1.46)
     assert [field[0, 0, 1].mean(), field[1, 1, 1].mean()] == pytest.approx(
@@ -146,12 +195,13 @@ def test_the_near_field_averages_to_the_jones_matrix_and_keeps_the_mirror_symmet
 def test_what_cannot_be_solved_is_refused():
     with pytest.raises(GeometryError, match="more than the period"):
         pillar(0.41, 0.1)
-    with pytest.raises(InputError, match="method: fem"):
-        solve(pillar(material="Au", wavelength=0.8))
+    with pytest.raises(InputError, match="cannot be a metal"):
+        solve(pillar(below="Au", wavelength=0.8))
 
 
-def test_a_gold_pillar_is_near_its_refined_value_by_default():
+@methods
+def test_a_gold_pillar_is_near_its_refined_value_by_default(method):
     refined = 0.4805 + 0.6716j  # with three edge layers; order 4 with two gives the same within 0.001
-    assert solve(pillar(0.15, 0.15, 0.8, material="Au", height=0.05, method="fem"))["jxx"] == pytest.approx(
+    assert solve(pillar(0.15, 0.15, 0.8, material="Au", height=0.05, method=method))["jxx"] == pytest.approx(
         refined, abs=0.01
     )

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from neon_hpc import solve
-from neon_hpc.errors import InputError
+from neon_hpc.errors import InputError, SolveError
 from neon_hpc.problems import Helmholtz, LineProbe, LineSource, Material, Pixels, PointProbe, PointSource, Rectangle
 from neon_hpc.solvers import modal
 from tests.physics.references import WAVELENGTHS, WIDTHS, grating, stack
@@ -26,7 +26,8 @@ PROBES = (
 def assert_methods_agree(problem, tolerance):
     by_elements = solve(problem)
     for name, value in solve(replace(problem, method="rcwa")).items():
-        np.testing.assert_allclose(value, by_elements[name], atol=tolerance, rtol=0, err_msg=name)
+        if name != "error_estimate":
+            np.testing.assert_allclose(value, by_elements[name], atol=tolerance, rtol=0, err_msg=name)
 
 
 @pytest.mark.parametrize(("polarization", "tolerance"), [("Ez", 1e-4), ("Hz", 1e-3)])
@@ -83,6 +84,46 @@ def test_gradients_of_a_batch_match_finite_differences(polarization):
     values = [torch.tensor(value, dtype=torch.float64, requires_grad=True) for value in ([0.3, 0.45], [0.3, 0.9], 1.2)]
     assert torch.autograd.gradcheck(outputs, values, atol=1e-5, rtol=1e-4)
     assert outputs(*values)[2][1].item() == pytest.approx(outputs(0.45, 0.9, 1.2)[2].item())
+
+
+@pytest.mark.parametrize(("depth", "reflectance"), [(1, 0.9500), (3, 0.8850), (4.8, 0.5490)])
+def test_a_deep_gold_grating_keeps_its_digits(depth, reflectance):
+    gold = Material(index=0.22 + 6.71j)
+    ridge = Rectangle(x=(-0.25, 0.25), y=(-depth, 0), material=gold)
+    problem = Helmholtz(method="rcwa", wavelength=1, period=1, angle=30, polarization="Hz", above=gold, shapes=(ridge,))
+    solution = solve(problem)
+    assert solution["reflectance"] == pytest.approx(reflectance, abs=1e-3)
+    assert solution["error_estimate"] <= 0.003
+
+
+def test_a_corner_with_no_field_of_finite_energy_fails_by_both_methods():
+    block = Rectangle(x=(0, 0.2), y=(0, 0.1), material=Material(epsilon=-2.5))
+    for method in ("fem", "rcwa"):
+        with pytest.raises(SolveError, match="Round the corner"):
+            solve(Helmholtz(method=method, wavelength=0.8, period=0.4, polarization="Hz", shapes=(block,)))
+
+
+def test_each_member_of_a_batch_is_refined_as_it_would_be_alone():
+    def problem(wavelength, period):
+        return grating("Hz", wavelength=wavelength, period=period, method="rcwa", orders=6, tolerance=2e-3)
+
+    members = [(1.6, 0.5), (1.3, 0.9), (0.7, 1.5)]
+    batch = modal.solve(problem(*torch.tensor(members, dtype=torch.float64).T))
+    alone = [solve(problem(*member)) for member in members]
+    for name in ("t", "error_estimate"):
+        np.testing.assert_allclose(batch[name], [solution[name] for solution in alone], atol=1e-9)
+    np.testing.assert_allclose(batch["transmitted_orders"].sum(dim=1), batch["transmittance"], atol=1e-9)
+
+
+def test_a_tensor_of_pixels_is_one_map_with_gradients_or_a_batch_of_maps():
+    def t(values):
+        pixels = Pixels(x=(0, 0.9), y=(0, 0.3), values=values, epsilon=(1, 6), axes="xy")
+        return modal.solve(grating("Hz", shapes=(pixels,), orders=4))["t"]
+
+    maps = torch.rand(2, 3, 2, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    np.testing.assert_allclose(t(maps), [t(values.numpy()) for values in maps], atol=1e-12)
+    assert t(maps[0]).shape == ()
+    assert torch.autograd.gradcheck(t, maps[0].requires_grad_())
 
 
 def test_a_shape_that_would_be_a_staircase_is_refused():

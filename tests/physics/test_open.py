@@ -107,6 +107,98 @@ def test_a_block_on_a_guiding_film_does_not_depend_on_mesh_or_domain(polarizatio
     )
 
 
+def wire_before_silver(**changes):
+    shapes = Rectangle(y=(0, 0.01), material="TiO2"), Circle(center=(0, -0.025), radius=0.02, material="Si")
+    return Helmholtz(wavelength=0.43, polarization="Hz", above="Ag", shapes=shapes, **changes)
+
+
+def test_a_plasmon_that_runs_backwards_leaves_the_domain():
+    solution = solve(wire_before_silver())
+    assert (solution["scattering_width"], solution["peak_intensity"]) == pytest.approx((0.10293, 27.77), rel=2e-4)
+
+
+def test_an_absorber_that_amplifies_it_is_caught():
+    with pytest.raises(SolveError, match="gives out power"):
+        solve(wire_before_silver(absorber=Absorber(thickness=0.3)))
+
+
+@pytest.mark.parametrize("tolerance", [None, 1e-4])
+@pytest.mark.parametrize(("wavelength", "total"), [(0.38, 2.6874), (0.4, 11.4896)])
+def test_an_emitter_on_such_a_stack_matches_the_sommerfeld_integral(wavelength, total, tolerance):
+    films = Rectangle(y=(0, 0.02), material="Ag"), Rectangle(y=(0.02, 0.04), material=Material(epsilon=6))
+    source = PointSource(position=(0, -0.01))
+    solution = solve(
+        Helmholtz(
+            wavelength=wavelength, polarization="Hz", above="Ag", shapes=films, sources=(source,), tolerance=tolerance
+        )
+    )
+    assert solution["radiated_power"] + solution["absorbed_power"] == pytest.approx(total, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"shapes": (Rectangle(y=(0, 0.2), material="Au"),)},
+        {"above": "Au"},
+        {"shapes": (Rectangle(x=(-1, 1), y=(0, 0.2), material="Au"),), "domain": Domain(x=(-1, 1))},
+    ],
+    ids=["a layer", "a half-space", "a bar across the domain"],
+)
+def test_what_a_mirror_takes_from_an_emitter_is_absorbed(changes):
+    solution = solve(
+        Helmholtz(wavelength=0.55, polarization="Hz", sources=(PointSource(position=(0, -0.01)),), **changes)
+    )
+    assert solution["radiated_power"] == pytest.approx(2.783, abs=0.002)
+    assert solution["radiated_power"] + solution["absorbed_power"] == pytest.approx(7.238, abs=0.002)
+
+
+def test_an_emitter_in_water_reaches_the_far_field():
+    mirror, source = Rectangle(y=(0, 0.2), material="Au"), PointSource(position=(0, -0.1))
+    measured, clear = (
+        solve(Helmholtz(wavelength=0.6, below=water, shapes=(mirror,), sources=(source,)))["radiated_power"]
+        for water in ("H2O", Material(index=1.332))
+    )
+    assert measured == pytest.approx(clear, rel=1e-4) and clear > 1
+
+
+@polarizations
+@pytest.mark.parametrize("form", ["rectangle", "polygon", "pixels", "upright"])
+def test_a_guide_that_ends_on_the_domain_s_edge_goes_on(polarization, form):
+    silicon = Material(epsilon=12)
+
+    def power(shape, domain):
+        problem = Helmholtz(
+            wavelength=1.55,
+            polarization=polarization,
+            shapes=(shape,),
+            domain=domain,
+            sources=(PointSource(position=(0, 0)),),
+        )
+        return solve(problem)["radiated_power"]
+
+    along, across = (-1, 1.2), (-0.1, 0.1)
+    guide = {
+        "rectangle": box(along, across, silicon),
+        "polygon": box((-1, 1.3), across, silicon, as_polygon=True),
+        "pixels": Pixels(x=along, y=(-0.1, 0.3), values=[[12, 12], [1, 1]]),
+        "upright": box(across, along, silicon),
+    }[form]
+    domain = Domain(y=along) if form == "upright" else Domain(x=along)
+    assert power(guide, domain) == pytest.approx(power(Rectangle(y=across, material=silicon), Domain()), rel=1e-3)
+
+
+def test_aluminium_at_a_terahertz_needs_no_fine_mesh_inside():
+    def widths(epsilon):
+        block = box((0, 240), (0, 240), Material(epsilon=epsilon))
+        solution = solve(Helmholtz(wavelength=300, polarization="Hz", shapes=(block,)))
+        return solution["scattering_width"], solution["absorption_width"]
+
+    # A good conductor scatters as a perfect one, and absorbs in proportion to its skin depth.
+    (scattered, absorbed), (better_scattered, better_absorbed) = widths(-3.4e4 + 6.4e5j), widths(-13.6e4 + 25.6e5j)
+    assert scattered == pytest.approx(better_scattered, rel=0.005)
+    assert absorbed == pytest.approx(2 * better_absorbed, rel=0.02)
+
+
 def test_order_one_is_the_five_point_stencil_on_pixel_centres():
     count, step, k = 41, 0.05, 2 * np.pi
     epsilon = 1 + 2 * np.random.default_rng(0).random((count, count)) + 8j  # so lossy that the edges do not matter

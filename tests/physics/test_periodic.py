@@ -55,11 +55,12 @@ def test_layers_match_the_transfer_matrix_in_amplitude_and_phase(layers, below, 
         Rectangle(y=(faces[i], faces[i + 1]), material=Material(epsilon=e)) for i, (e, _) in enumerate(layers)
     )
     media = {"below": Material(epsilon=below), "above": Material(epsilon=above)}
-    solution = solve(
-        Helmholtz(wavelength=0.9, period=period, angle=angle, polarization=polarization, shapes=shapes, **media)
-    )
+    problem = Helmholtz(wavelength=0.9, period=period, angle=angle, polarization=polarization, shapes=shapes, **media)
+    solution = solve(problem)
     t, r = stack(0.9, layers, below, above, angle, polarization)
-    # In an absorbing half-space t is read inside the mesh, and not at its port.
+    # These bounds are the mesh's own error, 1e-5 at worst: the next line shows it fall with the order. In an absorbing
+    # half-space t is read at the face and not at the port, where the elements' error is larger and does not cancel.
+    assert solve(replace(problem, order=12))["t"] == pytest.approx(t, abs=2e-6)
     assert solution["t"] == pytest.approx(t, abs=2e-4 if above.imag else 2e-5)
     assert solution["r"] == pytest.approx(r, abs=2e-5)
     assert solution["reflectance"] == pytest.approx(abs(r) ** 2, abs=2e-5)
@@ -172,6 +173,44 @@ def test_shapes_wrap_around_the_period(shift):
         return (Circle(center=(x, 0.2), radius=0.2, material=Material(epsilon=6)),)
 
     assert solve(grating(shapes=rods(shift)))["t"] == pytest.approx(solve(grating(shapes=rods(0)))["t"], abs=1e-5)
+
+
+@pytest.mark.parametrize("method", ["fem", "rcwa"])
+def test_a_shape_of_the_half_space_s_own_material_absorbs(method):
+    metal = Material(index=3.5 + 2.8j)
+    shapes = Rectangle(y=(0, 1), material=metal), Rectangle(y=(1, 1.1), material=Material(epsilon=2.1))
+    solution = solve(Helmholtz(method=method, wavelength=0.6, period=0.3, above=metal, shapes=shapes))
+    assert (solution["transmittance"], solution["absorptance"]) == pytest.approx((0, 0.4984), abs=1e-4)
+
+
+@pytest.mark.parametrize("method", ["fem", "rcwa"])
+@pytest.mark.parametrize(
+    "media",
+    [{}, {"below": "air"}, {"below": Material(index=1.1), "above": Material(epsilon=1.21)}],
+    ids=["left out", "by name", "by index and by permittivity"],
+)
+def test_faces_do_not_depend_on_how_the_half_spaces_are_spelt(method, media):
+    layer = Rectangle(y=(0.2, 0.5), material=Material(epsilon=4))
+    solution = solve(slab(shapes=(layer,), method=method, **media))
+    around = 1.21 if len(media) == 2 else 1
+    assert solution["t"] == pytest.approx(stack(0.8, [(4, 0.3)], around, around)[0], abs=1e-7)
+
+
+def test_a_sharp_resonance_is_refined_without_being_asked():
+    mirror = [(12, 0.25 / np.sqrt(12)), (1, 0.25)] * 3
+    layers = [*mirror, (12, 0.5 / np.sqrt(12)), *mirror[::-1]]
+    faces = np.cumsum([0, *(thickness for _, thickness in layers)])
+    shapes = tuple(Rectangle(y=faces[i : i + 2], material=Material(epsilon=e)) for i, (e, _) in enumerate(layers))
+    cavity = Helmholtz(wavelength=1, period=0.2, shapes=shapes, resolution=8)
+    assert abs(solve(replace(cavity, order=4))["t"] - stack(1, layers)[0]) > 0.1
+    solution = solve(cavity)
+    assert abs(solution["t"] - stack(1, layers)[0]) <= solution["error_estimate"] <= 0.003
+
+
+def test_a_tolerance_covers_the_absorber():
+    thin = slab(absorber=Absorber(thickness=0.3, reflection=0.05))
+    assert abs(solve(thin)["transmittance"] - 0.97520563) > 1e-3
+    assert solve(replace(thin, tolerance=1e-3))["transmittance"] == pytest.approx(0.97520563, abs=1e-3)
 
 
 def test_reference_planes_move_the_phase():

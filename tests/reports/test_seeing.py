@@ -8,16 +8,18 @@ import numpy as np
 import pandas
 import pytest
 import xarray
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
 import neon_hpc
 from neon_hpc.errors import InputError
-from neon_hpc.problems import Circle, Helmholtz, Material
+from neon_hpc.problems import Circle, Footprint, Helmholtz, Material
 from neon_hpc.reports.drawing import cell_edges
 from neon_hpc.reports.geometry import drawing
 from neon_hpc.reports.reading import Results
 from neon_hpc.store.root import Store
 from tests.helpers import ROOT, cli, write
+from tests.physics.references import pillar
 from tests.reports.pages import read_page
 
 NAME = "<img src=x onerror=alert(1)> $a^$"
@@ -110,10 +112,31 @@ def test_a_preview_shows_the_shapes_on_the_solver_s_mesh():
     assert (abs(np.hypot(*segments.T) - 0.4) < 1e-9).all(0).sum() >= 8
 
 
+@pytest.mark.parametrize(
+    ("shape", "share"),
+    [
+        (Footprint(length=0.3, width=0.1), 0.03 / 0.16),
+        (Footprint(kind="ellipse", length=0.3, width=0.1), np.pi / 4 * 0.03 / 0.16),
+        (Footprint(kind="cross", length=0.3, width=0.2, arm=0.1), 0.04 / 0.16),
+    ],
+    ids=["rectangle", "ellipse", "cross"],
+)
+def test_a_pillar_s_preview_shows_its_footprint_with_its_length_along_x(shape, share):
+    figure = drawing({"pillar": pillar(shape=shape)})
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    left, bottom, right, top = figure.axes[0].get_window_extent().extents.round().astype(int)
+    is_pillar = (np.asarray(canvas.buffer_rgba())[::-1][bottom:top, left:right, :3] == (0x5B, 0x9B, 0xD5)).all(axis=2)
+    assert is_pillar.mean() == pytest.approx(share, rel=0.05)
+    assert is_pillar.any(axis=0).mean() == pytest.approx(0.75, abs=0.02)
+
+
 @pytest.mark.parametrize("name", ["grating", "absorbers", "pillars", "neon-design"])
 def test_previews_of_campaigns(folder, name):
     with Image.open(neon_hpc.preview(ROOT / f"campaigns/{name}.yaml")) as picture:
-        assert picture.height == 528 * (1 + (name == "neon-design")) and np.ptp(picture.convert("L")) == 255
+        assert picture.height == 528 * (1 + (name == "neon-design"))
+        colours = np.asarray(picture.convert("RGB"), int)
+    assert (colours[..., 2] > colours[..., 0] + 60).mean() > 0.01  # the shapes are blue, and all text is black
 
 
 def test_a_preview_takes_parameters(folder):

@@ -23,14 +23,15 @@ class AbsorbingLayer:
     min_cells: int
 
     @classmethod
-    def around(cls, problem: Helmholtz, below: complex, above: complex) -> "AbsorbingLayer":
+    def around(cls, problem: Helmholtz, below: complex, above: complex, growth: float) -> "AbsorbingLayer":
         settings = problem.absorber or Absorber()
         wavelengths, reflection, min_cells = _DEFAULTS[settings.kind]
         index = min((cmath.sqrt(epsilon).real for epsilon in (below, above) if epsilon.real > 0), default=1.0)
         decay = -math.log(settings.reflection or reflection) * problem.wavelength / (2 * math.pi)
         is_pml = settings.kind == "pml"
         thickness = settings.thickness or wavelengths * problem.wavelength / index
-        return cls(is_pml, thickness, decay / (2 * index) if is_pml else decay * index, min_cells)
+        strength = decay / (2 * index) if is_pml else decay * index
+        return cls(is_pml, growth * thickness, growth * strength, max(round(growth * min_cells), min_cells))
 
     def cell_count(self, max_size: float) -> int:
         return max(self.min_cells, math.ceil(self.thickness / max_size - 1e-9))

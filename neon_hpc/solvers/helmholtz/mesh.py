@@ -73,6 +73,7 @@ class Mesh(ABC):
     cell_x: Array
     cell_y: Array
     has_doubtful_corner = False  # one whose field may be too singular for this mesh
+    refinement_gain = 2.0  # the least by which a step of refinement divides the error
     port_step = 0.0  # a finite-difference port reaches this far to its ghost nodes
 
     def medium(self, paint: Painter) -> Medium:
@@ -84,16 +85,25 @@ class Mesh(ABC):
         scene = self.scene
         if scene.absorber is None:
             return medium
-        stretch, damping = [np.array(1.0)] * 2, np.array(0.0)
-        for axis, centres in enumerate((self.cell_x, self.cell_y)):
-            if scene.absorbs_along(axis):
-                factor, loss = scene.absorber.coefficients(self.lines[axis], (scene.x, scene.y)[axis])
-                between = np.searchsorted(self.lines[axis], centres) - 1
-                stretch[axis], damping = factor[between], damping + loss[between]
+        sx, loss_x = self.absorber_at(0, self.cell_x)
+        sy, loss_y = self.absorber_at(1, self.cell_y)
         if not scene.absorber.is_pml:
-            return Medium(medium.ax, medium.ay, medium.mass + 1j * scene.k**2 * damping * medium.ax)
-        sx, sy = stretch
+            return Medium(medium.ax, medium.ay, medium.mass + 1j * scene.k**2 * (loss_x + loss_y) * medium.ax)
         return Medium(medium.ax * (sy / sx), medium.ay * (sx / sy), medium.mass * (sx * sy))
+
+    def absorber_at(self, axis: int, places: Array) -> tuple[Array, Array]:
+        """The stretch of one coordinate at places along it, and the imaginary part that a sponge adds to ε there."""
+        scene = self.scene
+        if scene.absorber is None or not scene.absorbs_along(axis):
+            return np.array(1.0), np.array(0.0)
+        stretch, loss = scene.absorber.coefficients(self.lines[axis], (scene.x, scene.y)[axis])
+        between = np.searchsorted(self.lines[axis], places) - 1
+        return stretch[between], loss[between]
+
+    @property
+    def snap(self) -> float:
+        """How far a node may lie from the line that it is meant to be on."""
+        return self.scene.snap
 
     def in_domain(self) -> Array:
         """Which cells lie in no absorber."""

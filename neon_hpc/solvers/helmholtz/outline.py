@@ -13,7 +13,8 @@ from neon_hpc.arrays import Array
 from neon_hpc.problems.shapes import Circle, Pixels, Polygon
 from neon_hpc.problems.sources import LineSource
 from neon_hpc.solvers.helmholtz.axis import one_period
-from neon_hpc.solvers.helmholtz.scene import Region, Scene
+from neon_hpc.solvers.helmholtz.region import Region
+from neon_hpc.solvers.helmholtz.scene import Scene
 
 STRAIGHT = complex(np.nan, np.nan)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from neon_hpc.arrays import Array
 from neon_hpc.problems.sources import PointSource
+from neon_hpc.solvers.corners import corner_exponent
 from neon_hpc.solvers.helmholtz import axis as axes
 from neon_hpc.solvers.helmholtz.accuracy import Accuracy, plasmon_index, wave_index
 from neon_hpc.solvers.helmholtz.scene import Scene
@@ -64,6 +65,8 @@ class Blocks:
         waves = np.maximum(wave_index(epsilon), plasmon * (epsilon.real < 0))
         decay = np.maximum(np.sqrt(abs(epsilon)), plasmon)
         self.has_doubtful_corner = bool(plasmon and exponents.min() < DOUBTFUL_EXPONENT)
+        # A step of refinement looks ten times closer at a corner, where the error goes as that distance to the 2ν.
+        self.refinement_gain = min(100 ** float(exponents.min()), 2.0) if plasmon else 2.0
         self.strips = [
             Strips(
                 faces[axis].tolist(),
@@ -110,7 +113,7 @@ class Blocks:
                 if corners[side]:
                     size = min(first_sizes[side], 2 * strips.corner_reach[index + side], (end - start) / count)
                     layers = self._corner_layers(strips.corner_exponent[index + side]) * is_graded
-                    layers += accuracy.corner_layers * self._is_hz
+                    layers = max(layers + accuracy.corner_layers * self._is_hz, 0)
                     first_sizes[side] = size * LAYER_RATIO ** (
                         layers if self._corner_count <= MAX_LAYERED_CORNERS else 0
                     )
@@ -185,12 +188,7 @@ class Blocks:
         is_corner = ~(((a == b) & (c == d)) | ((a == d) & (b == c)))
         exponents = np.ones(is_corner.shape)
         if is_corner.any():
-            # Around four right-angled wedges, r^ν solves Laplace's equation if tan²(νπ/2) is this ratio.
-            a, b, c, d = quadrants = np.array([a[is_corner], b[is_corner], c[is_corner], d[is_corner]])
-            pairs, cross = quadrants.sum(axis=0) * (1 / quadrants).sum(axis=0), a * c / (b * d)
-            with np.errstate(all="ignore"):
-                exponent = 2 / np.pi * np.arctan(np.sqrt(pairs / (cross + 1 / cross - 2))).real
-            exponents[is_corner] = np.fmin(abs(exponent), 0.999)
+            exponents[is_corner] = corner_exponent(a[is_corner], b[is_corner], c[is_corner], d[is_corner])
         on_upright = (padded[:-1, :-1] != padded[:-1, 1:]) | (padded[1:, :-1] != padded[1:, 1:])
         on_level = (padded[:-1, :-1] != padded[1:, :-1]) | (padded[:-1, 1:] != padded[1:, 1:])
         reach = np.minimum(_gaps_in_rows(on_upright, faces[0]), _gaps_in_rows(on_level.T, faces[1]).T)

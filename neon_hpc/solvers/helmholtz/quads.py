@@ -17,7 +17,7 @@ from neon_hpc.solvers.helmholtz.accuracy import Accuracy
 from neon_hpc.solvers.helmholtz.elements import Condensed, ElementMesh
 from neon_hpc.solvers.helmholtz.mesh import Medium
 from neon_hpc.solvers.helmholtz.quad_layout import Blocks
-from neon_hpc.solvers.quadrature import gauss, lobatto
+from neon_hpc.solvers.quadrature import gauss, lobatto, lobatto_derivative
 
 
 @cache
@@ -58,8 +58,7 @@ class Reference:
 @cache
 def _reference(order: int, corner_slope: float) -> Reference:
     points, weights = lobatto(order)
-    coefficients, local = _lagrange(order)
-    derivative = 2 * chebyshev.chebvander(2 * points - 1, order - 1) @ chebyshev.chebder(coefficients)
+    local, derivative = _lagrange(order)[1], lobatto_derivative(order)
     starts = np.array([1, corner_slope, 2 - corner_slope])[:, None]
     slopes = starts + 2 * (1 - starts) * points
     stiffness, mass = derivative.T * (weights / slopes)[:, None] @ derivative, weights * slopes
@@ -106,6 +105,7 @@ class QuadMesh(ElementMesh):
         self.axes = x, y = blocks.axis(0, accuracy), blocks.axis(1, accuracy)
         self.lines = x.lines, y.lines
         self.has_doubtful_corner = blocks.has_doubtful_corner
+        self.refinement_gain = blocks.refinement_gain
         across, down = len(x.crowding), len(y.crowding)
         row, column = np.divmod(np.arange(down * across), across)
         self.width, self.height = np.diff(x.lines)[column], np.diff(y.lines)[row]

@@ -2,7 +2,6 @@
 
 import cmath
 import math
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -12,52 +11,25 @@ from neon_hpc.errors import GeometryError, InputError
 from neon_hpc.problems.checks import check_lets_light_in
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.materials import MaterialLike, permittivity
-from neon_hpc.problems.shapes import WHOLE_AXIS, Circle, Pixels, Polygon, Rectangle, Shape, Span
+from neon_hpc.problems.shapes import WHOLE_AXIS, Pixels, Rectangle, Shape, Span
 from neon_hpc.problems.sources import Line, LineSource, PointProbe, PointSource
+from neon_hpc.solvers.faces import structure_faces
 from neon_hpc.solvers.helmholtz.absorber import AbsorbingLayer
+from neon_hpc.solvers.helmholtz.guides import continued
+from neon_hpc.solvers.helmholtz.region import Region
 
 MARGIN_WAVELENGTHS = 0.5
 MAX_PERIODS_SPANNED = 100
 
 
-@dataclass(frozen=True)
-class Region:
-    """A shape and its permittivity: one value, or a map as [y, x]."""
-
-    shape: Shape
-    epsilon: Array
-
-    @property
-    def is_layer(self) -> bool:
-        return isinstance(self.shape, Rectangle) and self.shape.x is None
-
-    def straight_faces(self, axis: int) -> Array:
-        """Where along x (0) or y (1) its faces lie, counting every pixel's."""
-        low, high = self.shape.bounds()[axis]
-        if isinstance(self.shape, Pixels):
-            return np.linspace(low, high, self.epsilon.shape[1 - axis] + 1)
-        return np.array([low, high] if math.isfinite(low) else [])
-
-    def paint(self, canvas: Array, x: Array, y: Array) -> None:
-        """`x` and `y` broadcast to the canvas."""
-        (left, right), (bottom, top) = self.shape.bounds()
-        covered, epsilon = ((left <= x) & (x < right)) & ((bottom <= y) & (y < top)), self.epsilon
-        match self.shape:
-            case Circle(center=(x0, y0), radius=radius):
-                covered = (x - x0) ** 2 + (y - y0) ** 2 < radius**2
-            case Polygon(vertices=vertices):
-                import shapely
-
-                covered = shapely.contains_xy(shapely.Polygon(vertices), x, y)
-            case Pixels():
-                height, width = epsilon.shape
-                row = np.clip((y - bottom) * (height / (top - bottom)), 0, height - 1).astype(int)
-                epsilon = epsilon[row, np.clip((x - left) * (width / (right - left)), 0, width - 1).astype(int)]
-        np.copyto(canvas, epsilon, where=covered)
-
-
 class Scene:
-    def __init__(self, problem: Helmholtz) -> None:
+    """`absorber_growth` makes the absorber so many times thicker and stronger, to see how much it matters.
+
+    `guided_axis` is the axis of an open problem along which a metal's surface leaves the domain, if any. Its two ends
+    are exact, and have no absorber.
+    """
+
+    def __init__(self, problem: Helmholtz, absorber_growth: float = 1.0) -> None:
         self.problem = problem
         self.wavelength, self.period = problem.wavelength, problem.period
         self.k = 2 * math.pi / problem.wavelength
@@ -68,20 +40,24 @@ class Scene:
         regions = [self._region(shape, index) for index, shape in enumerate(problem.shapes)]
         self.regions = [r for r in regions if all(high - low > self.snap for low, high in r.shape.bounds())]
         heights = [y for region in regions for y in region.shape.bounds()[1]]
-        if not heights or problem.below != problem.above:
-            heights.append(0.0)
-        self.faces = (min(heights), max(heights))
+        lowest, highest = structure_faces(heights or [0.0], self.below, self.above)
+        self.faces = (float(lowest), float(highest))
         self.has_ports = self.period is not None and problem.absorber is None
-        self.absorber = None if self.has_ports else AbsorbingLayer.around(problem, self.below, self.above)
+        self.absorber = (
+            None if self.has_ports else AbsorbingLayer.around(problem, self.below, self.above, absorber_growth)
+        )
         self.x, self.y = self._domain(0), self._domain(1)
         self._check_fits()
+        self.guided_axis: int | None = None
+        self.has_guide = False  # a shape that is no layer, and runs out of the domain
+        if self.absorber:
+            self._continue_guides()
+            self.guided_axis = next(filter(self._needs_exact_ends, (0, 1)), None)
 
     def paint(self, x: Array, y: Array) -> Array:
         """The permittivity at points."""
         canvas = self._half_spaces(x, y)
-        for region in self.regions:
-            for shift in self.copies(region, float(np.min(x)), float(np.max(x))):
-                region.paint(canvas, x - shift, y)
+        self._paint_regions(canvas, x, y)
         return canvas
 
     def paint_background(self, x: Array, y: Array) -> Array:
@@ -90,6 +66,21 @@ class Scene:
         for layer in self.background_layers:
             layer.paint(canvas, x, y)
         return canvas
+
+    def paint_across(self, axis: int, at: float, places: Array) -> Array:
+        """The permittivity at `places` on the line across an axis, where that axis's coordinate is `at`."""
+        return self.paint(places, np.array([at])) if axis else self.paint(np.array([at]), places)
+
+    def covers(self, x: Array, y: Array) -> Array:
+        """Which points lie in a shape, whatever its material."""
+        canvas = np.zeros(np.broadcast_shapes(np.shape(x), np.shape(y)), complex)
+        self._paint_regions(canvas, x, y)
+        return np.asarray(canvas != 0)
+
+    def just_inside(self, axis: int) -> Span:
+        """A place beside each end of the domain."""
+        low, high = (self.x, self.y)[axis]
+        return low + 2 * self.snap, high - 2 * self.snap
 
     @cached_property
     def background_layers(self) -> list[Region]:
@@ -114,7 +105,7 @@ class Scene:
         return [count * self.period for count in range(first, last + 1)]
 
     def absorbs_along(self, axis: int) -> bool:
-        return self.absorber is not None and (axis == 1 or self.period is None)
+        return self.absorber is not None and (axis == 1 or self.period is None) and axis != self.guided_axis
 
     def extent(self, axis: int) -> Span:
         """The domain with its absorbers."""
@@ -135,6 +126,37 @@ class Scene:
     def stiffness(self, epsilon: Array | complex) -> Array:
         """The coefficient a of the equation."""
         return np.ones_like(epsilon) if self.problem.polarization == "Ez" else 1 / np.asarray(epsilon)
+
+    def _paint_regions(self, canvas: Array, x: Array, y: Array) -> None:
+        for region in self.regions:
+            for shift in self.copies(region, float(np.min(x)), float(np.max(x))):
+                region.paint(canvas, x - shift, y)
+
+    def _continue_guides(self) -> None:
+        for axis in filter(self.absorbs_along, (0, 1)):
+            domain, extent = (self.x, self.y)[axis], self.extent(axis)
+            self.regions = [
+                part for region in self.regions for part in continued(region, axis, domain, extent, self.snap)
+            ]
+        self.has_guide = any(
+            low < domain[0] or high > domain[1]
+            for region in self.regions
+            if not region.is_layer
+            for (low, high), domain in zip(region.shape.bounds(), (self.x, self.y), strict=True)
+        )
+
+    def _needs_exact_ends(self, axis: int) -> bool:
+        """Only Hz has plasmons. An absorber that the user chose, and the five-point scheme's, stay as they are."""
+        problem = self.problem
+        if self.period or problem.polarization == "Ez" or problem.absorber or problem.order == 1:
+            return False
+        faces = [0.0, *self.extent(1 - axis)]
+        for region in self.regions:
+            faces += region.straight_faces(1 - axis).tolist()
+            faces += [vertex[1 - axis] for vertex in getattr(region.shape, "vertices", ())]
+        edges = np.unique(np.clip(faces, *self.extent(1 - axis)))
+        sections = (self.paint_across(axis, end, (edges[:-1] + edges[1:]) / 2).real for end in self.just_inside(axis))
+        return any(section.min() < 0 < section.max() for section in sections)
 
     def _half_spaces(self, x: Array, y: Array) -> Array:
         canvas = np.empty(np.broadcast_shapes(np.shape(x), np.shape(y)), complex)

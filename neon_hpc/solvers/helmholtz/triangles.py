@@ -91,6 +91,10 @@ class TriangleMesh(ElementMesh):
         self.cell_x, self.cell_y = middles.real, middles.imag
         self._number_nodes()
 
+    @property
+    def snap(self) -> float:
+        return self.triangles.snap
+
     def edges(self) -> Array:
         """Curved ones as their chords."""
         ends = np.stack([self.corners, np.roll(self.corners, 1, axis=1)], -1).reshape(-1, 2)

@@ -7,7 +7,7 @@ from neon_hpc.solvers.linear import scipy_solvers
 from neon_hpc.solvers.linear.installation import has_petsc, require_petsc
 from neon_hpc.solvers.linear.system import Ranks, System
 
-__all__ = ["Ranks", "System", "check_solver", "has_petsc", "solve_linear"]
+__all__ = ["MAX_DIRECT_RESIDUAL", "Ranks", "System", "as_settings", "check_solver", "has_petsc", "solve_linear"]
 
 MAX_DIRECT_RESIDUAL = 1e-6
 
@@ -21,10 +21,16 @@ def check_solver(solver: LinearSolver, rank_count: int) -> None:
         require_petsc(f"The solver '{solver if isinstance(solver, str) else solver.method}'")
 
 
+def as_settings(solver: LinearSolver) -> LinearSolver:
+    """An iterative method's name stands for its default settings."""
+    if solver == "bicgstab" or solver == "gmres" or solver == "tfqmr":
+        return IterativeSolver(method=solver)
+    return solver
+
+
 def solve_linear(system: System, solver: LinearSolver, ranks: Ranks) -> Array:
     """The whole solution, on every rank."""
-    if solver == "bicgstab" or solver == "gmres" or solver == "tfqmr":
-        solver = IterativeSolver(method=solver)
+    solver = as_settings(solver)
     solution = _solution(system, solver, ranks)
     limit = solver.tolerance if isinstance(solver, IterativeSolver) else MAX_DIRECT_RESIDUAL
     if not (residual := system.relative_residual(solution, ranks)) <= limit:

@@ -41,17 +41,19 @@ class _Factorisation:
         self.matrix.destroy()
 
 
-_kept: dict[int, _Factorisation] = {}  # the last one for each number of ranks
+# The last few, by the numbers of ranks and of unknowns. A sweep goes to and fro between a mesh and its coarser check.
+_kept: dict[tuple[int, int], _Factorisation] = {}
+_MAX_KEPT = 2
 
 
 def solve_mumps(system: System, ranks: Ranks) -> Array:
-    """LDLᵀ for a symmetric matrix, else LU. A matrix with the pattern of the last one reuses its analysis."""
+    """LDLᵀ for a symmetric matrix, else LU. A matrix with the pattern of a recent one reuses its analysis."""
     rows = system.matrix.tocsr()
     if system.symmetric:
         rows = sparse.triu(rows, k=system.rows.start, format="csr")
     rows.sort_indices()
     kind = (system.symmetric, ranks)
-    factors = _kept.pop(ranks.size, None)
+    factors = _kept.pop((ranks.size, system.size), None)
     if factors and ranks.all(factors.fits(rows, kind)):
         factors.matrix.setValuesCSR(*_csr(rows))
         factors.matrix.assemble()
@@ -68,7 +70,9 @@ def solve_mumps(system: System, ranks: Ranks) -> Array:
             break
         factors.matrix.assemble()  # marks the matrix as changed, so that it is factorised again
     if code >= 0 and system.size <= MAX_UNKNOWNS_KEPT:
-        _kept[ranks.size] = factors
+        _kept[ranks.size, system.size] = factors
+        for key in [key for key in _kept if key[0] == ranks.size][:-_MAX_KEPT]:
+            _kept.pop(key).destroy()
     else:
         factors.destroy()
     if code < 0:

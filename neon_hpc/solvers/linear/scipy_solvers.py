@@ -33,10 +33,13 @@ def solve_banded(system: System, width: int) -> Array:
 def solve_superlu(system: System) -> Array:
     from scipy.sparse.linalg import splu
 
+    # Thin elements give rows of very unlike sizes. Unscaled, their pivots are refused, and the factors fill up.
+    diagonal = abs(system.matrix.diagonal())
+    scale = np.where(diagonal > 0, diagonal, 1) ** -0.5
+    scaled = system.matrix.tocsc(copy=True)  # a product would drop the stored zeros, which help the ordering
+    scaled.data *= scale[scaled.indices] * np.repeat(scale, np.diff(scaled.indptr))
     try:
-        factors = splu(
-            system.matrix.tocsc(), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=1e-3, options={"SymmetricMode": True}
-        )
+        factors = splu(scaled, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=1e-3, options={"SymmetricMode": True})
     except RuntimeError as error:
         raise SolveError(f"SuperLU failed: {error}.") from None
-    return np.asarray(factors.solve(system.rhs))
+    return np.asarray(scale * factors.solve(scale * system.rhs))

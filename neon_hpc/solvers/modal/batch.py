@@ -1,22 +1,40 @@
 """A problem's numbers as flat batches in double precision. Single precision can be off by 0.05."""
 
+import copy
 import dataclasses
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from neon_hpc.errors import InputError
+from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.materials import Material, MaterialLike, permittivity
+from neon_hpc.problems.shapes import Pixels
+from neon_hpc.solvers.faces import structure_faces
+
+T = TypeVar("T")
+
+
+def _is_map(owner: Any, key: str) -> bool:
+    """Whether a field holds a pixel map, whose last two axes are no batch."""
+    return isinstance(owner, Pixels) and key == "values"
 
 
 def _tensors(node: Any) -> Iterator[Tensor]:
+    """One for each tensor of a problem, with the shape of its batch."""
     if isinstance(node, Tensor):
         yield node
-    elif dataclasses.is_dataclass(node) or isinstance(node, tuple | list):
-        for part in node if isinstance(node, tuple | list) else vars(node).values():
+    elif isinstance(node, tuple | list):
+        for part in node:
             yield from _tensors(part)
+    elif dataclasses.is_dataclass(node):
+        for key, part in vars(node).items():
+            if not _is_map(node, key):
+                yield from _tensors(part)
+            elif isinstance(part, Tensor) and isinstance(node, Pixels):
+                yield node.permittivities_as_tensor()[..., 0, 0]
 
 
 class Batch:
@@ -37,6 +55,35 @@ class Batch:
 
     def restored(self, outputs: dict[str, Tensor]) -> dict[str, Tensor]:
         return {name: value.reshape(self.shape + value.shape[1:]) for name, value in outputs.items()}
+
+    def flattened(self, node: T, members: Tensor | slice = slice(None)) -> T:
+        """A problem, or a part of one, whose tensors have one axis for the batch and hold only the chosen members."""
+        if isinstance(node, Tensor):
+            return node.to(self.device).expand(self.shape).reshape(-1)[members]  # type: ignore[return-value]
+        if isinstance(node, tuple | list):
+            return tuple(self.flattened(part, members) for part in node)  # type: ignore[return-value]
+        if not self.shape or not dataclasses.is_dataclass(node):
+            return node
+        chosen = copy.copy(node)  # its numbers have been checked
+        vars(chosen).update(
+            {key: self.flattened(part, members) for key, part in vars(node).items() if not _is_map(node, key)}
+        )
+        if isinstance(node, Pixels) and isinstance(node.values, Tensor):
+            vars(chosen).update(values=self.pixel_map(node)[members], axes="yx", layer=None, epsilon=None)
+        return chosen
+
+    def faces(self, problem: Helmholtz) -> list[Tensor]:
+        """The lowest and the highest face of each member's structure."""
+        below, above = (self.permittivity(side).detach() for side in (problem.below, problem.above))
+        heights = [self.real(height) for shape in problem.shapes for height in shape.bounds()[1]]
+        return list(structure_faces(heights or [self.real(0)], below, above))
+
+    def pixel_map(self, shape: Pixels) -> Tensor:
+        """A map's permittivities as [member, y, x], or with one member if it is an array."""
+        if not isinstance(shape.values, Tensor):
+            return torch.as_tensor(shape.permittivities().copy(), device=self.device)[None]
+        maps = shape.permittivities_as_tensor().to(self.device)
+        return maps.expand(*self.shape, *maps.shape[-2:]).reshape(-1, *maps.shape[-2:])
 
     def permittivity(self, material: MaterialLike) -> Tensor:
         if isinstance(material, Material) and material.file is None:

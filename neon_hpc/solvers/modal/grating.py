@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,9 +11,9 @@ from neon_hpc.problems.checks import check_lets_light_in
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.shapes import Pixels, Rectangle
 from neon_hpc.problems.sources import Line, LineProbe, PlaneWave, PointProbe, PointSource, Probe, Source
+from neon_hpc.solvers.guarantees import ROUNDING, check_power
 from neon_hpc.solvers.modal.batch import Batch
 from neon_hpc.solvers.modal.stack import Layer, normal_wavenumber, solve_stack
-from neon_hpc.solvers.truncation import grating_orders
 
 
 @dataclass(frozen=True)
@@ -27,10 +26,7 @@ class _Tiles:
 
 
 def _tiles(batch: Batch, shape: Rectangle | Pixels) -> _Tiles:
-    if isinstance(shape, Pixels):
-        epsilon = torch.as_tensor(shape.permittivities().copy(), device=batch.device)[None]
-    else:
-        epsilon = batch.permittivity(shape.material)[:, None, None]
+    epsilon = batch.pixel_map(shape) if isinstance(shape, Pixels) else batch.permittivity(shape.material)[:, None, None]
 
     def edges(span: Sequence[float], count: int) -> Tensor:
         return torch.lerp(batch.real(span[0])[:, None], batch.real(span[1])[:, None], batch.arange(count + 1) / count)
@@ -41,18 +37,14 @@ def _tiles(batch: Batch, shape: Rectangle | Pixels) -> _Tiles:
 
 
 class _Grating:
-    def __init__(self, problem: Helmholtz) -> None:
-        self.problem, self.batch = problem, Batch(problem)
-        batch = self.batch
+    def __init__(self, problem: Helmholtz, batch: Batch, highest: int) -> None:
+        problem.check_suits_rcwa()
+        self.problem, self.batch, self.highest = problem, batch, highest
         self.k, self.period = 2 * math.pi / batch.wavelength[:, None], batch.real(problem.period)[:, None]
         self.media = torch.stack([batch.permittivity(problem.below), batch.permittivity(problem.above)])[..., None]
         if problem.has_plane_wave:
             check_lets_light_in(self.media[0])
         self.tiles = [_tiles(batch, shape) for shape in problem.shapes if isinstance(shape, Rectangle | Pixels)]
-        epsilons = torch.cat([self.media.flatten(), *(tiles.epsilon.flatten() for tiles in self.tiles)]).detach()
-        extremes = epsilons[torch.stack([epsilons.abs().argmax(), epsilons.real.argmin()])].tolist()
-        ratio = float((self.period[:, 0] / batch.wavelength).max().detach())
-        self.highest = int(problem.orders or grating_orders(ratio, extremes, problem.polarization))
         self.orders = batch.arange(-self.highest, self.highest + 1)
         along = self.media[0].sqrt().real * batch.real(problem.angle).deg2rad().sin()[:, None]
         self.kx = along + 2 * math.pi / (self.k * self.period) * self.orders
@@ -60,9 +52,10 @@ class _Grating:
         self.admittance = self.ky / self.media if problem.polarization == "Hz" else self.ky
 
     def solve(self) -> dict[str, Tensor]:
-        problem, batch = self.problem, self.batch
-        has_interface = not self.tiles or (problem.below is not problem.above and not torch.equal(*self.media))
-        structure = torch.cat([*(tiles.y for tiles in self.tiles), *[torch.zeros_like(self.k)] * has_interface], dim=1)
+        problem = self.problem
+        ends = self.batch.faces(problem)
+        interface = [] if torch.equal(*self.media) else [torch.zeros_like(self.k)]
+        structure = torch.cat([torch.stack(ends, dim=1), *(tiles.y for tiles in self.tiles), *interface], dim=1)
         items = [item for item in (*problem.sources, *problem.probes) if not isinstance(item, PlaneWave)]
         places = torch.cat([structure, *(self._height(item) for item in items)], dim=1)
         heights, order = places.sort(dim=1, stable=True)
@@ -91,9 +84,7 @@ class _Grating:
             return fields[torch.arange(len(fields), device=faces.device), faces]
 
         if problem.has_plane_wave:
-            ends: list[Any] = [structure.min(dim=1), structure.max(dim=1)]
-            at_ends = [at(face_of.gather(1, end.indices[:, None])[:, 0]) for end in ends]
-            outputs = self._scattering(at_ends, [end.values for end in ends])
+            outputs = self._scattering([at(face_of[:, 0]), at(face_of[:, 1])], ends)
         else:
             below, above = (self._power(fields[:, -side], side).sum(dim=1) * self.period[:, 0] for side in (0, 1))
             given = (
@@ -103,7 +94,24 @@ class _Grating:
         for item, faces in zip(items, face_of[:, structure.shape[1] :].T, strict=True):
             if isinstance(item, PointProbe | LineProbe):
                 outputs |= self._probe(item, at(faces))
-        return batch.restored(outputs)
+        return outputs
+
+    def check(self, outputs: dict[str, Tensor]) -> None:
+        """The absorbed power is worked out as what is missing, so without loss there must be none."""
+        is_lossy = (self.media.imag > 0).any(dim=0)[:, 0]
+        for tiles in self.tiles:
+            is_lossy = is_lossy | (tiles.epsilon.imag > 0).flatten(1).any(dim=1)
+        if self.problem.has_plane_wave:
+            names = ("transmittance", "reflectance", "absorptance")
+        else:
+            names = ("power_above", "power_below", "absorbed_power")
+        upwards, downwards, absorbed = (outputs[name].detach() for name in names)
+        supplied = upwards + downwards + absorbed
+        # A source that sends out no wave still has a near field, whose rounding must not count as power.
+        amplitudes = [self.batch.complex(getattr(source, "amplitude", 0)) for source in self.problem.sources]
+        near_field = (self.period[:, 0] * torch.stack(amplitudes).abs().square().sum(dim=0)).detach()
+        allowed = ROUNDING * supplied.abs() + 1e-8 * near_field
+        check_power(supplied, upwards, downwards, absorbed * is_lossy, allowed=allowed)
 
     def _height(self, item: Source | Probe) -> Tensor:
         return self.batch.real(item.y if isinstance(item, Line) else item.position[1])[:, None]  # type: ignore[union-attr]
@@ -211,6 +219,18 @@ class _Grating:
         return torch.where(covered, tiles.epsilon.flatten(1).expand(len(x), -1).gather(1, place), epsilon)
 
 
-def solve_grating(problem: Helmholtz) -> dict[str, Tensor]:
+def grating_permittivities(problem: Helmholtz, batch: Batch) -> Tensor:
+    """All that the half-spaces and shapes of any member have."""
     problem.check_suits_rcwa()
-    return _Grating(problem).solve()
+    media = [batch.permittivity(problem.below), batch.permittivity(problem.above)]
+    shapes = [_tiles(batch, shape).epsilon for shape in problem.shapes if isinstance(shape, Rectangle | Pixels)]
+    return torch.cat([epsilon.flatten() for epsilon in media + shapes])
+
+
+def solve_grating(problem: Helmholtz, batch: Batch, orders: int, *, checked: bool) -> dict[str, Tensor]:
+    """The outputs over a flat batch, from the Fourier orders −`orders` to `orders`."""
+    grating = _Grating(problem, batch, orders)
+    outputs = grating.solve()
+    if checked:
+        grating.check(outputs)
+    return outputs

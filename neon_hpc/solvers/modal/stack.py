@@ -14,7 +14,6 @@ from torch import Tensor
 
 SERIES_REACH = 2.5
 _BLOCKS, _BLOCK_TERMS = 3, 4
-_TYPICAL_INDEX_SQUARED = 2.0
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,15 @@ def normal_wavenumber(squared: Tensor) -> Tensor:
 
 
 def cos_and_sin(omega: Tensor, distance: Tensor) -> tuple[Tensor, Tensor]:
-    """cos(βd) and sin(βd)/β for β² = omega, both times one function of omega that keeps them from overflowing."""
+    """cos(βd) and sin(βd)/β for β² = omega, both times one function G of omega that keeps them from overflowing.
+
+    A series gives them for a thin slice, which is then doubled. With C = G cos and S = G sin/β, one doubling is
+
+        C → 2C² − G²,    S → 2CS,    G → G².
+
+    Omega itself takes no part in this. A formula that held it, such as cos² − omega (sin/β)², would multiply the
+    rounding errors that do not commute with omega at every step, and a deep layer would lose all its digits.
+    """
     identity = torch.eye(omega.shape[-1], dtype=omega.dtype, device=omega.device)
     first = omega * distance[:, None, None] ** 2
     second = first @ first
@@ -48,12 +55,19 @@ def cos_and_sin(omega: Tensor, distance: Tensor) -> tuple[Tensor, Tensor]:
     for block in reversed(range(_BLOCKS - 1)):
         series = blocks[:, block] + series @ fourth
     cos, sin = series[0], series[1] * (distance[:, None, None] / 2**doublings)
+    common = None  # while G is the identity
     for step in range(doublings):
-        cos_squared, sin_squared = cos @ cos, sin @ sin
-        cos, sin = cos_squared - omega @ sin_squared, 2 * (sin @ cos)
-        if 0 < step < doublings - 1:  # this scale has no zero, as cos alone would at a quarter wave
-            scale = cos_squared + _TYPICAL_INDEX_SQUARED * sin_squared
-            cos, sin = torch.linalg.solve(scale, torch.cat([cos, sin], dim=-1)).chunk(2, dim=-1)
+        if step and step % 2 == 0:
+            # cos is never below −1 for a mode that travels or fades, so cos + 3 is safe to divide by.
+            divisor = cos + 3 * (identity if common is None else common)
+            cos, sin = torch.linalg.solve(divisor, torch.cat([cos, sin], dim=-1)).chunk(2, dim=-1)
+            cos_squared = cos @ cos
+            common = (identity - 2 * cos + cos_squared) / 9  # G is now (1 − C) / 3
+        else:
+            cos_squared = cos @ cos
+            common = None if common is None else common @ common
+        sin = 2 * (cos @ sin)
+        cos = 2 * cos_squared - (identity if common is None else common)
     return cos, sin
 
 

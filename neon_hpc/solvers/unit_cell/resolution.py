@@ -11,6 +11,7 @@ from neon_hpc.errors import InputError
 from neon_hpc.problems.checks import check_lets_light_in
 from neon_hpc.problems.materials import permittivity
 from neon_hpc.problems.meta_atom import MetaAtom
+from neon_hpc.solvers.estimates import aim_of
 
 DEFAULT_ORDER = 3
 LAYER_RATIO = 0.2
@@ -38,7 +39,9 @@ class Cell:
             except InputError as error:
                 raise error.under(key) from None
         check_lets_light_in(media[0])
-        needed = 2 if min(epsilon.real for epsilon in media) < 0 else int(max(map(abs, media)) > 8)
+        # The error at the edges can only be estimated from a layer that is there.
+        needed = int(aim_of(problem) is not None or max(map(abs, media)) > 8)
+        needed = 2 if min(epsilon.real for epsilon in media) < 0 else needed
         layers = needed if problem.edge_layers is None else int(problem.edge_layers)
         return cls(problem, media[0], media[1], media[2], int(problem.order or DEFAULT_ORDER), layers)
 

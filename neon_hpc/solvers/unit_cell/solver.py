@@ -13,7 +13,8 @@ from scipy import sparse
 
 from neon_hpc.arrays import Array
 from neon_hpc.problems.meta_atom import TURNED, MetaAtom
-from neon_hpc.solvers.linear import Ranks, System, check_solver, solve_linear
+from neon_hpc.solvers.guarantees import check_power
+from neon_hpc.solvers.linear import Ranks, System, solve_linear
 from neon_hpc.solvers.named_outputs import NamedOutputs
 from neon_hpc.solvers.unit_cell.column import Column
 from neon_hpc.solvers.unit_cell.resolution import BUFFER_PERIODS, Cell
@@ -136,6 +137,7 @@ class _Response:
         bottom, top = (ports.overlaps[0] @ self.planes[self.column.plane_at(z)] / half for z in (0, problem.height))
         if cell.below.imag:  # what the substrate absorbs of the returning light counts as reflected
             reflected = 1 + 2 * indices[0].imag * bottom.imag / indices[0].real - transmitted - absorbed
+        check_power(transmitted + reflected + absorbed if cell.below.imag else 1.0, transmitted, reflected, absorbed)
         lower, upper = problem.reference_planes or (0, problem.height)
         shift = np.exp(1j * cell.k * (indices[1] * (upper - problem.height) - indices[0] * lower))
         return {
@@ -175,8 +177,7 @@ class CellSolution(NamedOutputs):
         return np.stack([along_x, along_y[[1, 0, 2]].swapaxes(2, 3)])
 
 
-def solve(problem: MetaAtom, comm: Any = None) -> CellSolution:
-    ranks = Ranks(comm)
-    check_solver(problem.solver, ranks.size)
+def solve_once(problem: MetaAtom, ranks: Ranks) -> CellSolution:
+    """Solve on the mesh that the problem's `order` and `edge_layers` ask for."""
     along_x = _Response(problem, ranks)
     return CellSolution(along_x, along_x if problem.turned() == problem else _Response(problem.turned(), ranks))

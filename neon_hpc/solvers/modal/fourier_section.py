@@ -1,17 +1,21 @@
-"""A pillar's permittivity in the basis that x-polarised light excites.
+"""A pillar's cross-section in Fourier orders, for the coarse solver of surrogates.
 
+It converges slowly, but with two or three orders it is far cheaper than the fitted one, and smooth in every size.
 With two mirror planes, Ex is a sum of cos·cos terms, Ey of sin·sin and Ez of sin·cos. Sizes are shares of the period.
 """
 
 import math
+from dataclasses import dataclass
+from functools import cache
 
 import torch
 from torch import Tensor
 
+from neon_hpc.solvers.modal.section import CrossSection
 from neon_hpc.solvers.quadrature import gauss
 
 
-def kron(first: Tensor, second: Tensor) -> Tensor:
+def _kron(first: Tensor, second: Tensor) -> Tensor:
     product = first[..., :, None, :, None] * second[..., None, :, None, :]
     return product.flatten(-2).flatten(-3, -2)
 
@@ -46,7 +50,7 @@ def _strips(
     return [(_box(size, orders)[parity[0]], band) for size, band in zip(along, bands, strict=True)]
 
 
-def rectangles(
+def _rectangles(
     lengths: list[Tensor], widths: list[Tensor], inside: Tensor, outside: Tensor, orders: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The matrices for (Ex, Ey) and for Ez, by Li's rules: 1/ε is expanded along a field that crosses a face."""
@@ -58,9 +62,9 @@ def rectangles(
     def with_outside(parts: list[Tensor]) -> Tensor:
         return sum(parts, outside * _identity(parts[0]))
 
-    xx = with_outside([kron(excess(box), band) for box, band in _strips(lengths, widths, orders, (0, 0))])
-    yy = with_outside([kron(band, excess(box)) for box, band in _strips(widths, lengths, orders, (1, 1))])
-    zz = with_outside([kron((inside - outside) * box, band) for box, band in _strips(lengths, widths, orders, (1, 0))])
+    xx = with_outside([_kron(excess(box), band) for box, band in _strips(lengths, widths, orders, (0, 0))])
+    yy = with_outside([_kron(band, excess(box)) for box, band in _strips(widths, lengths, orders, (1, 1))])
+    zz = with_outside([_kron((inside - outside) * box, band) for box, band in _strips(lengths, widths, orders, (1, 0))])
     return _block(xx, None, yy), zz
 
 
@@ -78,8 +82,8 @@ def _summed_kron(first: Tensor, second: Tensor) -> Tensor:
     return torch.einsum("bgij,bgkl->bikjl", first, second).flatten(-2).flatten(1, 2)
 
 
-def ellipse(length: Tensor, width: Tensor, inside: Tensor, outside: Tensor, orders: Tensor) -> tuple[Tensor, Tensor]:
-    """As `rectangles`, with 1/ε expanded along the outline's normal, continued over the whole cell."""
+def _ellipse(length: Tensor, width: Tensor, inside: Tensor, outside: Tensor, orders: Tensor) -> tuple[Tensor, Tensor]:
+    """As `_rectangles`, with 1/ε expanded along the outline's normal, continued over the whole cell."""
     inside, outside = inside[:, None, None], outside[:, None, None]
     points, weights = (torch.tensor(part, device=orders.device) for part in gauss(3 * len(orders) + 12))
     angles = points * (math.pi / 2)
@@ -111,3 +115,51 @@ def ellipse(length: Tensor, width: Tensor, inside: Tensor, outside: Tensor, orde
     )
     correction = _block(gap(xx), None, gap(yy)) @ normal.to(inside.dtype)
     return _block(direct(xx), None, direct(yy)) - (correction + correction.mT) / 2, direct(zz)
+
+
+@dataclass(frozen=True)
+class _Basis:
+    """The terms within a circle of orders, which converge faster than those of the whole square.
+
+    `tangential` and `normal` pick them for (Ex, Ey) and for Ez. The operators are for a period of one wavelength.
+    """
+
+    tangential: Tensor
+    normal: Tensor
+    divergence: Tensor
+    curl_curl: Tensor
+    squared_wavenumbers: Tensor
+
+
+@cache
+def _basis(highest: int, device: torch.device | None) -> _Basis:
+    with torch.inference_mode(False):  # these also serve later calls that need gradients
+        orders = torch.arange(highest + 1, dtype=torch.float64, device=device)
+        cosines, sines = torch.diag(torch.ones_like(orders)), torch.diag(torch.ones_like(orders[1:]))
+        to_sine = -torch.diag(orders)[1:]
+        divergence = torch.cat([_kron(to_sine, cosines), _kron(sines, -to_sine.T)], dim=1)
+        curl = torch.cat([-_kron(cosines, to_sine), _kron(-to_sine.T, sines)], dim=1)
+        squares = orders[:, None] ** 2 + orders**2
+        both = torch.cat([squares.flatten(), squares[1:, 1:].flatten()])
+        tangential, normal = ((terms <= highest**2).nonzero()[:, 0] for terms in (both, squares[1:].flatten()))
+        curl = curl[:, tangential]
+        return _Basis(tangential, normal, divergence[normal][:, tangential], curl.T @ curl, both[tangential])
+
+
+def fourier_section(
+    is_ellipse: bool, lengths: Tensor, widths: Tensor, inside: Tensor, outside: Tensor, orders: int
+) -> CrossSection:
+    """The cross-section in a circle of Fourier orders. Sizes are [rectangle, member], and ε is [member]."""
+    numbers = torch.arange(orders + 1, dtype=torch.float64, device=lengths.device)
+    if is_ellipse:
+        tangential, normal = _ellipse(lengths[0], widths[0], inside, outside, numbers)
+    else:
+        tangential, normal = _rectangles(list(lengths), list(widths), inside, outside, numbers)
+    basis = _basis(orders, lengths.device)
+    return CrossSection(
+        basis.squared_wavenumbers,
+        basis.curl_curl,
+        basis.divergence.T,
+        tangential.index_select(1, basis.tangential).index_select(2, basis.tangential),
+        normal.index_select(1, basis.normal).index_select(2, basis.normal),
+    )
