@@ -12,7 +12,7 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from neon_hpc.errors import InputError, KeyPath
 from neon_hpc.problems.files import read_text
-from neon_hpc.problems.spelling import Quoted, spelt
+from neon_hpc.problems.spelling import Quoted, QuotedLikeAllText, spelt
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 40
@@ -23,6 +23,10 @@ _TAG = "tag:yaml.org,2002:"
 
 class LocatedError(InputError):
     """An error whose message already names its file and line."""
+
+
+def _is_quoted(node: Node) -> bool:
+    return getattr(node, "style", None) in ("'", '"')
 
 
 class Document:
@@ -41,6 +45,8 @@ class Document:
             raise self._syntax_error(error) from None
         except YAMLError as error:
             raise LocatedError(f"{name}: {' '.join(str(error).split())}") from None
+        quotes_its_keys = isinstance(root, MappingNode) and all(_is_quoted(key) for key, _ in root.value)
+        self._quoted = QuotedLikeAllText if quotes_its_keys else Quoted
         self.data: Any = None if root is None else self._plain(root, ())
 
     @classmethod
@@ -98,7 +104,7 @@ class Document:
         if isinstance(node, SequenceNode) and kind == "seq":
             return [self._plain(item, (*path, index)) for index, item in enumerate(node.value)]
         if kind in ("str", "timestamp", "value"):
-            return Quoted(node.value) if getattr(node, "style", None) in ("'", '"') else str(node.value)
+            return self._quoted(node.value) if _is_quoted(node) else str(node.value)
         if kind not in ("int", "float", "bool", "null") or len(node.value) > 100:
             raise self._error_on(line, f"Values of the kind '{kind}', and numbers of over 100 digits, are not read.")
         try:

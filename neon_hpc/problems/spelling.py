@@ -15,6 +15,10 @@ class Quoted(str):
     """Text that stood in quotes."""
 
 
+class QuotedLikeAllText(Quoted):
+    """Text of a file that quotes its keys too, as JSON does. There, quotes do not set a word apart from a variable."""
+
+
 class Spelt:
     """A number that keeps the `text` that it came from, since a field that takes text may yet use it."""
 

@@ -19,7 +19,17 @@ from neon_hpc.identity import changed_settings, comparable
 from neon_hpc.problems.expressions import Expression
 from neon_hpc.problems.field_types import ANY, FieldType, Label
 from neon_hpc.problems.files import Folder
-from neon_hpc.problems.spelling import Quoted, as_label, is_code, is_date, plain, spelling, spelt, truth_of
+from neon_hpc.problems.spelling import (
+    Quoted,
+    QuotedLikeAllText,
+    as_label,
+    is_code,
+    is_date,
+    plain,
+    spelling,
+    spelt,
+    truth_of,
+)
 from neon_hpc.problems.units import has_unit
 
 T = TypeVar("T")
@@ -153,6 +163,7 @@ class Resolver:
 
     def _text(self, text: str, field: FieldType, path: KeyPath, known: Mapping[str, Any]) -> Any:
         key, is_quoted = path[-1] if path else None, isinstance(text, Quoted)
+        is_verbatim = is_quoted and not isinstance(text, QuotedLikeAllText)
         if key == "file" and (text in known or text in self.parameters):
             text = f"${{{text}}}"
         if (whole := _PLACEHOLDER.fullmatch(text)) and isinstance(known.get(whole[1]), dict | list):
@@ -163,8 +174,8 @@ class Resolver:
             return Text(text, self.folder if key == "file" else None)
         if key in _ALWAYS_TEXT or (has_placeholders and field.takes_only_text):
             return text
-        if field.takes_only_text and not (Label in field.hints and has_unit(text) and not is_quoted):
-            return self._word(text, is_quoted, field, path, known)
+        if field.takes_only_text and not (Label in field.hints and has_unit(text) and not is_verbatim):
+            return self._word(text, is_verbatim, field, path, known)
         if text in known:
             return self._variable(known[text], field, path)
         if is_date(text):

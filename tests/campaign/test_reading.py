@@ -260,6 +260,11 @@ def test_a_variable_may_stand_for_a_material(folder, typed, value):
     assert templates[0].canonical() == templates[1].canonical()
 
 
+def test_a_campaign_written_as_json_may_name_variables_in_its_quotes(folder):
+    campaign = load(SLAB.replace("{epsilon: glass}", "film").replace("glass: 2.25", "film: SiO2"))
+    assert load(json.dumps(campaign.document.data)).stages["scan"].model.template.example.shapes[0].material == "SiO2"
+
+
 @pytest.mark.parametrize("typed", ["10m", "limit"])
 def test_a_time_is_no_length(folder, typed):
     campaign = Campaign(function_campaign("", f"resources: {{timeout: {typed}}}", variables="limit: 10m"))
