@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from neon_hpc.errors import SolveError
-from neon_hpc.problems.expressions import FUNCTIONS
+from neon_hpc.problems.extremes import most
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.meta_atom import OUTPUTS, MetaAtom
 
@@ -19,8 +19,6 @@ _SHARES = ("transmittance", "reflectance", "absorptance", "t", "r", "transmitted
 _POWERS = ("scattering_width", "absorption_width", "power_above", "power_below", "radiated_power", "absorbed_power")
 _LEAST_POWER_SHARE = 0.01
 _LEAST_GAIN = 1.01
-
-_most = FUNCTIONS["max"]
 
 
 def aim_of(problem: Helmholtz | MetaAtom) -> float | None:
@@ -48,27 +46,27 @@ def largest_change(problem: Helmholtz | MetaAtom, coarse: Mapping[str, Any], fin
         return _largest_entry(fine[name] - coarse[name], name)
 
     if isinstance(problem, MetaAtom):
-        return _most(*map(change, OUTPUTS))
+        return most(*map(change, OUTPUTS))
     changes = [change(name) for name in _SHARES if name in fine]
 
     powers = [name for name in _POWERS if name in fine]
-    least_power = _most(1e-12, *(_LEAST_POWER_SHARE * abs(fine[name]) for name in powers))
-    changes += [change(name) / _most(abs(fine[name]), least_power) for name in powers]
+    least_power = most(1e-12, *(_LEAST_POWER_SHARE * abs(fine[name]) for name in powers))
+    changes += [change(name) / most(abs(fine[name]), least_power) for name in powers]
 
     aim = aim_of(problem) or math.inf
     means = [probe.name for probe in problem.probes]
     profiles = [f"{name}_field" for name in means if f"{name}_field" in fine]
     # Where every probe lies in the dark, no method can give its field to a relative error.
-    dark = aim * _most(1e-12, *(abs(getattr(source, "amplitude", 1)) for source in problem.sources))
-    brightest = _most(dark, *(abs(fine[name]) for name in means))
+    dark = aim * most(1e-12, *(abs(getattr(source, "amplitude", 1)) for source in problem.sources))
+    brightest = most(dark, *(abs(fine[name]) for name in means))
     changes += [change(name) / brightest for name in means]
 
     # Profiles and peaks may lie on a corner, where no tighter tolerance than the default could be met.
     leniency = min(aim / DEFAULT_AIMS[problem.kind], 1)
-    changes += [leniency * change(name) / _most(brightest, _largest_entry(fine[name], name)) for name in profiles]
+    changes += [leniency * change(name) / most(brightest, _largest_entry(fine[name], name)) for name in profiles]
     if "peak_intensity" in fine:
         changes.append(leniency * change("peak_intensity") / max(2 * fine["peak_intensity"], 1e-300))
-    return _most(*changes)
+    return most(*changes)
 
 
 def _largest_entry(values: Any, name: str) -> Any:

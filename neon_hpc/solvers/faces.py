@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from neon_hpc.problems.expressions import FUNCTIONS
+from neon_hpc.problems.extremes import least, most
 
 
 def structure_faces(heights: list[Any], below: Any, above: Any) -> tuple[Any, Any]:
@@ -11,7 +11,6 @@ def structure_faces(heights: list[Any], below: Any, above: Any) -> tuple[Any, An
     `below` and `above` are their permittivities, so it does not matter how a material was spelt. All may be
     batches in tensors.
     """
-    least, most = FUNCTIONS["min"], FUNCTIONS["max"]
     lowest = least(*heights)
     highest = most(*heights)
     differ = abs(below - above) > 1e-12 * abs(below)  # the square of an index may miss its ε by a rounding

@@ -205,3 +205,16 @@ def test_a_gold_pillar_is_near_its_refined_value_by_default(method):
     assert solve(pillar(0.15, 0.15, 0.8, material="Au", height=0.05, method=method))["jxx"] == pytest.approx(
         refined, abs=0.01
     )
+
+
+@pytest.mark.parametrize(
+    ("shape", "released"),
+    [
+        ({"kind": "rectangle"}, -0.0059629446 - 0.9575903901j),
+        ({"kind": "ellipse"}, -0.8534875678 - 0.3729583466j),
+        ({"kind": "cross", "arm": 0.06}, -0.3666023418 + 0.9004861325j),
+    ],
+)
+def test_the_coarse_solver_keeps_the_numbers_that_stored_surrogates_have_learned_to_correct(shape, released):
+    coarse = modal.solve_coarsely(pillar(shape=Footprint(length=0.26, width=0.14, **shape)), 3)
+    assert coarse["jyy"].item() == pytest.approx(released, abs=1e-9)

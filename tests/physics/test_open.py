@@ -141,8 +141,9 @@ def test_an_emitter_on_such_a_stack_matches_the_sommerfeld_integral(wavelength, 
         {"shapes": (Rectangle(y=(0, 0.2), material="Au"),)},
         {"above": "Au"},
         {"shapes": (Rectangle(x=(-1, 1), y=(0, 0.2), material="Au"),), "domain": Domain(x=(-1, 1))},
+        {"shapes": (Rectangle(y=(0, 0.02), material="Au"),), "domain": Domain(y=(-0.3, 0.02))},
     ],
-    ids=["a layer", "a half-space", "a bar across the domain"],
+    ids=["a layer", "a half-space", "a bar across the domain", "a layer up to the domain's edge"],
 )
 def test_what_a_mirror_takes_from_an_emitter_is_absorbed(changes):
     solution = solve(

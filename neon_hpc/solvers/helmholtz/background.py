@@ -13,9 +13,12 @@ class Layers:
         self.scene = scene
         self._direction = -1 if from_above else 1
         heights = [0.0, *(face for layer in scene.background_layers for face in layer.shape.bounds()[1])]
-        self._faces = faces = np.unique(self._direction * np.array(heights))
+        # What lies on the domain's edge goes on for ever.
+        self._faces = faces = np.unique(self._direction * np.clip(heights, *scene.y))
         middles = np.r_[faces[0] - 1, (faces[:-1] + faces[1:]) / 2, faces[-1] + 1]
-        self.permittivities = scene.paint_background(np.zeros(1), self._direction * middles)
+        self.permittivities = scene.paint_background(
+            np.zeros(1), np.clip(self._direction * middles, *scene.just_inside(1))
+        )
 
     def field(self, kx: Array, x: Array, y: Array) -> Array:
         """The total field as [wave, point], of waves with these wavenumbers along x and amplitude 1 at the origin."""
