@@ -7,7 +7,7 @@ import re
 import threading
 import warnings
 from collections.abc import Callable, Mapping
-from functools import lru_cache, partial, reduce
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,16 +15,11 @@ from simpleeval import SimpleEval
 
 from neon_hpc.arrays import SIGNIFICANT_DIGITS, round_significant
 from neon_hpc.errors import InputError, suggestion
+from neon_hpc.problems.extremes import least, most
 from neon_hpc.problems.units import NUMBER, has_unit, in_micrometres
 
 MAX_LENGTH = 2000
 MAX_DEPTH = 100
-
-
-def _extreme(function: Callable[..., Any], bound: str, first: Any, second: Any) -> Any:
-    first, second = (second, first) if hasattr(second, "requires_grad") else (first, second)
-    return first.clamp(**{bound: second}) if hasattr(first, "requires_grad") else function(first, second)
-
 
 CONSTANTS = {"pi": np.pi}
 _NUMPY_FUNCTIONS = "abs sqrt exp log log10 sin cos tan tanh radians degrees floor ceil round real imag conj"
@@ -33,8 +28,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {name: getattr(np, name) for name in 
     "acos": np.arccos,
     "atan": np.arctan,
     "phase": np.angle,
-    "min": lambda *values: reduce(partial(_extreme, np.minimum, "max"), values),
-    "max": lambda *values: reduce(partial(_extreme, np.maximum, "min"), values),
+    "min": least,
+    "max": most,
 }
 
 
