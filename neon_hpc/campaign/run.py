@@ -236,6 +236,10 @@ class _Run:
         handler.handleError = lambda record: None  # type: ignore[method-assign] # the store reports a full disk
         logger = logging.getLogger("neon_hpc")
         logger.setLevel(logging.INFO)
+        terminal = logging.StreamHandler()
+        terminal.addFilter(lambda record: record.getMessage().startswith("Note: "))
+        if not logger.hasHandlers():
+            logger.addHandler(terminal)
         logger.addHandler(handler)
         try:
             yield
@@ -243,6 +247,7 @@ class _Run:
             log.info("The run stopped: %s", error)
             raise
         finally:
+            logger.removeHandler(terminal)
             logger.removeHandler(handler)
             with suppress(OSError):
                 handler.close()

@@ -6,6 +6,7 @@ full path elsewhere keeps that path.
 
 import glob
 import os
+import shlex
 import sys
 import tempfile
 import time
@@ -13,6 +14,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from itertools import pairwise
 from typing import Any
 
 from neon_hpc.errors import RunError
@@ -38,7 +40,8 @@ SYSTEM_FOLDERS = (
     "/var/spool",
 )
 _EVENTS = frozenset(
-    ("open", "subprocess.Popen", "ctypes.dlopen", "os.listdir", "os.scandir", "glob.glob", "pathlib.Path.glob")
+    {"open", "subprocess.Popen", "os.system", "ctypes.dlopen"}
+    | {"os.listdir", "os.scandir", "glob.glob", "pathlib.Path.glob"}
 )
 
 
@@ -73,6 +76,7 @@ class Touched:
     written: set[str] = field(default_factory=set)
     listed: set[str] = field(default_factory=set)
     named: dict[str, int] = field(default_factory=dict)  # files handed over by name, and when each was last changed
+    updatable: dict[str, int] = field(default_factory=dict)  # the same of files opened for both reading and writing
 
 
 class FileReads:
@@ -121,6 +125,11 @@ class FileReads:
         for touched in filter(None, by_rank):
             read |= touched.read | {path for path, changed in touched.named.items() if _last_change(path) == changed}
             written |= touched.written
+            written |= {
+                path
+                for path, changed in touched.updatable.items()
+                if _last_change(path) != changed or changed > self._started * 1e9
+            }
             listed |= touched.listed
         names = {*filter(None, map(self._name, read)), *(LISTING + pattern for pattern in listed)}
         names = {name for name in names if not matches(name, self._exempt)}
@@ -191,7 +200,9 @@ class FileReads:
         if event == "open":
             self._note_opening(_full_path(arguments[0]), arguments[2])
         elif event == "subprocess.Popen":
-            self.note_named_files(arguments[1])
+            self._note_command(arguments[1], arguments[2])
+        elif event == "os.system":
+            self._note_command(arguments, None)
         elif event == "ctypes.dlopen":
             self.note_named_files(arguments)
         elif event == "glob.glob":
@@ -201,14 +212,23 @@ class FileReads:
         elif "importlib" not in sys._getframe(2).f_code.co_filename:
             self._note_listing(os.path.join(glob.escape(os.fsdecode(arguments[0] or os.curdir)), "*"))
 
+    def _note_command(self, arguments: Any, folder: Any) -> None:
+        start = os.fsdecode(folder or os.curdir)
+        for argument in [arguments] if isinstance(arguments, str | bytes | os.PathLike) else arguments:
+            self.note_named_files(os.path.join(start, word) for word in _words(os.fsdecode(argument)))
+
     def _note_opening(self, path: str, flags: int) -> None:
         access, touched = flags & os.O_ACCMODE, self._touching()
         if access != os.O_WRONLY and not flags & os.O_TRUNC and path not in touched.written and self._is_users(path):
             touched.read.add(path)
-        if access != os.O_RDONLY:
+        if access == os.O_RDONLY:
+            return
+        if self._scratch:
+            self._scratch.copy_before_writing(path)
+        if access == os.O_RDWR and not flags & os.O_CREAT:  # as numpy.memmap opens a file that it may only read
+            touched.updatable.setdefault(path, os.stat(path).st_mtime_ns)
+        else:
             touched.written.add(path)
-            if self._scratch:
-                self._scratch.copy_before_writing(path)
 
     def _is_users(self, path: str) -> bool:
         """A copy that this case has overwritten is not. The first rank sees for the others which copies they read."""
@@ -222,6 +242,19 @@ class FileReads:
         name = os.path.relpath(path, self._working_folder)
         if is_within(path, self._working_folder) and name.strip("*/"):
             self._touching().listed.add(name)
+
+
+def _words(argument: str) -> set[str]:
+    """Gives what may be a path in a program's argument, which may be a shell's command or an option with a value.
+
+    A file to which a shell sends output is left out, even if nothing is sent.
+    """
+    words = {argument}
+    lexer = shlex.shlex(argument, posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    with suppress(ValueError):  # a quote that is never closed
+        words.update(word for before, word in pairwise(["", *lexer]) if not before.endswith(">"))
+    return words | {word.partition("=")[2] for word in words}
 
 
 def _last_change(path: str) -> int | None:

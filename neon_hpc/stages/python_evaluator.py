@@ -19,7 +19,7 @@ from neon_hpc.problems.files import Folder
 from neon_hpc.problems.template import Template
 from neon_hpc.stages.file_reads import FileReads
 from neon_hpc.stages.scratch import Scratch
-from neon_hpc.stages.sweep_task import FILES_READ
+from neon_hpc.stages.sweep_task import FILES_DROPPED, FILES_READ
 from neon_hpc.stages.user_code import is_library
 from neon_hpc.store.dataset import open_input
 
@@ -85,7 +85,9 @@ class PythonEvaluator:
             if self._comm is None or isinstance(error, NeonError):
                 self._finish()
             raise
-        self._finish()
+        if (strays := self._finish()) and not self._has_warned:
+            values[FILES_DROPPED] = ", ".join(os.path.relpath(path) for path in sorted(strays)[:5])
+            self._has_warned = True
         if self._unreported:
             values[FILES_READ] = json.dumps(self._unreported)
             self._unreported = {}
@@ -123,8 +125,8 @@ class PythonEvaluator:
         self._has_warned = True  # this function knows how files are kept
         return kept
 
-    def _finish(self, *, keep_changes: bool = False) -> None:
-        """Notes what was read, and makes the scratch folder ready for the next case."""
+    def _finish(self, *, keep_changes: bool = False) -> list[str]:
+        """Notes what was read, and makes the scratch folder ready for the next case. Gives what that throws away."""
         self._reads.is_listening = False
         touched = self._reads.take_touched()
         by_rank = self._comm.gather(touched) if self._comm else [touched]
@@ -132,12 +134,7 @@ class PythonEvaluator:
         os.chdir(self._working_folder)
         if self._scratch and (read or any(by_rank)):
             self._unreported |= self._reads.news(read, by_rank)
-        if strays and not self._has_warned:
-            names = ", ".join(os.path.relpath(path) for path in strays[:5])
-            print(
-                f"Each case has a scratch folder, so {names} will not be kept. To keep a file, return its pathlib.Path."
-            )
-            self._has_warned = True
+        return strays
 
 
 def _numbers(name: object, value: Any) -> Any:

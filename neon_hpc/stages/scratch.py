@@ -171,17 +171,26 @@ class Scratch:
 
     def _read_by(self, events: list[tuple[str, int]]) -> set[str]:
         """A file that was overwritten before it was read, such as an old output, has given the case nothing."""
-        read, changed = set(), set()
+        read, changed, read_after_change = set[str](), set[str](), set[str]()
         for path, happened in events:
             if path in self._links and happened & CLOSED_WRITABLE and os.path.islink(path):
                 self._refuse_if_written(path)
             if path in self._copies or path in self._links:
                 is_used = happened & (CLOSED_UNWRITTEN | MOVED_AWAY) or (happened & OPENED and self.is_as_made(path))
-                if is_used and path not in changed:
-                    read.add(path)
+                if is_used:
+                    (read_after_change if path in changed else read).add(path)
                 if happened & CHANGED:
                     changed.add(path)
-        return read
+        return read | set(filter(self._was_appended_to, read_after_change - read))
+
+    def _was_appended_to(self, path: str) -> bool:
+        """Whether a copy still begins with all that the user wrote, as a template does that a case has added to."""
+        copy = self._copies.get(path)
+        if copy is None or not 0 < _size(copy.source) < _size(path):
+            return False
+        with suppress(OSError), open(copy.source, "rb") as original, open(path, "rb") as present:
+            return all(part == present.read(len(part)) for part in iter(lambda: original.read(65536), b""))
+        return False
 
     def _refuse_if_written(self, link: str) -> None:
         if os.stat(link).st_mtime_ns >= os.lstat(link).st_mtime_ns:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:  # Zarr takes a while to import, and most workers never write
 
 # Among a case's results: the digests of unlisted files that it read, as JSON. No output can have this name.
 FILES_READ = "_files read"
+FILES_DROPPED = "_files dropped"  # and some of the files that it wrote and did not return
 NOT_STORED = "not stored"
 
 

@@ -1,6 +1,7 @@
 """A sweep while it runs: batches go out, and results go into the store."""
 
 import json
+import logging
 import pickle
 from collections.abc import Mapping
 
@@ -12,12 +13,14 @@ from neon_hpc.runtime.resources import Request
 from neon_hpc.runtime.task import Batch, Results, Task
 from neon_hpc.runtime.work import Work
 from neon_hpc.stages.model import Twins
-from neon_hpc.stages.sweep_task import FILES_READ, Destination
+from neon_hpc.stages.sweep_task import FILES_DROPPED, FILES_READ, Destination
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import BOOKKEEPING, PENDING, WRITTEN_BY_THE_CASES, Layout, Variable, is_valid_name
 from neon_hpc.store.open_ended import MisfitError, fitted, merged
 from neon_hpc.store.root import Store
 from neon_hpc.store.writer import Derive, Rows, Writer, failed_rows
+
+log = logging.getLogger(__name__)
 
 
 class SweepWork(Work):
@@ -45,6 +48,7 @@ class SweepWork(Work):
         self._store, self._layout, self._derive = store, layout, derive
         self.scratch = store.run_folder / "teams" / self.name
         self.dependent_groups: list[Group] = []  # whose own results rest on these
+        self._has_noted_dropped_files = False
         self._write_to(group)
 
     @property
@@ -59,6 +63,8 @@ class SweepWork(Work):
         if self._layout.open_ended:
             for digests in values.pop(FILES_READ, np.zeros(0)).tolist():
                 self._note_files_read(json.loads(digests))
+            if FILES_DROPPED in values:
+                self._note_dropped_files(values.pop(FILES_DROPPED)[0])
             try:
                 self._make_room(values)
             except MisfitError as error:
@@ -99,6 +105,16 @@ class SweepWork(Work):
                     raise RunError(f"{name} changed during the run. Run again to use it as it is now.")
             group.note_files_read(digests)
 
+    def _note_dropped_files(self, names: str) -> None:
+        if not self._has_noted_dropped_files:
+            log.warning(
+                "Note: %s: Each case has a scratch folder, so %s will not be kept. "
+                "To keep a file, return its pathlib.Path.",
+                self.name,
+                names,
+            )
+        self._has_noted_dropped_files = True
+
     def _keep(self, rows: Rows) -> None:
         self._writer.add(rows)
 
@@ -114,7 +130,7 @@ class SweepWork(Work):
                 if not all(map(self._group.arrays[name].is_whole, results.numbers.tolist())):
                     return False
             elif (
-                name != FILES_READ
+                name not in (FILES_READ, FILES_DROPPED)
                 and _holds_files(column)
                 and not all(self._group.file(file).exists() for file in column.tolist())
             ):

@@ -111,6 +111,34 @@ def test_files_that_a_function_reads_count_without_being_listed(folder, shared_r
     assert read().y.item() == len(UNLISTED)
 
 
+def test_files_count_that_a_case_adds_to_or_maps_or_names_in_a_command(folder, shared_ray, caplog):
+    names = ["deck.in", "../mapped.txt", "../shell.txt", "../system.txt", "../option.txt", "../beside/started.txt"]
+    for name in [*names, "../counter.txt", "../errors.txt"]:
+        write(name, "1\n")
+    body = """
+        import os, subprocess, numpy as np
+        def f(x):
+            with open("deck.in", "a") as deck: deck.write("x = 0")
+            with open("../counter.txt", "r+") as counter: counter.write("2")
+            np.memmap("../mapped.txt")
+            subprocess.run("cat deck.in<../shell.txt 2>> ../errors.txt", shell=True, check=True)
+            os.system("cat '../system.txt' > job.out")
+            subprocess.run(["dd", "if=../option.txt"], check=True)
+            subprocess.run(["cat", "started.txt"], cwd="../beside", check=True)
+            return {"y": x}
+    """
+    python_campaign(body, grid="x: [0, 1]")
+    assert run()["done"] == 2
+    assert caplog.text.count("deck.in, job.out will not be kept") == 1
+    write("../counter.txt", "3")
+    write("../errors.txt", "3")
+    for name in names:
+        assert planned()["new"] == 0
+        edit(name, "1", "2")
+        assert name in planned()["reason"]
+        edit(name, "2", "1")
+
+
 def test_a_file_that_an_argument_names_is_the_case_s_own_copy_and_counts_for_that_case_alone(folder, shared_ray):
     for name in "ab":
         write(f"{name}.txt", "1")
