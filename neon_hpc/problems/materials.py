@@ -73,9 +73,13 @@ def permittivity(material: MaterialLike, wavelength: float) -> complex:
     return complex(material.epsilon if material.epsilon is not None else (material.index or 0) ** 2)
 
 
+def is_vacuum(material: MaterialLike) -> bool:
+    return material.lower() in _VACUUM_NAMES if isinstance(material, str) else 1 in (material.index, material.epsilon)
+
+
 def database_version(materials: Iterable[MaterialLike]) -> str | None:
     """That of refractiveindex.info, if any of the materials comes from it."""
-    if not any(isinstance(material, str) and material.lower() not in _VACUUM_NAMES for material in materials):
+    if not any(isinstance(material, str) and not is_vacuum(material) for material in materials):
         return None
     from refractiveindex import DATABASE_VERSION
 

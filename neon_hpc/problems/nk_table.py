@@ -1,6 +1,7 @@
 """Users' tables of n and k, or of ε, against wavelength, energy or frequency."""
 
 import itertools
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,21 +11,33 @@ from neon_hpc.errors import InputError
 from neon_hpc.problems.database_page import read_page
 from neon_hpc.problems.dispersion import Curve, Dispersion
 from neon_hpc.problems.files import once_per_version
-from neon_hpc.problems.tables import Table, TextFile, plain_name
+from neon_hpc.problems.tables import MAX_LINES_ABOVE_HEADER, Table, TextFile, plain_name
 from neon_hpc.problems.units import LENGTH_UNITS
 
 # The µm in one of each unit of length; for the others, a wavelength in µm times its energy, frequency or wavenumber.
-_LENGTHS = {unit: 10.0**power for unit, power in LENGTH_UNITS.items()} | {"å": 1e-4, "angstrom": 1e-4}
-_RECIPROCALS = {"ev": 1.2398419843320026, "hz": 299792458e6, "ghz": 299792.458, "thz": 299.792458}
+_LENGTHS = {unit: 10.0**power for unit, power in LENGTH_UNITS.items()} | {
+    "å": 1e-4,
+    "angstrom": 1e-4,
+    "angstroms": 1e-4,
+}
+_RECIPROCALS = {
+    "ev": 1.2398419843320026,
+    "mev": 1239.8419843320026,
+    "hz": 299792458e6,
+    "ghz": 299792.458,
+    "thz": 299.792458,
+}
 _RECIPROCALS |= dict.fromkeys(("1/cm", "cm1", "cm^1", "cm⁻¹"), 1e4)
 
-_WAVELENGTHS = ("wavelength", "wavelengths", "wl", "wvl", "lambda", "lam", "λ", "lda0")
+_WAVELENGTHS = ("wavelength", "wavelengths", "wl", "wvl", "lambda", "lam", "λ", "lda0", "wellenlänge")
 _OTHER_AXES = ("e", "energy", "photonenergy", "hv", "f", "freq", "frequency", "wavenumber")
 # Each heading of an axis, and the unit that is part of its name, as in wavelength_nm.
 _AXES = {
-    name + unit: unit
-    for name, unit in itertools.product(("", *_WAVELENGTHS, *_OTHER_AXES), ("", *_LENGTHS, *_RECIPROCALS))
-    if name + unit not in ("", "m", "fm", "em")
+    name + word + unit: unit
+    for name, word, unit in itertools.product(
+        ("", *_WAVELENGTHS, *_OTHER_AXES), ("", "in"), ("", *_LENGTHS, *_RECIPROCALS)
+    )
+    if name + unit not in ("", "m", "fm", "em") and (not word or (name and unit))
 }
 
 
@@ -35,15 +48,21 @@ def _parts(symbols: tuple[str, ...], real: tuple[str, ...], imaginary: tuple[str
     return [tuple(form.format(symbol) for form in forms for symbol in symbols) for forms in (real, imaginary)]
 
 
-_N, _K = _parts(("n",), ("n", "index", "refractiveindex"), ("k", "κ", "kappa", "extinction", "extinctioncoefficient"))
-_EPS1, _EPS2 = _parts(("eps", "epsilon", "ε", "permittivity"), ("{}1", "e1", "{}r", "{}"), ("{}2", "e2"))
+_N_NAMES = ("index", "refractiveindex", "indexofrefraction")
+_K_NAMES = ("κ", "kappa", "extinction", "extinctioncoefficient")
+_N, _K = _parts(
+    ("n", "index"),
+    ("n", "n(λ)", *(name + symbol for name in _N_NAMES for symbol in ("", "n", ",n", "(n)"))),
+    ("k", "k(λ)", *(name + symbol for name in _K_NAMES for symbol in ("", "k", ",k", "(k)"))),
+)
+_EPS1, _EPS2 = _parts(("eps", "epsilon", "ε", "permittivity"), ("{}1", "e1", "er", "{}r", "{}"), ("{}2", "e2", "ei"))
 _QUANTITIES = {"n": _N, "k": _K, "Re(eps)": _EPS1, "Im(eps)": _EPS2}
 _VALUES = tuple(itertools.chain(*_QUANTITIES.values()))
 
 # From here up a wavelength must carry its unit, as it must in a campaign file.
 _LONGEST_BARE = 100
-# Where two measurements meet, a wavelength may stand twice. Values that differ by less than this are averaged.
-_OVERLAP = 0.1
+# Where two measurements meet, a wavelength may stand twice. Values that differ by less than this share are averaged.
+_OVERLAP = 0.05
 _HEADERS = "'wavelength (nm), n, k', 'wavelength (um), n, k' or 'energy (eV), Re(eps), Im(eps)'"
 
 
@@ -95,19 +114,12 @@ def read_material(path: str) -> MaterialFile:
 
 def _blocks(file: TextFile) -> list[Table]:
     """One table for each header. refractiveindex.info and others put n and k one under the other."""
-    header = file.find_header((*_AXES, *_VALUES))
-    if header is None or not (file.header_at(header[0], _AXES) and file.header_at(header[0], _VALUES)):
-        first = header[0] if header else next((i for i, line in enumerate(file.lines) if _is_row(line)), 0)
-        raise InputError(
-            f"{file.path}, line {first + 1}: no line names the columns and their unit. Are they wavelengths or "
-            f"energies, and n and k or ε? Put a header above the rows, such as {_HEADERS}."
-        )
-    headers, has_rows = [header], False
-    for index, line in enumerate(file.lines[header[0] + 1 :], header[0] + 1):
+    headers, has_rows = [_first_header(file)], False
+    for index, line in enumerate(file.lines[headers[0][0] + 1 :], headers[0][0] + 1):
         if _is_row(line):
             has_rows = True
-        elif has_rows and line.strip() and file.header_at(index, _AXES) and (later := file.header_at(index, _VALUES)):
-            headers.append((index, later[1]))
+        elif has_rows and line.strip() and (separator := _separator_of_header(file, index)):
+            headers.append((index, separator))
             has_rows = False
     stops = [*(index for index, _ in headers[1:]), None]
     tables = [file.table_under(*header, stop=stop) for header, stop in zip(headers, stops, strict=True)]
@@ -116,13 +128,44 @@ def _blocks(file: TextFile) -> list[Table]:
     return tables
 
 
+def _first_header(file: TextFile) -> tuple[int, str]:
+    """Its line and separator. A title may name the columns too, so the last line that fits the first row is taken."""
+    candidates: list[tuple[int, str]] = []
+    first_row = 0
+    for index, line in enumerate(file.lines[:MAX_LINES_ABOVE_HEADER]):
+        if _is_row(line) and (candidates or not first_row):
+            first_row = index + 1
+            if candidates:
+                break
+        elif separator := _separator_of_header(file, index):
+            candidates.append((index, separator))
+    if not candidates:
+        raise InputError(
+            f"{file.path}, line {first_row or 1}: no line names the columns and their unit. Are they wavelengths or "
+            f"energies, and n and k or ε? Put a header above the rows, such as {_HEADERS}."
+        )
+    for header in reversed(candidates[1:]):
+        with suppress(InputError):
+            file.table_under(*header, stop=first_row)
+            return header
+    return candidates[0]
+
+
+def _separator_of_header(file: TextFile, index: int) -> str | None:
+    """None if the line is no header. The values' names decide: 'Wavelength / nm' is more names if split at spaces."""
+    by_values = file.header_at(index, _VALUES)
+    return by_values[1] if by_values and file.header_at(index, _AXES) else None
+
+
 def _is_row(line: str) -> bool:
-    return line.lstrip(' \t"+.,')[:1].isdigit()
+    return line.lstrip(' \t"+-.,')[:1].isdigit()
 
 
 def _column(table: Table, names: tuple[str, ...]) -> int | None:
     """The one column that has any of these names."""
     columns = sorted({column for name in names if (column := table.find(name)) is not None})
+    if len(columns) > 1:  # 'index' may also be a row's number
+        columns = [column for column in columns if table.headings[column].name.lower() != "index"]
     if len(columns) > 1:
         shown = " and ".join(f"'{table.headings[column].text}'" for column in columns)
         raise InputError(f"{table.path}, line {table.header_line}: {shown} stand for the same. Keep one.")
@@ -135,7 +178,11 @@ def _value_columns(table: Table) -> dict[str, int]:
         columns = {name: _column(table, _QUANTITIES[name]) for name in (real, imaginary)}
         present = {name: column for name, column in columns.items() if column is not None}
         if present:
-            others = [heading for heading in table.headings if heading.text and plain_name(heading.name) not in _AXES]
+            others = [
+                heading
+                for heading, cells in zip(table.headings, table.columns, strict=True)
+                if heading.text and plain_name(heading.name) not in _AXES and any(map(_is_row, cells))
+            ]
             if imaginary not in present and len(others) > 1:
                 table.require(imaginary)  # a column under another name may be the loss
             return present
@@ -171,10 +218,8 @@ class _Axis:
                 f"nm, um, Å, eV, THz or 1/cm. Write the header as {_HEADERS}."
             )
         column, unit = columns[0], units[columns[0]]
-        repeats = [other for other in units if table.headings[other] == table.headings[column]]
-        if any(table.columns[other] != table.columns[column] for other in repeats):
-            table.require(table.headings[column].name)  # which says that the columns clash
         places = _real_numbers(table, column, any_unit=True, may_be_negative=False)
+        _check_one_axis(table, column, places, set(units))
         if column in others:
             return cls(column, places, _RECIPROCALS[unit])
         if column in lengths and not table.has_unit(column):
@@ -182,6 +227,22 @@ class _Axis:
         return cls(
             column, places, is_in_um=_LENGTHS.get(unit, 1) == 1, is_bare=column in bare and column not in lengths
         )
+
+
+def _check_one_axis(table: Table, column: int, places: Array, known: set[int]) -> None:
+    """A further axis may give the same points in another unit. With other points, it belongs to a table beside this."""
+    for other, heading in enumerate(table.headings):
+        if other == column or not (other in known or plain_name(heading.name).startswith((*_WAVELENGTHS, "energy"))):
+            continue
+        theirs = table.numbers(other, any_unit=True, allow_gaps=True).real
+        with np.errstate(all="ignore"):
+            decades = np.log10(theirs / places)
+        is_scaled = np.allclose(decades, np.round(decades[0]), rtol=0, atol=1e-4)
+        if not is_scaled and not np.allclose(theirs * places, theirs[0] * places[0], rtol=0.01):
+            raise InputError(
+                f"{table.path}, line {table.header_line}: columns {column + 1} and {other + 1} are axes with "
+                "different points. Put the two tables one under the other, each with its header."
+            )
 
 
 def _real_numbers(table: Table, column: int, *, any_unit: bool, may_be_negative: bool) -> Array:
@@ -198,7 +259,7 @@ def _curve(table: Table, axis: _Axis, column: int, *, may_be_negative: bool) -> 
     _check_one_sweep(table, axis)
     places, which, counts = np.unique(axis.places, return_inverse=True, return_counts=True)
     means = np.bincount(which, values) / counts
-    if len(clash := np.flatnonzero(2 * abs(values - means[which]) > _OVERLAP * np.maximum(abs(values), 1))):
+    if len(clash := np.flatnonzero(2 * abs(values - means[which]) > _OVERLAP * np.maximum(abs(values), 0.2))):
         raise table.error(clash[-1], column, "this wavelength has quite another value on an earlier line.")
     return Curve.through(places, means, axis.reciprocal)
 
@@ -214,5 +275,10 @@ def _check_one_sweep(table: Table, axis: _Axis) -> None:
     for start, earlier, later in zip(starts, sweeps, sweeps[1:], strict=False):
         shared = min(earlier.max(), later.max()) - max(earlier.min(), later.min())
         is_long = min(len(earlier), len(later)) >= max(len(axis.places) // 10, 2)
-        if is_long and shared > max(np.ptp(earlier), np.ptp(later)) / 2:
-            raise table.error(int(start), axis.column, "the same range starts again here. Keep one measurement.")
+        is_set_apart = table.lines[start] - table.lines[start - 1] > max(np.median(np.diff(table.lines)), 1)
+        if (is_long or is_set_apart) and shared >= min(np.ptp(earlier), np.ptp(later)) / 2 > 0:
+            raise table.error(
+                int(start),
+                axis.column,
+                "the same range starts again here. Keep one measurement, or give these rows a header.",
+            )

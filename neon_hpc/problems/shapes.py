@@ -104,7 +104,8 @@ class Pixels:
         if self._is_picture and self.axes != "yx":
             raise InputError("A picture is always upright; axes is for arrays.", ("axes",))
         for value in self.epsilon or ():
-            check_passive(value, "epsilon")
+            if not hasattr(value, "requires_grad"):
+                check_passive(value, "epsilon")
 
     @property
     def _is_picture(self) -> bool:
@@ -115,17 +116,19 @@ class Pixels:
 
     def permittivities(self) -> Array:
         """The map as [y, x], from the lowest of each."""
-        values = self._permittivities_of(np.array(self._chosen_layer(self._stored(), is_batch=False), complex))
-        self._check_passive(values)
-        return values.T if self.axes == "xy" else values
+        values = np.array(self._upright(self._stored(), is_batch=False), complex)
+        if self.epsilon is not None:
+            values = self.epsilon[0] + (self.epsilon[1] - self.epsilon[0]) * values
+        self.check_passive(values)
+        return values
 
-    def permittivities_as_tensor(self) -> Any:
-        """The map of `values` that are a tensor, with its gradient. Any axes before y and x are a batch."""
-        values = self._permittivities_of(self._chosen_layer(self.values, is_batch=True).cdouble())
-        self._check_passive(values.numpy(force=True))
-        return values.mT if self.axes == "xy" else values
+    def shades(self) -> Any:
+        """The map before `epsilon` is applied, as [y, x]. A tensor keeps its gradient, and any leading axes."""
+        if hasattr(self.values, "requires_grad"):
+            return self._upright(self.values, is_batch=True)
+        return np.array(self._upright(self._stored(), is_batch=False), complex)
 
-    def _chosen_layer(self, values: Any, *, is_batch: bool) -> Any:
+    def _upright(self, values: Any, *, is_batch: bool) -> Any:
         source, shape = self.file or "values", tuple(values.shape)
         if self.layer is not None:
             if len(shape) < 3 or not 0 <= self.layer < shape[-3]:
@@ -137,12 +140,11 @@ class Pixels:
                 f"{source}: expected numbers in two dimensions, at most {MAX_PIXELS:,}; "
                 f"got {values.dtype} of shape {shape}."
             )
-        return values
+        return values.mT if self.axes == "xy" else values
 
-    def _permittivities_of(self, values: Any) -> Any:
-        return values if self.epsilon is None else self.epsilon[0] + (self.epsilon[1] - self.epsilon[0]) * values
-
-    def _check_passive(self, values: Array) -> None:
+    def check_passive(self, values: Array) -> None:
+        """Refuse permittivities over [..., y, x] that no material has, naming the place as it is stored."""
+        values = values.mT if self.axes == "xy" else values
         source = self.file or "values"
         if len(bad := np.argwhere(~np.isfinite(values) | (values == 0) | (values.imag < 0))):
             raise InputError(

@@ -50,7 +50,9 @@ def largest_change(problem: Helmholtz | MetaAtom, coarse: Mapping[str, Any], fin
     changes = [change(name) for name in _SHARES if name in fine]
 
     powers = [name for name in _POWERS if name in fine]
-    least_power = most(1e-12, *(_LEAST_POWER_SHARE * abs(fine[name]) for name in powers))
+    # A source between mirrors may give out nothing at all, and rounding is then all that changes.
+    nothing = 1e-7 * sum(abs(getattr(source, "amplitude", 0)) ** 2 for source in problem.sources)
+    least_power = most(1e-12, nothing, *(_LEAST_POWER_SHARE * abs(fine[name]) for name in powers))
     changes += [change(name) / most(abs(fine[name]), least_power) for name in powers]
 
     aim = aim_of(problem) or math.inf

@@ -64,11 +64,13 @@ def _pillar_ladder(problem: MetaAtom, period_in_wavelengths: float, permittiviti
 def _grating_ladder(problem: Helmholtz, period_in_wavelengths: float, permittivities: Array) -> Ladder:
     is_hard = problem.polarization == "Hz" and permittivities.real.min() < 0
     usual = (40 + 6 * period_in_wavelengths * math.sqrt(abs(permittivities).max())) * (2 if is_hard else 1)
-    first = int(problem.orders or min(math.ceil(usual), MAX_GRATING_ORDERS))
+    first = max(int(problem.orders or min(math.ceil(usual), MAX_GRATING_ORDERS)), 3)
     # With metals in Hz, spurious modes make the answer wander, and two solves could agree by chance.
     comparisons = 2 if is_hard else 1
     refinements = 6 if problem.tolerance else 3
     steps = range(-comparisons, refinements + 1)
     orders = sorted({min(math.floor(first * 1.5**step), MAX_GRATING_ORDERS) for step in steps})
     rate = 2.0 if problem.polarization == "Ez" else min(2 * worst_metal_exponent(permittivities), 1.2)
+    if problem.probes and not problem.has_plane_wave:  # a probe may lie level with a source, whose series is slow
+        rate = min(rate, 0.9)
     return Ladder(orders, rate, comparisons)

@@ -42,7 +42,8 @@ def is_still_right(problem: Helmholtz | MetaAtom, stored: Mapping[str, Any]) -> 
     if not np.allclose([stored.get("lower_plane", planes[0]), stored.get("upper_plane", planes[1])], planes):
         return False
     if problem.method == "rcwa":
-        return not problem.tolerance and not _has_plasmons(scene, scene.permittivities)
+        is_source_in_loss = not problem.has_plane_wave and absorbs(scene.permittivities[:2])
+        return not (problem.tolerance or is_source_in_loss or _has_plasmons(scene, scene.permittivities))
     return _mesh_is_right(scene)
 
 
@@ -71,6 +72,8 @@ def _mesh_is_right(scene: Scene) -> bool:
     if scene.absorber and (problem.tolerance or _has_continued_shape(scene)):
         return False
     if scene.period:
+        if problem.has_plane_wave and absorbs(scene.below) and not all(region.is_layer for region in scene.regions):
+            return False  # what it took from evanescent orders was counted nowhere
         # The loss of a shape in a half-space of its own material was counted as that half-space's.
         return not any(
             epsilon.imag and is_in_it and (region.epsilon == epsilon).any()
@@ -78,7 +81,7 @@ def _mesh_is_right(scene: Scene) -> bool:
             for epsilon, is_in_it in zip((scene.below, scene.above), _sides_reached(region.shape), strict=True)
         )
     background = Layers(scene).permittivities
-    if _has_plasmons(scene, scene.permittivities if scene.has_guide else background):
+    if scene.guided_axis is not None or _has_plasmons(scene, scene.permittivities if scene.has_guide else background):
         return False
     return problem.has_plane_wave or not absorbs(background)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from neon_hpc.errors import GeometryError, InputError
-from neon_hpc.problems.materials import database_version
+from neon_hpc.problems.materials import database_version, is_vacuum
 from neon_hpc.solvers.dispatch import VERSIONS
 from neon_hpc.solvers.linear import check_solver
 from neon_hpc.stages.model import EarlierIdentity, Evaluator, Model, Outputs
@@ -55,6 +55,14 @@ class SolverModel(Model):
         """The single numbers that both methods give."""
 
     def identity(self) -> dict[str, Any]:
+        """A half-space of vacuum is the default, however it is spelt."""
+        spelt = self._identity_as_spelt()
+        example, slots = self.template.example, self.template.slots
+        fixed = {"below", "above"} - {path[0] for path in slots}
+        vacuum = {key for key in fixed if is_vacuum(getattr(example, key))}
+        return {key: value for key, value in spelt.items() if key not in vacuum}
+
+    def _identity_as_spelt(self) -> dict[str, Any]:
         database, version = database_version(self.materials), VERSIONS[self.template.example.kind, self.method]
         return {
             "solver version": version,
@@ -64,7 +72,7 @@ class SolverModel(Model):
 
     def earlier_identities(self) -> list[EarlierIdentity]:
         released = RELEASED_VERSIONS[self.template.example.kind, self.method]
-        return [EarlierIdentity(self.identity() | {"solver version": released}, self.was_solved_well)]
+        return [EarlierIdentity(self._identity_as_spelt() | {"solver version": released}, self.was_solved_well)]
 
     def was_solved_well(self, parameters: dict[str, Any], stored: dict[str, Any]) -> bool:
         """Whether release 0.1.0's answer to a case can be kept."""

@@ -57,10 +57,25 @@ def test_round_pillars_match_refined_elements(sizes, media, output, right):
 
 
 @pytest.mark.parametrize("kind", ["rectangle", "ellipse"])
-def test_the_error_falls_as_the_third_power_of_the_orders(kind):
+def test_the_error_falls_at_least_as_the_third_power_of_the_orders(kind):
     problem = pillar(wavelength=0.633, shape=Footprint(kind=kind, length=0.2, width=0.2))
     first, second, third = (solve(replace(problem, orders=orders))["jxx"] for orders in (8, 12, 18))
-    assert np.log(abs(first - second) / abs(second - third)) / np.log(1.5) == pytest.approx(3, abs=0.5)
+    assert np.log(abs(first - second) / abs(second - third)) / np.log(1.5) >= 3
+
+
+def test_a_resonance_magnifies_a_weak_loss():
+    slits = pillar(0.595, 0.6, 0.949619, period=0.6, height=0.2, material=Material(index=2 + 3e-5j), below="air")
+    assert solve(slits)["absorptance_y"] == pytest.approx(0.4999, abs=0.01)  # as the 2D elements have it
+
+
+@pytest.mark.parametrize(("length", "step"), [(0.4, -2e-4), (0.0, 2e-4)], ids=["touching", "absent"])
+def test_a_size_on_its_bound_has_a_gradient(length, step):
+    def t(length):
+        return modal.solve(pillar(length, 0.2, 0.7, orders=6))["jxx"].real
+
+    size = torch.tensor(length, dtype=torch.float64, requires_grad=True)
+    difference = float(t(length + step) - t(length)) / step
+    assert float(torch.autograd.grad(t(size), size)[0]) == pytest.approx(difference, rel=0.02)
 
 
 def test_a_pillar_that_does_not_settle_fails():

@@ -6,7 +6,17 @@ import torch
 
 from neon_hpc import solve
 from neon_hpc.errors import InputError, SolveError
-from neon_hpc.problems import Helmholtz, LineProbe, LineSource, Material, Pixels, PointProbe, PointSource, Rectangle
+from neon_hpc.problems import (
+    Helmholtz,
+    LineProbe,
+    LineSource,
+    Material,
+    Pixels,
+    PlaneWave,
+    PointProbe,
+    PointSource,
+    Rectangle,
+)
 from neon_hpc.solvers import modal
 from tests.physics.references import WAVELENGTHS, WIDTHS, grating, stack
 
@@ -124,6 +134,33 @@ def test_a_tensor_of_pixels_is_one_map_with_gradients_or_a_batch_of_maps():
     np.testing.assert_allclose(t(maps), [t(values.numpy()) for values in maps], atol=1e-12)
     assert t(maps[0]).shape == ()
     assert torch.autograd.gradcheck(t, maps[0].requires_grad_())
+
+
+def test_gradients_are_right_where_faces_coincide():
+    def transmittance(height, film, above):
+        ridges = [
+            Rectangle(x=x, y=(0, top), material=Material(epsilon=6))
+            for x, top in (((0, 0.2), height), ((0.4, 0.7), 0.3))
+        ]
+        shapes = (Rectangle(y=(-0.1, film - 0.1), material=Material(epsilon=9)), *ridges)
+        return modal.solve(grating(shapes=shapes, above=Material(index=above), orders=5))["transmittance"]
+
+    start, step = torch.tensor([0.3, 0, 1.45], dtype=torch.float64), 1e-7
+    differences = [(transmittance(*(start + step * unit)) - transmittance(*start)) / step for unit in torch.eye(3)]
+    gradient = torch.autograd.grad(transmittance(*start.requires_grad_()), start)[0]
+    np.testing.assert_allclose(gradient, differences, atol=1e-4)
+
+
+@polarizations
+@pytest.mark.parametrize("sources", [(PlaneWave(),), (LineSource(y=-0.2), LineSource(y=0.6))], ids=["wave", "sources"])
+def test_the_methods_agree_on_what_lossy_half_spaces_take(polarization, sources):
+    ridge = Rectangle(x=(0, 0.4), y=(0, 0.3), material=Material(epsilon=6))
+    gap = Rectangle(y=(0, 0.3), material="air")
+    media = {"below": Material(index=1.5 + 0.1j), "above": Material(index=1.2 + 0.2j)}
+    problem = grating(polarization, shapes=(gap, ridge), sources=sources, probes=PROBES[:1], **media)
+    by_elements, by_modes = solve(problem), solve(replace(problem, method="rcwa"))
+    for name in {"reflectance", "transmittance", "power_below", "power_above"} & by_modes.keys():
+        assert by_modes[name] == pytest.approx(by_elements[name], abs=1e-3)
 
 
 def test_a_shape_that_would_be_a_staircase_is_refused():

@@ -15,6 +15,7 @@ from neon_hpc.problems import (
     Pixels,
     PointProbe,
     PointSource,
+    Polygon,
     Rectangle,
 )
 from tests.physics.references import box, cylinder, stack
@@ -186,6 +187,44 @@ def test_a_guide_that_ends_on_the_domain_s_edge_goes_on(polarization, form):
     }[form]
     domain = Domain(y=along) if form == "upright" else Domain(x=along)
     assert power(guide, domain) == pytest.approx(power(Rectangle(y=across, material=silicon), Domain()), rel=1e-3)
+
+
+def test_a_guide_that_leaves_aslant_goes_on_as_it_runs():
+    def power(guide, **changes):
+        return solve(Helmholtz(wavelength=1, shapes=(guide,), sources=(PointSource(position=(0, 0)),), **changes))[
+            "radiated_power"
+        ]
+
+    half = 0.1 * np.hypot(1, 0.3)
+    corners = [(x, 0.3 * x + y) for x, y in ((-0.8, -half), (0.8, -half), (0.8, half), (-0.8, half))]
+    slanted = power(Polygon(vertices=corners, material=Material(index=2)), domain=Domain(x=(-0.8, 0.8)))
+    assert slanted == pytest.approx(power(Rectangle(y=(-0.1, 0.1), material=Material(index=2))), rel=0.003)
+
+
+@pytest.mark.parametrize(
+    ("wavelength", "metal", "gap", "emitted"),
+    [(0.633, Material(epsilon=-18.3 + 0.48j), 0.27, 27.134), (1, Material(epsilon=-50), 0.45, 0)],
+)
+def test_an_emitter_between_metals_near_their_cut_off(wavelength, metal, gap, emitted):
+    slot, source = Rectangle(y=(0, gap), material="air"), PointSource(position=(0, 0.12))
+    solution = solve(Helmholtz(wavelength=wavelength, below=metal, above=metal, shapes=(slot,), sources=(source,)))
+    assert solution["radiated_power"] + solution["absorbed_power"] == pytest.approx(emitted, rel=1e-4, abs=1e-9)
+
+
+def test_a_mode_that_leaks_within_a_billionth_of_one_angle_reaches_the_far_field():
+    def radiated(*film):
+        oxide, core = (
+            Rectangle(y=(0, 0.9), material=Material(index=1.44)),
+            Rectangle(y=(0.9, 1.12), material=Material(index=3.48)),
+        )
+        source = PointSource(position=(0, 1.01))
+        return solve(
+            Helmholtz(wavelength=1.55, below=Material(index=3.48), shapes=(oxide, core, *film), sources=(source,))
+        )["radiated_power"]
+
+    assert radiated(Rectangle(y=(3, 3.01), material=Material(epsilon=1 + 0.01j))) == pytest.approx(
+        radiated(), rel=0.003
+    )
 
 
 def test_aluminium_at_a_terahertz_needs_no_fine_mesh_inside():

@@ -4,41 +4,67 @@ from dataclasses import replace
 
 import numpy as np
 
+from neon_hpc.arrays import Array
 from neon_hpc.problems.shapes import Circle, Pixels, Polygon, Rectangle, Span
 from neon_hpc.solvers.helmholtz.region import Region
 
 
-def continued(region: Region, axis: int, domain: Span, extent: Span, snap: float) -> list[Region]:
-    """A region, and whatever carries it from the domain's ends along an axis to beyond the absorbers."""
-    bounds = region.shape.bounds()[axis]
-    if region.is_layer and axis == 0:
+def continued(region: Region, axis: int, domain: Span, reach: float, snap: float) -> list[Region]:
+    """A region, and whatever carries it from the domain's ends along an axis to `reach` beyond them."""
+    shape = region.shape
+    bounds = shape.bounds()[axis]
+    is_outside = bounds[1] <= domain[0] + snap or bounds[0] >= domain[1] - snap
+    if is_outside or isinstance(shape, Circle) or (region.is_layer and axis == 0):
         return [region]
-    if isinstance(region.shape, Circle) or bounds[1] <= domain[0] + snap or bounds[0] >= domain[1] - snap:
-        return [region]
-    reaches = [bounds[0] <= domain[0] + snap, bounds[1] >= domain[1] - snap]
-    if isinstance(region.shape, Rectangle) and axis == 0 and all(reaches):
-        return [Region(replace(region.shape, x=None), region.epsilon)]
-    beyond = (2 * extent[0] - extent[1], 2 * extent[1] - extent[0])
+    sides = [side for side, outward in enumerate((-1, 1)) if outward * (bounds[side] - domain[side]) >= -snap]
+    if isinstance(shape, Polygon):
+        for side in sides:
+            shape = _continued_polygon(shape, axis, domain[side], 2 * side - 1, reach, snap)
+        return [Region(shape, region.epsilon)]
+    if isinstance(shape, Rectangle) and axis == 0 and len(sides) == 2:
+        return [Region(replace(shape, x=None), region.epsilon)]
     regions = [region]
-    for side in (0, 1):
-        if reaches[side] and extent[0] + snap < bounds[side] < extent[1] - snap:
-            span = (min(bounds[side], beyond[side]), max(bounds[side], beyond[side]))
-            regions += _extensions(region, axis, side, span, snap)
+    for side in sides:
+        if abs(bounds[side] - domain[side]) < reach - snap:
+            span = sorted((bounds[side], bounds[side] + (2 * side - 1) * reach))
+            epsilon = np.take(region.epsilon, [-side], axis=1 - axis) if isinstance(shape, Pixels) else region.epsilon
+            regions.append(Region(replace(shape, **{"xy"[axis]: span}), epsilon))  # type: ignore[arg-type]
     return regions
 
 
-def _extensions(region: Region, axis: int, side: int, span: Span, snap: float) -> list[Region]:
-    """Regions that fill `span` with the cross-section that a shape has at its low (0) or high (1) end."""
-    shape, along, across = region.shape, "xy"[axis], "yx"[axis]
-    if isinstance(shape, Polygon):
-        end = shape.bounds()[axis][side]
-        sides = zip(shape.vertices, shape.vertices[1:] + shape.vertices[:1], strict=True)
-        flat_ends = [
-            sorted((first[1 - axis], second[1 - axis]))
-            for first, second in sides
-            if abs(first[axis] - end) <= snap and abs(second[axis] - end) <= snap and first != second
-        ]
-        rectangles = (Rectangle(material=shape.material, **{along: span, across: ends}) for ends in flat_ends)  # type: ignore[arg-type]
-        return [Region(rectangle, region.epsilon) for rectangle in rectangles]
-    epsilon = np.take(region.epsilon, [-side], axis=1 - axis) if isinstance(shape, Pixels) else region.epsilon
-    return [Region(replace(shape, **{along: span}), epsilon)]  # type: ignore[arg-type]
+def _continued_polygon(polygon: Polygon, axis: int, edge: float, outward: int, reach: float, snap: float) -> Polygon:
+    """Each part beyond the edge gives way to a strip that keeps the width and the direction with which it left."""
+    corners = np.array(polygon.vertices, float)
+    is_beyond = outward * (corners[:, axis] - edge) >= -snap
+    first = int(is_beyond.argmin())
+    corners, is_beyond = np.roll(corners, -first, axis=0), np.roll(is_beyond, -first)
+
+    def crossing(inside: Array, beyond: Array) -> Array:
+        return np.asarray(inside + (beyond - inside) * (edge - inside[axis]) / (beyond[axis] - inside[axis]))
+
+    vertices, before = [], 0
+    for number, corner in enumerate(corners):
+        following = (number + 1) % len(corners)
+        if not is_beyond[number]:
+            vertices.append(corner)
+            before = number
+        elif not is_beyond[following]:
+            leaves = crossing(corners[before], corners[before + 1])
+            returns = crossing(corners[following], corner)
+            direction = (leaves - corners[before]) + (returns - corners[following])  # the longer side counts more
+            onward = direction * reach / max(abs(direction[axis]), 0.01 * abs(direction).max())
+            is_tip = abs(leaves - returns).max() <= snap
+            vertices += [leaves] if is_tip else [leaves, leaves + onward, returns + onward, returns]
+    return replace(polygon, vertices=tuple(map(tuple, vertices)))
+
+
+def leaves_aslant(region: Region, axis: int, domain: Span, snap: float) -> bool:
+    """Whether a polygon has a side that crosses an end of the domain at other than a right angle."""
+    if not isinstance(region.shape, Polygon):
+        return False
+    starts = np.array(region.shape.vertices, float)
+    ends = np.roll(starts, 1, axis=0)
+    overhangs = [np.maximum(domain[0] - points[:, axis], points[:, axis] - domain[1]) for points in (starts, ends)]
+    crosses = (np.minimum(*overhangs) <= snap) & (np.maximum(*overhangs) > snap)
+    steps = abs(ends - starts)[crosses]
+    return bool((steps[:, 1 - axis] > 1e-6 * steps[:, axis]).any())

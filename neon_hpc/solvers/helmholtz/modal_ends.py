@@ -1,7 +1,9 @@
 """Exact ends for an open domain that a metal's surface runs out of.
 
 A plasmon may run backwards: its phase travels against its power. A PML tells outgoing waves by their phase, and so
-amplifies it. Here the field on an end is split into the modes of the layers that cross it, and each mode is given the
+amplifies it. Nor does it damp a mode between metals that hardly travels at all.
+
+Here the field on an end is split into the modes of the layers that cross it, and each mode is given the
 direction in which it fades, or carries its power. A PML still lies across the other axis, where no plasmon goes.
 """
 
@@ -32,29 +34,37 @@ def modal_ends(mesh: Mesh) -> list[Block]:
         middles = (across[: -1 : mesh.order] + across[mesh.order :: mesh.order]) / 2
         epsilon = scene.paint_across(axis, inside, middles)
         stretch = mesh.absorber_at(1 - axis, middles)[0]
-        matrix = _outgoing(scene.k, mesh.order, tuple(across), tuple(epsilon), tuple(stretch))
+        matrix = _outgoing(
+            scene.k, mesh.order, tuple(across), tuple(epsilon), tuple(scene.stiffness(epsilon)), tuple(stretch)
+        )
         blocks.append(Block(nodes, matrix))
     return blocks
 
 
 @lru_cache(1)  # the two ends are mostly alike
 def _outgoing(
-    k: float, order: int, places: tuple[float, ...], epsilon: tuple[complex, ...], stretch: tuple[complex, ...]
+    k: float,
+    order: int,
+    places: tuple[float, ...],
+    epsilon: tuple[complex, ...],
+    stiffness: tuple[complex, ...],
+    stretch: tuple[complex, ...],
 ) -> Array:
-    """The matrix −i M √(M⁻¹ A), for Hz that obeys M u'' = −A u along the layers.
+    """The matrix −i M √(M⁻¹ A), for a field that obeys M u'' = −A u along the layers.
 
-    M holds the integrals of 1/ε across them, and A those of k² u v − u' v' / ε, on the end's own elements.
+    M holds the integrals of a u v across them, and A those of a (k² ε u v − u' v'), where a is the `stiffness`.
     """
     weights, derivative = lobatto(order)[1], lobatto_derivative(order)
     mass, operator = np.zeros(len(places), complex), np.zeros((len(places), len(places)), complex)
     power_weights = np.zeros(len(places), complex)
-    for element, (its_epsilon, its_stretch) in enumerate(zip(epsilon, stretch, strict=True)):
+    for element in range(len(epsilon)):
         nodes = slice(element * order, (element + 1) * order + 1)
-        lengths = its_stretch * (derivative @ (np.array(places[nodes]) - places[nodes.start]))
-        mass[nodes] += weights * lengths / its_epsilon
-        power_weights[nodes] += weights * lengths / its_epsilon * (its_stretch == 1)
-        stiffness = derivative.T * (weights / (lengths * its_epsilon)) @ derivative
-        operator[nodes, nodes] += np.diag(k**2 * weights * lengths) - stiffness
+        lengths = stretch[element] * (derivative @ (np.array(places[nodes]) - places[nodes.start]))
+        masses = stiffness[element] * weights * lengths
+        mass[nodes] += masses
+        power_weights[nodes] += masses * (stretch[element] == 1)
+        slopes = derivative.T * (stiffness[element] * weights / lengths) @ derivative
+        operator[nodes, nodes] += np.diag(k**2 * epsilon[element] * masses) - slopes
     root = np.sqrt(mass)
     squares, modes = linalg.eig(operator / root / root[:, None])
     wavenumbers = 1j * np.sqrt(-squares)  # those that fade outwards

@@ -15,11 +15,13 @@ from neon_hpc.problems.shapes import WHOLE_AXIS, Pixels, Rectangle, Shape, Span
 from neon_hpc.problems.sources import Line, LineSource, PointProbe, PointSource
 from neon_hpc.solvers.faces import structure_faces
 from neon_hpc.solvers.helmholtz.absorber import AbsorbingLayer
-from neon_hpc.solvers.helmholtz.guides import continued
+from neon_hpc.solvers.helmholtz.guides import continued, leaves_aslant
 from neon_hpc.solvers.helmholtz.region import Region
 
 MARGIN_WAVELENGTHS = 0.5
 MAX_PERIODS_SPANNED = 100
+# A PML is not matched to a guide that enters it aslant. It then reflects as the square of how abruptly it sets in.
+GROWTH_FOR_SLANTED_GUIDES = 3.0
 
 
 class Scene:
@@ -50,8 +52,12 @@ class Scene:
         self._check_fits()
         self.guided_axis: int | None = None
         self.has_guide = False  # a shape that is no layer, and runs out of the domain
+        self.has_slanted_guide = False
         if self.absorber:
-            self._continue_guides()
+            self._continue_guides(GROWTH_FOR_SLANTED_GUIDES * self.absorber.thickness + self.wavelength)
+            if self.has_slanted_guide and not (problem.absorber and problem.absorber.thickness):
+                growth = GROWTH_FOR_SLANTED_GUIDES * absorber_growth
+                self.absorber = AbsorbingLayer.around(problem, self.below, self.above, growth)
             self.guided_axis = next(filter(self._needs_exact_ends, (0, 1)), None)
 
     def paint(self, x: Array, y: Array) -> Array:
@@ -132,12 +138,13 @@ class Scene:
             for shift in self.copies(region, float(np.min(x)), float(np.max(x))):
                 region.paint(canvas, x - shift, y)
 
-    def _continue_guides(self) -> None:
+    def _continue_guides(self, reach: float) -> None:
         for axis in filter(self.absorbs_along, (0, 1)):
-            domain, extent = (self.x, self.y)[axis], self.extent(axis)
+            domain = (self.x, self.y)[axis]
             self.regions = [
-                part for region in self.regions for part in continued(region, axis, domain, extent, self.snap)
+                part for region in self.regions for part in continued(region, axis, domain, reach, self.snap)
             ]
+            self.has_slanted_guide |= any(leaves_aslant(region, axis, domain, self.snap) for region in self.regions)
         self.has_guide = any(
             low < domain[0] or high > domain[1]
             for region in self.regions
@@ -146,9 +153,12 @@ class Scene:
         )
 
     def _needs_exact_ends(self, axis: int) -> bool:
-        """Only Hz has plasmons. An absorber that the user chose, and the five-point scheme's, stay as they are."""
+        """A PML amplifies backward plasmons, and does not damp a mode between metals that is near its cut-off.
+
+        An absorber that the user chose, and the five-point scheme's, stay as they are.
+        """
         problem = self.problem
-        if self.period or problem.polarization == "Ez" or problem.absorber or problem.order == 1:
+        if self.period or self.has_slanted_guide or problem.absorber or problem.order == 1:
             return False
         faces = [0.0, *self.extent(1 - axis)]
         for region in self.regions:
@@ -156,7 +166,8 @@ class Scene:
             faces += [vertex[1 - axis] for vertex in getattr(region.shape, "vertices", ())]
         edges = np.unique(np.clip(faces, *self.extent(1 - axis)))
         sections = (self.paint_across(axis, end, (edges[:-1] + edges[1:]) / 2).real for end in self.just_inside(axis))
-        return any(section.min() < 0 < section.max() for section in sections)
+        metal_faces = max(int(np.diff(section < 0).sum()) for section in sections)
+        return metal_faces >= (1 if problem.polarization == "Hz" else 2)
 
     def _half_spaces(self, x: Array, y: Array) -> Array:
         canvas = np.empty(np.broadcast_shapes(np.shape(x), np.shape(y)), complex)

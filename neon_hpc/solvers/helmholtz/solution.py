@@ -133,7 +133,14 @@ class Solution(NamedOutputs):
             "reflectance": float(outputs["reflected_orders"].sum()),
             "absorptance": absorbed / incoming,
         }
-        # An absorber sends some light back. In a lossy medium below, the incident and reflected powers do not add.
+        if absorbs(scene.below):
+            # It takes power from evanescent orders too, which counts as reflected. In it, the incident and the
+            # reflected wave also interfere.
+            flux = lower.flux[lower.specular]
+            specular = lower.leaving_face(self._values)[lower.specular] / lower.incident(lower.face)
+            entering = shares["transmittance"] + shares["absorptance"]
+            shares["reflectance"] = float(1 + 2 * flux.imag * specular.imag / flux.real - entering)
+        # An absorber sends some light back, so only exact ports balance.
         supplied = 1.0 if scene.has_ports and not scene.below.imag else sum(shares.values())
         check_power(supplied, *shares.values(), allowed=ROUNDING if self.mesh.order > 1 else ROUGH_BALANCE)
         return shares | outputs

@@ -49,7 +49,8 @@ def solve(problem: Helmholtz, comm: Any = None) -> Solution:
 
     # A coarser solve vouches for most problems, at a fraction of what a finer one would cost.
     estimate = math.inf
-    if problem.tolerance is None and accuracy.order > 2 and not solution.mesh.has_doubtful_corner:
+    converges_slowly = solution.mesh.has_doubtful_corner or mesher.scene.has_slanted_guide
+    if problem.tolerance is None and accuracy.order > 2 and not converges_slowly:
         with suppress(SolveError):  # if the coarser solve fails, a finer one must vouch
             thinner = _with_absorber_of_step(mesher, -1)
             estimate = estimate_from(_solve_once(thinner, accuracy.coarser(), ranks, _loosened(problem.solver)))

@@ -24,7 +24,8 @@ def estimated_triangles(scene: Scene, accuracy: Accuracy) -> float:
     size = element_size(scene, accuracy)
     spans = [np.ptp(scene.extent(axis)) for axis in (0, 1)]
     area = spans[0] * spans[1] * float(wave_index(np.array([scene.below, scene.above])).mean()) ** 2
-    details = 0.0
+    # Along every face the elements follow a metal's skin, along that between the half-spaces too.
+    details = 8 * spans[0] * math.sqrt(max(abs(scene.below), abs(scene.above))) / size * (scene.below != scene.above)
     for region in scene.regions:
         width, height = (min(high - low, span) for (low, high), span in zip(region.shape.bounds(), spans, strict=True))
         area += width * height * (float(wave_index(region.epsilon).max()) ** 2 - 1)

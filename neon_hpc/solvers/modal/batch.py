@@ -34,7 +34,7 @@ def _tensors(node: Any) -> Iterator[Tensor]:
             if not _is_map(node, key):
                 yield from _tensors(part)
             elif isinstance(part, Tensor) and isinstance(node, Pixels):
-                yield node.permittivities_as_tensor()[..., 0, 0]
+                yield node.shades()[..., 0, 0]
 
 
 class Batch:
@@ -69,7 +69,7 @@ class Batch:
             {key: self.flattened(part, members) for key, part in vars(node).items() if not _is_map(node, key)}
         )
         if isinstance(node, Pixels) and isinstance(node.values, Tensor):
-            vars(chosen).update(values=self.pixel_map(node)[members], axes="yx", layer=None, epsilon=None)
+            vars(chosen).update(values=self._shades(node)[members], axes="yx", layer=None)
         return chosen
 
     def faces(self, problem: Helmholtz) -> list[Tensor]:
@@ -79,11 +79,21 @@ class Batch:
         return list(structure_faces(heights or [self.real(0)], below, above))
 
     def pixel_map(self, shape: Pixels) -> Tensor:
-        """A map's permittivities as [member, y, x], or with one member if it is an array."""
-        if not isinstance(shape.values, Tensor):
-            return torch.as_tensor(shape.permittivities().copy(), device=self.device)[None]
-        maps = shape.permittivities_as_tensor().to(self.device)
-        return maps.expand(*self.shape, *maps.shape[-2:]).reshape(-1, *maps.shape[-2:])
+        """A map's permittivities as [member, y, x], or with one member if all have the same."""
+        maps = self._shades(shape)
+        if shape.epsilon is not None:
+            black, white = (
+                self.complex(end)[:, None, None] if isinstance(end, Tensor) else end for end in shape.epsilon
+            )
+            maps = black + (white - black) * maps
+        shape.check_passive(maps.numpy(force=True))
+        return maps
+
+    def _shades(self, shape: Pixels) -> Tensor:
+        maps = torch.as_tensor(shape.shades(), device=self.device).to(torch.complex128)
+        if isinstance(shape.values, Tensor):
+            maps = maps.expand(*self.shape, *maps.shape[-2:])
+        return maps.reshape(-1, *maps.shape[-2:])
 
     def permittivity(self, material: MaterialLike) -> Tensor:
         if isinstance(material, Material) and material.file is None:

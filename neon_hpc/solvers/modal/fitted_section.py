@@ -11,8 +11,8 @@ A quarter cell is the image of a grid of unit squares in (u, v), each of which h
            x = 0           x = 1/2
 
 On this grid the fields are expanded as Nédélec's edge elements are, and Galerkin's method gives symmetric matrices.
-No function has to jump inside a square, so the error falls steadily, as the third power of the number of functions
-along an axis. What is left comes from the pillar's edges.
+No function has to jump inside a square, so the error falls steadily, as the third power of the number of
+functions along an axis or faster. What is left comes from the pillar's edges.
 """
 
 import math
@@ -29,6 +29,8 @@ from neon_hpc.solvers.modal.section import CrossSection
 THINNEST = 2e-5
 # A metal has a thin skin and far sharper fields at its edges, so the functions are drawn towards its faces.
 METAL_CROWDING = 0.93
+# So are a dielectric's, once there are more than the wave itself needs.
+MOST_CROWDING = 0.8
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,18 @@ def _grid(orders: int, stretches: int, crowding: float, device: torch.device | N
         gradient = torch.cat([x.derivative.kron(same(y.continuous)), same(x.continuous).kron(y.derivative)])
         curl = torch.cat([-same(x.broken).kron(y.derivative), x.derivative.kron(same(y.broken))], dim=1)
         return _Grid(x, y, gradient / (2 * math.pi), curl / (2 * math.pi))
+
+
+def _apart(sizes: Tensor) -> Tensor:
+    """The sizes of a rectangle, or of a cross and its arm, moved just off the mirror planes and off each other.
+
+    A face that is taken as none has no gradient, and an optimiser would stay on that bound for ever.
+    """
+    step = 2.5 * THINNEST
+    moved = sizes.detach().clamp(len(sizes) * step, 1 - step)
+    if len(sizes) == 2:
+        moved[1] = torch.where((moved[0] - moved[1]).abs() < step, moved[0] - step, moved[1])
+    return sizes + (moved - sizes.detach())
 
 
 def _cuts(sizes: Tensor) -> Tensor:
@@ -121,7 +135,10 @@ def fitted_section(
 ) -> CrossSection:
     """The cross-section with `orders` functions along each axis. Sizes are [rectangle, member], and ε is [member]."""
     has_metal = bool((torch.stack([inside, outside]).real < 0).any())
-    grid = _grid(orders, len(lengths) + 1, METAL_CROWDING * has_metal, lengths.device)
+    crowding = METAL_CROWDING if has_metal else min(max(1 - (6.5 / orders) ** 1.7, 0.0), MOST_CROWDING)
+    grid = _grid(orders, len(lengths) + 1, crowding, lengths.device)
+    if lengths.requires_grad and not has_metal:
+        lengths, widths = _apart(lengths), _apart(widths.flip(0)).flip(0)
     (x_u, x_v, y_u, y_v), is_inside = (
         _elliptical_map(grid, lengths[0], widths[0]) if is_ellipse else _rectilinear_map(grid, lengths, widths)
     )

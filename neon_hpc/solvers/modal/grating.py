@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -54,15 +54,25 @@ class _Grating:
     def solve(self) -> dict[str, Tensor]:
         problem = self.problem
         ends = self.batch.faces(problem)
-        interface = [] if torch.equal(*self.media) else [torch.zeros_like(self.k)]
-        structure = torch.cat([torch.stack(ends, dim=1), *(tiles.y for tiles in self.tiles), *interface], dim=1)
+        has_interface = self.media.requires_grad or not torch.equal(*self.media)
+        interface = torch.zeros_like(self.k)[:, : int(has_interface)]
         items = [item for item in (*problem.sources, *problem.probes) if not isinstance(item, PlaneWave)]
-        places = torch.cat([structure, *(self._height(item) for item in items)], dim=1)
-        heights, order = places.sort(dim=1, stable=True)
-        is_layer = (heights.diff(dim=1) > 1e-12).any(dim=0)
-        face_of = torch.cat([is_layer.new_zeros(1), is_layer]).cumsum(0)[order.argsort(dim=1)]
+        item_heights = torch.cat([interface[:, :0], *map(self._height, items)], dim=1)
+        parts = [ends[0][:, None], *(tiles.y for tiles in self.tiles), interface, item_heights, ends[1][:, None]]
+        # Layers are painted by the order of their faces, which stays clear where faces coincide.
+        heights, order = torch.cat(parts, dim=1).sort(dim=1, stable=True)
+        lowest, *tile_ranks, interface_rank, item_ranks, highest = order.argsort(dim=1).split(
+            [part.shape[1] for part in parts], dim=1
+        )
+        ranked = [replace(tiles, y=ranks.double()) for tiles, ranks in zip(self.tiles, tile_ranks, strict=True)]
+        # A layer of no thickness does nothing, but it has a gradient.
+        is_layer = (heights.diff(dim=1) > 1e-12).any(dim=0) | heights.requires_grad
+        face_of = torch.cat([is_layer.new_zeros(1), is_layer]).cumsum(0)
         layers = [
-            self._layer(heights[:, i : i + 1], heights[:, i + 1 : i + 2]) for i in is_layer.nonzero()[:, 0].tolist()
+            self._layer(
+                ranked, i + 0.5, (interface_rank > i).any(dim=1, keepdim=True), heights[:, i + 1] - heights[:, i]
+            )
+            for i in is_layer.nonzero()[:, 0].tolist()
         ]
 
         jumps: dict[int, Tensor] = {}
@@ -72,7 +82,7 @@ class _Grating:
             * problem.has_plane_wave
         )
         jumps[0] = 2 * self.admittance[0] * incident
-        for item, faces in zip(items, face_of[:, structure.shape[1] :].T, strict=True):
+        for item, faces in zip(items, face_of[item_ranks].T, strict=True):
             for face in faces.unique().tolist() if hasattr(item, "amplitude") else ():
                 jumps[face] = jumps.get(face, 0) - self._current(item) * (faces == face)[:, None]
         fields = torch.stack(
@@ -80,20 +90,18 @@ class _Grating:
             dim=1,
         )
 
-        def at(faces: Tensor) -> Tensor:
-            return fields[torch.arange(len(fields), device=faces.device), faces]
+        def at(ranks: Tensor) -> Tensor:
+            return fields[torch.arange(len(fields), device=ranks.device), face_of[ranks]]
 
+        at_ends = [at(lowest[:, 0]), at(highest[:, 0])]
         if problem.has_plane_wave:
-            outputs = self._scattering([at(face_of[:, 0]), at(face_of[:, 1])], ends)
+            outputs = self._scattering(at_ends, ends)
         else:
-            below, above = (self._power(fields[:, -side], side).sum(dim=1) * self.period[:, 0] for side in (0, 1))
-            given = (
-                sum((fields[:, face].conj() * jump).sum(dim=1).real for face, jump in jumps.items()) * self.period[:, 0]
-            )
-            outputs = {"power_above": above, "power_below": below, "absorbed_power": given - above - below}
-        for item, faces in zip(items, face_of[:, structure.shape[1] :].T, strict=True):
+            sources = [(item, at(ranks)) for item, ranks in zip(items, item_ranks.T, strict=True)]
+            outputs = self._emission(sources[: len(problem.sources)], at_ends, ends)
+        for item, ranks in zip(items, item_ranks.T, strict=True):
             if isinstance(item, PointProbe | LineProbe):
-                outputs |= self._probe(item, at(faces))
+                outputs |= self._probe(item, at(ranks))
         return outputs
 
     def check(self, outputs: dict[str, Tensor]) -> None:
@@ -152,6 +160,27 @@ class _Grating:
     def _power(self, field: Tensor, side: int) -> Tensor:
         return (field.real**2 + field.imag**2) * self.admittance[side].real
 
+    def _emission(
+        self, sources: Sequence[tuple[Source | Probe, Tensor]], fields: list[Tensor], faces: list[Tensor]
+    ) -> dict[str, Tensor]:
+        """From each source with the field at its height, and the fields at the structure's faces.
+
+        A half-space gets what crosses its face, and what the sources inside it give out.
+        """
+        powers = [self._power(field, side).sum(dim=1) for side, field in enumerate(fields)]
+        given = torch.zeros_like(powers[0])
+        for source, field in sources:
+            jump = -self._current(source)
+            its_power = (field.conj() * jump).sum(dim=1).real
+            given = given + its_power
+            for side, outward in enumerate((-1, 1)):
+                distance = outward * (self._height(source) - faces[side][:, None])
+                arriving = jump * (1j * self.k * self.ky[side] * distance.clamp(min=0)).exp()
+                sent_in = (fields[side].conj() * arriving).sum(dim=1).real
+                powers[side] = powers[side] + (distance[:, 0] > 0) * (its_power - sent_in)
+        below, above, given = (power * self.period[:, 0] for power in (*powers, given))
+        return {"power_above": above, "power_below": below, "absorbed_power": given - above - below}
+
     def _scattering(self, fields: list[Tensor], faces: list[Tensor]) -> dict[str, Tensor]:
         zero, k = self.highest, self.k[:, 0]
         ky, admittance = self.ky[..., zero], self.admittance[..., zero]
@@ -180,9 +209,10 @@ class _Grating:
             "transmitted_orders": by_order[1][:, shown],
         }
 
-    def _layer(self, bottom: Tensor, top: Tensor) -> Layer:
-        y = (bottom + top).detach() / 2
-        present = [tiles for tiles in self.tiles if ((tiles.y[:, :1] < y) & (y < tiles.y[:, -1:])).any()]
+    def _layer(self, ranked: list[_Tiles], place: float, is_below: Tensor, thickness: Tensor) -> Layer:
+        """The layer at a `place` in the order of all faces, by which the `ranked` tiles give their own."""
+        y = torch.full_like(self.k, place)
+        present = [tiles for tiles in ranked if ((tiles.y[:, :1] < y) & (y < tiles.y[:, -1:])).any()]
         edges = (
             torch.cat(
                 [tiles.x % self.period for tiles in present if tiles.x is not None] or [torch.zeros_like(y)], dim=1
@@ -192,7 +222,7 @@ class _Grating:
         )
         edges = torch.cat([edges, edges[:, :1] + self.period], dim=1)
         middles, lengths = (edges[:, 1:] + edges[:, :-1]) / 2, edges.diff(dim=1)
-        epsilon = torch.where(y < 0, self.media[0], self.media[1]).expand_as(middles)
+        epsilon = torch.where(is_below, self.media[0], self.media[1]).expand_as(middles)
         for tiles in present:
             epsilon = self._painted(epsilon, tiles, middles.detach(), y)
 
@@ -202,7 +232,7 @@ class _Grating:
         )
         toeplitz = (self.orders[:, None] - self.orders).long() + 2 * self.highest
         direct, inverse = (torch.stack([epsilon, 1 / epsilon], dim=1) @ spectra)[..., toeplitz].unbind(1)
-        identity, thickness = torch.diag_embed(torch.ones_like(self.ky[0])), (self.k * (top - bottom))[:, 0]
+        identity, thickness = torch.diag_embed(torch.ones_like(self.ky[0])), self.k[:, 0] * thickness
         if self.problem.polarization == "Ez":
             return Layer(identity, direct - torch.diag_embed(self.kx**2), thickness, False)
         q = identity - self.kx[..., None] * torch.linalg.inv(direct) * self.kx[:, None]
@@ -210,7 +240,7 @@ class _Grating:
 
     def _painted(self, epsilon: Tensor, tiles: _Tiles, x: Tensor, y: Tensor) -> Tensor:
         rows, columns = tiles.epsilon.shape[1:]
-        row, column = torch.searchsorted(tiles.y.detach(), y) - 1, torch.zeros_like(x, dtype=torch.long)
+        row, column = torch.searchsorted(tiles.y.contiguous(), y) - 1, torch.zeros_like(x, dtype=torch.long)
         if tiles.x is not None:
             edges = tiles.x.detach()
             column = torch.searchsorted(edges, edges[:, :1] + (x - edges[:, :1]) % self.period.detach(), right=True) - 1

@@ -24,7 +24,11 @@ def pillar_permittivities(problem: MetaAtom, batch: Batch) -> Tensor:
 
 
 def solve_pillar(problem: MetaAtom, batch: Batch, orders: int, negligible_loss: float) -> dict[str, Tensor]:
-    """The outputs over a flat batch. A loss that takes less amplitude than `negligible_loss` in a pass is left out."""
+    """The outputs over a flat batch.
+
+    Loss is left out if the amplitude that it takes in one pass, times the intensity that builds up on the pillar's
+    faces, is below `negligible_loss`.
+    """
     outputs = _solve(problem, batch, fitted_section, orders, negligible_loss)
     below, *in_layer = pillar_permittivities(problem, batch).detach()
     is_lossy = (below.imag > 0) | (in_layer[0].imag > 0) | (in_layer[1].imag > 0)
@@ -51,9 +55,8 @@ def _solve(
     k = 2 * math.pi / batch.wavelength
     height = k * batch.real(problem.height)
     in_layer = media[1:]
-    loss = float((in_layer.sqrt().imag * height).max().detach())
-    is_real = loss <= negligible_loss or not in_layer.imag.any()
-    if is_real and not _needs_gradient_of_loss(problem):
+    loss = (in_layer.sqrt().imag * (in_layer.imag != 0) * height).amax(dim=0).detach()
+    if loss.max() <= negligible_loss and not _needs_gradient_of_loss(problem):
         in_layer = in_layer.real
 
     # Both polarisations go in one batch, unless the pillar is its own turned twin.
@@ -63,7 +66,9 @@ def _solve(
     inside, outside = in_layer.repeat(1, copies)
     section = expansion(problem.shape.kind == "ellipse", lengths, widths, inside, outside, orders)
     scale = (batch.wavelength / period).repeat(copies) ** 2
-    outputs = _response(section, media[::2].repeat(1, copies), scale, height.repeat(copies))
+    outputs, intensity = _response(section, media[::2].repeat(1, copies), scale, height.repeat(copies))
+    if not in_layer.is_complex() and (loss.repeat(copies) * intensity > negligible_loss).any():
+        return _solve(problem, batch, expansion, orders, 0.0)  # a resonance magnifies the loss
 
     if problem.reference_planes:
         lower, upper = (k * batch.real(plane) for plane in problem.reference_planes)
@@ -82,11 +87,14 @@ def _needs_gradient_of_loss(problem: MetaAtom) -> bool:
     return any(isinstance(value, Tensor) and value.is_complex() and value.requires_grad for value in values)
 
 
-def _response(section: CrossSection, half_spaces: Tensor, scale: Tensor, height: Tensor) -> dict[str, Tensor]:
-    """The outputs for light polarised along x. `scale` is (wavelength / period)².
+def _response(
+    section: CrossSection, half_spaces: Tensor, scale: Tensor, height: Tensor
+) -> tuple[dict[str, Tensor], Tensor]:
+    """The outputs for light polarised along x, and the mean |E|² on the brighter face.
 
-    With G the gradient and K the curl of the curl, the layer has P = 1 − G εz⁻¹ Gᵀ and Q = ε − K. A half-space has the
-    admittance (ε − K) / kz, where kz² is ε less the squared wavenumber of each of the empty cell's modes.
+    `scale` is (wavelength / period)². With G the gradient and K the curl of the curl, the layer has P = 1 − G εz⁻¹ Gᵀ
+    and Q = ε − K. A half-space has the admittance (ε − K) / kz, where kz² is ε less the squared wavenumber of each of
+    the empty cell's modes.
     """
     squares = section.squared_wavenumbers
     identity = torch.eye(squares.shape[-1], dtype=squares.dtype, device=squares.device)
@@ -114,9 +122,10 @@ def _response(section: CrossSection, half_spaces: Tensor, scale: Tensor, height:
     transmittance = flux(above, top) / incoming
     reflectance = flux(below, reflected) / incoming
     entering = 1 - reflectance + 2 * indices[0].imag * (reflected * incident).sum(dim=-1).imag / incoming
-    return {
+    outputs = {
         "jxx": (top * incident).sum(dim=-1) * (indices[1].real / incoming).sqrt(),
         "transmittance_x": transmittance,
         "reflectance_x": reflectance,
         "absorptance_x": entering - transmittance,
     }
+    return outputs, torch.stack([bottom, top]).detach().abs().square().sum(dim=-1).amax(dim=0)

@@ -13,10 +13,8 @@ from neon_hpc.solvers.truncation import ladder_for
 
 Outputs = dict[str, Tensor]
 
-# A loss is left out, to stay in real arithmetic, while the amplitude that it takes in one pass is below this share of
-# the aim. A resonance magnifies it just as it does the error of truncation, so the share shrinks with that error.
-NEGLIGIBLE_LOSS = 0.005
-ORDERS_FOR_NEGLIGIBLE_LOSS = 10  # and fewer
+# A loss is left out, to stay in real arithmetic, while it takes less than this share of the aim.
+NEGLIGIBLE_LOSS = 0.01
 
 
 def solve_until_settled(problem: Helmholtz | MetaAtom, batch: Batch) -> Outputs:
@@ -32,8 +30,7 @@ def solve_until_settled(problem: Helmholtz | MetaAtom, batch: Batch) -> Outputs:
     def solve(members: Helmholtz | MetaAtom, their_batch: Batch, orders: int) -> Outputs:
         if isinstance(members, Helmholtz):
             return solve_grating(members, their_batch, orders, checked=True)
-        negligible = (aim or 0) * NEGLIGIBLE_LOSS * min(ORDERS_FOR_NEGLIGIBLE_LOSS / orders, 1) ** 3
-        return solve_pillar(members, their_batch, orders, negligible)
+        return solve_pillar(members, their_batch, orders, (aim or 0) * NEGLIGIBLE_LOSS)
 
     if aim is None:
         return solve(problem, batch, ladder.orders[0])
