@@ -12,7 +12,7 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from neon_hpc.errors import InputError, KeyPath
 from neon_hpc.problems.files import read_text
-from neon_hpc.problems.spelling import Quoted, QuotedLikeAllText, spelt
+from neon_hpc.problems.spelling import Quoted, QuotedLikeAllText, as_whole_key, spelt
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 40
@@ -135,6 +135,6 @@ class Document:
                 for source in value.value if isinstance(value, SequenceNode) else [value]:
                     merged = self._entries(source, path, depth + 1) | merged
             else:
-                own[key.value] = value
+                own[as_whole_key(key.value) if key.tag == f"{_TAG}int" else key.value] = value
         self._lines.update({(*path, key): lines[key] for key in own})
         return merged | own

@@ -15,6 +15,8 @@ from neon_hpc.stages import sampling
 from neon_hpc.stages.case_table import Wanted, read_cases
 from neon_hpc.stages.derived import Derived
 from neon_hpc.stages.model import model_class
+from neon_hpc.stages.python_arguments import check_whole_numbers
+from neon_hpc.stages.python_model import PythonModel
 from neon_hpc.stages.settings import CaseTable, Steps, SweepSettings
 from neon_hpc.stages.solver_model import SolverModel
 from neon_hpc.stages.stage import Stage
@@ -67,6 +69,8 @@ def checked_sweep(
     built = build_template(context, name, settings.problem, cases, with_units)
     with context.in_problem(settings.problem, built.resolver):
         model = kind(built.template, settings, cases, built.examples, context.folder)
+    if isinstance(model, PythonModel):
+        _check_call(name, context, model)
     if model.ranks != settings.resources.ranks:
         context.note("This method solves each case on one rank.", "stages", name, "resources", "ranks")
     with document.at("stages", name, "keep"):
@@ -98,6 +102,21 @@ def checked_sweep(
     units = lengths.parameter_units(context, name, built.template.slots, with_units)
     with context.in_problem(settings.problem, built.resolver):
         return Sweep(called, model, derived, inputs, units)
+
+
+def _check_call(name: str, context: Context, model: PythonModel) -> None:
+    """Refuse parameters that the function cannot take, and name the variables that look as if they reached it."""
+    for parameter in model.whole_parameters:
+        with context.document.at("stages", name, *_place(model.settings, parameter)):
+            check_whole_numbers(parameter, model.cases.columns[parameter].values)
+    for variable in model.left_at_default:
+        if variable in context.variables:
+            context.note(
+                f"The function of the problem '{model.settings.problem}' keeps its own default for '{variable}'. "
+                f"To pass this variable, write '{variable}: {variable}' under the problem's 'arguments'.",
+                "variables",
+                variable,
+            )
 
 
 def _place(settings: SweepSettings, parameter: str) -> KeyPath:
@@ -134,11 +153,13 @@ def _wanted_columns(context: Context, settings: SweepSettings) -> Wanted:
         **dict.fromkeys(settings.inputs, "an input"),
         **dict.fromkeys(settings.grid, "on the grid"),
     }
+    declared, optional = context.function_arguments(settings.problem)
+    whole = {name: int for name, kind in declared.items() if kind is int and name not in (arguments or ())}
     return Wanted(
         None if names is None else names - fixed.keys(),
-        context.parameter_types(settings.problem),
+        context.parameter_types(settings.problem) | whole,
         fixed,
-        context.function_arguments(settings.problem)[1],
+        optional,
     )
 
 

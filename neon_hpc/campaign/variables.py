@@ -2,18 +2,19 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 from neon_hpc.campaign.document import Document
 from neon_hpc.errors import InputError
 from neon_hpc.problems.files import Folder
-from neon_hpc.problems.spelling import Quoted, Spelt, spelling
+from neon_hpc.problems.spelling import Quoted, Spelt, WholeKey, spelling
 from neon_hpc.problems.template import MATERIAL_KEYS, PATH_KEYS, Resolver
 from neon_hpc.problems.units import has_unit
 
 _IN_QUOTES = "in quotes"
+_WHOLE_KEY = "!!int "
 
 
 def worked_out(typed: Mapping[str, Any], document: Document, folder: Folder) -> dict[str, Any]:
@@ -67,7 +68,7 @@ def given_from_outside(value: Any, keys: Collection[str], folder: Folder) -> Any
     if isinstance(value, dict) and value.keys() == {_IN_QUOTES}:
         value = Quoted(value[_IN_QUOTES])
     if not isinstance(value, str | int | float):
-        return value
+        return _with_keys(value, _key_from_outside)
     text = spelling(value)
     looks_like_path = isinstance(value, str) and (os.sep in text or text in (".", "..") or os.path.isfile(text))
     is_path = any(key in PATH_KEYS for key in keys) or (
@@ -82,7 +83,23 @@ def portable(value: Any) -> Any:
     """Give a value of --set as JSON can hold it for a job, so that `given_from_outside` reads it back as it was."""
     if isinstance(value, Quoted):
         return {_IN_QUOTES: str(value)}
-    return value.text if isinstance(value, Spelt) else value
+    return value.text if isinstance(value, Spelt) else _with_keys(value, _portable_key)
+
+
+def _portable_key(key: str) -> str:
+    return _WHOLE_KEY + key if isinstance(key, WholeKey) else key
+
+
+def _key_from_outside(key: str | int) -> str:
+    if isinstance(key, int) or str(key).startswith(_WHOLE_KEY):
+        return WholeKey(str(key).removeprefix(_WHOLE_KEY))
+    return key
+
+
+def _with_keys(node: Any, changed: Callable[[Any], str]) -> Any:
+    if isinstance(node, dict):
+        return {changed(key): _with_keys(value, changed) for key, value in node.items()}
+    return [_with_keys(item, changed) for item in node] if isinstance(node, list) else node
 
 
 def parse_overrides(assignments: Collection[str], option: str = "--set") -> dict[str, Any]:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal
 
+from neon_hpc.problems.spelling import as_whole_key
+
 
 class Label:
     """The type of a parameter that only stands in names, as in "${id}.npy". It must keep its spelling."""
@@ -38,12 +40,24 @@ class FieldType:
     def child(self, key: str | int, node: Any) -> "FieldType":
         """Give the type of one entry of a list or mapping, `node`, that stands in this field."""
         if self.is_named:
-            return self if isinstance(key, int) else ANY
+            if isinstance(key, int):
+                return self
+            return FieldType(self._declared_mapping[1:], is_named=True) if self._declared_mapping else ANY
         kind = node.get("kind") if isinstance(node, dict) else None
         hints = _entry_hints(self.hints, key if isinstance(key, str) else 0, kind if isinstance(kind, str) else None)
         if hints == (Any,) and not self.is_open and key in self.by_name:
             return FieldType((self.by_name[str(key)],), is_named=True)
         return FieldType(hints, self.by_name)
+
+    def key(self, key: str) -> str:
+        """Give a key of a mapping in this field as the type that a function declares for it."""
+        declared = self._declared_mapping[:1]
+        return str(key) if declared == (str,) else as_whole_key(key) if declared == (int,) else key
+
+    @property
+    def _declared_mapping(self) -> tuple[Any, ...]:
+        """The types of the keys and the values, if this is a function's argument that declares them."""
+        return typing.get_args(self.hints[0]) if self.is_named else ()
 
     @property
     def is_open(self) -> bool:

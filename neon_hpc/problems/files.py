@@ -41,6 +41,8 @@ def stamp(path: str | Path) -> Stamp:
     try:
         status = os.stat(path)
     except OSError as error:
+        if isinstance(error, FileNotFoundError) and os.path.islink(path):
+            raise InputError(f"{path}: this is a link to {os.path.realpath(path)}, which does not exist.") from None
         folder = Path(path).parent
         hint = suggestion(Path(path).name, os.listdir(folder)) if os.access(folder, os.R_OK) and folder.is_dir() else ""
         raise InputError(f"{path}: {error.strerror}.{hint if 'mean' in hint else ''}") from None

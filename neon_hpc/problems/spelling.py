@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from neon_hpc.arrays import SIGNIFICANT_DIGITS
 from neon_hpc.problems.units import NUMBER
 
 _CODE = re.compile(r"0\d+|(?![1-9]\d{0,2}(_\d{3})+$)\d+(_\d+)+")
@@ -17,6 +18,10 @@ class Quoted(str):
 
 class QuotedLikeAllText(Quoted):
     """Text of a file that quotes its keys too, as JSON does. There, quotes do not set a word apart from a variable."""
+
+
+class WholeKey(str):
+    """A mapping's key that is a whole number. Every key is held as text, and a function gets this one as an int."""
 
 
 class Spelt:
@@ -62,6 +67,17 @@ def plain(value: Any) -> Any:
 def is_code(text: str) -> bool:
     """Say whether digits are written as nobody writes a number, as in 007 or 1_2."""
     return _CODE.fullmatch(text) is not None
+
+
+def as_whole_key(key: str) -> str:
+    """Mark a key if it is a whole number as Python would write it. A code such as 007 stays text."""
+    return WholeKey(key) if re.fullmatch(r"0|-?[1-9][0-9]{0,99}", key) else key
+
+
+def is_long_whole_number(text: str) -> bool:
+    """Say whether text is a whole number that would lose digits among floats, which are rounded."""
+    digits = text.lstrip("+-−").replace("_", "")
+    return digits.isdecimal() and len(digits.strip("0")) > SIGNIFICANT_DIGITS
 
 
 def is_date(text: str) -> bool:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from neon_hpc.arrays import Array, round_significant
+from neon_hpc.arrays import SIGNIFICANT_DIGITS, Array, round_significant
 from neon_hpc.errors import InputError, suggestion
 from neon_hpc.problems.field_types import Label
-from neon_hpc.problems.spelling import is_code, truth_of
+from neon_hpc.problems.spelling import is_code, is_long_whole_number, truth_of
 from neon_hpc.problems.units import LENGTH_UNITS, has_unit, in_micrometres, length_power
 from neon_hpc.problems.wording import listed
 
@@ -20,7 +20,10 @@ _PLAIN_UNITS = {"", "1", "-", "deg", "degree", "degrees", "°"}
 NUMERIC_START = re.compile(r"[(+\-−]*[.,]?\d")
 _THOUSANDS_BY_POINT = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_FORTRAN_EXPONENT = re.compile(r"([+-]?(?:\d+\.\d*|\.\d+|\d+(?=.[+-])))[dD]([+-]?\d{1,3})")
 _IDENTIFIER = re.compile(r"(?i:(.*[\s_-])?(id|name|label|tag|serial))|.*[a-z]I[dD]")
+_GROUPED = re.compile(r"[+\-−]?[1-9]\d{0,2}([.,'’\s])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
+_KEEP_AS_TEXT = "To take the cells as they are written, list the parameter under 'text', beside the table's 'file'."
 # A bare number this many times larger than all that carry a unit has most likely lost its own.
 _UNLIKELY_RATIO = 50
 
@@ -144,13 +147,20 @@ class Table:
         unit = self.headings[column].unit
         return "µm" if self.has_unit(column) else "" if unit in ("1", "-") else unit
 
-    def values(self, column: int, *, any_unit: bool = False, wanted: Any = Any) -> Array:
-        """Give a column as the `wanted` type: float for numbers, bool, str, `Label`, or `Any` to go by its cells."""
+    def values(self, column: int, *, any_unit: bool = False, wanted: Any = None) -> Array:
+        """Give a column as the `wanted` type: int, float for any number, bool, str, `Label`, or else by its cells.
+
+        A table of cases always says what it wants, if only `Any`, and takes no `any_unit`. Its values are computed
+        with and do not merely label results, so those that would be changed or become text by accident are refused.
+        """
+        gives_cases = wanted is not None and not any_unit
         cells = self.columns[column]
         if "" in cells:
             raise self.error(cells.index(""), column, "the cell is empty.")
-        if wanted is Any:
+        if wanted in (Any, None):
             wanted = self._type_of(column)
+            if wanted is str and gives_cases:
+                self._check_text_is_meant(column)
         if wanted is bool:
             truths = list(map(truth_of, cells))
             if None in truths:
@@ -158,9 +168,38 @@ class Table:
                     truths.index(None), column, f"'{cells[truths.index(None)]}' is neither true nor false."
                 )
             return np.array(truths)
-        if wanted is float or (wanted is Label and (self.has_unit(column) or _read_back_alike(cells))):
-            return self.numbers(column, any_unit=any_unit)
+        if wanted in (int, float) or (wanted is Label and (self.has_unit(column) or _read_back_alike(cells))):
+            numbers = self.numbers(column, any_unit=any_unit)
+            if gives_cases:
+                self._check_digits_kept(column, numbers, must_be_whole=wanted is int)
+            return numbers
         return np.array(cells)
+
+    def _check_digits_kept(self, column: int, numbers: Array, *, must_be_whole: bool) -> None:
+        """Refuse a parameter's cell whose number would be rounded though it is whole, or is not whole and must be."""
+        if numbers.dtype.kind not in "fc":
+            return
+        cells = self.columns[column]
+        for row in np.flatnonzero(abs(numbers) >= 10**SIGNIFICANT_DIGITS).tolist():
+            if is_long_whole_number(re.sub(r"[.,]0*$", "", cells[row]) if must_be_whole else cells[row]):
+                why = "it is too long" if abs(numbers[row]) >= 2**63 else "not every cell here is a plain whole number"
+                rounded = "" if must_be_whole else " To have it rounded, add .0 to it."
+                raise self.error(row, column, f"'{cells[row]}' would lose digits, as {why}. {_KEEP_AS_TEXT}{rounded}")
+        if must_be_whole and len(rows := np.flatnonzero(round_significant(numbers) != numbers.real.round())):
+            raise self.error(rows[0], column, f"'{cells[rows[0]]}' is no whole number, and the function declares int.")
+
+    def _check_text_is_meant(self, column: int) -> None:
+        """Refuse a column that is text only for want of another reading."""
+        cells = self.columns[column]
+        distinct = dict.fromkeys(cells)
+        for cell in distinct:
+            if cell.lower() in ("true", "false"):
+                other = next(text for text in distinct if text.lower() not in ("true", "false"))
+                cause = f"'{other}' is neither true nor false, so '{cell}' would be text too. Write true or false."
+                raise self.error(cells.index(other), column, f"{cause} {_KEEP_AS_TEXT}")
+            if _GROUPED.fullmatch(cell):
+                cause = f"'{cell}' seems to hold a thousands separator. Remove it."
+                raise self.error(cells.index(cell), column, f"{cause} {_KEEP_AS_TEXT}")
 
     def _type_of(self, column: int) -> Any:
         heading, cells = self.headings[column], self.columns[column]
@@ -247,6 +286,8 @@ class Table:
 
 
 def _number(cell: str) -> complex:
+    if fortran := _FORTRAN_EXPONENT.fullmatch(cell):
+        return float(f"{fortran[1]}e{fortran[2]}")
     return complex(re.sub(r"i(\)?)$", r"j\1", re.sub(r"\s*([+-])\s*", r"\1", in_micrometres(cell.replace("−", "-")))))
 
 

@@ -81,7 +81,9 @@ class TextFile:
         raise InputError(f"{self.path}: no header stands above a row with a number. Name the columns under 'columns'.")
 
     def table_under(self, index: int, separator: str, stop: int | None = None) -> Table:
-        return self._table(index + 1, stop, separator, self._headings(index, separator))
+        headings = self._headings(index, separator)
+        # The space in a lone heading such as 'a (nm)' separates nothing, and nor does that in a cell such as '0.3 um'.
+        return self._table(index + 1, stop, "\t" if separator == " " and len(headings) == 1 else separator, headings)
 
     def table_without_header(self, names: Sequence[str]) -> Table:
         """Rows of numbers, whose columns are taken to be the first of `names`."""

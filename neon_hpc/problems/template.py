@@ -90,7 +90,8 @@ class Resolver:
             raise InputError(f"With its repeats and variables, this holds more than {MAX_VALUES:,} values.")
         if isinstance(node, dict):
             return {
-                key: self.resolve(item, field.child(key, node), (*path, key), counters) for key, item in node.items()
+                field.key(key): self.resolve(item, field.child(key, node), (*path, key), counters)
+                for key, item in node.items()
             }
         if isinstance(node, list):
             items: list[Any] = []
@@ -358,4 +359,4 @@ def parameter_types(problem: Any, field: FieldType, variables: Mapping[str, Any]
 
 def strictest(types: Collection[Any]) -> Any:
     """Give the type for a value that several fields take."""
-    return next(kind for kind in (float, bool, str, Any, Label) if kind in types)
+    return float if int in types else next((kind for kind in (float, bool, str, Any, Label) if kind in types), Any)

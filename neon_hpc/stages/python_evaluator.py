@@ -18,6 +18,7 @@ from neon_hpc.errors import NeonError, SolveError
 from neon_hpc.problems.files import Folder
 from neon_hpc.problems.template import Template
 from neon_hpc.stages.file_reads import FileReads
+from neon_hpc.stages.python_arguments import as_declared
 from neon_hpc.stages.scratch import Scratch
 from neon_hpc.stages.sweep_task import FILES_DROPPED, FILES_READ
 from neon_hpc.stages.user_code import is_library
@@ -48,6 +49,7 @@ class PythonEvaluator:
     roots: list[str]
     files: set[str]
     inputs: dict[str, str]
+    argument_types: dict[str, Any]
 
     def start(self, comm: Any) -> None:
         self._comm = comm
@@ -72,6 +74,8 @@ class PythonEvaluator:
         keywords = {name: case[name] for name in self.passed}
         if problem.arguments:
             keywords |= self._arguments(problem.arguments, case)
+        if problem.arguments or int in self.argument_types.values():
+            keywords = {name: as_declared(name, own, self.argument_types.get(name)) for name, own in keywords.items()}
         for value in keywords.values():
             if type(value) is str and os.sep in value:
                 self._reads.note_named_files([value])

@@ -6,21 +6,34 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
+
+from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError, suggestion
 from neon_hpc.identity import comparable
 from neon_hpc.problems.checks import check_positive
+from neon_hpc.problems.expressions import Expression
 from neon_hpc.problems.files import Folder, digest, stamp
 from neon_hpc.runtime.gang import mpi_launcher
 from neon_hpc.solvers.linear.installation import HOW_TO_INSTALL
 from neon_hpc.stages import file_reads, user_code
 from neon_hpc.stages.model import EarlierIdentity, Model, Outputs
+from neon_hpc.stages.python_arguments import (
+    as_declared,
+    check_whole_numbers,
+    declared_types,
+    places_of_ints,
+    whole_keys,
+)
 from neon_hpc.stages.python_evaluator import PythonEvaluator
 from neon_hpc.store.group import Group
 
 KEY_ORDER = "the order of keys in the arguments"
+WHOLE_KEYS = "the keys in the arguments that are whole numbers"
 # What version control, editors and file systems leave in a folder.
 _LITTER = re.compile(
     r"(^|/)(\.git|\.hg|\.svn|\.ipynb_checkpoints|\.DS_Store|\.nfs\w+|\._[^/]*|\.#[^/]*|\.[^/]*\.sw[a-p])(/|$)"
@@ -117,6 +130,10 @@ class PythonModel(Model):
         self.files, self.max_concurrent = self._code + self._data, problem.max_concurrent
         self._passed = self._parameters_passed(problem, signature)
         self.parameters = self.parameters | set(self._passed)
+        self._types, optional = declared_types(problem.function, self.folder)
+        self.whole_parameters = [name for name in self._passed if self._types.get(name) is int]
+        self.left_at_default = sorted(set(optional) - {*self._passed, *problem.arguments, *self.settings.inputs})
+        self._check_whole_arguments(problem)
 
     @classmethod
     def table_columns(cls, raw: Mapping[str, Any], names: set[str], folder: Folder) -> set[str] | None:
@@ -133,6 +150,7 @@ class PythonModel(Model):
             "function": described["function"],
             "arguments": arguments,
             **({KEY_ORDER: orders} if orders else {}),
+            **({WHOLE_KEYS: keys} if (keys := sorted(whole_keys(arguments))) else {}),
             "code": [digest(file) for file in self._code],
             "depends_on": sorted((os.path.relpath(file, above), digest(file)) for file in self._data),
         }
@@ -155,9 +173,26 @@ class PythonModel(Model):
 
     def evaluator(self, outputs: Outputs, inputs: Mapping[str, Group]) -> PythonEvaluator:
         paths = {name: str(group.path) for name, group in inputs.items()}
-        return PythonEvaluator(
-            self.template, self._passed, self.folder, user_code.local_roots(self.folder), set(self.files), paths
-        )
+        roots = user_code.local_roots(self.folder)
+        return PythonEvaluator(self.template, self._passed, self.folder, roots, set(self.files), paths, self._types)
+
+    def _check_whole_arguments(self, problem: PythonProblem) -> None:
+        """Refuse an entry of `arguments` that is declared as int and that is none in some case."""
+        for name, given in problem.arguments.items():
+            for path, value in places_of_ints(given, self._types.get(name), ("arguments", name)):
+                try:
+                    as_declared(name, value, int)
+                    if isinstance(slot := self.template.slots.get(path), Expression):
+                        check_whole_numbers(name, self._over_all_cases(slot))
+                except InputError as error:
+                    raise error.under(*path) from None
+
+    def _over_all_cases(self, slot: Expression) -> Array:
+        """Give the values of arithmetic on parameters. A case in which it has none fails when it is run."""
+        with suppress(InputError), np.errstate(all="ignore"):
+            values = np.ravel(slot({name: self.cases.broadcastable(name) for name in slot.names}))
+            return values[np.isfinite(values)] if values.dtype.kind in "fc" else values
+        return np.zeros(0)
 
     def _dependencies(self, problem: PythonProblem, *, with_hidden: bool = True) -> list[str]:
         """Files, all that lies in folders, and the matches of patterns."""

@@ -10,7 +10,7 @@ import numpy as np
 from neon_hpc.arrays import Array, round_significant
 from neon_hpc.errors import InputError, KeyPath
 from neon_hpc.problems.shapes import Span
-from neon_hpc.problems.spelling import is_code
+from neon_hpc.problems.spelling import is_code, is_long_whole_number
 from neon_hpc.stages.settings import MAX_CASES, Interval, Sample, Steps
 from neon_hpc.store.cases import Cases, Column
 
@@ -81,7 +81,15 @@ def as_column(values: list[Any], why_not_a_number: Mapping[str, str]) -> Array:
         raise InputError(
             why_not_a_number.get(text, f"'{text}' is text, and other values here are numbers."), (texts[0],)
         )
-    return np.array(values)
+    column = np.array(values)
+    for index, value in enumerate(values if column.dtype.kind in "fc" else ()):
+        if isinstance(value, int) and is_long_whole_number(str(value)):
+            raise InputError(
+                f"{value} would lose its last digits, as other values here are not written as whole numbers. "
+                "Write them all so, or add .0 to have this one rounded.",
+                (index,),
+            )
+    return column
 
 
 def intervals_of(ranges: Mapping[str, Span | Interval]) -> dict[str, Interval]:

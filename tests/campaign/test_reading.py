@@ -1,12 +1,16 @@
 """What a user wrote is read as it was meant, or refused with its cause, or named as unused."""
 
 import json
+import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from neon_hpc.campaign.campaign import Campaign, parse_overrides
 from neon_hpc.errors import InputError
+from neon_hpc.problems.files import stamp
 from tests.campaign.test_file import GRID, SLAB, cases_of, load
 from tests.helpers import write
 
@@ -73,6 +77,11 @@ def column(cells, heading="x", signature="x", options=""):
         ('1,"#2",3', "id", "id", ["1", "#2", "3"]),
         ("100,0.3 um,250", "x (nm)", "x", [0.1, 0.3, 0.25]),
         ("100,250", "X (NM)", "x", [0.1, 0.25]),
+        ("1.0D-3,2d+2,3", "x", "x", [0.001, 200.0, 3.0]),
+        ("2D,3D1", "x", "x", ["2D", "3D1"]),
+        ("FALSE,n/a", "x", "x: str", ["FALSE", "n/a"]),
+        ("1.10,2", "x", "x: Optional[str]", ["1.10", "2"]),
+        ("1000000000000000,0.5", "x", "x", [1e15, 0.5]),
     ],
 )
 def test_a_column_takes_the_type_that_is_meant(folder, cells, heading, signature, expected):
@@ -89,6 +98,12 @@ def test_a_column_can_be_declared_text(folder):
         *(("1,2", f"x ({unit})", "x", rf"line 1: the unit of 'x \({unit}\)' is not") for unit in ("nM", "mM", "M")),
         ("1,(0.5)", "x", "x", r"line 3, column 'x': '\(0.5\)' may be negative"),
         ("1,1_2", "x", "x: float", "line 3, column 'x': '1_2' is not a number"),
+        ("18446744073709551615,1", "x", "x", "line 2, column 'x': .* would lose digits, as it is too long.*'text'"),
+        ("0.5,1735689600001", "x", "x", "line 3, column 'x': '1735689600001' would lose digits"),
+        ("1735689600001.0", "x", "x: int", "line 2, column 'x': .* would lose digits"),
+        ("1,2.5", "x", "x: int", "line 3, column 'x': '2.5' is no whole number"),
+        ("FALSE,n/a", "x", "x", "line 3, column 'x': 'n/a' is neither true nor false.*'text'"),
+        *((cell, "x", "x", "line 2.*thousands separator.*'text'") for cell in ("1'000", "1.000.000")),
         ("1,j", "x", "x", "line 3, column 'x': 'j' is not a number"),
         ("100 nm,250", "x", "x", "line 3, column 'x': '250' would be in µm"),
         ("10,20 nm", "x (deg)", "x", "line 3.*is a length, and the heading's unit is deg"),
@@ -301,3 +316,71 @@ def test_a_word_given_with_set_is_a_path_only_where_one_is_taken(folder):
     write("study/c.yaml", text.replace("{epsilon: glass}", '{file: "${film}/nk.csv"}'))
     campaign = Campaign("study/c.yaml", parse_overrides(["film=SiO2"]))
     assert campaign.stages["scan"].files == [str(folder / "SiO2" / "nk.csv")]
+
+
+@pytest.mark.parametrize("cell", ["1.000,5", "1,000.5"])
+def test_a_number_with_both_separators_is_not_passed_on_as_text(folder, cell):
+    write("cases.csv", f"x;w\n{cell};2")
+    with pytest.raises(InputError, match=r"cases.csv, line 2, column 'x': .*thousands separator"):
+        Campaign(function_campaign("x, w", "cases: cases.csv"))
+    assert cell in calls(Campaign(function_campaign("x, w", "cases: {file: cases.csv, text: [x]}")))
+
+
+@pytest.mark.parametrize("signature", ["a", "**any"])
+def test_a_lone_column_may_hold_cells_with_units(folder, signature):
+    write("cases.csv", "a (nm)\n200\n0.3 um")
+    assert calls(Campaign(function_campaign(signature, "cases: cases.csv"))) == '[{"a": 0.2}, {"a": 0.3}]'
+
+
+def test_a_worker_calls_a_function_with_the_types_that_it_declares(folder):
+    write("cases.csv", "seed,n\n18446744073709551615,2.0")
+    signature = "seed: int, n: int, m: 'int | None', sizes: list[int], names: list[str], by: dict[str, str], table"
+    arguments = "m: 0.1 * 15 * n, sizes: [1e3], names: [1.10], by: {1: 1.10}, table: {1: a, '2': b, 03: c}"
+    path = function_campaign(signature, "cases: {file: cases.csv, text: [seed]}", arguments)
+    write("model.py", f"def f({signature}):\n    print(*locals().values())\n    return {{'y': 1}}")
+    model = Campaign(path).stages["s"].model
+    worker = "import pickle, sys; call, case = pickle.load(sys.stdin.buffer); call.start(None); call(case)"
+    task = pickle.dumps((model.evaluator(model.outputs(None), {}), model.cases.one(0)))
+    printed = subprocess.run([sys.executable, "-c", worker], input=task, capture_output=True, check=True).stdout
+    assert printed.decode() == "18446744073709551615 2 3 [1000] ['1.10'] {'1': '1.10'} {1: 'a', '2': 'b', '03': 'c'}\n"
+
+
+@pytest.mark.parametrize(
+    ("stage", "arguments", "message"),
+    [
+        ("grid: {n: [1, 2.5]}", "", r"grid.n: The function declares 'n' as int, and 2.5 is no whole"),
+        ("grid: {n: [auto]}", "", r"grid.n: .*'auto' is no whole"),
+        ("sample: {count: 2, ranges: {n: [1, 9]}}", "", r"sample.ranges.n: .*no whole number"),
+        ("", "n: 2.5", r"arguments.n: .*2.5 is no whole"),
+        ("grid: {x: [2, 4, 5, 6, 8]}", "n: x / 2", r"arguments.n: .*2.5 is no whole"),
+        ("grid: {n: [1735689600001, 0.5]}", "", r"grid.n\[0\]: 1735689600001 would lose its last digits"),
+    ],
+)
+def test_a_value_that_is_no_int_is_refused_where_one_is_declared(folder, stage, arguments, message):
+    with pytest.raises(InputError, match=message):
+        Campaign(function_campaign("n: int", stage, arguments))
+
+
+def test_a_sampled_parameter_can_be_rounded_for_an_int(folder):
+    assert Campaign(function_campaign("n: int", "sample: {count: 2, ranges: {n: [1, 9]}}", "n: round(n)")).stages
+
+
+def test_a_key_that_is_a_whole_number_differs_from_text_also_in_a_job(folder):
+    def identity(overrides):
+        campaign = Campaign(function_campaign("x", "", "x: v", "v: {'1': 2}"), overrides)
+        return campaign.stages["s"].model.identity(), json.loads(json.dumps(campaign.overrides))
+
+    whole, for_a_job = identity(parse_overrides(["v={1: 2}"]))
+    assert whole == identity(for_a_job)[0] != identity({})[0]
+
+
+def test_a_variable_that_is_called_like_an_unused_default_is_named(folder):
+    (note,) = Campaign(function_campaign("b=3", variables="b: 7")).notes
+    assert "variables.b: The function of the problem 'p' keeps its own default for 'b'" in note
+    assert not Campaign(function_campaign("b=3", "", "b: b", "b: 7")).notes
+
+
+def test_a_link_that_leads_nowhere_is_called_so(folder):
+    Path("dead.png").symlink_to("gone.png")
+    with pytest.raises(InputError, match=r"^dead.png: this is a link to .*gone.png, which does not exist.$"):
+        stamp("dead.png")
