@@ -2,7 +2,7 @@
 
 python -m benchmarks.meta_atoms [NGSOLVE_SCRIPT]
 
-Peers climb a ladder of settings until one passes. Ours are the defaults.
+Each solver climbs a ladder of settings until one passes. Ours are also timed at their defaults.
 """
 
 import os
@@ -12,7 +12,7 @@ import time
 import warnings
 
 import neon_hpc
-from benchmarks.measuring import NEON, measure, on_one_thread, seconds_each
+from benchmarks.measuring import NEON, measure, on_one_thread
 from benchmarks.meta_atom_peers import by_fmmax, by_meent, by_ngsolve_script
 from tests.helpers import ROOT
 from tests.physics.references import PILLARS, pillar, pillar_error
@@ -21,8 +21,8 @@ TARGET = 0.01
 HARDEST_FIRST = [PILLARS[1], PILLARS[0], *PILLARS[2:]]
 
 
-def by_neon(length, width, wavelength, method):
-    solution = neon_hpc.solve(pillar(length, width, wavelength, method=method))
+def by_neon(length, width, wavelength, settings):
+    solution = neon_hpc.solve(pillar(length, width, wavelength, **settings))
     return solution["jxx"], solution["jyy"]
 
 
@@ -50,9 +50,9 @@ def main(script=None):
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(cores)})  # JAX has threads of its own
     ours = {}
-    for method in ("rcwa", "fem"):
-        first_to_pass(method, by_neon, [(method,)])
-        ours[method] = seconds_each(by_neon, [(*row[:3], method) for row in PILLARS], 2)
+    for method, key, ladder in (("rcwa", "orders", range(4, 10)), ("fem", "order", range(2, 5))):
+        ours[method] = first_to_pass(method, by_neon, [({"method": method, key: size},) for size in ladder])
+        first_to_pass(method, by_neon, [({"method": method},)])
     peers = [
         first_to_pass("fmmax", by_fmmax, [(terms, form) for terms in range(200, 700, 75)], 2)
         for form in ("JONES_DIRECT_FOURIER", "NORMAL_FOURIER")

@@ -26,6 +26,8 @@ RELEASED_VERSIONS = {
 _MOST_WAVELENGTHS_HIGH = 3.5  # measured in the pillar
 _LEAST_GAP = 0.1  # of the period
 _HIGHEST_INDEX = 3.0
+# With fewer Fourier orders, its answers are far from those that the same `orders` give now.
+_DEFAULT_ORDERS, _FINE_ORDERS = 9, 14
 
 
 def is_still_right(problem: Helmholtz | MetaAtom, stored: Mapping[str, Any]) -> bool:
@@ -61,7 +63,8 @@ def _pillar_is_right(cell: Cell) -> bool:
     index = max(np.sqrt([cell.pillar, cell.above]).real)
     gap = 1 - max(problem.shape.length, problem.shape.width) / problem.period
     is_low = index * problem.height / problem.wavelength <= _MOST_WAVELENGTHS_HIGH
-    return problem.orders is not None or bool(is_low and gap >= _LEAST_GAP - 1e-9 and index <= _HIGHEST_INDEX)
+    is_ordinary = is_low and gap >= _LEAST_GAP - 1e-9 and index <= _HIGHEST_INDEX
+    return (problem.orders or _DEFAULT_ORDERS) >= (_DEFAULT_ORDERS if is_ordinary else _FINE_ORDERS)
 
 
 def _mesh_is_right(scene: Scene) -> bool:

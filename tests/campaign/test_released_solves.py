@@ -22,6 +22,7 @@ KEPT = {
     "a metal rod": ROD,
     "an emitter on glass": replace(EMITTER, above=Material(index=1.5)),
     "a library pillar": pillar(0.34, 0.06, 0.48, material="TiO2"),
+    "a tall pillar with many orders": pillar(height=1.2, orders=14),
     "an ellipse by elements": pillar(shape=Footprint(kind="ellipse", length=0.2, width=0.1), method="fem"),
 }
 WRONG = {
@@ -33,6 +34,7 @@ WRONG = {
     "a guide up to the domain's edge": replace(EMITTER, shapes=GUIDE, domain=Domain(x=(-1, 1))),
     "an ellipse": pillar(shape=Footprint(kind="ellipse", length=0.2, width=0.1), orders=14),
     "a tall pillar": pillar(height=1.2),
+    "few orders": pillar(orders=5),
     "a narrow gap": pillar(0.39),
     "a metal pillar": pillar(material=GOLD, method="fem"),
 }
