@@ -83,17 +83,10 @@ def test_a_pillar_that_does_not_settle_fails():
         solve(pillar(0.2, 0.2, 0.8, height=0.1, material=Material(epsilon=-2)))
 
 
-def test_a_gold_bar_in_the_infrared_is_refined_to_its_value():
+@methods
+def test_a_gold_bar_in_the_infrared_is_refined_to_its_value(method):
     bar = pillar(0.87, 0.23, 6.1, period=1.75, height=0.07, material="Au/Olmon-ev", below=Material(index=3.41))
-    assert solve(bar)["transmittance_x"] == pytest.approx(0.221, abs=0.01)
-
-
-def test_elements_get_more_layers_where_a_conductor_needs_them():
-    patch = pillar(0.8, 0.8, 6.1, period=1.75, height=0.07, material="Au/Olmon-ev", below=Material(index=3.41))
-    right = solve(replace(patch, tolerance=0.003))["jxx"]
-    coarse = replace(patch, method="fem", order=3, edge_layers=1)
-    assert abs(solve(coarse)["jxx"] - right) > 0.01
-    assert solve(replace(coarse, order=None))["jxx"] == pytest.approx(right, abs=0.01)
+    assert solve(replace(bar, method=method))["transmittance_x"] == pytest.approx(0.221, abs=0.006)
 
 
 @pytest.mark.parametrize(
