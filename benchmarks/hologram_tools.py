@@ -8,8 +8,8 @@ import torch
 
 from neon_hpc.holography import scores
 from neon_hpc.holography.optics import Bench
-from neon_hpc.holography.training import Trainer
-from neon_hpc.precision import best_device
+from neon_hpc.holography.training import DesignerTrainer
+from neon_hpc.networks.precision import best_device
 
 DEVICE = best_device()
 MACHINE = torch.cuda.get_device_name() if DEVICE.type == "cuda" else f"{torch.get_num_threads()} cores"
@@ -39,7 +39,7 @@ def design_seconds(designer, target):
 
 def train_for(seconds, optics, settings, targets):
     """Steps are timed as they go, so that the rate's schedule ends with the time. Fitting the DNN is not counted."""
-    trainer = Trainer(optics, replace(settings, steps=10**9), targets, DEVICE)
+    trainer = DesignerTrainer(optics, replace(settings, steps=10**9), targets, DEVICE)
     for _ in range(4):
         trainer.step()
     started = clock()

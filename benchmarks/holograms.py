@@ -15,10 +15,10 @@ from neon_hpc.holography.designing import Method, design
 from neon_hpc.holography.objectives import Paper, build_objective
 from neon_hpc.holography.pdss import PdssSettings
 from neon_hpc.holography.targets import Photographs
-from neon_hpc.holography.training import Trainer, Training
+from neon_hpc.holography.training import DesignerTrainer, Training
 from neon_hpc.holography.unrolled import UnrolledSettings
-from neon_hpc.problems.pictures import read_colour
-from neon_hpc.stages.downloads import hub_weights
+from neon_hpc.stages.holograms.downloads import hub_weights
+from neon_hpc.text.pictures import read_colour
 
 parser = argparse.ArgumentParser()
 parser.add_argument("photos", type=Path)
@@ -84,7 +84,7 @@ def networks():
     for name, settings in (("ours", Training(size=SIZE, batch=1)), ("PDSS-Net", contenders["PDSS-Net"][0])):
         if DEVICE.type == "cuda":
             torch.cuda.reset_peak_memory_stats()
-            seconds = median_seconds(Trainer(OPTICS, settings, photographs("train", 1), DEVICE).step)
+            seconds = median_seconds(DesignerTrainer(OPTICS, settings, photographs("train", 1), DEVICE).step)
             print(f"{name}: a full-size step takes {seconds:.3f} s, {torch.cuda.max_memory_allocated() / 1e9:.1f} GB")
 
 

@@ -27,7 +27,7 @@ from neon_hpc.holography.pdss import PdssSettings
 from neon_hpc.holography.polarimetry import fuller_view, region_scores
 from neon_hpc.holography.training import Training
 from neon_hpc.holography.unrolled import UnrolledSettings
-from neon_hpc.stages.downloads import hub_weights
+from neon_hpc.stages.holograms.downloads import hub_weights
 
 parser = argparse.ArgumentParser()
 parser.add_argument("designer")

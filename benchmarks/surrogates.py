@@ -13,7 +13,7 @@ import torch
 import neon_hpc
 from benchmarks.measuring import on_one_thread, seconds_each
 from neon_hpc.surrogates.labels import Labels
-from neon_hpc.surrogates.training import Trainer
+from neon_hpc.surrogates.training import SurrogateTrainer
 
 on_one_thread()
 grating, peds = sys.argv[1:]
@@ -43,7 +43,7 @@ labels, times = Labels(rows, network.predict(**rows)), {}
 for members, runs in ((1, 1), (5, 1), (1, 5)):  # the first warms up
     started = time.perf_counter()
     for seed in range(runs):
-        Trainer(
+        SurrogateTrainer(
             replace(recipe, learning=replace(recipe.learning, members=members)), labels, seed, torch.device("cpu")
         ).finished()
     times[members] = time.perf_counter() - started

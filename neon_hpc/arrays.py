@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
+# One value for each name, of a type that only the name tells: a case's parameters, or the outputs of a solve.
+Values = dict[str, Any]
 
 SIGNIFICANT_DIGITS = 12
 _MIXERS = np.array([0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93], np.uint64)

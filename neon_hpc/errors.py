@@ -1,9 +1,13 @@
 """The errors that users are meant to read."""
 
 import difflib
+import errno
 from collections.abc import Iterable
 
 KeyPath = tuple[str | int, ...]
+
+# The error numbers by which a system says that a disk, or a quota on it, is full.
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 class NeonError(Exception):

@@ -8,7 +8,7 @@ import pytest
 
 import neon_hpc
 from neon_hpc.api.starting import examples
-from neon_hpc.campaign.document import Document
+from neon_hpc.config.document import Document
 from neon_hpc.errors import InputError
 from tests.helpers import ROOT, cli, require_petsc, write
 

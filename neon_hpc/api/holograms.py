@@ -25,8 +25,8 @@ from neon_hpc.holography.targets import (
     colour_weights,
     linear_from_srgb,
 )
-from neon_hpc.precision import best_device
-from neon_hpc.problems.pictures import picture_size, read_colour
+from neon_hpc.networks.precision import best_device
+from neon_hpc.text.pictures import picture_size, read_colour
 
 
 @dataclass(frozen=True)

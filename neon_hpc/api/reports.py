@@ -53,9 +53,9 @@ def preview(
 ) -> Path:
     """Draw one case of each problem: the middle one of its first stage, with the parameters that `at` gives."""
     from neon_hpc.campaign.campaign import Campaign
-    from neon_hpc.campaign.examples import shown_problems
     from neon_hpc.reports.drawing import style
     from neon_hpc.reports.geometry import drawing
+    from neon_hpc.stages.sweep.examples import shown_problems
 
     path = Path(output or f"{Path(file).stem}.preview.png")
     suffix, campaign = _suffix(path, PICTURE_SUFFIXES), Campaign(file, variables)

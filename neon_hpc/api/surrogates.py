@@ -11,11 +11,11 @@ import numpy as np
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError, suggestion
-from neon_hpc.problems.files import Folder
-from neon_hpc.problems.tables import TextFile
-from neon_hpc.spreadsheets import as_text, flat_columns
 from neon_hpc.surrogates.field import FieldModel
 from neon_hpc.surrogates.surrogate import Surrogate, designs_needed
+from neon_hpc.text.files import Folder
+from neon_hpc.text.spreadsheets import as_text, flat_columns
+from neon_hpc.text.tables import TextFile
 
 BUNDLED = Path(__file__).parents[1] / "surrogates" / "slab.safetensors"
 # The Neon study's names for the bundled model's outputs.
@@ -27,7 +27,7 @@ class RangeWarning(UserWarning):
 
 
 def _rebuild(problem: dict[str, Any], folder: Folder, case: dict[str, Any]) -> Any:
-    from neon_hpc.campaign.templates import stored_template
+    from neon_hpc.stages.sweep.templates import stored_template
 
     return stored_template(problem, folder, case)
 
@@ -123,7 +123,7 @@ class Neon:
 
 
 def _stage_file(store: str | Path, stage: str | None, chosen: dict[str, Any]) -> Path:
-    from neon_hpc.stages.surrogates.stored import last_round, model_file
+    from neon_hpc.stages.surrogate.stored import last_round, model_file
     from neon_hpc.store.root import Store
 
     root = Store(store)

@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from neon_hpc.campaign.context import Context
-from neon_hpc.campaign.document import Document
-from neon_hpc.campaign.validation import validated
-from neon_hpc.campaign.variables import given_from_outside, parse_overrides, portable, variables_in, worked_out
+from neon_hpc.config.context import Context
+from neon_hpc.config.document import Document
+from neon_hpc.config.validation import validated
+from neon_hpc.config.variables import given_from_outside, parse_overrides, portable, variables_in, worked_out
 from neon_hpc.errors import InputError, suggestion
-from neon_hpc.problems.files import Folder
 from neon_hpc.runtime.resources import Capacity
-from neon_hpc.stages.model import PROBLEM_KINDS
-from neon_hpc.stages.stage import Stage
+from neon_hpc.stages.base import Stage
+from neon_hpc.stages.sweep.problem import PROBLEM_KINDS
 from neon_hpc.store.layout import is_valid_name
+from neon_hpc.text.files import Folder
 
 __all__ = ["STAGE_KINDS", "Campaign", "CampaignFile", "parse_overrides"]
 
@@ -30,18 +30,18 @@ class StageKind(NamedTuple):
 
 
 def _kind(builder: str, settings: str) -> StageKind:
-    return StageKind(f"neon_hpc.campaign.{builder}", f"neon_hpc.stages.{settings}")
+    return StageKind(f"neon_hpc.stages.{builder}", f"neon_hpc.stages.{settings}")
 
 
 STAGE_KINDS = {
-    "sweep": _kind("sweep_builder:build_sweep", "settings:SweepSettings"),
-    "table": _kind("table_builder:build_table", "table_reader:TableSettings"),
-    "pictures": _kind("hologram_builder:build_pictures", "holograms.pictures:PicturesSettings"),
-    "designer": _kind("hologram_builder:build_designer", "holograms.designer:DesignerSettings"),
-    "design": _kind("hologram_builder:build_design", "holograms.design:DesignSettings"),
-    "surrogate": _kind("surrogate_builder:build_surrogate", "surrogates.stage:SurrogateSettings"),
-    "active_learning": _kind("active_builder:build_active_learning", "active.settings:ActiveSettings"),
-    "screen": _kind("active_builder:build_screen", "active.settings:ScreenSettings"),
+    "sweep": _kind("sweep.building:build_sweep", "sweep.settings:SweepSettings"),
+    "table": _kind("table.building:build_table", "table.reader:TableSettings"),
+    "pictures": _kind("holograms.building:build_pictures", "pictures.stage:PicturesSettings"),
+    "designer": _kind("holograms.building:build_designer", "designer.stage:DesignerSettings"),
+    "design": _kind("holograms.building:build_design", "design.stage:DesignSettings"),
+    "surrogate": _kind("surrogate.building:build_surrogate", "surrogate.stage:SurrogateSettings"),
+    "active_learning": _kind("choosing.building:build_active_learning", "choosing.settings:ActiveSettings"),
+    "screen": _kind("choosing.building:build_screen", "choosing.settings:ScreenSettings"),
 }
 PRESET = "preset"
 

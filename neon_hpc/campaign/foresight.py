@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 
 from neon_hpc.campaign.inputs import shortfall
-from neon_hpc.stages.settings import Input
-from neon_hpc.stages.stage import Stage
+from neon_hpc.stages.base import Input, Stage
 from neon_hpc.store.expected import ExpectedGroup, NotYetKnownError
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import Layout

@@ -6,8 +6,7 @@ import numpy as np
 
 from neon_hpc.campaign.campaign import Campaign
 from neon_hpc.errors import InputError, suggestion
-from neon_hpc.stages.settings import Input
-from neon_hpc.stages.stage import Stage
+from neon_hpc.stages.base import Input, Stage
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import FAILED, PENDING
 from neon_hpc.store.root import Store

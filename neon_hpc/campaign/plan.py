@@ -14,7 +14,7 @@ from neon_hpc.campaign.inputs import outside_inputs, ready_inputs, shortfall
 from neon_hpc.errors import InputError
 from neon_hpc.runtime.cluster import Cluster
 from neon_hpc.runtime.resources import Capacity
-from neon_hpc.stages.stage import Stage
+from neon_hpc.stages.base import Stage
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import BOOKKEEPING, DONE, FAILED, PENDING, Layout, digest_of
 from neon_hpc.store.reuse import Reuse, changed_files, covers, rehearse

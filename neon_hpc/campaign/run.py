@@ -16,12 +16,11 @@ from neon_hpc.campaign.campaign import Campaign
 from neon_hpc.campaign.foresight import Foresight
 from neon_hpc.campaign.inputs import outside_inputs, ready_inputs
 from neon_hpc.campaign.progress import Progress
-from neon_hpc.disk_full import DISK_FULL
-from neon_hpc.errors import RunError
+from neon_hpc.errors import DISK_FULL, RunError
 from neon_hpc.runtime.cluster import Cluster
 from neon_hpc.runtime.work import Work
-from neon_hpc.stages.problem_files import keep_problem_files
-from neon_hpc.stages.stage import Stage
+from neon_hpc.stages.base import Stage
+from neon_hpc.stages.sweep.problem_files import keep_problem_files
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import FAILED, Layout
 from neon_hpc.store.lock import RunLock

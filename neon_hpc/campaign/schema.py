@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from neon_hpc.campaign.campaign import STAGE_KINDS, CampaignFile
 from neon_hpc.runtime.site import Site
-from neon_hpc.stages.model import PROBLEM_KINDS, model_class
+from neon_hpc.stages.sweep.problem import PROBLEM_KINDS, model_class
 
 DRAFT = "http://json-schema.org/draft-07/schema#"
 REPEATED = ("shapes", "sources", "probes")

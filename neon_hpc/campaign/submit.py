@@ -12,18 +12,18 @@ from filelock import FileLock
 
 from neon_hpc.campaign import submissions
 from neon_hpc.campaign.campaign import Campaign
-from neon_hpc.campaign.document import Document
 from neon_hpc.campaign.inputs import outside_inputs
 from neon_hpc.campaign.plan import plan
 from neon_hpc.campaign.run import describe
 from neon_hpc.campaign.submissions import Step, Submission
-from neon_hpc.campaign.validation import validated
+from neon_hpc.config.document import Document
+from neon_hpc.config.validation import validated
 from neon_hpc.errors import InputError, RunError, suggestion
 from neon_hpc.runtime import ray_jobs, slurm
 from neon_hpc.runtime.cluster import Cluster
 from neon_hpc.runtime.site import Pool, Site
 from neon_hpc.shipped import shipped
-from neon_hpc.stages.stage import Stage
+from neon_hpc.stages.base import Stage
 from neon_hpc.store import lock
 from neon_hpc.store.disk import make_folder
 from neon_hpc.store.root import Store

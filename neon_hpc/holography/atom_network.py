@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from neon_hpc.holography.optics import Optics
-from neon_hpc.precision import mixed_precision
+from neon_hpc.networks.precision import mixed_precision
 
 HIDDEN = (256, 512, 512, 256)
 BATCH = 512

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from neon_hpc.holography.first_guess import wanted_fields
-from neon_hpc.holography.objectives import ClosedForm, Objective
+from neon_hpc.holography.objectives import ClosedForm, HologramObjective
 from neon_hpc.holography.optics import Bench, mean, power
 
 CHOICES_A_SIDE, HOP_CHOICES_A_SIDE = 21, 12
@@ -65,7 +65,7 @@ class _Hops:
 
 @torch.no_grad()
 def descend(
-    bench: Bench, targets: Tensor, objective: Objective, sizes: Tensor, steps: int, rate: float, seed: int = 0
+    bench: Bench, targets: Tensor, objective: HologramObjective, sizes: Tensor, steps: int, rate: float, seed: int = 0
 ) -> Tensor:
     """Adam, with a rate that rises quickly and falls to nothing. A rate of one moves a size by half its range.
 

@@ -15,8 +15,8 @@ from neon_hpc.holography.objectives import Correlation, Fidelity, Focus
 from neon_hpc.holography.optics import Optics
 from neon_hpc.holography.pdss import Pdss, PdssSettings
 from neon_hpc.holography.unrolled import Unrolled, UnrolledSettings
-from neon_hpc.learning import prefixed, section
-from neon_hpc.model_files import model_bytes, opened_model
+from neon_hpc.networks.model_files import model_bytes, opened_model
+from neon_hpc.networks.training import prefixed, section
 
 BUNDLED = Path(__file__).with_name("colour.safetensors")
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from neon_hpc.errors import InputError, SolveError
 from neon_hpc.holography.descent import FULL_RATE, descend, first_choice
 from neon_hpc.holography.designer import Designer
-from neon_hpc.holography.objectives import Objective, PaperObjective
+from neon_hpc.holography.objectives import HologramObjective, PaperObjective
 from neon_hpc.holography.optics import Bench
 from neon_hpc.problems.checks import check_positive, check_whole
 
@@ -47,7 +47,7 @@ def design(
     bench: Bench,
     targets: Tensor,
     designer: Designer | None,
-    objective: Objective,
+    objective: HologramObjective,
     method: Method,
     seed: int = 0,
     fuller: tuple[Bench, Tensor] | None = None,
@@ -77,7 +77,7 @@ def design(
 
 @torch.enable_grad()
 def _fine_tuned(
-    designer: Designer, bench: Bench, targets: Tensor, objective: Objective, steps: int, seed: int
+    designer: Designer, bench: Bench, targets: Tensor, objective: HologramObjective, steps: int, seed: int
 ) -> torch.nn.Module:
     network = copy.deepcopy(designer.network).requires_grad_()
     adam = torch.optim.Adam(network.parameters(), fused=True)

@@ -15,7 +15,7 @@ from neon_hpc.errors import InputError
 from neon_hpc.holography.channels import Channel, Polarisation, ellipse
 from neon_hpc.holography.glyph_sets import CHARACTERS, GlyphSet
 from neon_hpc.holography.propagation import Shape
-from neon_hpc.holography.targets import USES, PolarisedTargets, Region, Targets
+from neon_hpc.holography.targets import USES, PolarisedRegion, PolarisedTargets, Targets
 
 CELL = (190 / 600, 150 / 600)  # a glyph's height and width, as shares of the picture's
 SIGNS, SIGN_SIDE, RING_RADIUS, CENTRE_RADIUS = 12, 0.18, 0.38, 0.2
@@ -87,7 +87,7 @@ class Dials(PolarisedTargets):
         held = "".join(character for label, character in enumerate(CHARACTERS) if label in glyphs.labels)
         self._choices = list(glyphs.for_use(use, held).values())
 
-    def regions(self, index: int, shape: Shape, device: torch.device) -> list[Region]:
+    def regions(self, index: int, shape: Shape, device: torch.device) -> list[PolarisedRegion]:
         random, regions = np.random.default_rng([USES.index(self._use), index]), []
         y, x = (torch.linspace(-0.5, 0.5, side, device=device) for side in shape)
         radius, turns = torch.hypot(x, y[:, None]), torch.atan2(x, -y[:, None]) / (2 * math.pi) % 1
@@ -99,12 +99,14 @@ class Dials(PolarisedTargets):
                 glyph, sheets = choices[random.integers(len(choices))], ring[sign * len(dial.ring) // SIGNS]
                 for colour in np.flatnonzero(COLOURS[random.integers(len(COLOURS))]):
                     _stamp(sheets[colour], glyph, centre, (SIGN_SIDE, SIGN_SIDE))
-            regions += [Region(c.clamp(max=1), state, dial.depth) for c, state in zip(ring, dial.ring, strict=True)]
+            regions += [
+                PolarisedRegion(c.clamp(max=1), state, dial.depth) for c, state in zip(ring, dial.ring, strict=True)
+            ]
             # A star's rays, with a gap at the hub, where all polarisations would meet.
             rays, width = len(dial.centre) * int(random.integers(1, 4)), random.uniform(0.3, 0.45)
             reach = CENTRE_RADIUS * random.uniform(0.8, 1.2)
             star = ((turns * rays % 1 - 0.5).abs() < width * (1 - radius / reach)) & (radius > 0.03)
             for part, state in enumerate(dial.centre):
                 own = star & ((turns * len(dial.centre)).floor() == part)
-                regions.append(Region(own.float().expand(3, -1, -1), state, dial.depth))
+                regions.append(PolarisedRegion(own.float().expand(3, -1, -1), state, dial.depth))
         return regions

@@ -81,17 +81,19 @@ class Library:
         """The mean of resampled values when Gaussian noise is added to both sizes."""
         return _blur(self.length, noise) @ fine @ _blur(self.width, noise).T
 
-    def table(self, fine: Array, device: torch.device | str) -> "Table":
+    def table(self, fine: Array, device: torch.device | str) -> "JonesLookup":
         corners = [[axis[end] for axis in (self.length, self.width)] for end in (0, -1)]
         low, high = torch.tensor(corners, dtype=torch.float32, device=device)
         if np.iscomplexobj(fine):
             fine = np.stack([fine.real, fine.imag], 1).reshape(-1, *fine.shape[1:])
         # grid_sample's first coordinate runs along the last axis.
-        return Table(torch.tensor(fine.swapaxes(1, 2)[None].copy(), dtype=torch.float32, device=device), low, high)
+        return JonesLookup(
+            torch.tensor(fine.swapaxes(1, 2)[None].copy(), dtype=torch.float32, device=device), low, high
+        )
 
 
 @dataclass(frozen=True)
-class Table:
+class JonesLookup:
     """Bilinear lookup. A complex value comes as its real and imaginary parts, side by side."""
 
     values: Tensor

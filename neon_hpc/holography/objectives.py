@@ -24,14 +24,14 @@ STRAY_LIGHT_WEIGHT = 0.4
 TOLERATED_CROSSTALK, CROSSTALK_WEIGHT = 0.08, 0.5
 
 
-class Objective(nn.Module):
+class HologramObjective(nn.Module):
     """Called with the bench, sizes, targets, and a seed for each picture's noise."""
 
     def prepare(self, seed: int) -> None:
         """Learn whatever is frozen afterwards."""
 
 
-class ClosedForm(Objective, ABC):
+class ClosedForm(HologramObjective, ABC):
     """One that averages over the noise exactly, and so depends on the pillars through their moments alone."""
 
     def forward(self, bench: Bench, sizes: Tensor, targets: Tensor, seeds: list[int]) -> Tensor:
@@ -142,7 +142,7 @@ class Paper:
             raise InputError(f"alpha must lie between 0 and 1; got {self.alpha:g}.", ("alpha",))
 
 
-class PaperObjective(Objective):
+class PaperObjective(HologramObjective):
     """`settings.perceptual` is a file of weights here, or 'none'."""
 
     def __init__(self, settings: Paper, optics: Optics, device: torch.device) -> None:
@@ -193,7 +193,7 @@ class FunctionObjective(ClosedForm):
 ObjectiveSettings = Fidelity | Correlation | Focus | Paper | Function
 
 
-def build_objective(settings: ObjectiveSettings, optics: Optics, device: torch.device) -> Objective:
+def build_objective(settings: ObjectiveSettings, optics: Optics, device: torch.device) -> HologramObjective:
     if isinstance(settings, Function):
         return FunctionObjective(pkgutil.resolve_name(settings.function))
     if isinstance(settings, Paper):

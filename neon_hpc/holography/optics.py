@@ -14,7 +14,7 @@ from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError
 from neon_hpc.holography.channels import Channel, check_channels, label
 from neon_hpc.holography.fabrication import Fabrication
-from neon_hpc.holography.library import ELEMENTS, Library, Table
+from neon_hpc.holography.library import ELEMENTS, JonesLookup, Library
 from neon_hpc.holography.masks import MaskStyle
 from neon_hpc.holography.propagation import Propagation, Route, Shape
 from neon_hpc.identity import identity_of
@@ -202,15 +202,15 @@ class Bench:
         return Bench(self.optics, self.shape, self.device, scale=self.scale, defocus=shift) if shift else self
 
     @cached_property
-    def jones(self) -> Table:
+    def jones(self) -> JonesLookup:
         return self.optics.library.table(self.optics.fine_jones, self.device)
 
     @cached_property
-    def mean_jones(self) -> Table:
+    def mean_jones(self) -> JonesLookup:
         return self.optics.library.table(self.optics.moments[0], self.device)
 
     @cached_property
-    def variance(self) -> Table:
+    def variance(self) -> JonesLookup:
         return self.optics.library.table(self.optics.moments[1], self.device)
 
     @cached_property

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from neon_hpc.holography.optics import Bench, Optics
-from neon_hpc.precision import mixed_precision
+from neon_hpc.networks.precision import mixed_precision
 from neon_hpc.problems.checks import check_whole
 
 DILATIONS = (1, 6, 12, 18)

@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from neon_hpc.errors import InputError
-from neon_hpc.precision import mixed_precision
+from neon_hpc.networks.precision import mixed_precision
 
 HUB_MODELS = {"vgg16": "timm/vgg16.tv_in1k", "resnet18": "timm/resnet18.a1_in1k"}
 IMAGENET_MEAN, IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

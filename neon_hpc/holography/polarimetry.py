@@ -12,7 +12,7 @@ from neon_hpc.errors import InputError
 from neon_hpc.holography.channels import Channel, jones_vector, label
 from neon_hpc.holography.library import ELEMENTS
 from neon_hpc.holography.optics import Bench, Optics, power
-from neon_hpc.holography.targets import Region, colour_weights, projected
+from neon_hpc.holography.targets import PolarisedRegion, colour_weights, projected
 
 REGION_SCORES = ("extinction", "stokes_error")
 
@@ -39,7 +39,7 @@ def _missing_analysers(channels: Sequence[Channel]) -> list[Channel]:
     return missing
 
 
-def fuller_view(bench: Bench, regions: Sequence[Region]) -> tuple[Bench, Tensor]:
+def fuller_view(bench: Bench, regions: Sequence[PolarisedRegion]) -> tuple[Bench, Tensor]:
     """The bench and the targets with enough analysers added that a design cannot take another polarisation."""
     optics = bench.optics
     channels = [*optics.channels, *_missing_analysers(optics.channels)]
@@ -47,7 +47,7 @@ def fuller_view(bench: Bench, regions: Sequence[Region]) -> tuple[Bench, Tensor]
     return fuller, projected(regions, channels)[None]
 
 
-def region_scores(bench: Bench, made: Tensor, regions: Sequence[Region]) -> dict[str, Array]:
+def region_scores(bench: Bench, made: Tensor, regions: Sequence[PolarisedRegion]) -> dict[str, Array]:
     """For each region, weighted by its brightness in each colour; NaN for a black one.
 
     `extinction` is parallel over crossed analyser, in dB. `stokes_error` is the mean distance of each pixel's unit

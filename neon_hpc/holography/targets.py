@@ -57,7 +57,7 @@ def linear_from_srgb(values: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Region:
+class PolarisedRegion:
     """A coloured picture (colour, y, x) that shines in one polarisation at one depth."""
 
     colours: Tensor
@@ -65,7 +65,7 @@ class Region:
     depth: float
 
 
-def projected(regions: Sequence[Region], channels: Sequence[Channel]) -> Tensor:
+def projected(regions: Sequence[PolarisedRegion], channels: Sequence[Channel]) -> Tensor:
     """What each channel's analyser passes of the regions at its depth."""
     shares = [
         [
@@ -91,7 +91,7 @@ class Targets(ABC):
 
 class PolarisedTargets(Targets):
     @abstractmethod
-    def regions(self, index: int, shape: Shape, device: torch.device) -> list[Region]: ...
+    def regions(self, index: int, shape: Shape, device: torch.device) -> list[PolarisedRegion]: ...
 
     def picture(self, index: int, shape: Shape, device: torch.device) -> Tensor:
         return projected(self.regions(index, shape, device), self.channels)
@@ -146,8 +146,8 @@ class OnePerChannel(Targets):
 @dataclass
 class GivenRegions(PolarisedTargets):
     channels: Sequence[Channel]
-    given: Sequence[Region]
+    given: Sequence[PolarisedRegion]
     count: int = 1
 
-    def regions(self, index: int, shape: Shape, device: torch.device) -> list[Region]:
-        return [Region(resized(r.colours.to(device), shape), r.polarisation, r.depth) for r in self.given]
+    def regions(self, index: int, shape: Shape, device: torch.device) -> list[PolarisedRegion]:
+        return [PolarisedRegion(resized(r.colours.to(device), shape), r.polarisation, r.depth) for r in self.given]

@@ -16,7 +16,7 @@ from neon_hpc.holography.replay import Replay
 from neon_hpc.holography.scores import fabricated, likeness
 from neon_hpc.holography.targets import Targets, check_size
 from neon_hpc.holography.unrolled import UnrolledSettings
-from neon_hpc.learning import add_up, moments, prefixed, rank_and_workers, restore_moments, section
+from neon_hpc.networks.training import add_up, moments, prefixed, rank_and_workers, restore_moments, section
 from neon_hpc.problems.checks import check_positive, check_whole
 
 RATES = {"unrolled": 6e-3, "pdss": 1.5e-3}
@@ -85,7 +85,7 @@ def _optimisers(weights: list[torch.nn.Parameter]) -> list[torch.optim.Optimizer
     return [adam, torch.optim.Muon(list(matrices), weight_decay=0, momentum=0.9, adjust_lr_fn="match_rms_adamw")]
 
 
-class Trainer:
+class DesignerTrainer:
     """What a step sees follows from the seed and the step's number alone, so neither a restart nor the number of
     workers changes it.
     """

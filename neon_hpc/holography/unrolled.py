@@ -17,7 +17,7 @@ from neon_hpc.errors import InputError
 from neon_hpc.holography.first_guess import wanted_fields
 from neon_hpc.holography.optics import Bench, Optics, power, weighted
 from neon_hpc.holography.propagation import Shape
-from neon_hpc.precision import network_dtype
+from neon_hpc.networks.precision import network_dtype
 from neon_hpc.problems.checks import check_whole
 
 # Turns for each pixel along x and y, and a start: three chequerboards, and waves that never repeat.
@@ -79,7 +79,7 @@ class _Given:
     dither: Tensor
 
 
-class _Stage(nn.Module):
+class _UnrolledStep(nn.Module):
     def __init__(self, inputs: int, outputs: int, optics: Optics, settings: UnrolledSettings) -> None:
         super().__init__()
         widths = [inputs, *[settings.width] * settings.layers, outputs]
@@ -122,7 +122,9 @@ class Unrolled(nn.Module):
         self.register_buffer("plane_of_channel", torch.tensor(optics.plane_of_channel))
         self.register_buffer("leaders", torch.tensor([members[0] for members in optics.planes]))
         inputs = 6 * sources + self._dithers + self._state
-        self.stages: Any = nn.ModuleList(_Stage(inputs, self._state, optics, settings) for _ in range(settings.stages))
+        self.stages: Any = nn.ModuleList(
+            _UnrolledStep(inputs, self._state, optics, settings) for _ in range(settings.stages)
+        )
 
     def forward(self, bench: Bench, targets: Tensor) -> Tensor:
         targets = targets + BLACK
@@ -143,7 +145,7 @@ class Unrolled(nn.Module):
         return _sizes(bench, carried[0])
 
     def _step(
-        self, stage: _Stage, given: _Given, state: Tensor, earlier: Tensor | None, misfit: Tensor
+        self, stage: _UnrolledStep, given: _Given, state: Tensor, earlier: Tensor | None, misfit: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         bench, dtype = given.bench, given.dither.dtype
         if earlier is None:
@@ -162,7 +164,7 @@ class Unrolled(nn.Module):
         return state + stage([error, *known, given.dither, state.to(dtype)], summary), error, misfit
 
     def _error(
-        self, stage: _Stage, given: _Given, jones: Tensor, variance: Tensor, earlier: Tensor
+        self, stage: _UnrolledStep, given: _Given, jones: Tensor, variance: Tensor, earlier: Tensor
     ) -> tuple[Tensor, Tensor, list[Tensor]]:
         """How the pillars' fields should change; by how much of itself each pixel's field should; and how far it is."""
         bench, targets = given.bench, given.targets

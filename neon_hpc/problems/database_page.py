@@ -6,7 +6,7 @@ import numpy as np
 
 from neon_hpc.errors import InputError
 from neon_hpc.problems.dispersion import Curve, Dispersion
-from neon_hpc.problems.files import read_text
+from neon_hpc.text.files import read_text
 
 MAX_BYTES = 20_000_000
 

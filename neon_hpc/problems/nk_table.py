@@ -10,9 +10,9 @@ from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError
 from neon_hpc.problems.database_page import read_page
 from neon_hpc.problems.dispersion import Curve, Dispersion
-from neon_hpc.problems.files import once_per_version
-from neon_hpc.problems.tables import MAX_LINES_ABOVE_HEADER, Table, TextFile, plain_name
-from neon_hpc.problems.units import LENGTH_UNITS
+from neon_hpc.text.files import once_per_version
+from neon_hpc.text.tables import MAX_LINES_ABOVE_HEADER, TextFile, TextTable, plain_name
+from neon_hpc.text.units import LENGTH_UNITS
 
 # The µm in one of each unit of length; for the others, a wavelength in µm times its energy, frequency or wavenumber.
 _LENGTHS = {unit: 10.0**power for unit, power in LENGTH_UNITS.items()} | {
@@ -98,7 +98,7 @@ def read_material(path: str) -> MaterialFile:
     curves: dict[str, Curve] = {}
     bare_header, is_plain = None, len(tables) == 1
     for table in tables:
-        axis = _Axis.of(table)
+        axis = _SpectralAxis.of(table)
         bare_header = table.header_line if axis.is_bare else bare_header
         is_plain &= axis.reciprocal is None and (axis.is_in_um or axis.places.max() < 1000 * axis.places.min())
         for name, column in _value_columns(table).items():
@@ -112,7 +112,7 @@ def read_material(path: str) -> MaterialFile:
     raise InputError(f"{path}, line {tables[0].header_line}: it gives {' and '.join(curves)}. Expected {_HEADERS}.")
 
 
-def _blocks(file: TextFile) -> list[Table]:
+def _blocks(file: TextFile) -> list[TextTable]:
     """One table for each header. refractiveindex.info and others put n and k one under the other."""
     headers, has_rows = [_first_header(file)], False
     for index, line in enumerate(file.lines[headers[0][0] + 1 :], headers[0][0] + 1):
@@ -161,7 +161,7 @@ def _is_row(line: str) -> bool:
     return line.lstrip(' \t"+-.,')[:1].isdigit()
 
 
-def _column(table: Table, names: tuple[str, ...]) -> int | None:
+def _column(table: TextTable, names: tuple[str, ...]) -> int | None:
     """The one column that has any of these names."""
     columns = sorted({column for name in names if (column := table.find(name)) is not None})
     if len(columns) > 1:  # 'index' may also be a row's number
@@ -172,7 +172,7 @@ def _column(table: Table, names: tuple[str, ...]) -> int | None:
     return columns[0] if columns else None
 
 
-def _value_columns(table: Table) -> dict[str, int]:
+def _value_columns(table: TextTable) -> dict[str, int]:
     """Those of n and k, or else those of ε."""
     for real, imaginary in (("n", "k"), ("Re(eps)", "Im(eps)")):
         columns = {name: _column(table, _QUANTITIES[name]) for name in (real, imaginary)}
@@ -190,7 +190,7 @@ def _value_columns(table: Table) -> dict[str, int]:
 
 
 @dataclass(frozen=True)
-class _Axis:
+class _SpectralAxis:
     """A table's wavelengths in µm, or else numbers that are `reciprocal` over them."""
 
     column: int
@@ -200,7 +200,7 @@ class _Axis:
     is_bare: bool = False
 
     @classmethod
-    def of(cls, table: Table) -> "_Axis":
+    def of(cls, table: TextTable) -> "_SpectralAxis":
         """Where several columns would do, one whose unit is known is taken, and a wavelength before the others."""
         units = {
             column: plain_name(heading.unit) or _AXES[plain_name(heading.name)]
@@ -229,7 +229,7 @@ class _Axis:
         )
 
 
-def _check_one_axis(table: Table, column: int, places: Array, known: set[int]) -> None:
+def _check_one_axis(table: TextTable, column: int, places: Array, known: set[int]) -> None:
     """A further axis may give the same points in another unit. With other points, it belongs to a table beside this."""
     for other, heading in enumerate(table.headings):
         if other == column or not (other in known or plain_name(heading.name).startswith((*_WAVELENGTHS, "energy"))):
@@ -245,7 +245,7 @@ def _check_one_axis(table: Table, column: int, places: Array, known: set[int]) -
             )
 
 
-def _real_numbers(table: Table, column: int, *, any_unit: bool, may_be_negative: bool) -> Array:
+def _real_numbers(table: TextTable, column: int, *, any_unit: bool, may_be_negative: bool) -> Array:
     numbers = table.numbers(column, any_unit=any_unit)
     if len(bad := np.flatnonzero(((numbers.real < 0) & (not may_be_negative)) | (numbers.imag != 0))):
         cause = "expected a real number, zero or above. Loss is a positive k or Im(eps), in a column of its own."
@@ -253,7 +253,7 @@ def _real_numbers(table: Table, column: int, *, any_unit: bool, may_be_negative:
     return numbers
 
 
-def _curve(table: Table, axis: _Axis, column: int, *, may_be_negative: bool) -> Curve:
+def _curve(table: TextTable, axis: _SpectralAxis, column: int, *, may_be_negative: bool) -> Curve:
     is_bracket_in_name = plain_name(table.headings[column].text) in _VALUES  # as in Re(n)
     values = _real_numbers(table, column, any_unit=is_bracket_in_name, may_be_negative=may_be_negative)
     _check_one_sweep(table, axis)
@@ -264,7 +264,7 @@ def _curve(table: Table, axis: _Axis, column: int, *, may_be_negative: bool) -> 
     return Curve.through(places, means, axis.reciprocal)
 
 
-def _check_one_sweep(table: Table, axis: _Axis) -> None:
+def _check_one_sweep(table: TextTable, axis: _SpectralAxis) -> None:
     """Two measurements of one range, one under the other, would be shuffled into a zigzag."""
     steps = np.diff(axis.places)
     direction = np.sign(np.sign(steps).sum()) or 1

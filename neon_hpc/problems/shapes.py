@@ -10,9 +10,9 @@ from neon_hpc.arrays import Array
 from neon_hpc.errors import GeometryError, InputError
 from neon_hpc.problems.arguments import check_arguments
 from neon_hpc.problems.checks import check_span, holds, shown
-from neon_hpc.problems.files import once_per_version
 from neon_hpc.problems.materials import MaterialLike, check_passive
-from neon_hpc.problems.pictures import MAX_PIXELS, read_grey
+from neon_hpc.text.files import once_per_version
+from neon_hpc.text.pictures import MAX_PIXELS, read_grey
 
 Span = tuple[float, float]
 Point = tuple[float, float]

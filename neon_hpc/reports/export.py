@@ -12,10 +12,10 @@ import pyarrow
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError, suggestion
-from neon_hpc.spreadsheets import as_text, flat_columns, real_parts
 from neon_hpc.store.arrays import DamagedError
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE, FAILED, STATUS_NAMES
+from neon_hpc.text.spreadsheets import as_text, flat_columns, real_parts
 
 SUFFIXES = (".csv", ".parquet", ".nc")
 MAX_COLUMNS = 4096  # for one output
@@ -95,9 +95,9 @@ class _FileThatFailsLate(io.FileIO):
 def _write_netcdf(group: Group, path: Path, names: list[str]) -> None:
     import xarray
 
-    from neon_hpc.reports.reading import Results, loaded
+    from neon_hpc.reports.reading import StageResults, loaded
 
-    results, variables, coordinates = Results(group), dict[Any, Any](), dict[Any, Any]()
+    results, variables, coordinates = StageResults(group), dict[Any, Any](), dict[Any, Any]()
     stored = {name: results.data[name] for name in (*names, "seconds", "error", *results.data.coords)}
     stored["status"] = results.data.status.copy(data=results.status.reshape(results.data.status.shape))
     for name, own in stored.items():

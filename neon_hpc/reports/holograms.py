@@ -9,7 +9,7 @@ import xarray
 
 from neon_hpc.reports.drawing import extent, flowing_panels, label, panels
 from neon_hpc.reports.parts import Part, Picture, Table, cell
-from neon_hpc.reports.reading import Results, loaded, thinned
+from neon_hpc.reports.reading import StageResults, loaded, thinned
 from neon_hpc.reports.summary import spread
 
 DESIGNS, PICTURES, SIDE, TILE_SIDE, TILES = 2, 6, 640, 200, 32
@@ -18,7 +18,7 @@ CHANNEL_SCORES = ("psnr", "glass_psnr", "ms_ssim", "pcc", "efficiency", "strehl"
 CAUSES = ("noise", "bias", "defocus")
 
 
-def pictures_parts(results: Results) -> Iterator[Part]:
+def pictures_parts(results: StageResults) -> Iterator[Part]:
     numbers = spread(results.done, PICTURES)
     figure, axes = flowing_panels(len(numbers), PICTURES, (1.8, 1.6))
     for own, number in zip(axes, numbers.tolist(), strict=True):
@@ -31,7 +31,7 @@ def pictures_parts(results: Results) -> Iterator[Part]:
     yield Picture.of(f"{len(numbers)} of {len(results.done):,} pictures", figure)
 
 
-def designer_parts(results: Results) -> Iterator[Part]:
+def designer_parts(results: StageResults) -> Iterator[Part]:
     data = results.small()
     names = [name for name in results.group.variables if data[name].notnull().any()]
     figure, axes = flowing_panels(len(names), 4, (2.6, 2.3))
@@ -41,7 +41,7 @@ def designer_parts(results: Results) -> Iterator[Part]:
     yield Picture.of("Training", figure)
 
 
-def design_parts(results: Results) -> Iterator[Part]:
+def design_parts(results: StageResults) -> Iterator[Part]:
     data = results.small()
     for number in spread(results.done[::-1], DESIGNS)[::-1].tolist():
         yield _beside_target(results, results.place(number))
@@ -97,7 +97,7 @@ def _around_foci(data: xarray.Dataset) -> xarray.Dataset:
     )
 
 
-def _beside_target(results: Results, place: dict[Any, int]) -> Picture:
+def _beside_target(results: StageResults, place: dict[Any, int]) -> Picture:
     data = results.data.isel(place)
     data = _around_foci(data) if "strehl" in data else data
     data = data.isel(channel=slice(min(int(data.channels_used) if "channels_used" in data.coords else TILES, TILES)))
@@ -124,7 +124,7 @@ def _beside_target(results: Results, place: dict[Any, int]) -> Picture:
     )
 
 
-def _sizes_and_crosstalk(results: Results, small: xarray.Dataset, place: dict[Any, int]) -> Picture:
+def _sizes_and_crosstalk(results: StageResults, small: xarray.Dataset, place: dict[Any, int]) -> Picture:
     has_crosstalk = small.sizes["channel"] > 1
     figure, axes = flowing_panels(2 + has_crosstalk, size=(3.6, 2.8))
     for own, name in zip(axes, ("length", "width"), strict=False):

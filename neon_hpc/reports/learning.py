@@ -9,7 +9,7 @@ import xarray
 from neon_hpc.reports.comparison import comparison_table, mean_and_margin, variants
 from neon_hpc.reports.drawing import flowing_panels, label, logarithmic, one_legend, panels
 from neon_hpc.reports.parts import Part, Picture, Table, cell
-from neon_hpc.reports.reading import Results, loaded
+from neon_hpc.reports.reading import StageResults, loaded
 from neon_hpc.reports.summary import spread
 
 ERRORS = {"test_error": "test error", "ood_error": "error out of distribution"}
@@ -35,7 +35,7 @@ def _errors_on(axes: Any, values: xarray.DataArray) -> None:
         logarithmic(axes)
 
 
-def surrogate_parts(results: Results) -> Iterator[Part]:
+def surrogate_parts(results: StageResults) -> Iterator[Part]:
     data = results.small()
     yield comparison_table(data)
     if data.sizes.get("designs", 1) > 1:
@@ -62,7 +62,7 @@ def surrogate_parts(results: Results) -> Iterator[Part]:
         yield Picture.of(f"Calibration. {BANDS}", figure)
 
 
-def active_parts(results: Results) -> Iterator[Part]:
+def active_parts(results: StageResults) -> Iterator[Part]:
     data = results.small()
     titles = ERRORS | {"best_objective": "best objective so far"}
     titles = {name: title for name, title in titles.items() if data[name].notnull().any()}
@@ -80,7 +80,7 @@ def active_parts(results: Results) -> Iterator[Part]:
     yield comparison_table(data)
 
 
-def screen_parts(results: Results) -> Iterator[Part]:
+def screen_parts(results: StageResults) -> Iterator[Part]:
     data = results.small()
     yield comparison_table(data)
     costs = (data.attrs["sign"] * data.objective).where(data.feasible > 0).transpose(*results.dims, "rank").values

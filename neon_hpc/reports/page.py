@@ -12,14 +12,14 @@ import numpy as np
 from neon_hpc.reports import holograms, learning, sweeps
 from neon_hpc.reports.drawing import style
 from neon_hpc.reports.parts import Part, Table, cell
-from neon_hpc.reports.reading import Results, loaded
+from neon_hpc.reports.reading import StageResults, loaded
 from neon_hpc.store.arrays import DamagedError
 from neon_hpc.store.failures import failures_by_cause
 from neon_hpc.store.layout import FAILED, STATUS_NAMES
 from neon_hpc.store.root import Store
 
 # Any other kind of stage is shown as a sweep is.
-PARTS: dict[str, Callable[[Results], Iterator[Part]]] = {
+PARTS: dict[str, Callable[[StageResults], Iterator[Part]]] = {
     "pictures": holograms.pictures_parts,
     "designer": holograms.designer_parts,
     "design": holograms.design_parts,
@@ -30,7 +30,7 @@ PARTS: dict[str, Callable[[Results], Iterator[Part]]] = {
 
 
 @dataclass
-class Section:
+class PageSection:
     name: str
     kind: str
     counts: dict[str, int]
@@ -56,14 +56,14 @@ def page(store: Store) -> str:
     )
 
 
-def _section(store: Store, name: str, described: dict[str, Any], campaign: dict[str, Any]) -> Section:
+def _section(store: Store, name: str, described: dict[str, Any], campaign: dict[str, Any]) -> PageSection:
     kind = campaign["stages"].get(name, {}).get("kind", "sweep")
-    section = Section(name, kind, dict(zip(STATUS_NAMES, (described["cases"], 0, 0), strict=True)))
+    section = PageSection(name, kind, dict(zip(STATUS_NAMES, (described["cases"], 0, 0), strict=True)))
     if (group := store.stage(name)) is None:
         section.note = "It has not started."
         return section
     try:
-        results = Results(group)
+        results = StageResults(group)
         section.counts = dict(zip(STATUS_NAMES, np.bincount(results.status, minlength=3).tolist(), strict=True))
         if failures := failures_by_cause(group, np.flatnonzero(results.status == FAILED)):
             rows = [

@@ -16,7 +16,7 @@ from neon_hpc.store.layout import DONE
 MAX_LISTED = 3
 
 
-class Results:
+class StageResults:
     """`done` holds the numbers of the cases that were done when it was made. A run may be adding to them."""
 
     def __init__(self, group: Group) -> None:

@@ -18,7 +18,7 @@ from neon_hpc.reports.drawing import (
     views,
 )
 from neon_hpc.reports.parts import Part, Picture, Table, cell
-from neon_hpc.reports.reading import Results, loaded, thinned
+from neon_hpc.reports.reading import StageResults, loaded, thinned
 from neon_hpc.reports.summary import excerpt, single_outputs, spread
 
 COLOURS = ("wavelength", "frequency", "wl", "lambda")
@@ -28,7 +28,7 @@ LINE_POINTS, MAP_SIDE, SCATTERED_POINTS = 200_000, 400, 4000
 FLAT = 1e-9  # absorption that varies by less than this is rounding
 
 
-def sweep_parts(results: Results) -> Iterator[Part]:
+def sweep_parts(results: StageResults) -> Iterator[Part]:
     variables, data = results.group.variables, results.data
     scalars = single_outputs(results.group)
     sizes = {name: abs(results[name]) if data[name].dtype.kind == "c" else results[name] for name in scalars[:100]}
@@ -59,7 +59,7 @@ def sweep_parts(results: Results) -> Iterator[Part]:
     yield excerpt(results.group)
 
 
-def _places(results: Results, free: list[str], count: int) -> list[dict[Any, int]]:
+def _places(results: StageResults, free: list[str], count: int) -> list[dict[Any, int]]:
     """Along the other dimensions, where there are results."""
     others = [dim for dim in results.dims if dim not in free]
     held = results.is_done.any(free).values
@@ -67,7 +67,7 @@ def _places(results: Results, free: list[str], count: int) -> list[dict[Any, int
     return [dict(zip(others, map(int, np.unravel_index(number, held.shape)), strict=True)) for number in found]
 
 
-def _lines(results: Results, names: list[str], along: str) -> Picture:
+def _lines(results: StageResults, names: list[str], along: str) -> Picture:
     places = _places(results, [along], LINES)
     shown = [(name, *view) for name in names for view in views(results.data[name])][:6]
     curves = loaded(
@@ -91,7 +91,7 @@ def _lines(results: Results, names: list[str], along: str) -> Picture:
     return Picture.of(f"Along {along}" + f": {len(places)} of {lines:,} curves" * (lines > len(places)), figure)
 
 
-def _maps(results: Results, name: str, dims: list[str]) -> Picture:
+def _maps(results: StageResults, name: str, dims: list[str]) -> Picture:
     places, shown = _places(results, dims, MAPS), views(results.data[name])
     maps = loaded([thinned(results[name].isel(place), dims, MAP_SIDE) for place in places])[0]
     figure, axes = panels(len(shown), len(places), (2.6, 2.5), sharex=True, sharey=True)
@@ -110,7 +110,7 @@ def _maps(results: Results, name: str, dims: list[str]) -> Picture:
     return Picture.of(f"{name} over {dims[0]} and {dims[1]}" + ", at some of their values" * is_thinned, figure)
 
 
-def _scattered(results: Results, names: list[str]) -> Iterator[Picture]:
+def _scattered(results: StageResults, names: list[str]) -> Iterator[Picture]:
     """Text and complex values stand side by side."""
     numbers, group = spread(results.done, SCATTERED_POINTS), results.group
     columns = {
@@ -143,7 +143,7 @@ def _scattered(results: Results, names: list[str]) -> Iterator[Picture]:
         yield Picture.of(f"{title} against {which}, in {len(numbers):,} of {len(results.done):,} cases", figure)
 
 
-def _arrays(results: Results, name: str) -> Picture:
+def _arrays(results: StageResults, name: str) -> Picture:
     """A few cases of an output that is a curve or a map. Of more dimensions, one plane."""
     variable, own_dims = results.data[name], results.group.variables[name].dims
     dims = ["z", "x"] if "z" in own_dims else list(own_dims[-2:])

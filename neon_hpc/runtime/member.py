@@ -10,10 +10,10 @@ import traceback
 from collections.abc import Iterator
 from typing import IO, Any
 
-from neon_hpc.disk_full import DISK_FULL
-from neon_hpc.errors import NeonError, RunError
+from neon_hpc.compute import Compute
+from neon_hpc.errors import DISK_FULL, NeonError, RunError
 from neon_hpc.runtime.lifetime import die_with_parent
-from neon_hpc.runtime.task import Batch, Task
+from neon_hpc.runtime.task import Assignment, Task
 
 READY, RESULT, FAILURE, END, FATAL = range(5)
 MAX_CAUSE_LENGTH = 600
@@ -36,9 +36,9 @@ class Member:
         self.channel, self.comm = channel, comm
 
     def serve(self) -> None:
-        task: Task = pickle.loads(self._shared(self._receive()))
+        task: Task[Any] = pickle.loads(self._shared(self._receive()))
         try:
-            task.start(self.comm)
+            task.start(Compute(self.comm))
         except Exception as error:
             traceback.print_exc()
             self._send(FATAL, describe(error))
@@ -71,7 +71,7 @@ class Member:
             if (item := self._shared(None)) is None:
                 return
             yield item
-        batch: Batch | None
+        batch: Assignment | None
         while batch := self._receive():
             deadline = time.monotonic() + batch.seconds
             columns = {name: values.tolist() for name, values in batch.parameters.items()}

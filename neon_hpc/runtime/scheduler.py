@@ -16,7 +16,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from neon_hpc.arrays import Array
 from neon_hpc.errors import RunError
 from neon_hpc.runtime.resources import Capacity
-from neon_hpc.runtime.task import Report
+from neon_hpc.runtime.task import WorkerReport
 from neon_hpc.runtime.work import Work
 from neon_hpc.runtime.worker import Worker
 
@@ -74,7 +74,7 @@ class Scheduler:
 
     def add(self, work: Work) -> None:
         self._added.append(work)
-        self._works += work.crew
+        self._works += work.queues
         self._may_place = True
 
     def step(self, seconds: float = 0.1) -> list[Work]:
@@ -96,8 +96,8 @@ class Scheduler:
         finished = [work for work in self._added if work.is_finished]
         for work in finished:
             self._added.remove(work)
-            self._works = [other for other in self._works if other not in work.crew]
-            for slot in [slot for slot in self._slots if slot.work in work.crew]:
+            self._works = [other for other in self._works if other not in work.queues]
+            for slot in [slot for slot in self._slots if slot.work in work.queues]:
                 if slot.state == "starting":
                     self._remove(slot)
                 elif slot.state == "idle":
@@ -186,8 +186,8 @@ class Scheduler:
             "memory": int(need.memory),
             "scheduling_strategy": strategy,
         }
-        roles = [(own.task, own.request) for own in work.crew]
-        return self._actor_class.options(**options).remote(roles, work.crew.index(work))
+        roles = [(own.task, own.request) for own in work.queues]
+        return self._actor_class.options(**options).remote(roles, work.queues.index(work))
 
     def _start(self, work: Work, nodes: list[str]) -> None:
         slot = _Slot(work, nodes, self._actor(work, nodes[0]), work.request.capacity)
@@ -228,7 +228,7 @@ class Scheduler:
             self._remove(slot)
             return
         try:
-            report: Report = future.result()
+            report: WorkerReport = future.result()
         except RayError as error:
             self._handle_loss(slot, error)
             return
@@ -245,27 +245,27 @@ class Scheduler:
             self._await(slot, slot.actor.work.remote(None))
         else:
             self._feed(slot)
-        self._may_place |= len(work.crew) > 1
+        self._may_place |= len(work.queues) > 1
 
     def _next_work(self, slot: _Slot) -> Work | None:
-        return next((work for work in slot.work.crew if work.queued and self._can_serve(slot, work)), None)
+        return next((work for work in slot.work.queues if work.queued and self._can_serve(slot, work)), None)
 
     def _can_serve(self, slot: _Slot, work: Work) -> bool:
         """A gang that is kept waiting might hold a licence, so work with limits shares no workers."""
         need, own = work.request.capacity, slot.capacity
         is_alike = (need.cpus, need.gpus) == (own.cpus, own.gpus) and own.holds(need)
-        return work is slot.work or (work in slot.work.crew and is_alike and not (work.limits or slot.work.limits))
+        return work is slot.work or (work in slot.work.queues and is_alike and not (work.limits or slot.work.limits))
 
     def _feed(self, slot: _Slot) -> None:
         work = self._next_work(slot)
-        if work is None and len(slot.work.crew) > 1 and not slot.work.is_finished:
+        if work is None and len(slot.work.queues) > 1 and not slot.work.is_finished:
             slot.state, slot.idle_since = "idle", time.monotonic()
         elif work is None or self._should_yield(slot):
             self._dismiss(slot)
         else:
             if work is not slot.work:
                 self._workers.update({slot.work: -1, work: 1})
-                slot.actor.switch.remote(work.crew.index(work))
+                slot.actor.switch.remote(work.queues.index(work))
             seconds = max(BATCH_SECONDS, len(self._slots) / MAX_REPORTS_PER_SECOND)
             slot.work, slot.state, slot.numbers = work, "working", work.take(seconds, self._workers[work])
             self._await(slot, slot.actor.work.remote(work.batch(slot.numbers, 2 * seconds)))
@@ -298,7 +298,7 @@ class Scheduler:
         for other in self._works:
             if self._can_serve(slot, other) or other.request.workers > 1 or not self._wants_worker(other):
                 continue
-            if other in slot.work.crew and self._workers[slot.work] == 1:
+            if other in slot.work.queues and self._workers[slot.work] == 1:
                 continue  # they would take turns at every job, and starting a worker costs more than most jobs
             need = other.request.capacity
             if self._cores(other, 1) <= self._cores(slot.work, -1) and room.holds(need):

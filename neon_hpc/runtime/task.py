@@ -1,26 +1,62 @@
 """What passes between the driver, an actor, and the processes that do the actor's work."""
 
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Generic, TypeVar
 
-from neon_hpc.arrays import Array
+from neon_hpc.arrays import Array, Values
+from neon_hpc.compute import Compute
+
+Context = TypeVar("Context")
 
 
-class Task(Protocol):
-    """Pickled by the driver and run by every rank of a gang.
+class Task(ABC, Generic[Context]):
+    """What a worker does with each case. The driver pickles it, and every rank of a worker runs a copy.
 
-    Raising `RunError` or finding a full disk stops the run.
+    An error that `run` raises fails that case alone. Raising `RunError`, or finding a full disk, stops the run.
+
+    Attributes:
+        cases_at_once: With more than 1, `run_together` is given up to so many cases.
+        runs_user_code: Whether it imports a user's code. No other task gets a process that has done so.
     """
 
-    def start(self, comm: Any) -> None:
-        """`comm` is an mpi4py communicator, or None for a single process."""
+    cases_at_once: int = 1
+    runs_user_code: bool = False
 
-    def run(self, number: int, case: dict[str, Any], context: Any) -> dict[str, Any]:
-        """Numbers or arrays by name, and None for one that it has stored itself. Only rank 0's answer counts."""
+    def start(self, compute: Compute) -> None:
+        """Prepare for the first case, on these ranks and this device."""
+
+    @abstractmethod
+    def run(self, number: int, case: Values, context: Context) -> Values:
+        """Compute one case.
+
+        Args:
+            number: The case's place in its group.
+            case: Its parameters by name.
+            context: What the stage's `Work` sent with the case.
+
+        Returns:
+            Numbers or arrays by name, with None for one that is stored already. Only rank 0's answer counts.
+        """
+
+    def run_together(self, numbers: list[int], cases: list[Values], context: Context) -> list[Values]:
+        """Give what `run` gives for each of these cases. After any error, they are run again one by one."""
+        return [self.run(number, case, context) for number, case in zip(numbers, cases, strict=True)]
+
+    def in_effect(self) -> AbstractContextManager[object]:
+        """Give a context that holds what the task changes in its process, such as the working folder.
+
+        It is entered around `start` and around every stretch of cases, and leaves the process as it was.
+        """
+        return nullcontext()
+
+    def stop(self) -> None:
+        """Let go of what `start` took, after the last case. The process may live on."""
 
 
 @dataclass(frozen=True)
-class Batch:
+class Assignment:
     """A gang starts no further case of a batch after `seconds`."""
 
     numbers: Array
@@ -30,7 +66,7 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Results:
+class CaseResults:
     """Cases whose results have the same names, types and shapes."""
 
     numbers: Array
@@ -39,14 +75,14 @@ class Results:
 
 
 @dataclass
-class Report:
+class WorkerReport:
     """What became of the first `answered` of a batch's open cases.
 
     `crash` says why the next case's process died. Unless the gang is `busy`, the others were not started.
     """
 
     answered: int = 0
-    results: list[Results] = field(default_factory=list)
+    results: list[CaseResults] = field(default_factory=list)
     failures: dict[int, str] = field(default_factory=dict)
     busy: bool = False
     crash: str | None = None

@@ -21,11 +21,11 @@ from ray.train.v2._internal.callbacks.placement_group_callback import PlacementG
 from ray.util.placement_group import PlacementGroup
 from torch.distributed import FileStore  # type: ignore[attr-defined]
 
-from neon_hpc.disk_full import DISK_FULL
-from neon_hpc.errors import NeonError, RunError
+from neon_hpc.compute import Compute
+from neon_hpc.errors import DISK_FULL, NeonError, RunError
 from neon_hpc.runtime.member import END, FAILURE, FATAL, MAX_CAUSE_LENGTH, RESULT, describe
 from neon_hpc.runtime.resources import Request
-from neon_hpc.runtime.task import Batch, Report, Task
+from neon_hpc.runtime.task import Assignment, Task, WorkerReport
 from neon_hpc.runtime.worker import in_columns
 
 
@@ -72,12 +72,12 @@ def _join(meeting: str, request: Request) -> int:
     return rank
 
 
-def _serve(pickled: bytes, batch: Batch, request: Request, meeting: str, team: Any) -> None:
+def _serve(pickled: bytes, batch: Assignment, request: Request, meeting: str, team: Any) -> None:
     """Each Ray Train worker's program. Any fault but the product's own ends them all, and counts as a crash."""
     rank, columns = _join(meeting, request), {name: values.tolist() for name, values in batch.parameters.items()}
-    task: Task = pickle.loads(pickled)
+    task: Task[Any] = pickle.loads(pickled)
     try:
-        task.start(None)
+        task.start(Compute())
         for row, number in enumerate(batch.numbers.tolist()):
             started = time.perf_counter()
             values = task.run(number, {name: column[row] for name, column in columns.items()}, batch.context)
@@ -99,14 +99,14 @@ class Team:
         self._open: list[int] = []
         self._has_failed = False
 
-    def start(self) -> Report:
+    def start(self) -> WorkerReport:
         shutil.rmtree(self._scratch, ignore_errors=True)
-        return Report()
+        return WorkerReport()
 
     def hear(self, message: tuple[Any, ...]) -> None:
         self._messages.put(message)
 
-    def work(self, batch: Batch | None) -> Report:
+    def work(self, batch: Assignment | None) -> WorkerReport:
         if batch:
             self._open, self._has_failed = batch.numbers.tolist(), False
             threading.Thread(
@@ -115,23 +115,23 @@ class Team:
         try:
             kind, *content = self._messages.get(timeout=self._request.timeout)
         except queue.Empty:
-            return Report(fatal=f"It passed its timeout of {self._request.timeout:g} s.")
+            return WorkerReport(fatal=f"It passed its timeout of {self._request.timeout:g} s.")
         if kind == END:
-            return Report(crash=content[0] if self._open and not self._has_failed else None)
+            return WorkerReport(crash=content[0] if self._open and not self._has_failed else None)
         if kind == FATAL:
-            return Report(fatal=content[0])
+            return WorkerReport(fatal=content[0])
         if self._has_failed:  # every worker reports the same fault
-            return Report(busy=True)
+            return WorkerReport(busy=True)
         number = self._open.pop(0)
         if kind == FAILURE:
             self._has_failed = True
-            return Report(1, failures={number: content[0]}, busy=True)
-        return Report(1, [in_columns([(number, *content)])], busy=True, seconds=content[1])  # type: ignore[list-item]
+            return WorkerReport(1, failures={number: content[0]}, busy=True)
+        return WorkerReport(1, [in_columns([(number, *content)])], busy=True, seconds=content[1])  # type: ignore[list-item]
 
     def close(self) -> None:
         pass
 
-    def _fit(self, batch: Batch, handle: Any) -> None:
+    def _fit(self, batch: Assignment, handle: Any) -> None:
         task, request, name, cause = self._task, self._request, uuid.uuid4().hex, "Ray Train ended early."
         try:
             self._scratch.mkdir(parents=True, exist_ok=True)

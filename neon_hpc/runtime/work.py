@@ -10,7 +10,7 @@ import numpy as np
 
 from neon_hpc.arrays import Array
 from neon_hpc.runtime.resources import Request
-from neon_hpc.runtime.task import Batch, Report, Results
+from neon_hpc.runtime.task import Assignment, CaseResults, WorkerReport
 
 MAX_BATCH = 20_000
 # A kill from outside must not fail a case, and a case that kills must not run for ever.
@@ -26,7 +26,7 @@ class Work(ABC):
         self.name, self.task, self.request, self.limits = name, task, request, limits
         self.queued = self.unanswered = len(numbers)
         self.failed = 0
-        self.crew: list[Work] = [self]  # or else several queues that feed one another, the most urgent first
+        self.queues: list[Work] = [self]  # or else several queues that feed one another, the most urgent first
         self.takes_all = request.workers > 1  # in one batch and in order, as a team is slow to start
         self._queue: deque[Array] = deque([numbers] if len(numbers) else [])
         self._crashes: Counter[int] = Counter()
@@ -35,7 +35,7 @@ class Work(ABC):
 
     @property
     def is_finished(self) -> bool:
-        return not any(own.unanswered for own in self.crew)
+        return not any(own.unanswered for own in self.queues)
 
     @property
     def other_groups(self) -> dict[str, int]:
@@ -48,10 +48,10 @@ class Work(ABC):
         return self.unanswered
 
     @abstractmethod
-    def batch(self, numbers: Array, seconds: float) -> Batch: ...
+    def batch(self, numbers: Array, seconds: float) -> Assignment: ...
 
     @abstractmethod
-    def record(self, results: Results) -> None: ...
+    def record(self, results: CaseResults) -> None: ...
 
     @abstractmethod
     def record_failures(self, causes: Mapping[int, str]) -> None: ...
@@ -85,7 +85,7 @@ class Work(ABC):
         self.queued -= min(count, len(numbers))
         return numbers[:count]
 
-    def settle(self, numbers: Array, report: Report) -> Array:
+    def settle(self, numbers: Array, report: WorkerReport) -> Array:
         """Take in a report on open cases. Gives those that the worker still holds."""
         for results in report.results:
             self.record(results)

@@ -10,7 +10,7 @@ import numpy as np
 from neon_hpc.runtime.gang import Gang
 from neon_hpc.runtime.member import END, FAILURE, FATAL, READY, RESULT
 from neon_hpc.runtime.resources import Request
-from neon_hpc.runtime.task import Batch, Report, Results
+from neon_hpc.runtime.task import Assignment, CaseResults, WorkerReport
 
 WATCH_SECONDS = 0.1
 MAX_FAILED_STARTS = 5
@@ -27,10 +27,10 @@ class Worker:
     def switch(self, role: int) -> None:
         self._runner = self._runners[role]
 
-    def start(self) -> Report:
+    def start(self) -> WorkerReport:
         return self._runner.start()
 
-    def work(self, batch: Batch | None) -> Report:
+    def work(self, batch: Assignment | None) -> WorkerReport:
         return self._runner.work(batch)
 
     def close(self) -> None:
@@ -45,19 +45,19 @@ class _Runner:
         self._open: deque[int] = deque()
         self._hold_seconds = self._case_started = self._case_seconds = 0.0
 
-    def start(self) -> Report:
+    def start(self) -> WorkerReport:
         for _ in range(MAX_FAILED_STARTS):
             gang = Gang(self._task, self._request, self._many_to_come)
             message = gang.messages.get()
             if message and message[0] == READY:
                 self._gang = gang
-                return Report(output=gang.take_output())
+                return WorkerReport(output=gang.take_output())
             cause = gang.cause_of_death()
             if message:
-                return Report(fatal=message[1], output=gang.take_output())
-        return Report(fatal=f"A worker could not start. {cause}", output=gang.take_output())
+                return WorkerReport(fatal=message[1], output=gang.take_output())
+        return WorkerReport(fatal=f"A worker could not start. {cause}", output=gang.take_output())
 
-    def work(self, batch: Batch | None) -> Report:
+    def work(self, batch: Assignment | None) -> WorkerReport:
         """Begin a batch, or with None go on with the last. Results are not held back for a slow case behind them."""
         if batch:
             if self._gang and self._gang.has_exited():
@@ -69,7 +69,7 @@ class _Runner:
             self._gang.send(batch)
             self._case_started = time.monotonic()
         assert self._gang
-        gang, report, started = self._gang, Report(busy=True), time.monotonic()
+        gang, report, started = self._gang, WorkerReport(busy=True), time.monotonic()
         self._collect(gang, report)
         report.seconds, report.output = time.monotonic() - started, gang.take_output()
         return report
@@ -79,7 +79,7 @@ class _Runner:
             self._gang.close(patience=3.0)
             self._gang = None
 
-    def _collect(self, gang: Gang, report: Report) -> None:
+    def _collect(self, gang: Gang, report: WorkerReport) -> None:
         alike: dict[Any, list[tuple[int, dict[str, Any], float]]] = defaultdict(list)
         due, size = time.monotonic() + self._hold_seconds, 0
         while report.busy and not (
@@ -115,7 +115,7 @@ class _Runner:
     def _many_to_come(self) -> bool:
         return 3e-4 < self._case_seconds < 0.02 and len(self._open) * self._case_seconds > 0.1
 
-    def _answer(self, report: Report) -> int:
+    def _answer(self, report: WorkerReport) -> int:
         report.answered += 1
         self._case_started = time.monotonic()
         return self._open.popleft()
@@ -129,9 +129,9 @@ class _Runner:
         return ""
 
 
-def in_columns(rows: list[tuple[int, dict[str, Any], float]]) -> Results:
+def in_columns(rows: list[tuple[int, dict[str, Any], float]]) -> CaseResults:
     numbers, values, seconds = zip(*rows, strict=True)
     columns = {
         name: None if first is None else np.array([row[name] for row in values]) for name, first in values[0].items()
     }
-    return Results(np.array(numbers), columns, np.array(seconds))
+    return CaseResults(np.array(numbers), columns, np.array(seconds))

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from neon_hpc.errors import SolveError
-from neon_hpc.problems.extremes import most
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.meta_atom import OUTPUTS, MetaAtom
+from neon_hpc.text.extremes import most
 
 ESTIMATE = "error_estimate"
 DEFAULT_AIMS = {"helmholtz": 0.003, "meta_atom": 0.01}

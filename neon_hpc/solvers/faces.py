@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from neon_hpc.problems.extremes import least, most
+from neon_hpc.text.extremes import least, most
 
 
 def structure_faces(heights: list[Any], below: Any, above: Any) -> tuple[Any, Any]:

@@ -43,6 +43,7 @@ def record_of(stage: str, layout: Layout) -> dict[str, Any]:
     return {
         "id": uuid.uuid4().hex,
         "stage": stage,
+        "kind": layout.kind,
         "family": layout.family,
         "earlier_families": list(layout.earlier_families),
         "identity": {part: digest_of(content) for part, content in layout.identity.items()},
@@ -73,6 +74,15 @@ class Group:
         self.sizes: dict[str, int] = dict(self.record["sizes"])
         self._labels: dict[str, list[str]] = self.record.get("labels", {})
         self.count = int(np.prod(list(self.sizes.values())))
+
+    @cached_property
+    def kind(self) -> str:
+        """The kind of the stage that made it, such as 'sweep'."""
+        if recorded := self.record.get("kind"):
+            return recorded
+        # In release 0.1.0 only the store's copy of the campaign tells. The groups that it does not list are sweeps.
+        campaign = (read_json(self.path.parent / "zarr.json") or {}).get("attributes", {}).get("campaign", {})
+        return campaign.get("stages", {}).get(self.record["stage"], {}).get("kind", "sweep")
 
     def __reduce__(self) -> tuple[type["Group"], tuple[Path]]:
         """A worker opens the group anew."""

@@ -90,6 +90,7 @@ class Layout:
     files_of: Callable[[dict[str, Any]], list[str]] | None = None
     # Whether a file that a group's cases read still has the digest that the group noted.
     is_unchanged: Callable[[str, str], bool] | None = None
+    kind: str | None = None  # of the stage, which `Stage.recorded_layout` fills in
 
     @property
     def family(self) -> str:

@@ -15,8 +15,7 @@ from typing import Any, Self
 import psutil
 from filelock import FileLock, Timeout
 
-from neon_hpc.disk_full import DISK_FULL
-from neon_hpc.errors import InputError, RunError
+from neon_hpc.errors import DISK_FULL, InputError, RunError
 from neon_hpc.store.disk import make_folder, read_json, write_json
 from neon_hpc.store.root import Store
 

@@ -9,8 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from neon_hpc.disk_full import DISK_FULL
-from neon_hpc.errors import RunError
+from neon_hpc.errors import DISK_FULL, RunError
 from neon_hpc.store.disk import PARTIAL, replacing
 
 

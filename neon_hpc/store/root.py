@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 import zarr
 
-from neon_hpc.disk_full import DISK_FULL
-from neon_hpc.errors import InputError
+from neon_hpc.errors import DISK_FULL, InputError
 from neon_hpc.store.arrays import DamagedError
 from neon_hpc.store.disk import SyncedStore, folder_bytes, make_folder, move, read_json
 from neon_hpc.store.group import Group

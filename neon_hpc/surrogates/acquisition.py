@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 
 from neon_hpc.arrays import Array
-from neon_hpc.problems.template import Template
 from neon_hpc.surrogates.coarse import CoarseSolver
 from neon_hpc.surrogates.information import informative
 from neon_hpc.surrogates.labels import Columns, Labels, row_count, rows_of, stacked
-from neon_hpc.surrogates.objective import Objective, best_first
+from neon_hpc.surrogates.objective import DesignObjective, best_first
 from neon_hpc.surrogates.search import Search
 from neon_hpc.surrogates.space import Space
 from neon_hpc.surrogates.surrogate import Surrogate
+from neon_hpc.text.template import Template
 
 CANDIDATE_ROWS = 20_000
 REFINING_STEPS = 40
@@ -64,7 +64,9 @@ class Picker:
 
         return informative(model, self.space, self.labels.parameters, count, self.generator, self.taken, errors)
 
-    def objective(self, count: int, objective: Objective, designs: Columns, scores: tuple[Array, Array]) -> Columns:
+    def objective(
+        self, count: int, objective: DesignObjective, designs: Columns, scores: tuple[Array, Array]
+    ) -> Columns:
         """`designs` were solved, and have those costs and excesses.
 
         Each pick is one member's optimum: half over the whole space, and half near the best designs so far.

@@ -7,11 +7,11 @@ from torch import Tensor
 
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.sources import LineProbe
-from neon_hpc.problems.template import Template
-from neon_hpc.solvers.modal.batch import Batch
+from neon_hpc.solvers.modal.batch import ProblemBatch
 from neon_hpc.surrogates.labels import Labels
-from neon_hpc.surrogates.model import Model, Recipe, Rows, mean_square
+from neon_hpc.surrogates.model import Recipe, Rows, SurrogateNetwork, mean_square
 from neon_hpc.surrogates.structures import batches, extent, permittivity_at
+from neon_hpc.text.template import Template
 
 WEIGHTS = {"field": 1.0, "residual": 0.1, "boundary": 0.1, "source": 0.1}
 
@@ -23,7 +23,7 @@ def centreline(template: Template[Any] | None) -> LineProbe | None:
     return next((line for line in lines if not isinstance(line.x, tuple | list | None)), None)
 
 
-class ModelB(Model):
+class ModelB(SurrogateNetwork):
     terms: tuple[str, ...] = ("field", "residual")
 
     def __init__(self, recipe: Recipe) -> None:
@@ -40,7 +40,7 @@ class ModelB(Model):
         line, parts = centreline(self.recipe.template), []
         assert line and line.samples and self.recipe.template
         for rows, problem in batches(self.recipe.template, labels.parameters, self.device):
-            batch, own = Batch(problem), problem.probes[self.recipe.template.example.probes.index(line)]
+            batch, own = ProblemBatch(problem), problem.probes[self.recipe.template.example.probes.index(line)]
             start, end = (batch.real(place)[:, None] for place in own.y)
             y = torch.lerp(start, end, batch.arange(line.samples) / (line.samples - 1))
             epsilon = permittivity_at(problem, batch.real(own.x)[:, None, None], y[..., None])[..., 0]

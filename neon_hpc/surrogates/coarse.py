@@ -10,16 +10,16 @@ from torch import Tensor
 
 from neon_hpc.errors import InputError, suggestion
 from neon_hpc.problems.checks import check_whole
-from neon_hpc.problems.expressions import Expression
 from neon_hpc.problems.helmholtz import OUTPUT_NAMES, Helmholtz
 from neon_hpc.problems.materials import Material
 from neon_hpc.problems.meta_atom import MetaAtom
 from neon_hpc.problems.shapes import Rectangle
 from neon_hpc.problems.sources import Line
-from neon_hpc.problems.template import Template
 from neon_hpc.solvers import modal
 from neon_hpc.surrogates.labels import Columns
 from neon_hpc.surrogates.structures import batches
+from neon_hpc.text.expressions import Expression
+from neon_hpc.text.template import Template
 
 ROWS_AT_ONCE = 1024
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from neon_hpc.surrogates.coarse import CoarseSolver
 from neon_hpc.surrogates.ensemble import Ensemble
 from neon_hpc.surrogates.labels import Columns
-from neon_hpc.surrogates.model import Model, Recipe, Rows, schedule
+from neon_hpc.surrogates.model import Recipe, Rows, SurrogateNetwork, schedule
 
 ADJUSTMENT = 0.1  # the most by which a logarithm moves
 WAVELENGTH_SHARE, OWN_SHARE = 0.2, 0.3  # of that, for the wavelength and for a shape's own handles
@@ -20,7 +20,7 @@ CORRECTION = 0.03  # of an output's spread, for a network's output of one
 PARAMETER = "parameter "
 
 
-class Corrected(Model):
+class Corrected(SurrogateNetwork):
     terms: tuple[str, ...] = ("inputs", "outputs")
 
     def __init__(self, recipe: Recipe) -> None:

@@ -15,7 +15,7 @@ from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.surrogates.labels import Columns, Labels
-from neon_hpc.surrogates.model import Model, Recipe, Rows, mean_square
+from neon_hpc.surrogates.model import Recipe, Rows, SurrogateNetwork, mean_square
 from neon_hpc.surrogates.structures import batches, extent
 from neon_hpc.surrogates.weak_form import POLYNOMIALS, polynomials, weak_form
 
@@ -25,7 +25,7 @@ LABEL_WEIGHT = 0.01
 PEAK_POINTS = 48
 
 
-class FieldModel(Model):
+class FieldModel(SurrogateNetwork):
     terms: tuple[str, ...] = ("residual",)
     rows_at_once = 256
     basis: Tensor

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from neon_hpc.surrogates.labels import Columns, row_count, rows_of, stacked
-from neon_hpc.surrogates.model import Model
+from neon_hpc.surrogates.model import SurrogateNetwork
 from neon_hpc.surrogates.space import NONE_TAKEN, Space
 
 NOISE = 0.03  # of the kernel's mean variance: what a network does not fit of a label
@@ -23,7 +23,7 @@ Errors = Callable[[Columns], Tensor]  # from rows to the model's estimated error
 
 
 def informative(
-    model: Model,
+    model: SurrogateNetwork,
     space: Space,
     known: Columns,
     count: int,
@@ -48,7 +48,7 @@ def informative(
 
 
 def _covariance(
-    model: Model, known: Columns, rows: Columns, candidates: int, generator: np.random.Generator
+    model: SurrogateNetwork, known: Columns, rows: Columns, candidates: int, generator: np.random.Generator
 ) -> tuple[Tensor, Tensor]:
     """Given the `known` rows: between the first `candidates` of `rows` and all of them; and each row's variance."""
     inputs = model.network_inputs(model.prepared(stacked([known, rows]))).detach().requires_grad_()

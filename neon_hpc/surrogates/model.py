@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from neon_hpc.errors import InputError
 from neon_hpc.problems.checks import check_positive, check_whole
-from neon_hpc.problems.template import Template
 from neon_hpc.surrogates.coarse import Coarse
 from neon_hpc.surrogates.ensemble import Ensemble
 from neon_hpc.surrogates.labels import Columns, Labels
-from neon_hpc.surrogates.scaling import Inputs, Outputs
+from neon_hpc.surrogates.scaling import InputScaling, OutputScaling
+from neon_hpc.text.template import Template
 
 ModelName = Literal["A", "B", "C", "field", "corrected"]
 Rows = dict[str, Any]  # tensors or arrays, with one row for each case
@@ -45,13 +45,13 @@ class Recipe:
     name: ModelName
     without: tuple[str, ...] = ()
     learning: Learning = Learning()
-    inputs: Inputs
-    outputs: Outputs
+    inputs: InputScaling
+    outputs: OutputScaling
     template: Template[Any] | None
     example: Columns  # one row of parameters
 
 
-class Model(nn.Module):
+class SurrogateNetwork(nn.Module):
     """Called with prepared rows, it gives scaled outputs over (member, row, output)."""
 
     terms: tuple[str, ...] = ()

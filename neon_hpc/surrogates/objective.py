@@ -9,7 +9,7 @@ import numpy as np
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError
-from neon_hpc.problems.expressions import Expression
+from neon_hpc.text.expressions import Expression
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +26,7 @@ class Goal:
             raise InputError("An objective has exactly one of minimize, maximize and target.")
 
 
-class Objective:
+class DesignObjective:
     """Gives a design's cost, which is the objective times `sign`, and by how much it breaks the constraints."""
 
     def __init__(self, goal: Goal, constraints: list[str], conditions: int, known: Mapping[str, Any]) -> None:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from neon_hpc.errors import InputError
-from neon_hpc.problems.files import Folder, digest
+from neon_hpc.text.files import Folder, digest
 
 
 def packed(paths: Mapping[str, str]) -> dict[str, Tensor]:

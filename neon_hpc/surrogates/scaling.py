@@ -17,14 +17,14 @@ LOSSLESS_WITHIN, SHARE_WITHIN = 1e-4, 0.05
 
 
 @dataclass(frozen=True)
-class Inputs:
+class InputScaling:
     """`ranges` of the numbers that it was trained on, and the `choices` of those that are text."""
 
     ranges: dict[str, list[float]]
     choices: dict[str, list[str]]
 
     @classmethod
-    def of(cls, parameters: Columns) -> "Inputs":
+    def of(cls, parameters: Columns) -> "InputScaling":
         if odd := [name for name, values in parameters.items() if values.dtype.kind == "c"]:
             raise InputError(f"The parameter '{odd[0]}' is complex. Sweep its two parts as parameters of their own.")
         texts = {name: np.unique(values).tolist() for name, values in parameters.items() if values.dtype.kind == "U"}
@@ -56,7 +56,7 @@ class Inputs:
 
 
 @dataclass(frozen=True)
-class Outputs:
+class OutputScaling:
     """`kinds` holds each output's shape, and if it is complex or a share. `powers` add up to one."""
 
     kinds: dict[str, dict[str, Any]]
@@ -65,7 +65,7 @@ class Outputs:
     powers: list[dict[str, Any]]
 
     @classmethod
-    def of(cls, outputs: Columns) -> "Outputs":
+    def of(cls, outputs: Columns) -> "OutputScaling":
         kinds = {
             name: {"shape": list(v.shape[1:]), "complex": v.dtype.kind == "c", "share": _is_share(name, v)}
             for name, v in outputs.items()

@@ -6,7 +6,7 @@ import numpy as np
 
 from neon_hpc.arrays import Array
 from neon_hpc.surrogates.labels import Columns, row_count, rows_of, stacked
-from neon_hpc.surrogates.objective import Objective, best_first
+from neon_hpc.surrogates.objective import DesignObjective, best_first
 from neon_hpc.surrogates.space import Space
 from neon_hpc.surrogates.surrogate import Surrogate
 
@@ -21,7 +21,7 @@ class Search:
 
     surrogate: Surrogate
     space: Space
-    objective: Objective
+    objective: DesignObjective
     caution: float = 0.0
 
     def judged(self, designs: Columns, members: Array | None = None) -> tuple[Array, Array]:

@@ -14,9 +14,9 @@ from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.materials import Material, MaterialLike
 from neon_hpc.problems.meta_atom import MetaAtom
 from neon_hpc.problems.shapes import Circle, Pixels, Polygon, Rectangle
-from neon_hpc.problems.template import Template
-from neon_hpc.solvers.modal.batch import Batch
+from neon_hpc.solvers.modal.batch import ProblemBatch
 from neon_hpc.surrogates.labels import Columns
+from neon_hpc.text.template import Template
 
 SLICES = 6  # of a curved or slanted shape
 
@@ -41,7 +41,7 @@ def batches(template: Template[Any], parameters: Columns, device: torch.device) 
 
 
 def _plain(problem: Helmholtz | MetaAtom) -> Helmholtz | MetaAtom:
-    batch = Batch(problem)
+    batch = ProblemBatch(problem)
 
     def fixed(material: MaterialLike) -> Any:
         return Material(epsilon=batch.permittivity(material))  # type: ignore[arg-type]
@@ -59,7 +59,7 @@ def _plain(problem: Helmholtz | MetaAtom) -> Helmholtz | MetaAtom:
     return replace(problem, shapes=tuple(shapes), **media)
 
 
-def _slices(shape: Rectangle | Circle | Polygon, batch: Batch) -> Iterator[tuple[Any, Any]]:
+def _slices(shape: Rectangle | Circle | Polygon, batch: ProblemBatch) -> Iterator[tuple[Any, Any]]:
     if isinstance(shape, Rectangle):
         yield shape.x and tuple(map(batch.real, shape.x)), tuple(map(batch.real, shape.y))
     elif isinstance(shape, Circle):
@@ -81,13 +81,13 @@ def _slices(shape: Rectangle | Circle | Polygon, batch: Batch) -> Iterator[tuple
 
 def extent(problem: Helmholtz) -> tuple[Tensor, Tensor]:
     """The lowest and the highest face."""
-    lowest, highest = Batch(problem).faces(problem)
+    lowest, highest = ProblemBatch(problem).faces(problem)
     return lowest, highest
 
 
 def permittivity_at(problem: Helmholtz, x: Tensor, y: Tensor) -> Tensor:
     """Of a problem from `batches`, at places that broadcast to (row, …, …)."""
-    batch, (x, y) = Batch(problem), torch.broadcast_tensors(x, y)
+    batch, (x, y) = ProblemBatch(problem), torch.broadcast_tensors(x, y)
     below, above = (batch.permittivity(side)[:, None, None] for side in (problem.below, problem.above))
     found = torch.where(y < 0, below, above)
     for shape in problem.shapes:

@@ -11,16 +11,16 @@ import torch
 from torch import Tensor
 
 from neon_hpc.arrays import Array
-from neon_hpc.learning import prefixed, section
-from neon_hpc.model_files import model_bytes, opened_model
-from neon_hpc.problems.files import Folder
-from neon_hpc.problems.template import Template
+from neon_hpc.networks.model_files import model_bytes, opened_model
+from neon_hpc.networks.training import prefixed, section
 from neon_hpc.surrogates.coarse import Coarse
 from neon_hpc.surrogates.labels import Columns, Labels, row_count, rows_of
-from neon_hpc.surrogates.model import Learning, Model, Recipe
+from neon_hpc.surrogates.model import Learning, Recipe, SurrogateNetwork
 from neon_hpc.surrogates.packed_files import folder_of_unpacked_model, packed, unpacked
-from neon_hpc.surrogates.scaling import Inputs, Outputs
+from neon_hpc.surrogates.scaling import InputScaling, OutputScaling
 from neon_hpc.surrogates.training import build_model
+from neon_hpc.text.files import Folder
+from neon_hpc.text.template import Template
 
 FLOOR_SHARE = 0.3  # of the median spread, added to every spread: members can agree by chance
 # From a problem as plain data, the folder of its files and one case's parameters, to its template.
@@ -39,7 +39,7 @@ class Prediction:
 class Surrogate:
     """Split conformal calibration: `scores` are each output's held-out errors, in units of spread plus `floors`."""
 
-    model: Model
+    model: SurrogateNetwork
     floors: dict[str, float] = field(default_factory=dict)
     scores: dict[str, Array] = field(default_factory=dict)
     calibration_designs: int = 0
@@ -121,8 +121,8 @@ class Surrogate:
                 name=record["name"],
                 without=tuple(record["without"]),
                 learning=Learning(**record["learning"] | {"coarse": Coarse(**record["learning"]["coarse"])}),
-                inputs=Inputs(**record["inputs"]),
-                outputs=Outputs(**record["outputs"]),
+                inputs=InputScaling(**record["inputs"]),
+                outputs=OutputScaling(**record["outputs"]),
                 template=record["problem"] and rebuild(record["problem"], folder, record["example"]),
                 example={name: np.array([value]) for name, value in record["example"].items()},
             )

@@ -5,23 +5,29 @@ import torch
 from torch import Tensor
 
 from neon_hpc.errors import SolveError
-from neon_hpc.learning import add_up, moments, prefixed, rank_and_workers, restore_moments, section
+from neon_hpc.networks.training import add_up, moments, prefixed, rank_and_workers, restore_moments, section
 from neon_hpc.surrogates.centreline import ModelB, ModelC
 from neon_hpc.surrogates.corrected import Corrected
 from neon_hpc.surrogates.field import FieldModel
 from neon_hpc.surrogates.labels import Labels
-from neon_hpc.surrogates.model import Model, Recipe
+from neon_hpc.surrogates.model import Recipe, SurrogateNetwork
 
-MODELS: dict[str, type[Model]] = {"A": Model, "B": ModelB, "C": ModelC, "field": FieldModel, "corrected": Corrected}
+MODELS: dict[str, type[SurrogateNetwork]] = {
+    "A": SurrogateNetwork,
+    "B": ModelB,
+    "C": ModelC,
+    "field": FieldModel,
+    "corrected": Corrected,
+}
 
 
-def build_model(recipe: Recipe, seed: int = 0) -> Model:
+def build_model(recipe: Recipe, seed: int = 0) -> SurrogateNetwork:
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(seed)
         return MODELS[recipe.name](recipe)
 
 
-class Trainer:
+class SurrogateTrainer:
     """What a step sees follows from the seed and the step's number alone."""
 
     def __init__(self, recipe: Recipe, labels: Labels, seed: int, device: torch.device) -> None:
@@ -54,7 +60,7 @@ class Trainer:
         self._adam.zero_grad()
         self.steps_done += 1
 
-    def finished(self) -> Model:
+    def finished(self) -> SurrogateNetwork:
         while not self.is_done:
             self.step()
         self._check_finite()

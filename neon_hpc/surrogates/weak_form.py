@@ -14,7 +14,7 @@ from torch import Tensor
 
 from neon_hpc.arrays import Array
 from neon_hpc.problems.helmholtz import Helmholtz
-from neon_hpc.solvers.modal.batch import Batch
+from neon_hpc.solvers.modal.batch import ProblemBatch
 from neon_hpc.solvers.modal.stack import normal_wavenumber
 from neon_hpc.surrogates.structures import extent, permittivity_at
 
@@ -51,7 +51,7 @@ class WeakForm:
 
 def weak_form(problem: Helmholtz, highest: int) -> WeakForm:
     """Of a problem from `batches`, with a wave of amplitude one on the lower face."""
-    batch, (low, high) = Batch(problem), extent(problem)
+    batch, (low, high) = ProblemBatch(problem), extent(problem)
     places, mass, stiffness = (values.to(low.device) for values in _quadrature())
     k, period, height = (
         values[:, None] for values in (2 * torch.pi / batch.wavelength, batch.real(problem.period), high - low)

@@ -10,7 +10,7 @@ import xarray
 import neon_hpc
 from neon_hpc.campaign.campaign import Campaign
 from neon_hpc.errors import InputError
-from neon_hpc.stages.python_model import PythonModel
+from neon_hpc.stages.sweep.python.problem import PythonModel
 from neon_hpc.store.expected import ExpectedGroup
 from neon_hpc.store.layout import Variable
 from neon_hpc.store.migration import EarlierIdentity

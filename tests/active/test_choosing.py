@@ -11,12 +11,12 @@ from neon_hpc.arrays import row_keys
 from neon_hpc.surrogates.acquisition import Picker
 from neon_hpc.surrogates.labels import Labels, rows_of
 from neon_hpc.surrogates.model import Learning, Recipe
-from neon_hpc.surrogates.objective import Goal, Objective
-from neon_hpc.surrogates.scaling import Inputs, Outputs
+from neon_hpc.surrogates.objective import DesignObjective, Goal
+from neon_hpc.surrogates.scaling import InputScaling, OutputScaling
 from neon_hpc.surrogates.search import Search
 from neon_hpc.surrogates.space import Range, Space
 from neon_hpc.surrogates.surrogate import Surrogate
-from neon_hpc.surrogates.training import Trainer
+from neon_hpc.surrogates.training import SurrogateTrainer
 
 NONE = np.zeros(0, "S16")
 values = st.sampled_from([0, -0.0, 1, 1.0, -1, 0.1, 0.1 + 1e-16, 2, 1e-300])
@@ -45,22 +45,25 @@ def test_a_held_out_sample_from_the_same_stream_is_not_picked():
 
 
 def test_caution_counts_where_every_member_keeps_a_constraint():
-    objective, members = Objective(Goal(minimize="r"), ["r < 0.1"], 1, {}), np.reshape([0.085, 0.095, 0.09], (3, 1, 1))
+    objective, members = (
+        DesignObjective(Goal(minimize="r"), ["r < 0.1"], 1, {}),
+        np.reshape([0.085, 0.095, 0.09], (3, 1, 1)),
+    )
     assert [own[-1, 0] for own in objective({"r": members}, 3)] == pytest.approx([0.105, 0.005])
 
 
 def test_objectives_and_constraints():
     outputs = {"t": np.array([[1j, 0], [0, np.nan]]), "w": np.array([[1.0, 3.0], [2.0, 2.0]])}
-    cost, excess = Objective(Goal(target={"t": [0, 2]}), ["1.5 < w <= limit"], 2, {"limit": 2})(outputs)
+    cost, excess = DesignObjective(Goal(target={"t": [0, 2]}), ["1.5 < w <= limit"], 2, {"limit": 2})(outputs)
     assert cost.tolist() == [np.sqrt(2.5), np.inf] and excess.tolist() == [1, np.inf]
-    assert Objective(Goal(maximize="w", over="worst"), [], 2, {})(outputs)[0].tolist() == [-1, -2]
+    assert DesignObjective(Goal(maximize="w", over="worst"), [], 2, {})(outputs)[0].tolist() == [-1, -2]
 
 
 def test_refining_finds_the_quarter_wave_slab():
     space = Space(
         ranges={"thickness": Range(0.1, 0.2), "epsilon_real": Range(1.5, 6)}, conditions={"wavelength": np.array([0.9])}
     )
-    objective = Objective(Goal(maximize="reflectance"), ["epsilon_real < 4"], 1, {})
+    objective = DesignObjective(Goal(maximize="reflectance"), ["epsilon_real < 4"], 1, {})
     search = Search(Neon.from_pretrained()._surrogate, space, objective)
     starts = search.ranked(np.random.default_rng(0), 50, 2, NONE)
     best = search.refined(starts, 100)
@@ -74,11 +77,11 @@ def test_spread_crowds_where_nothing_is_known_and_diverse_does_not():
     space, x = Space(ranges={"x": Range(0, 1)}), np.linspace(0, 0.4, 20)
     labels = Labels({"x": x}, {"y": np.sin(9 * x)})
     parts = {
-        "inputs": Inputs.of(space.values()),
-        "outputs": Outputs.of(labels.outputs),
+        "inputs": InputScaling.of(space.values()),
+        "outputs": OutputScaling.of(labels.outputs),
         "example": rows_of(labels.parameters, [0]),
     }
-    trainer = Trainer(
+    trainer = SurrogateTrainer(
         Recipe(name="A", learning=Learning(steps=200), template=None, **parts), labels, 0, torch.device("cpu")
     )
     picker = Picker(

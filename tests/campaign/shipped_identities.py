@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from neon_hpc.campaign.campaign import Campaign
-from neon_hpc.stages.sweep import Sweep
-from neon_hpc.stages.table import TableStage
+from neon_hpc.stages.sweep.stage import Sweep
+from neon_hpc.stages.table.stage import TableStage
 from neon_hpc.store.root import Store
 from neon_hpc.store.writer import Rows, write_rows
 

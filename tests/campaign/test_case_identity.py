@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from neon_hpc.arrays import round_significant
-from neon_hpc.stages.sampling import combine
+from neon_hpc.stages.sweep.sampling import combine
 from neon_hpc.store.layout import Chunks, Variable
 
 axes = st.lists(st.integers(0, 6), min_size=1, max_size=5, unique=True).map(np.array)

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from neon_hpc.campaign.campaign import Campaign, parse_overrides
 from neon_hpc.errors import InputError
-from neon_hpc.problems.expressions import Expression
 from neon_hpc.store.root import Store
+from neon_hpc.text.expressions import Expression
 from tests.helpers import ROOT, write
 
 SLAB = """\

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from neon_hpc.identity import identity_of
-from neon_hpc.stages.sampling import combine
+from neon_hpc.stages.sweep.sampling import combine
 from neon_hpc.store.layout import DONE, FAILED, PENDING, Layout, Variable
 from neon_hpc.store.migration import EarlierIdentity
 from neon_hpc.store.root import Store

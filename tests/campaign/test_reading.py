@@ -10,7 +10,7 @@ import pytest
 
 from neon_hpc.campaign.campaign import Campaign, parse_overrides
 from neon_hpc.errors import InputError
-from neon_hpc.problems.files import stamp
+from neon_hpc.text.files import stamp
 from tests.campaign.test_file import GRID, SLAB, cases_of, load
 from tests.helpers import write
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from neon_hpc.problems import Circle, Domain, Footprint, Helmholtz, Material, PointSource, Rectangle
-from neon_hpc.stages.released_solves import is_still_right
+from neon_hpc.stages.sweep.released_solves import is_still_right
 from tests.physics.references import grating, pillar
 
 GOLD = Material(index=0.22 + 6.71j)

@@ -11,8 +11,8 @@ import pytest
 
 import neon_hpc
 from neon_hpc.errors import RunError
-from neon_hpc.problems.files import Folder
-from neon_hpc.stages import file_watch, scratch
+from neon_hpc.stages.sweep.python import file_watch, scratch
+from neon_hpc.text.files import Folder
 from tests.helpers import DONE, edit, python_campaign, read, wait_until, write
 
 
@@ -181,7 +181,7 @@ def test_a_case_that_returns_early_costs_no_other_case_its_outputs(folder, share
 
 def test_a_killed_worker_leaves_no_scratch_folder(folder):
     program = (
-        "import os; from neon_hpc.stages.scratch import Folder, Scratch; "
+        "import os; from neon_hpc.stages.sweep.python.scratch import Folder, Scratch; "
         "scratch = Scratch(Folder(os.getcwd()), []); print(scratch.path, flush=True); os.kill(os.getpid(), 9)"
     )
     path = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False).stdout.strip()

@@ -20,9 +20,9 @@ from neon_hpc.holography.channels import ChannelProduct
 from neon_hpc.holography.designer import Designer
 from neon_hpc.holography.glyph_sets import drawn_glyphs
 from neon_hpc.holography.optics import Optics
-from neon_hpc.problems.files import Folder
-from neon_hpc.stages import downloads
+from neon_hpc.stages.holograms import downloads
 from neon_hpc.stages.holograms.target_settings import FromGlyphs
+from neon_hpc.text.files import Folder
 from tests.helpers import ROOT, edit, read, write
 from tests.holography import references
 from tests.holography.test_designing import photo, pillars_in

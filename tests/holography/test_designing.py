@@ -25,12 +25,12 @@ from neon_hpc.holography.optics import Bench, Optics
 from neon_hpc.holography.pdss import PdssSettings
 from neon_hpc.holography.perceptual import HUB_MODELS, Perceptual
 from neon_hpc.holography.polarimetry import fuller_view, region_scores
-from neon_hpc.holography.targets import Region, Scenes, projected
-from neon_hpc.holography.training import Trainer, Training
+from neon_hpc.holography.targets import PolarisedRegion, Scenes, projected
+from neon_hpc.holography.training import DesignerTrainer, Training
 from neon_hpc.holography.unrolled import UnrolledSettings
-from neon_hpc.problems.files import digest
-from neon_hpc.problems.pictures import picture_digest, read_colour, read_grey
-from neon_hpc.stages.downloads import hub_weights
+from neon_hpc.stages.holograms.downloads import hub_weights
+from neon_hpc.text.files import digest
+from neon_hpc.text.pictures import picture_digest, read_colour, read_grey
 from tests.helpers import cli
 from tests.holography import references
 
@@ -236,7 +236,9 @@ def test_training_learns_and_goes_on_from_its_state(bundled, network):
     paper = Paper(kind="paper", perceptual=hub_weights(HUB_MODELS["resnet18"]), dnn_steps=60)
     objective = paper if network.kind == "pdss" else Fidelity()
     settings = Training(size=(2040, 1536), patch=(32, 24), steps=40, network=network, objective=objective)
-    whole, resumed = (Trainer(bundled.optics, settings, Scenes(bundled.optics.channels, 20), CPU) for _ in range(2))
+    whole, resumed = (
+        DesignerTrainer(bundled.optics, settings, Scenes(bundled.optics.channels, 20), CPU) for _ in range(2)
+    )
     validation = Scenes(bundled.optics.channels, 4, "validation")
     before = whole.validate(validation)
     for step in range(40):
@@ -325,7 +327,7 @@ def test_regions_shine_in_their_polarisations(library):
     bench, patches = Bench(Optics(library, channels), (48, 48)), torch.zeros(3, 3, 48, 48)
     for number in range(3):
         patches[number, :, 18:28, 4 + 15 * number : 14 + 15 * number] = 1
-    regions = [Region(patch, state, 40) for patch, state in zip(patches, "LAV", strict=True)]
+    regions = [PolarisedRegion(patch, state, 40) for patch, state in zip(patches, "LAV", strict=True)]
     target = projected(regions, channels)[None]
     np.testing.assert_allclose(
         target[0, :, 20, [5, 20, 35]].T, [[0.5, 0.5, 1, 0], [0, 1, 0.5, 0.5], [0.5] * 4], atol=1e-6

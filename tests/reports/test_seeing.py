@@ -16,7 +16,7 @@ from neon_hpc.errors import InputError
 from neon_hpc.problems import Circle, Footprint, Helmholtz, Material
 from neon_hpc.reports.drawing import cell_edges
 from neon_hpc.reports.geometry import drawing
-from neon_hpc.reports.reading import Results
+from neon_hpc.reports.reading import StageResults
 from neon_hpc.store.root import Store
 from tests.helpers import ROOT, cli, write
 from tests.physics.references import pillar
@@ -152,6 +152,6 @@ def test_a_curve_s_name_holds_every_axis_and_tells_close_values_apart(folder):
     write("rows.csv", "a,b,c,d,x,y\n" + "".join(",".join(map(str, [*row, row[3]])) + "\n" for row in rows))
     stage = "{kind: table, file: rows.csv, parameters: {a: a, b: b, c: c, d: d, x: x}, outputs: {y: y}}"
     neon_hpc.run(write("c.yaml", f"stages: {{scan: {stage}}}"), "s")
-    assert Results(Store("s").stage("scan")).title(dict.fromkeys("abcd", 1)) == "a 1.5502, b 2, c 2, d 2"
+    assert StageResults(Store("s").stage("scan")).title(dict.fromkeys("abcd", 1)) == "a 1.5502, b 2, c 2, d 2"
     np.testing.assert_allclose(cell_edges(np.array([1, 10, 100])), 10 ** np.arange(-0.5, 3))
     np.testing.assert_allclose(cell_edges(np.array([1, 21, 41])), [-9, 11, 31, 51])

@@ -11,18 +11,18 @@ from hypothesis import strategies as st
 import neon_hpc
 from neon_hpc import Neon
 from neon_hpc.api.surrogates import RangeWarning
-from neon_hpc.campaign.templates import stored_template
 from neon_hpc.errors import InputError
-from neon_hpc.problems.files import Folder
+from neon_hpc.stages.sweep.templates import stored_template
 from neon_hpc.surrogates import centreline
 from neon_hpc.surrogates.coarse import Coarse, CoarseSolver
 from neon_hpc.surrogates.labels import Labels, Split
 from neon_hpc.surrogates.model import Learning, Recipe
-from neon_hpc.surrogates.scaling import Inputs, Outputs
+from neon_hpc.surrogates.scaling import InputScaling, OutputScaling
 from neon_hpc.surrogates.structures import batches
 from neon_hpc.surrogates.surrogate import Surrogate
-from neon_hpc.surrogates.training import Trainer, build_model
+from neon_hpc.surrogates.training import SurrogateTrainer, build_model
 from neon_hpc.surrogates.weak_form import POLYNOMIALS, weak_form
+from neon_hpc.text.files import Folder
 from tests.helpers import write
 
 CPU = torch.device("cpu")
@@ -51,8 +51,8 @@ def solved(problem, parameters, *names):
 
 def recipe(name, problem, labels, outputs, **learning):
     scaling = {
-        "inputs": Inputs.of(labels.parameters),
-        "outputs": Outputs.of({key: labels.outputs[key] for key in outputs}),
+        "inputs": InputScaling.of(labels.parameters),
+        "outputs": OutputScaling.of({key: labels.outputs[key] for key in outputs}),
     }
     return Recipe(name=name, learning=Learning(**learning), template=problem, example=labels[[0]].parameters, **scaling)
 
@@ -105,7 +105,7 @@ def test_power_is_physical(through, back, lost):
         "absorptance": np.full(2, lost),
     }
     guess = {"transmittance": np.array([through]), "reflectance": np.array([back]), "absorptance": np.array([0.5])}
-    found = np.concatenate(list(Outputs.of(known).physical(guess).values()))
+    found = np.concatenate(list(OutputScaling.of(known).physical(guess).values()))
     assert found.min() >= 0 and found.max() <= 1 and found.sum() == pytest.approx(1) and (lost or found[2] == 0)
 
 
@@ -171,7 +171,7 @@ def test_a_corrected_model_of_pillars_beats_its_coarse_solver_and_goes_on_from_i
     problem = stored_template(pillar | {"shape": {"length": "size", "width": 0.15}}, Folder("."), {"size": 0.1})
     labels = solved(problem, {"size": np.linspace(0.1, 0.3, 11)}, "jxx")
     own = recipe("corrected", problem, labels[::2], ["jxx"], steps=100, solver_steps=40)
-    whole, resumed = (Trainer(own, labels[::2], 0, CPU) for _ in range(2))
+    whole, resumed = (SurrogateTrainer(own, labels[::2], 0, CPU) for _ in range(2))
     for _ in range(30):
         whole.step()
     resumed.restore({name: value.clone() for name, value in whole.state().items()})
@@ -187,7 +187,7 @@ def test_intervals_cover_as_they_say_or_are_not_given():
     x = np.random.default_rng(0).uniform(-1, 1, (2, 4100))
     labels = Labels({"a": x[0], "b": x[1]}, {"z": np.exp(4j * x[0]) * x[1], "pair": np.sin(3 * x.T)})
     surrogate = Surrogate(
-        Trainer(recipe("A", None, labels[:100], ["z", "pair"], steps=300), labels[:100], 0, CPU).finished()
+        SurrogateTrainer(recipe("A", None, labels[:100], ["z", "pair"], steps=300), labels[:100], 0, CPU).finished()
     )
     surrogate.calibrate(labels[100:2100], 2000)
     predicted = surrogate.predict((test := labels[2100:]).parameters)
@@ -209,7 +209,7 @@ def test_held_out_labels_win_and_a_far_wavelength_splits_no_design():
 
 def test_a_transmission_in_percent_is_not_clipped():
     percent = {"transmission": np.array([20.0, 90.0])}
-    assert Outputs.of(percent).physical(percent)["transmission"].tolist() == [20, 90]
+    assert OutputScaling.of(percent).physical(percent)["transmission"].tolist() == [20, 90]
 
 
 def test_a_model_refuses_a_material_file_that_has_changed(folder):
@@ -219,7 +219,9 @@ def test_a_model_refuses_a_material_file_that_has_changed(folder):
         {"kind": "helmholtz", "wavelength": 1, "period": 0.2, "shapes": [layer]}, Folder(str(folder)), {"size": 0.1}
     )
     labels = solved(problem, {"size": np.array([0.1, 0.2])}, "t")
-    model = Trainer(recipe("corrected", problem, labels, ["t"], steps=1, solver_steps=0), labels, 0, CPU).finished()
+    model = SurrogateTrainer(
+        recipe("corrected", problem, labels, ["t"], steps=1, solver_steps=0), labels, 0, CPU
+    ).finished()
     (folder / "model").write_bytes(Surrogate(model).to_bytes({"nk.csv": str(table)}))
     assert Neon.from_pretrained("model").predict(size=0.2)["t"] == pytest.approx(labels.outputs["t"][1], abs=0.01)
     table.write_text(table.read_text().replace("1.5", "1.6"))

@@ -10,8 +10,8 @@ from safetensors import safe_open
 
 import neon_hpc
 from neon_hpc.errors import InputError
-from neon_hpc.problems.files import digest
 from neon_hpc.store.root import Store
+from neon_hpc.text.files import digest
 from tests.helpers import edit, read, write
 from tests.physics.references import stack
 

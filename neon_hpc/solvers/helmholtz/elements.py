@@ -8,7 +8,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from neon_hpc.arrays import Array
-from neon_hpc.solvers.helmholtz.mesh import Block, Medium, Mesh, Reduced, owned_rows, scatter_add
+from neon_hpc.solvers.helmholtz.mesh import DenseBlock, Medium, Mesh, Reduced, owned_rows, scatter_add
 from neon_hpc.solvers.linear import Ranks, System
 
 PEAK_CANDIDATES = 4
@@ -48,7 +48,7 @@ class ElementMesh(Mesh):
         products = self._apply_locally(medium, self.local(values)) * self.phases.conj()
         return scatter_add(self.node_count, self.element_nodes, products)
 
-    def reduce(self, medium: Medium, load: Array, blocks: list[Block], ranks: Ranks) -> Reduced:
+    def reduce(self, medium: Medium, load: Array, blocks: list[DenseBlock], ranks: Ranks) -> Reduced:
         size, each = self.edge_node_count, self.edge_nodes_each
         rows = ranks.share(size)
         owned = (rows.start <= self.element_nodes[:, :each]) & (self.element_nodes[:, :each] < rows.stop)

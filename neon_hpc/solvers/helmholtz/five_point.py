@@ -9,7 +9,7 @@ from neon_hpc.arrays import Array
 from neon_hpc.problems.shapes import Pixels, Rectangle
 from neon_hpc.solvers.helmholtz.accuracy import Accuracy
 from neon_hpc.solvers.helmholtz.axis import distinct, one_period
-from neon_hpc.solvers.helmholtz.mesh import Block, Medium, Mesh, Painter, Reduced, owned_rows
+from neon_hpc.solvers.helmholtz.mesh import DenseBlock, Medium, Mesh, Painter, Reduced, owned_rows
 from neon_hpc.solvers.helmholtz.scene import Scene
 from neon_hpc.solvers.linear import Ranks, System
 
@@ -92,7 +92,7 @@ class FivePointGrid(Mesh):
         result[1:] -= north * field[:-1]
         return np.asarray(result.ravel())
 
-    def reduce(self, medium: Medium, load: Array, blocks: list[Block], ranks: Ranks) -> Reduced:
+    def reduce(self, medium: Medium, load: Array, blocks: list[DenseBlock], ranks: Ranks) -> Reduced:
         """Every other node, as on a chessboard, depends on kept nodes alone, and is eliminated here."""
         height, width = self.shape
         strip = ranks.share(height)
@@ -118,7 +118,9 @@ class FivePointGrid(Mesh):
         schur = own[:, stay] - coupling @ response
         schur = sparse.csr_array((schur.data, schur.indices + first, schur.indptr), shape=(len(rows), size))
         if blocks:
-            schur += owned_rows([Block(kept_before[b.nodes], b.matrix).entries() for b in blocks], rows, size).tocsr()
+            schur += owned_rows(
+                [DenseBlock(kept_before[b.nodes], b.matrix).entries() for b in blocks], rows, size
+            ).tocsr()
 
         def expand(solution: Array) -> Array:
             values, kept = np.zeros(self.node_count, complex), solution[first : first + len(stay)]

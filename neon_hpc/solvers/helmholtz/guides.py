@@ -6,10 +6,10 @@ import numpy as np
 
 from neon_hpc.arrays import Array
 from neon_hpc.problems.shapes import Circle, Pixels, Polygon, Rectangle, Span
-from neon_hpc.solvers.helmholtz.region import Region
+from neon_hpc.solvers.helmholtz.region import MaterialRegion
 
 
-def continued(region: Region, axis: int, domain: Span, reach: float, snap: float) -> list[Region]:
+def continued(region: MaterialRegion, axis: int, domain: Span, reach: float, snap: float) -> list[MaterialRegion]:
     """A region, and whatever carries it from the domain's ends along an axis to `reach` beyond them."""
     shape = region.shape
     bounds = shape.bounds()[axis]
@@ -20,15 +20,15 @@ def continued(region: Region, axis: int, domain: Span, reach: float, snap: float
     if isinstance(shape, Polygon):
         for side in sides:
             shape = _continued_polygon(shape, axis, domain[side], 2 * side - 1, reach, snap)
-        return [Region(shape, region.epsilon)]
+        return [MaterialRegion(shape, region.epsilon)]
     if isinstance(shape, Rectangle) and axis == 0 and len(sides) == 2:
-        return [Region(replace(shape, x=None), region.epsilon)]
+        return [MaterialRegion(replace(shape, x=None), region.epsilon)]
     regions = [region]
     for side in sides:
         if abs(bounds[side] - domain[side]) < reach - snap:
             span = sorted((bounds[side], bounds[side] + (2 * side - 1) * reach))
             epsilon = np.take(region.epsilon, [-side], axis=1 - axis) if isinstance(shape, Pixels) else region.epsilon
-            regions.append(Region(replace(shape, **{"xy"[axis]: span}), epsilon))  # type: ignore[arg-type]
+            regions.append(MaterialRegion(replace(shape, **{"xy"[axis]: span}), epsilon))  # type: ignore[arg-type]
     return regions
 
 
@@ -58,7 +58,7 @@ def _continued_polygon(polygon: Polygon, axis: int, edge: float, outward: int, r
     return replace(polygon, vertices=tuple(map(tuple, vertices)))
 
 
-def leaves_aslant(region: Region, axis: int, domain: Span, snap: float) -> bool:
+def leaves_aslant(region: MaterialRegion, axis: int, domain: Span, snap: float) -> bool:
     """Whether a polygon has a side that crosses an end of the domain at other than a right angle."""
     if not isinstance(region.shape, Polygon):
         return False

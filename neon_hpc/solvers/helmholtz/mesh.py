@@ -30,7 +30,7 @@ class Medium:
 
 
 @dataclass(frozen=True)
-class Block:
+class DenseBlock:
     """A dense addition to the matrix."""
 
     nodes: Array
@@ -193,7 +193,7 @@ class Mesh(ABC):
         """The matrix of the equation, without ports, times the nodes' values."""
 
     @abstractmethod
-    def reduce(self, medium: Medium, load: Array, blocks: list[Block], ranks: Ranks) -> Reduced:
+    def reduce(self, medium: Medium, load: Array, blocks: list[DenseBlock], ranks: Ranks) -> Reduced:
         """This rank's share of the equations."""
 
     @abstractmethod

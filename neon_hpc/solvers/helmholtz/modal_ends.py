@@ -13,7 +13,7 @@ import numpy as np
 from scipy import linalg
 
 from neon_hpc.arrays import Array
-from neon_hpc.solvers.helmholtz.mesh import Block, Mesh
+from neon_hpc.solvers.helmholtz.mesh import DenseBlock, Mesh
 from neon_hpc.solvers.quadrature import lobatto, lobatto_derivative
 
 # A mode that fades more slowly than this, for each radian of its phase, is told by its power. The PML across the
@@ -21,7 +21,7 @@ from neon_hpc.solvers.quadrature import lobatto, lobatto_derivative
 SLIGHT_FADING = 0.05
 
 
-def modal_ends(mesh: Mesh) -> list[Block]:
+def modal_ends(mesh: Mesh) -> list[DenseBlock]:
     """What the two ends of the scene's `guided_axis` add to the matrix; nothing if it has no such axis."""
     scene, axis = mesh.scene, mesh.scene.guided_axis
     if axis is None:
@@ -37,7 +37,7 @@ def modal_ends(mesh: Mesh) -> list[Block]:
         matrix = _outgoing(
             scene.k, mesh.order, tuple(across), tuple(epsilon), tuple(scene.stiffness(epsilon)), tuple(stretch)
         )
-        blocks.append(Block(nodes, matrix))
+        blocks.append(DenseBlock(nodes, matrix))
     return blocks
 
 

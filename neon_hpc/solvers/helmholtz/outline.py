@@ -13,7 +13,7 @@ from neon_hpc.arrays import Array
 from neon_hpc.problems.shapes import Circle, Pixels, Polygon
 from neon_hpc.problems.sources import LineSource
 from neon_hpc.solvers.helmholtz.axis import one_period
-from neon_hpc.solvers.helmholtz.region import Region
+from neon_hpc.solvers.helmholtz.region import MaterialRegion
 from neon_hpc.solvers.helmholtz.scene import Scene
 
 STRAIGHT = complex(np.nan, np.nan)
@@ -149,7 +149,7 @@ def trace(scene: Scene, lines: tuple[Array, Array], snap: float) -> Outline:
     return Outline(outline.points, outline.edges[inside], outline.centres[inside]).merged(snap)
 
 
-def _sides(region: Region, left: float, right: float) -> Array:
+def _sides(region: MaterialRegion, left: float, right: float) -> Array:
     """A region's straight edges, as pairs of points."""
     if isinstance(region.shape, Polygon):
         vertices = np.array(region.shape.vertices) @ [1, 1j]

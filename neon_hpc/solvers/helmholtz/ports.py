@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from neon_hpc.arrays import Array
-from neon_hpc.solvers.helmholtz.mesh import Block, Mesh
+from neon_hpc.solvers.helmholtz.mesh import DenseBlock, Mesh
 from neon_hpc.solvers.helmholtz.scene import Scene
 
 # Orders that fade by more than e⁹ from the structure to a port come back too weak to matter.
@@ -41,9 +41,9 @@ class Port:
     def specular(self) -> int:
         return len(self.orders) // 2
 
-    def block(self) -> Block:
+    def block(self) -> DenseBlock:
         admittance = self.flux + 0.5j * self.stiffness * self.mesh.port_step * self.ky**2
-        return Block(self.nodes, -1j * self.period * (self.projection.conj().T * admittance) @ self.projection)
+        return DenseBlock(self.nodes, -1j * self.period * (self.projection.conj().T * admittance) @ self.projection)
 
     def incident(self, y: float) -> complex:
         """The plane wave's amplitude at a height; none comes from above."""

@@ -21,7 +21,7 @@ DOUBTFUL_EXPONENT = 0.3
 
 
 @dataclass(frozen=True)
-class Axis:
+class MeshAxis:
     """Element edges, and towards which end each element crowds its nodes."""
 
     lines: Array
@@ -54,7 +54,7 @@ class Blocks:
 
     def __init__(self, scene: Scene) -> None:
         self.scene = scene
-        self._axes: dict[tuple[int, Accuracy], Axis] = {}
+        self._axes: dict[tuple[int, Accuracy], MeshAxis] = {}
         faces, epsilon = self._coarsest()
         sizes = [line[1:] - line[:-1] for line in faces]
         exponents, reach = self._corners(epsilon, faces)
@@ -90,12 +90,12 @@ class Blocks:
             counts.append(least if least > 1e4 else len(self.axis(axis, accuracy).crowding))
         return math.prod(counts) * accuracy.order**2
 
-    def axis(self, axis: int, accuracy: Accuracy) -> Axis:
+    def axis(self, axis: int, accuracy: Accuracy) -> MeshAxis:
         if (axis, accuracy) not in self._axes:
             self._axes[axis, accuracy] = self._divided(axis, accuracy)
         return self._axes[axis, accuracy]
 
-    def _divided(self, axis: int, accuracy: Accuracy) -> Axis:
+    def _divided(self, axis: int, accuracy: Accuracy) -> MeshAxis:
         scene, strips = self.scene, self.strips[axis]
         unit = accuracy.element_wavelengths * scene.wavelength
         low, high = (scene.x, scene.y)[axis]
@@ -130,7 +130,7 @@ class Blocks:
                 kinds[-1] = axes.TOWARDS_END if corners[1] else kinds[-1]
             lines += starts
             crowding += kinds
-        return Axis(np.array([*lines, strips.faces[-1]]), np.array(crowding))
+        return MeshAxis(np.array([*lines, strips.faces[-1]]), np.array(crowding))
 
     @property
     def _is_hz(self) -> bool:

@@ -41,7 +41,7 @@ def _edge_quadrature(order: int, count: int) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True)
-class Reference:
+class UnitSquare:
     """The unit element. Arrays are indexed first by crowding: along one axis, or as 3 × that of y + that of x."""
 
     end_slopes: Array  # of the map from node spacing to distance, at its start
@@ -56,7 +56,7 @@ class Reference:
 
 
 @cache
-def _reference(order: int, corner_slope: float) -> Reference:
+def _reference(order: int, corner_slope: float) -> UnitSquare:
     points, weights = lobatto(order)
     local, derivative = _lagrange(order)[1], lobatto_derivative(order)
     starts = np.array([1, corner_slope, 2 - corner_slope])[:, None]
@@ -74,7 +74,7 @@ def _reference(order: int, corner_slope: float) -> Reference:
         coupling.append(np.kron(modes[y], modes[x]).T @ (parts[0] + parts[1])[inner][:, edge])
     positions = points * (starts + (1 - starts) * points)
     along_x = edge % (order + 1) % order == 0
-    return Reference(
+    return UnitSquare(
         starts[:, 0],
         positions,
         stiffness,

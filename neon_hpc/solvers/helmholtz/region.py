@@ -10,7 +10,7 @@ from neon_hpc.problems.shapes import Circle, Pixels, Polygon, Rectangle, Shape
 
 
 @dataclass(frozen=True)
-class Region:
+class MaterialRegion:
     """A shape and its permittivity: one value, or a map as [y, x]."""
 
     shape: Shape

@@ -16,7 +16,7 @@ from neon_hpc.problems.sources import Line, LineSource, PointProbe, PointSource
 from neon_hpc.solvers.faces import structure_faces
 from neon_hpc.solvers.helmholtz.absorber import AbsorbingLayer
 from neon_hpc.solvers.helmholtz.guides import continued, leaves_aslant
-from neon_hpc.solvers.helmholtz.region import Region
+from neon_hpc.solvers.helmholtz.region import MaterialRegion
 
 MARGIN_WAVELENGTHS = 0.5
 MAX_PERIODS_SPANNED = 100
@@ -89,7 +89,7 @@ class Scene:
         return low + 2 * self.snap, high - 2 * self.snap
 
     @cached_property
-    def background_layers(self) -> list[Region]:
+    def background_layers(self) -> list[MaterialRegion]:
         return [] if self.period else [region for region in self.regions if region.is_layer]
 
     @cached_property
@@ -102,7 +102,7 @@ class Scene:
         slanted = any(start[0] != end[0] and start[1] != end[1] for start, end in lines)
         return not slanted and all(isinstance(region.shape, Rectangle | Pixels) for region in self.regions)
 
-    def copies(self, region: Region, left: float, right: float) -> list[float]:
+    def copies(self, region: MaterialRegion, left: float, right: float) -> list[float]:
         """The shifts along x of those periodic copies of a region that reach between `left` and `right`."""
         if self.period is None or region.is_layer:
             return [0.0]
@@ -180,14 +180,14 @@ class Scene:
         except InputError as error:
             raise error.under(*path) from None
 
-    def _region(self, shape: Shape, index: int) -> Region:
+    def _region(self, shape: Shape, index: int) -> MaterialRegion:
         low, high = shape.bounds()[0]
         if self.period and MAX_PERIODS_SPANNED * self.period < high - low < math.inf:
             raise GeometryError(f"The shape is {(high - low) / self.period:.0f} periods wide.", ("shapes", index))
         if not isinstance(shape, Pixels):
-            return Region(shape, np.asarray(self._epsilon(shape.material, "shapes", index, "material")))
+            return MaterialRegion(shape, np.asarray(self._epsilon(shape.material, "shapes", index, "material")))
         try:
-            return Region(shape, shape.permittivities() + 0j)
+            return MaterialRegion(shape, shape.permittivities() + 0j)
         except InputError as error:
             raise error.under("shapes", index) from None
 

@@ -14,7 +14,7 @@ from neon_hpc.solvers.estimates import ESTIMATE, aim_of
 from neon_hpc.solvers.guarantees import ROUNDING, check_power
 from neon_hpc.solvers.helmholtz.background import Layers
 from neon_hpc.solvers.helmholtz.far_field import absorbs, far_field_power
-from neon_hpc.solvers.helmholtz.mesh import Block, Medium, Mesh
+from neon_hpc.solvers.helmholtz.mesh import DenseBlock, Medium, Mesh
 from neon_hpc.solvers.helmholtz.ports import Port, highest_propagating_order
 from neon_hpc.solvers.named_outputs import NamedOutputs
 
@@ -52,7 +52,7 @@ class Solution(NamedOutputs):
         mesh: Mesh,
         medium: Medium,
         ports: list[Port],
-        ends: list[Block],
+        ends: list[DenseBlock],
         load: Array,
         solved: Array,
         background: Array | None,
@@ -145,7 +145,7 @@ class Solution(NamedOutputs):
         check_power(supplied, *shares.values(), allowed=ROUNDING if self.mesh.order > 1 else ROUGH_BALANCE)
         return shares | outputs
 
-    def _open_outputs(self, ends: list[Block], load: Array, solved: Array) -> dict[str, Any]:
+    def _open_outputs(self, ends: list[DenseBlock], load: Array, solved: Array) -> dict[str, Any]:
         scene, mesh = self._scene, self.mesh
         escaping = mesh.lost_power(mesh.with_absorber(self._medium), solved, ~mesh.in_domain())
         escaping -= sum(np.vdot(solved[end.nodes], end.matrix @ solved[end.nodes]).imag for end in ends) / scene.k

@@ -20,7 +20,7 @@ BATCH_BYTES = 4_000_000  # of element matrices, so that they stay in the cache
 
 
 @dataclass(frozen=True)
-class Reference:
+class UnitTriangle:
     """Nodes are the three vertices, each edge's nodes in turn, then the interior. Places are barycentric."""
 
     order: int
@@ -70,12 +70,12 @@ def _collapsed(square: Array) -> Array:
 
 
 @cache
-def _reference(order: int) -> Reference:
+def _reference(order: int) -> UnitTriangle:
     powers = [np.roll([order, 0, 0], k) for k in range(3)]
     powers += [np.roll([0, order - step, step], k) for k in range(3) for step in range(1, order)]
     powers += [np.array([order - i - j, i, j]) for i in range(1, order) for j in range(1, order - i)]
     spread = lobatto(order)[0][np.array(powers)]  # Blyth and Pozrikidis's grid: Lobatto points along each edge
-    return Reference(order, np.array(powers), spread + (1 - spread.sum(axis=1, keepdims=True)) / 3)
+    return UnitTriangle(order, np.array(powers), spread + (1 - spread.sum(axis=1, keepdims=True)) / 3)
 
 
 class TriangleMesh(ElementMesh):

@@ -11,7 +11,7 @@ import torch
 from neon_hpc.errors import SolveError
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.meta_atom import MetaAtom
-from neon_hpc.solvers.modal.batch import Batch
+from neon_hpc.solvers.modal.batch import ProblemBatch
 from neon_hpc.solvers.modal.grating import solve_grating
 from neon_hpc.solvers.modal.pillar import solve_pillar_by_fourier
 from neon_hpc.solvers.modal.refinement import solve_until_settled
@@ -26,7 +26,7 @@ def solve(problem: Helmholtz | MetaAtom) -> dict[str, torch.Tensor]:
     `SolveError` is raised if one does not get there.
     """
     problem = problem if problem.method == "rcwa" else replace(problem, method="rcwa")
-    batch = Batch(problem)
+    batch = ProblemBatch(problem)
     return batch.restored(solve_until_settled(problem, batch))
 
 
@@ -35,7 +35,7 @@ def solve_coarsely(problem: Helmholtz | MetaAtom, orders: int) -> dict[str, torc
 
     Stored surrogates have learned the errors of exactly these numbers, so they must never change.
     """
-    batch = Batch(problem)
+    batch = ProblemBatch(problem)
     if isinstance(problem, MetaAtom):
         return batch.restored(solve_pillar_by_fourier(problem, batch, orders))
     return batch.restored(solve_grating(problem, batch, orders, checked=False))

@@ -37,7 +37,7 @@ def _tensors(node: Any) -> Iterator[Tensor]:
                 yield node.shades()[..., 0, 0]
 
 
-class Batch:
+class ProblemBatch:
     def __init__(self, problem: Any) -> None:
         tensors = list(_tensors(problem))
         self.shape = torch.broadcast_shapes(*(tensor.shape for tensor in tensors)) if tensors else torch.Size()

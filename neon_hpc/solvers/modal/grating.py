@@ -12,7 +12,7 @@ from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.shapes import Pixels, Rectangle
 from neon_hpc.problems.sources import Line, LineProbe, PlaneWave, PointProbe, PointSource, Probe, Source
 from neon_hpc.solvers.guarantees import ROUNDING, check_power
-from neon_hpc.solvers.modal.batch import Batch
+from neon_hpc.solvers.modal.batch import ProblemBatch
 from neon_hpc.solvers.modal.stack import Layer, normal_wavenumber, solve_stack
 
 
@@ -25,7 +25,7 @@ class _Tiles:
     epsilon: Tensor
 
 
-def _tiles(batch: Batch, shape: Rectangle | Pixels) -> _Tiles:
+def _tiles(batch: ProblemBatch, shape: Rectangle | Pixels) -> _Tiles:
     epsilon = batch.pixel_map(shape) if isinstance(shape, Pixels) else batch.permittivity(shape.material)[:, None, None]
 
     def edges(span: Sequence[float], count: int) -> Tensor:
@@ -37,7 +37,7 @@ def _tiles(batch: Batch, shape: Rectangle | Pixels) -> _Tiles:
 
 
 class _Grating:
-    def __init__(self, problem: Helmholtz, batch: Batch, highest: int) -> None:
+    def __init__(self, problem: Helmholtz, batch: ProblemBatch, highest: int) -> None:
         problem.check_suits_rcwa()
         self.problem, self.batch, self.highest = problem, batch, highest
         self.k, self.period = 2 * math.pi / batch.wavelength[:, None], batch.real(problem.period)[:, None]
@@ -249,7 +249,7 @@ class _Grating:
         return torch.where(covered, tiles.epsilon.flatten(1).expand(len(x), -1).gather(1, place), epsilon)
 
 
-def grating_permittivities(problem: Helmholtz, batch: Batch) -> Tensor:
+def grating_permittivities(problem: Helmholtz, batch: ProblemBatch) -> Tensor:
     """All that the half-spaces and shapes of any member have."""
     problem.check_suits_rcwa()
     media = [batch.permittivity(problem.below), batch.permittivity(problem.above)]
@@ -257,7 +257,7 @@ def grating_permittivities(problem: Helmholtz, batch: Batch) -> Tensor:
     return torch.cat([epsilon.flatten() for epsilon in media + shapes])
 
 
-def solve_grating(problem: Helmholtz, batch: Batch, orders: int, *, checked: bool) -> dict[str, Tensor]:
+def solve_grating(problem: Helmholtz, batch: ProblemBatch, orders: int, *, checked: bool) -> dict[str, Tensor]:
     """The outputs over a flat batch, from the Fourier orders −`orders` to `orders`."""
     grating = _Grating(problem, batch, orders)
     outputs = grating.solve()

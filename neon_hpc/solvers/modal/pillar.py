@@ -9,7 +9,7 @@ from torch import Tensor
 from neon_hpc.problems.checks import check_lets_light_in
 from neon_hpc.problems.meta_atom import TURNED, MetaAtom
 from neon_hpc.solvers.guarantees import check_power
-from neon_hpc.solvers.modal.batch import Batch
+from neon_hpc.solvers.modal.batch import ProblemBatch
 from neon_hpc.solvers.modal.fitted_section import fitted_section
 from neon_hpc.solvers.modal.fourier_section import fourier_section
 from neon_hpc.solvers.modal.section import CrossSection
@@ -18,12 +18,12 @@ from neon_hpc.solvers.modal.stack import Layer, flux, normal_wavenumber, solve_s
 Expansion = Callable[[bool, Tensor, Tensor, Tensor, Tensor, int], CrossSection]
 
 
-def pillar_permittivities(problem: MetaAtom, batch: Batch) -> Tensor:
+def pillar_permittivities(problem: MetaAtom, batch: ProblemBatch) -> Tensor:
     """Those below, in and above the pillar, as [medium, member]."""
     return torch.stack([batch.permittivity(material) for material in (problem.below, problem.material, problem.above)])
 
 
-def solve_pillar(problem: MetaAtom, batch: Batch, orders: int, negligible_loss: float) -> dict[str, Tensor]:
+def solve_pillar(problem: MetaAtom, batch: ProblemBatch, orders: int, negligible_loss: float) -> dict[str, Tensor]:
     """The outputs over a flat batch.
 
     Loss is left out if the amplitude that it takes in one pass, times the intensity that builds up on the pillar's
@@ -40,13 +40,13 @@ def solve_pillar(problem: MetaAtom, batch: Batch, orders: int, negligible_loss: 
     return outputs
 
 
-def solve_pillar_by_fourier(problem: MetaAtom, batch: Batch, orders: int) -> dict[str, Tensor]:
+def solve_pillar_by_fourier(problem: MetaAtom, batch: ProblemBatch, orders: int) -> dict[str, Tensor]:
     """The outputs over a flat batch, from Fourier orders and with no check."""
     return _solve(problem, batch, fourier_section, orders, 0.0)
 
 
 def _solve(
-    problem: MetaAtom, batch: Batch, expansion: Expansion, orders: int, negligible_loss: float
+    problem: MetaAtom, batch: ProblemBatch, expansion: Expansion, orders: int, negligible_loss: float
 ) -> dict[str, Tensor]:
     sizes = torch.stack([torch.stack([batch.real(size) for size in pair]) for pair in problem.shape.rectangles()])
     media = pillar_permittivities(problem, batch)

@@ -6,7 +6,7 @@ from torch import Tensor
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.meta_atom import MetaAtom
 from neon_hpc.solvers.estimates import ESTIMATE, aim_of, largest_change, remaining_error, unsettled
-from neon_hpc.solvers.modal.batch import Batch
+from neon_hpc.solvers.modal.batch import ProblemBatch
 from neon_hpc.solvers.modal.grating import grating_permittivities, solve_grating
 from neon_hpc.solvers.modal.pillar import pillar_permittivities, solve_pillar
 from neon_hpc.solvers.truncation import ladder_for
@@ -17,7 +17,7 @@ Outputs = dict[str, Tensor]
 NEGLIGIBLE_LOSS = 0.01
 
 
-def solve_until_settled(problem: Helmholtz | MetaAtom, batch: Batch) -> Outputs:
+def solve_until_settled(problem: Helmholtz | MetaAtom, batch: ProblemBatch) -> Outputs:
     """The outputs over a flat batch, each member's from the first step of the ladder at which it meets the aim."""
     if isinstance(problem, MetaAtom):
         permittivities = pillar_permittivities(problem, batch)
@@ -27,7 +27,7 @@ def solve_until_settled(problem: Helmholtz | MetaAtom, batch: Batch) -> Outputs:
     ladder = ladder_for(problem, period, permittivities.detach().flatten().cpu().numpy())
     aim = aim_of(problem)
 
-    def solve(members: Helmholtz | MetaAtom, their_batch: Batch, orders: int) -> Outputs:
+    def solve(members: Helmholtz | MetaAtom, their_batch: ProblemBatch, orders: int) -> Outputs:
         if isinstance(members, Helmholtz):
             return solve_grating(members, their_batch, orders, checked=True)
         return solve_pillar(members, their_batch, orders, (aim or 0) * NEGLIGIBLE_LOSS)
@@ -59,7 +59,7 @@ def solve_until_settled(problem: Helmholtz | MetaAtom, batch: Batch) -> Outputs:
         if not is_left.any():
             return outputs
         problem, places = batch.flattened(problem, is_left), places[is_left]
-        batch = Batch(problem)
+        batch = ProblemBatch(problem)
         earlier = [
             (fewer, {name: values[is_left] for name, values in coarse.items()})
             for fewer, coarse in [*earlier[1:], (orders, latest)]

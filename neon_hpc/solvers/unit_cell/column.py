@@ -14,7 +14,7 @@ def _lagrange(nodes: Array, places: Array, derivative: int = 0) -> Array:
     return legendre.legval(2 * places - 1, legendre.legder(coefficients, derivative, scl=2)).T
 
 
-class Column:
+class VerticalBasis:
     """Planes lie at Lobatto points and Ez's levels at Gauss points, which makes both mass matrices diagonal."""
 
     def __init__(self, heights: Array, orders: list[int]) -> None:

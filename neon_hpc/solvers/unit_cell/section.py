@@ -77,7 +77,7 @@ def _free(space: Any) -> Array:
     return np.flatnonzero(list(space.FreeDofs()))
 
 
-class Section:
+class SectionMatrices:
     """The matrices of the cross-section. Those of mass come as (whole section, pillar alone)."""
 
     def __init__(self, cell: Cell) -> None:

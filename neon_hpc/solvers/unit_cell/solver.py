@@ -16,9 +16,9 @@ from neon_hpc.problems.meta_atom import TURNED, MetaAtom
 from neon_hpc.solvers.guarantees import check_power
 from neon_hpc.solvers.linear import Ranks, System, solve_linear
 from neon_hpc.solvers.named_outputs import NamedOutputs
-from neon_hpc.solvers.unit_cell.column import Column
+from neon_hpc.solvers.unit_cell.column import VerticalBasis
 from neon_hpc.solvers.unit_cell.resolution import BUFFER_PERIODS, Cell
-from neon_hpc.solvers.unit_cell.section import Section
+from neon_hpc.solvers.unit_cell.section import SectionMatrices
 
 # Orders that fade by more than e⁴ from the pillar to a port come back too weak to matter.
 FADED = 4.0
@@ -27,7 +27,7 @@ FADED = 4.0
 class _Ports:
     """The plane waves of the half-spaces, as TM and TE fields of unit norm. The first is the one along z."""
 
-    def __init__(self, cell: Cell, section: Section) -> None:
+    def __init__(self, cell: Cell, section: SectionMatrices) -> None:
         period = cell.problem.period
         index = max(np.sqrt(cell.below).real, np.sqrt(cell.above).real)
         reach = math.hypot(cell.k * index, FADED / (BUFFER_PERIODS * period))
@@ -54,7 +54,7 @@ class _Response:
     def __init__(self, problem: MetaAtom, ranks: Ranks) -> None:
         cell = self.cell = Cell.of(problem)
         heights = cell.heights()
-        self.section, self.column = Section(cell), Column(heights, cell.height_orders(heights))
+        self.section, self.column = SectionMatrices(cell), VerticalBasis(heights, cell.height_orders(heights))
         self.ports = _Ports(cell, self.section)
         middles = (heights[:-1] + heights[1:]) / 2
         self.in_layer, self.over_layer = (middles > 0) & (middles < problem.height), middles > problem.height

@@ -1,1 +1,1 @@
-"""The stages `pictures`, `designer` and `design`."""
+"""What the stages `pictures`, `designer` and `design` share."""

@@ -7,12 +7,12 @@ import numpy as np
 from neon_hpc.arrays import Array, round_significant
 from neon_hpc.errors import InputError
 from neon_hpc.holography.library import AXES, ELEMENTS, Library
-from neon_hpc.problems.files import Folder
 from neon_hpc.problems.materials import Material, permittivity
-from neon_hpc.problems.template import Resolver, filled, slots_in
 from neon_hpc.store.cases import Cases
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE
+from neon_hpc.text.files import Folder
+from neon_hpc.text.template import Resolver, filled, placeholders_in
 
 _SIZES = (("shape", "length"), ("shape", "width"))
 _FIXED = ("period", "height", "shape")
@@ -79,10 +79,10 @@ def _check_only_sizes_vary(name: str, problem: dict[str, Any], cases: Cases, sam
     `same_wavelength` holds, for each case, the first case that has its wavelength.
     """
     parameters = cases.take(np.arange(len(cases)))
-    for path, slot in slots_in(problem):
+    for path, placeholder in placeholders_in(problem):
         if path in _SIZES or path[0] not in (*_FIXED, *_MEDIA):
             continue
-        for parameter in sorted(slot.names):
+        for parameter in sorted(placeholder.names):
             values = parameters[parameter]
             if np.any(values != values[same_wavelength if path[0] in _MEDIA else 0]):
                 setting = ".".join(map(str, path))

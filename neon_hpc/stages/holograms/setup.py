@@ -12,17 +12,16 @@ from neon_hpc.holography.optics import Optics
 from neon_hpc.holography.perceptual import HUB_MODELS, Perceptual
 from neon_hpc.holography.targets import Targets
 from neon_hpc.identity import identity_of
-from neon_hpc.problems.files import Folder, digest, stamp
-from neon_hpc.stages import user_code
-from neon_hpc.stages.downloads import hub_weights
+from neon_hpc.stages.base import Input, Place
+from neon_hpc.stages.holograms.downloads import hub_weights
 from neon_hpc.stages.holograms.libraries import read_library
 from neon_hpc.stages.holograms.target_settings import Size, Source
-from neon_hpc.stages.problem_files import files_of_other_store
-from neon_hpc.stages.python_evaluator import make_importable
-from neon_hpc.stages.python_model import locate_function
-from neon_hpc.stages.settings import Input
-from neon_hpc.stages.stage import Place
+from neon_hpc.stages.sweep.problem_files import files_of_other_store
+from neon_hpc.stages.sweep.python import user_code
+from neon_hpc.stages.sweep.python.problem import locate_function
+from neon_hpc.stages.sweep.python.task import make_importable
 from neon_hpc.store.group import Group
+from neon_hpc.text.files import Folder, digest, stamp
 
 VERSION = 2  # raised when the same settings give other designs
 

@@ -23,20 +23,20 @@ from neon_hpc.holography.targets import (
     GivenRegions,
     OnePerChannel,
     Photographs,
-    Region,
+    PolarisedRegion,
     Scenes,
     Targets,
     linear_from_srgb,
 )
 from neon_hpc.identity import identity_of
 from neon_hpc.problems.checks import check_whole
-from neon_hpc.problems.files import Folder, stamp
-from neon_hpc.problems.pictures import picture_digest, read_colour
-from neon_hpc.stages.downloads import ARCHIVES
-from neon_hpc.stages.holograms.picture_folder import MAX_PICTURES
-from neon_hpc.stages.holograms.pictures import StoredPictures
+from neon_hpc.stages.holograms.downloads import ARCHIVES
+from neon_hpc.stages.pictures.folder import MAX_PICTURES
+from neon_hpc.stages.pictures.stage import StoredPictures
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE
+from neon_hpc.text.files import Folder, stamp
+from neon_hpc.text.pictures import picture_digest, read_colour
 
 Size = tuple[int, int]
 PATH_KEYS = ("source", "fonts", "files")
@@ -250,7 +250,8 @@ class FromPolarised(Source):
     def build(self, optics: Optics, size: Size, use: str, stored: Path | None) -> Targets:
         _check_depths(self.pictures, "pictures", optics)
         regions = [
-            Region(torch.tensor(_colours(p.file, size, self.srgb)), p.polarisation, p.depth) for p in self.pictures
+            PolarisedRegion(torch.tensor(_colours(p.file, size, self.srgb)), p.polarisation, p.depth)
+            for p in self.pictures
         ]
         return GivenRegions(optics.channels, regions)
 

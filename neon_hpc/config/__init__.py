@@ -1,0 +1,1 @@
+"""A YAML file as checked settings, with errors that name their line."""

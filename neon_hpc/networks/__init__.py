@@ -1,0 +1,1 @@
+"""What all trained networks share: precision, shared training, and model files."""

@@ -1,1 +1,0 @@
-"""Stages that choose what to solve: active learning and screening."""

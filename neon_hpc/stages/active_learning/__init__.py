@@ -1,0 +1,1 @@
+"""`kind: active_learning`: rounds of picking, solving and training."""

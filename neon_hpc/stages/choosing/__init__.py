@@ -1,0 +1,1 @@
+"""What the stages that choose their own solves share: active learning and screening."""

@@ -1,0 +1,1 @@
+"""`kind: design`: holograms and lenses for given targets."""

@@ -1,0 +1,1 @@
+"""`kind: designer`: the training of a network that designs holograms."""

@@ -1,0 +1,1 @@
+"""`kind: pictures`: images, decoded once to one size."""

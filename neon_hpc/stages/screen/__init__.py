@@ -1,0 +1,1 @@
+"""`kind: screen`: the best designs by a surrogate, confirmed by the solver."""

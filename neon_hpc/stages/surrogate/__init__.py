@@ -1,0 +1,1 @@
+"""`kind: surrogate`: ensembles that are trained, calibrated and tested."""

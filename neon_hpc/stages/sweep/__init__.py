@@ -1,0 +1,1 @@
+"""`kind: sweep`: one problem, solved for many cases."""

@@ -1,0 +1,1 @@
+"""`kind: python`: a function of the user's as a problem."""

@@ -1,0 +1,1 @@
+"""`kind: table`: results that were made elsewhere."""

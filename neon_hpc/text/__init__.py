@@ -1,0 +1,1 @@
+"""What users write, read as data: arithmetic, units, templates, tables and pictures."""
