@@ -10,6 +10,15 @@ import numpy as np
 
 from neon_hpc.arrays import Array
 
+# A parameter that names a file has a second column, under its name and this suffix, with a digest of the file's
+# contents. So a case whose file has changed is another case.
+DIGEST_SUFFIX = "_digest"
+
+
+def is_digest(name: str) -> bool:
+    """Tell whether a column holds the digests of files, which identify a case but mean nothing to a reader."""
+    return name.endswith(DIGEST_SUFFIX)
+
 
 @dataclass(frozen=True)
 class Column:
