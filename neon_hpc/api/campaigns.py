@@ -39,6 +39,7 @@ def run(
     only: Collection[str] = (),
     retry_failed: bool = False,
     cpus: int | None = None,
+    use_ray: bool = True,
     on_progress: running.Listener | None = None,
 ) -> dict[str, Any]:
     """Compute what the store lacks, on the Ray that this process is connected to, or else on a local one.
@@ -46,7 +47,7 @@ def run(
     Gives the store's status, with the number of cases that this run `computed` for each stage.
     """
     campaign, target = _load(file, store, variables)
-    options = running.RunOptions(only=only, retry_failed=retry_failed, cluster=Cluster(cpus=cpus))
+    options = running.RunOptions(only=only, retry_failed=retry_failed, cluster=Cluster(cpus=cpus, use_ray=use_ray))
     computed = running.run(campaign, target, options, on_progress).computed
     result = watching.status(target, verify=False)
     for name, stage in result["stages"].items():

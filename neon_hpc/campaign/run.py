@@ -99,7 +99,7 @@ class _Run:
 
     def execute(self) -> Outcome:
         cluster = self.options.cluster
-        if cluster.starts_ray:
+        if cluster.is_local:
             self._check_fits()
         if self.options.job is None:
             submissions.refuse_if_active(self.store)
@@ -112,11 +112,12 @@ class _Run:
             describe(self.campaign, self.store)
             if ready and not self.interrupted:
                 self._check_waiting_stages()
-                scheduler = stack.enter_context(cluster.scheduler())
-                if not cluster.starts_ray:
+                scheduler = stack.enter_context(cluster.executor(lambda: self.lock.stop_requested))
+                if not cluster.is_local:
                     self._check_fits()
                     cluster.check_sees(self.store.run_folder / "run.json", self.lock.record["token"])
-                self._drive(scheduler, ready)
+                with suppress(KeyboardInterrupt):
+                    self._drive(scheduler, ready)
             self._close_all()
             outcome = Outcome(self._state(), self.computed, self.blocked, self.lock.stop_requested)
             self.lock.record["state"] = outcome.state
@@ -126,7 +127,7 @@ class _Run:
     def _check_fits(self) -> None:
         nodes, where = self.options.cluster.nodes()
         for stage in self.selected.values():
-            self.campaign.check_fits(stage, nodes, where)
+            self.campaign.check_fits(stage, self.options.cluster.as_seen_by(stage.request, nodes), where)
 
     def _prepare(self, candidates: Iterable[str]) -> list[Work]:
         """Install those of these stages whose inputs are ready, and then of theirs. Gives the work that this opens."""

@@ -27,13 +27,15 @@ def run(
     only: Only = None,
     retry_failed: RetryFailed = False,
     cpus: Annotated[int | None, typer.Option(min=1, help="Cores to use.  [default: all]")] = None,
+    no_ray: Annotated[bool, typer.Option("--no-ray", help="Run in this process, for a debugger or profiler.")] = False,
 ) -> None:
     """Compute what the store lacks, on this machine."""
     from neon_hpc.api import campaigns
     from neon_hpc.cli import display
 
     with display.progress_bars() as show:
-        result = campaigns.run(file, store, cpus=cpus, on_progress=show, **_choices(assignments, only, retry_failed))
+        choices = _choices(assignments, only, retry_failed)
+        result = campaigns.run(file, store, cpus=cpus, use_ray=not no_ray, on_progress=show, **choices)
     display.results(result)
     raise typer.Exit(EXIT_CODES.get(result["state"], STOPPED))
 

@@ -1,11 +1,11 @@
 """What a worker asks for, and what a node has."""
 
-import os
 import re
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 
 from neon_hpc.errors import InputError
+from neon_hpc.runtime import machine
 
 _BYTE_UNITS = {"k": 1, "m": 2, "g": 3, "t": 4}
 _SECONDS = {
@@ -93,18 +93,15 @@ class Request:
     def capacity(self) -> Capacity:
         return Capacity(self.ranks * self.cpus, self.gpus, self.memory or self.expected_memory)
 
+    @property
+    def device(self) -> str:
+        """The torch device that the task is told to compute on."""
+        return "cuda" if self.gpus else "cpu"
+
     def fits(self, nodes: Iterable[Capacity]) -> bool:
         return sum(node.room_for(self.capacity) for node in nodes) >= self.workers
 
 
 def this_machine() -> Capacity:
-    """What this process may use, within its container or Slurm allocation, as Ray counts it."""
-    from ray._common.utils import get_system_memory
-    from ray._private.accelerators import NvidiaGPUAcceleratorManager as Gpus
-    from ray._private.utils import get_num_cpus
-
-    cpus = get_num_cpus(override_docker_cpu_warning=True)
-    if hasattr(os, "sched_getaffinity"):
-        cpus = min(cpus, len(os.sched_getaffinity(0)))
-    gpus, visible = Gpus.get_current_node_num_accelerators(), Gpus.get_current_process_visible_accelerator_ids()
-    return Capacity(max(cpus, 1), gpus if visible is None else min(gpus, len(visible)), get_system_memory())
+    """Give what this process may use, within its container or Slurm allocation."""
+    return Capacity(machine.usable_cpus(), machine.visible_gpus(), machine.usable_memory())

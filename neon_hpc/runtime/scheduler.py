@@ -15,6 +15,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import RunError
+from neon_hpc.runtime.executor import Executor
 from neon_hpc.runtime.resources import Capacity
 from neon_hpc.runtime.task import WorkerReport
 from neon_hpc.runtime.work import Work
@@ -51,7 +52,7 @@ class _Slot:
     numbers: Array = field(default_factory=lambda: np.zeros(0, int))
 
 
-class Scheduler:
+class Scheduler(Executor):
     def __init__(self, ray_is_alive: Callable[[], bool]) -> None:
         self._ray_is_alive = ray_is_alive
         self._actor_class: Any = ray.remote(Worker)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from neon_hpc.arrays import Array, Values
 from neon_hpc.compute import Compute
@@ -57,17 +57,32 @@ class Task(ABC, Generic[Context]):
 
 @dataclass(frozen=True)
 class Assignment:
-    """A gang starts no further case of a batch after `seconds`."""
+    """A batch of cases, on its way to a worker.
+
+    Attributes:
+        numbers: The cases' places in their group.
+        parameters: A column for each parameter, with a row for each case.
+        seconds: After so long the worker starts no further case, and hands the rest back.
+        context: What the task is given with each case.
+        most_at_once: A cap on the task's `cases_at_once`, or None.
+    """
 
     numbers: Array
     parameters: dict[str, Array]
     seconds: float
-    context: Any = None
+    context: object = None
+    most_at_once: int | None = None
 
 
 @dataclass(frozen=True)
 class CaseResults:
-    """Cases whose results have the same names, types and shapes."""
+    """The results of cases whose outputs have the same names, types and shapes.
+
+    Attributes:
+        numbers: The cases' places in their group.
+        values: A column for each output, with a row for each case, or None for one that the worker has stored.
+        seconds: The time that each case took.
+    """
 
     numbers: Array
     values: dict[str, Array | None]
@@ -76,9 +91,19 @@ class CaseResults:
 
 @dataclass
 class WorkerReport:
-    """What became of the first `answered` of a batch's open cases.
+    """What became of the first open cases of a batch.
 
-    `crash` says why the next case's process died. Unless the gang is `busy`, the others were not started.
+    Attributes:
+        answered: How many of the open cases have a result or a failure here.
+        results: Those that succeeded.
+        failures: Why each of the others failed, by its number.
+        busy: Whether the worker goes on with the rest. If not, it hands them back.
+        crash: Why the process died in the next case, if it did.
+        cut_short: How many of the next cases were in one call of `run_together` that crashed or passed a limit.
+        fatal: Why the whole run must stop, if it must.
+        seconds: The time that the worker spent on this report's cases.
+        output: What the task printed meanwhile.
+        cases_at_once: The attribute of that name of the worker's task.
     """
 
     answered: int = 0
@@ -86,6 +111,8 @@ class WorkerReport:
     failures: dict[int, str] = field(default_factory=dict)
     busy: bool = False
     crash: str | None = None
+    cut_short: int = 0
     fatal: str | None = None
     seconds: float = 0.0
     output: str = ""
+    cases_at_once: int = 1

@@ -1,0 +1,124 @@
+"""Small tasks, and a work that keeps its results in memory, for testing executors without a store."""
+
+import os
+import pickle
+import signal
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from neon_hpc.runtime.resources import Request
+from neon_hpc.runtime.task import Assignment, Task
+from neon_hpc.runtime.work import Work
+
+PATIENCE_SECONDS = 200
+
+
+@dataclass
+class Probe(Task):
+    """Tells where and how each case ran, and writes each call that it gets to `diary`.
+
+    Cases wait for the file `gate`, if one is named. The other fields name the case that misbehaves.
+    """
+
+    diary: Path | None = None
+    gate: Path | None = None
+    cases_at_once: int = 1
+    runs_user_code: bool = False
+    fails: int = -1
+    crashes: int = -1
+    hangs: int = -1
+
+    def start(self, compute):
+        self.compute = compute
+        self.note("start")
+
+    def run(self, number, case, context):
+        return self.answer(number, together=1)
+
+    def run_together(self, numbers, cases, context):
+        return [self.answer(number, together=len(numbers)) for number in numbers]
+
+    @contextmanager
+    def in_effect(self):
+        self.note("enter")
+        try:
+            yield
+        finally:
+            self.note("leave")
+
+    def stop(self):
+        self.note("stop")
+
+    def answer(self, number, together):
+        self.note(f"case {number}")
+        while number == self.hangs or (self.gate and not self.gate.exists()):
+            time.sleep(0.01)
+        if number == self.crashes:
+            os.kill(os.getpid(), signal.SIGKILL)
+        if number == self.fails:
+            raise ValueError("no good")
+        return {
+            "pid": os.getpid(),
+            "parent": os.getppid(),
+            "together": together,
+            "device": self.compute.device,
+            "ranks": self.compute.comm.size if self.compute.comm else 1,
+        }
+
+    def note(self, event):
+        if self.diary:
+            with self.diary.open("a") as file:
+                file.write(f"{event}\n")
+
+
+class MemoryWork(Work):
+    def __init__(self, task, count, name="probe", limits=None, **request):
+        super().__init__(name, pickle.dumps(task), Request(**request), np.arange(count), limits or {})
+        self.results = {}
+        self.causes = {}
+
+    def batch(self, numbers, seconds):
+        return Assignment(numbers, {"x": numbers}, seconds)
+
+    def record(self, results):
+        for row, number in enumerate(results.numbers.tolist()):
+            assert number not in self.results
+            self.results[number] = {name: column[row] for name, column in results.values.items()}
+            self.results[number]["seconds"] = results.seconds[row]
+
+    def record_failures(self, causes):
+        self.causes |= causes
+        self.failed += len(causes)
+
+    def save(self):
+        pass
+
+    def close(self):
+        pass
+
+    def seen(self, output):
+        return {values[output] for values in self.results.values()}
+
+
+def step_until(executor, condition):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        executor.step()
+
+
+def finish(executor, work):
+    """Add a work, and step until the executor gives it back."""
+    executor.add(work)
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while work not in executor.step():
+        assert time.monotonic() < deadline, "waited in vain"
+    return work
+
+
+def events(diary):
+    return diary.read_text().splitlines() if diary.exists() else []
