@@ -24,6 +24,7 @@ from typing import Any
 import psutil
 
 from neon_hpc.errors import RunError
+from neon_hpc.runtime.environment import variables_set
 from neon_hpc.runtime.lifetime import kill_tree
 from neon_hpc.runtime.resources import Capacity, this_machine
 
@@ -132,7 +133,9 @@ def connected(address: str, node_address: str | None = None) -> Iterator[None]:
     import ray
 
     ray._private.worker._worker_logs_enabled = False  # pages of its own state for each lost node; the run logs the loss
-    ray.init(address, _node_ip_address=node_address, log_to_driver=False, logging_level=logging.ERROR)
+    # Ray would claim breakpoint() for its remote debugger, also in a later run of this process without Ray.
+    with variables_set({"PYTHONBREAKPOINT": os.environ.get("PYTHONBREAKPOINT", "")}):
+        ray.init(address, _node_ip_address=node_address, log_to_driver=False, logging_level=logging.ERROR)
     try:
         yield
     finally:
