@@ -5,19 +5,21 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Literal, NamedTuple, TypedDict
 
 from neon_hpc.errors import NeonError
 from neon_hpc.runtime.gang import gang_environment, mpi_launcher
 from neon_hpc.runtime.resources import Request
 from neon_hpc.solvers.linear.installation import HOW_TO_INSTALL, has_petsc
 
-Finding = tuple[str, str, str]  # 'ok', 'missing' or 'broken'; what was found; how to mend it
-SECONDS = 120
+TRIAL_SECONDS = 120
 SLURM_CONFIGURATIONS = ("/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf")
 
+Health = Literal["ok", "missing", "broken"]
+
+# Each program fails, or else prints what it has met as its last line.
 _SOLVE = """
 import neon_hpc, petsc4py
 from neon_hpc.problems import Helmholtz, Material
@@ -47,81 +49,112 @@ print(", ".join(map(torch.cuda.get_device_name, devices)) or f"none: torch {torc
 """
 
 
-def doctor() -> list[dict[str, str]]:
-    """For each `part`: its `state`, what was `found`, and the `remedy`. A part that is missing is one to do without."""
-    checks: dict[str, Callable[[], Finding]] = {
-        "PETSc": _petsc,
-        "MPI": _mpi,
-        "Ray": _ray,
-        "GPUs": _gpus,
-        "Slurm": _slurm,
-    }
-    with ThreadPoolExecutor() as pool:
-        findings = list(pool.map(lambda check: check(), checks.values()))
+class Finding(TypedDict):
+    """What the doctor says of one part of the installation.
+
+    Attributes:
+        part: 'PETSc', 'MPI', 'Ray', 'GPUs' or 'Slurm'.
+        state: 'ok'; 'missing', for a part that one can do without; or 'broken'.
+        found: The part's version, or what is wrong with it.
+        remedy: How to mend or to get it. It is empty for a part that is ok.
+    """
+
+    part: str
+    state: Health
+    found: str
+    remedy: str
+
+
+class _Diagnosis(NamedTuple):
+    state: Health
+    description: str
+    remedy: str = ""
+
+
+def doctor() -> list[Finding]:
+    """Try PETSc, MPI, Ray, GPUs and Slurm, and say how to mend what does not work.
+
+    Returns:
+        A dict for each part, with the keys `part`, `state` ('ok', 'missing' or 'broken'), `found` and `remedy`.
+        A part that is missing is one that campaigns can do without.
+    """
+    checks = {"PETSc": _check_petsc, "MPI": _check_mpi, "Ray": _check_ray, "GPUs": _check_gpus, "Slurm": _check_slurm}
+    with ThreadPoolExecutor() as threads:
+        diagnoses = list(threads.map(lambda check: check(), checks.values()))
     return [
-        dict(zip(("part", "state", "found", "remedy"), (part, *own), strict=True))
-        for part, own in zip(checks, findings, strict=True)
+        Finding(part=part, state=diagnosis.state, found=diagnosis.description, remedy=diagnosis.remedy)
+        for part, diagnosis in zip(checks, diagnoses, strict=True)
     ]
 
 
-def _tried(command: list[str], remedy: str, environment: dict[str, str] | None = None) -> Finding:
+def _try_command(command: list[str], remedy: str, environment: dict[str, str] | None = None) -> _Diagnosis:
+    """Run a command, and describe the part by the last line that it prints."""
     try:
-        done = subprocess.run(command, capture_output=True, text=True, timeout=SECONDS, check=False, env=environment)
+        trial = subprocess.run(
+            command, capture_output=True, text=True, timeout=TRIAL_SECONDS, check=False, env=environment
+        )
     except subprocess.TimeoutExpired:
-        return "broken", f"no answer in {SECONDS} s", remedy
-    if done.returncode:
-        return (
-            "broken",
-            ((done.stderr or done.stdout).strip().splitlines() or [f"exit code {done.returncode}"])[-1],
-            remedy,
-        )
-    return "ok", done.stdout.strip().splitlines()[-1], ""
+        return _Diagnosis("broken", f"no answer in {TRIAL_SECONDS} s", remedy)
+    if trial.returncode:
+        complaint = (trial.stderr or trial.stdout).strip() or f"exit code {trial.returncode}"
+        return _Diagnosis("broken", complaint.splitlines()[-1], remedy)
+    return _Diagnosis("ok", trial.stdout.strip().splitlines()[-1])
 
 
-def _python(program: str, remedy: str, ranks: int = 1) -> Finding:
+def _try_program(program: str, remedy: str, ranks: int = 1) -> _Diagnosis:
+    """Run Python source as a worker's gang would be run."""
     launcher = [*mpi_launcher(), "-n", str(ranks)] if ranks > 1 else []
-    return _tried([*launcher, sys.executable, "-P", "-c", program], remedy, gang_environment(Request(ranks=ranks)))
+    command = [*launcher, sys.executable, "-P", "-c", program]
+    return _try_command(command, remedy, gang_environment(Request(ranks=ranks)))
 
 
-def _petsc() -> Finding:
+def _check_petsc() -> _Diagnosis:
     if not has_petsc():
-        return "missing", "no PETSc with complex numbers and MUMPS; solves use SciPy on one rank", HOW_TO_INSTALL
-    return _python(_SOLVE, HOW_TO_INSTALL)
+        description = "no PETSc with complex numbers and MUMPS; solves use SciPy on one rank"
+        return _Diagnosis("missing", description, HOW_TO_INSTALL)
+    return _try_program(_SOLVE, HOW_TO_INSTALL)
 
 
-def _mpi() -> Finding:
+def _check_mpi() -> _Diagnosis:
     if not importlib.util.find_spec("mpi4py"):
-        return "missing", "no mpi4py; a solve has one rank", HOW_TO_INSTALL
+        return _Diagnosis("missing", "no mpi4py; a solve has one rank", HOW_TO_INSTALL)
     try:
-        return _python(_RANKS, HOW_TO_INSTALL, ranks=2)
+        return _try_program(_RANKS, HOW_TO_INSTALL, ranks=2)
     except NeonError as error:
-        return "missing", str(error), HOW_TO_INSTALL
+        return _Diagnosis("missing", str(error), HOW_TO_INSTALL)
 
 
-def _ray() -> Finding:
-    return _python(_RAY, "Install neon-hpc again, and see that the temporary folder and /dev/shm can be written to.")
+def _check_ray() -> _Diagnosis:
+    remedy = "Install neon-hpc again, and see that the temporary folder and /dev/shm can be written to."
+    return _try_program(_RAY, remedy)
 
 
-def _gpus() -> Finding:
+def _check_gpus() -> _Diagnosis:
     if not importlib.util.find_spec("torch"):
-        return "broken", "torch is not installed; holograms, surrogates and rcwa need it", "pip install torch"
+        description = "torch is not installed; holograms, surrogates and rcwa need it"
+        return _Diagnosis("broken", description, "pip install torch")
     remedy = "Install a build of torch for this driver's CUDA version, which nvidia-smi shows."
-    state, found, _ = finding = _python(_GPUS, remedy)
-    if state == "ok" and found.startswith("none"):
-        return (
-            "missing",
-            found,
-            remedy if shutil.which("nvidia-smi") else "Training runs on CPUs. A site can have GPUs of its own.",
-        )
-    return finding
+    diagnosis = _try_program(_GPUS, remedy)
+    if diagnosis.state != "ok" or not diagnosis.description.startswith("none"):
+        return diagnosis
+    if not shutil.which("nvidia-smi"):
+        remedy = "Training runs on CPUs. A site can have GPUs of its own."
+    return _Diagnosis("missing", diagnosis.description, remedy)
 
 
-def _slurm() -> Finding:
-    remedy = "Submit to Slurm from a cluster's login node; it may need 'module load slurm'."
-    if not (shutil.which("sbatch") and (scontrol := shutil.which("scontrol"))):
-        return "missing", "no sbatch on the PATH", remedy
-    # With no configuration, Slurm's commands would search the DNS for a controller.
-    places = (*SLURM_CONFIGURATIONS, str(Path(scontrol).resolve().parents[1] / "etc/slurm.conf"))
-    if not (os.environ.get("SLURM_CONF") or os.environ.get("SLURM_CONF_SERVER") or any(map(os.path.exists, places))):
-        return "missing", "sbatch is there, and no slurm.conf", "If 'sinfo' works, so will submit. Else set SLURM_CONF."
-    return _tried([scontrol, "ping"], "See that slurmctld and munge run, or ask the cluster's administrator.")
+def _check_slurm() -> _Diagnosis:
+    scontrol = shutil.which("scontrol")
+    if not scontrol or not shutil.which("sbatch"):
+        remedy = "Submit to Slurm from a cluster's login node; it may need 'module load slurm'."
+        return _Diagnosis("missing", "no sbatch on the PATH", remedy)
+    if not _slurm_is_configured(Path(scontrol)):  # its commands would then search the DNS for a controller
+        remedy = "If 'sinfo' works, so will submit. Else set SLURM_CONF."
+        return _Diagnosis("missing", "sbatch is there, and no slurm.conf", remedy)
+    return _try_command([scontrol, "ping"], "See that slurmctld and munge run, or ask the cluster's administrator.")
+
+
+def _slurm_is_configured(scontrol: Path) -> bool:
+    if os.environ.get("SLURM_CONF") or os.environ.get("SLURM_CONF_SERVER"):
+        return True
+    beside_programs = scontrol.resolve().parents[1] / "etc/slurm.conf"
+    return any(os.path.exists(path) for path in (*SLURM_CONFIGURATIONS, beside_programs))

@@ -9,22 +9,37 @@ from neon_hpc.shipped import shipped
 
 
 def examples() -> dict[str, str]:
-    """The shipped campaigns, each with the first sentence of its heading."""
-    found = {}
-    for path in sorted(shipped("campaigns").glob("*.yaml")):
-        heading = itertools.takewhile(
-            lambda line: line.startswith("# ") and line[2] != " ", path.read_text("utf-8").splitlines()
-        )
-        found[path.stem] = " ".join(line[2:] for line in heading).split(". ")[0].rstrip(".")
-    return found
+    """Give the names of the shipped campaigns, each with the first sentence of the comment that heads its file."""
+    return {path.stem: _first_sentence(path) for path in sorted(shipped("campaigns").glob("*.yaml"))}
+
+
+def _first_sentence(path: Path) -> str:
+    lines = path.read_text("utf-8").splitlines()
+    # An indented line of the comment is a command to type, and ends the prose.
+    prose = itertools.takewhile(lambda line: line.startswith("# ") and not line.startswith("#  "), lines)
+    heading = " ".join(line.removeprefix("# ") for line in prose)
+    return heading.split(". ")[0].rstrip(".")
 
 
 def init(example: str, output: str | Path | None = None) -> Path:
-    """Copy a shipped campaign to a file or into a folder. Nothing is overwritten."""
-    if (name := example.removesuffix(".yaml")) not in examples():
+    """Copy a shipped campaign, to start from. Nothing is overwritten.
+
+    Args:
+        example: The campaign's name, such as 'slab'. The command `neon-hpc init` lists them.
+        output: A file that ends in .yaml or .yml, or else a folder. By default it is the current folder.
+
+    Returns:
+        The file that was written.
+
+    Raises:
+        InputError: There is no such example, or the file exists already.
+    """
+    name = example.removesuffix(".yaml")
+    if name not in examples():
         raise InputError(f"There is no example '{name}'.{suggestion(name, examples())}")
     path = Path(output or ".")
-    path = path if path.suffix.lower() in (".yaml", ".yml") else path / f"{name}.yaml"
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        path /= f"{name}.yaml"
     if path.exists():
         raise InputError(f"{path} exists already. Name another file with -o.")
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -34,7 +49,14 @@ def init(example: str, output: str | Path | None = None) -> Path:
 
 
 def schema(*, site: bool = False) -> dict[str, Any]:
-    """The JSON Schema of a campaign file, or of a site file."""
+    """Give the JSON Schema of a campaign file, with which an editor completes and checks it.
+
+    Args:
+        site: Give that of a site file instead.
+
+    Returns:
+        The schema, in draft 7, ready for `json.dump`.
+    """
     from neon_hpc.campaign.schema import campaign_schema, site_schema
 
     return site_schema() if site else campaign_schema()

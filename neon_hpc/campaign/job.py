@@ -1,4 +1,8 @@
-"""What runs inside a submitted job: a supervisor that outlives the driver, Ray's head, and the wall limit."""
+"""What runs inside a submitted job.
+
+The site starts a supervisor (`neon-hpc job`), which starts a driver (`neon-hpc drive`), which runs the campaign. The
+supervisor does so little that it outlives the driver and Ray's head, and can act on the wall limit.
+"""
 
 import signal
 import subprocess
@@ -6,128 +10,181 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
+from typing import Literal, NamedTuple, TypeGuard
 
 import numpy as np
 
-from neon_hpc.campaign.submissions import Submission
+from neon_hpc.campaign.backends.base import Ending, Job, JobRay
+from neon_hpc.campaign.submissions import Submission, record_end
 from neon_hpc.errors import NeonError, RunError
-from neon_hpc.runtime import slurm
-from neon_hpc.runtime.allocation import Allocation
 from neon_hpc.runtime.lifetime import die_with_parent, kill_tree
-from neon_hpc.runtime.site import Pool
 from neon_hpc.store.disk import read_json, write_json
 from neon_hpc.store.root import Store
 
 MAX_FRUITLESS_STARTS = 5
-SAVE_SECONDS = 20
-DISK_FULL_CODE = 28
-EXIT_CODES = {"finished": 0, "failed": 1, "stopped": 3, "cancelled": 143}
+SAVE_SECONDS = 20  # for a driver to store its results, once the job has been signalled
+EXIT_SECONDS = 2  # for a driver to go, once its Ray has
+POLL_SECONDS = 0.1
+DISK_FULL_CODE = 28  # the exit code of a driver that could not write its verdict
+EXIT_CODES: dict[Ending, int] = {"finished": 0, "failed": 1, "stopped": 3, "cancelled": 143}
 
 
-def drive(folder: Path, step: int, address: str | None, at_end: Callable[[Store], object]) -> None:
-    """One attempt at a job's stages. Its verdict goes into a file, because a crash can leave any exit code."""
+class Verdict(NamedTuple):
+    """How one start of the driver ended. After an interruption or a crash the job may go on."""
+
+    state: Literal[Ending, "interrupted", "crashed"]
+    detail: str = ""
+
+
+def drive(folder: Path, number: int, address: str | None, at_end: Callable[[Store], object]) -> None:
+    """Make one attempt at a job's stages. The verdict goes into a file, because a crash can leave any exit code.
+
+    Args:
+        folder: The submission's folder.
+        number: The job's place in the submission.
+        address: That of the Ray to use. With None, one is started on this machine.
+        at_end: Called with the store once no case of the job is left to try.
+    """
+    submission = Submission.read(folder)
+    job = submission.jobs[number]
+    try:
+        verdict = _run_stages(submission, job, address)
+    except NeonError as error:
+        verdict = Verdict("stopped", str(error))
+    try:
+        write_json(job.file("verdict"), verdict)
+    except OSError:
+        print(verdict.state, verdict.detail, flush=True)
+        sys.exit(DISK_FULL_CODE)
+    if verdict.state in ("finished", "failed"):
+        at_end(submission.store)
+
+
+def _run_stages(submission: Submission, job: Job, address: str | None) -> Verdict:
+    # The supervisor imports this module too, and needs none of these.
     from neon_hpc.campaign.campaign import Campaign
     from neon_hpc.campaign.run import RunOptions, run
     from neon_hpc.runtime.cluster import Cluster
 
-    submission = Submission.read(folder)
-    pool = Pool(**submission.steps[step].pool)
+    head_host = (address or "").rpartition(":")[0]  # 'auto' names none
     cluster = Cluster(
-        address, (address and address.rpartition(":")[0]) or None, pool.cpus, pool.gpus, pool.memory_bytes
+        address=address,
+        node_address=head_host or None,
+        cpus=job.pool.cpus,
+        gpus=job.pool.gpus,
+        memory=job.pool.memory_bytes,
     )
-
-    def first_retry(stage: str) -> bool:
-        """Not again after every requeue."""
-        is_first = not (marker := folder / f"retried {stage}").exists()
-        marker.touch()
-        return is_first
-
     options = RunOptions(
-        only=submission.steps[step].stages,
+        only=job.stages,
         retry_failed=submission.retry_failed,
-        first_retry=first_retry,
+        first_retry=partial(_claim_retry, submission.folder),
         cluster=cluster,
-        job=folder.name,
+        job=submission.folder.name,
         pins=submission.pins,
     )
-    try:
-        campaign = Campaign(submission.campaign, submission.overrides, str(submission.mirror))
-        outcome = run(campaign, store := Store(folder.parents[2]), options)
-        verdict = [
-            "cancelled" if outcome.was_cancelled else outcome.state,
-            " ".join(f"Stage '{name}' did not run: {cause}." for name, cause in outcome.blocked.items()),
-        ]
-    except NeonError as error:
-        verdict = ["stopped", str(error)]
-    try:
-        write_json(folder / f"{step}.verdict", verdict)
-    except OSError:
-        print(*verdict, flush=True)
-        sys.exit(DISK_FULL_CODE)
-    if verdict[0] in ("finished", "failed"):
-        at_end(store)
+    campaign = Campaign(submission.campaign, submission.overrides, str(submission.mirror))
+    outcome = run(campaign, submission.store, options)
+    detail = " ".join(f"Stage '{name}' did not run: {cause}." for name, cause in outcome.blocked.items())
+    return Verdict("cancelled" if outcome.was_cancelled else outcome.state, detail)
+
+
+def _claim_retry(folder: Path, stage: str) -> bool:
+    """Give True only the first time for each stage, so that failed cases are not tried again after every requeue."""
+    marker = folder / f"retried {stage}"
+    is_first = not marker.exists()
+    marker.touch()
+    return is_first
+
+
+def _is_ending(state: str) -> TypeGuard[Ending]:
+    return state in EXIT_CODES
 
 
 class Supervisor:
-    def __init__(self, folder: Path, step: int) -> None:
-        self.submission, self.step = Submission.read(folder), step
-        self.store = Store(folder.parents[2])
-        self.signalled: int | None = None
+    """The first process of a job, which starts Ray and the driver again until the job's stages have ended.
+
+    Args:
+        folder: The submission's folder.
+        number: The job's place in the submission.
+    """
+
+    def __init__(self, folder: Path, number: int) -> None:
+        submission = Submission.read(folder)
+        self._job = submission.jobs[number]
+        self._backend = submission.backend
+        self._store = submission.store
+        self._signal: int | None = None
 
     def supervise(self) -> int:
-        """Gives the job's exit code."""
+        """Run the job to its end or its wall limit, and give its exit code."""
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR2):
-            signal.signal(number, self._note)
-        at_start, fruitless = self._finished_cases(), 0
-        latest = at_start
+            signal.signal(number, self._note_signal)
+        at_start = self._finished_cases()
+        before_attempt = at_start
+        fruitless_starts = 0
         while True:
             state, detail = self._attempt()
-            if state in EXIT_CODES:
+            if _is_ending(state):
                 return self._end(state, detail)
-            if self.signalled == signal.SIGUSR2 and self.submission.kind == "slurm":
+            if self._signal == signal.SIGUSR2 and self._backend.requeues:
                 return self._requeue(made_progress=self._finished_cases() != at_start)
-            if self.signalled:
+            if self._is_signalled():
                 return self._end("cancelled")
-            before, latest = latest, self._finished_cases()
-            fruitless = fruitless + 1 if latest == before else 0
-            if fruitless >= MAX_FRUITLESS_STARTS:
-                return self._end("stopped", f"{detail} That made {fruitless} starts in a row with no progress.")
+            after_attempt = self._finished_cases()
+            fruitless_starts = fruitless_starts + 1 if after_attempt == before_attempt else 0
+            if fruitless_starts >= MAX_FRUITLESS_STARTS:
+                return self._end("stopped", f"{detail} That made {fruitless_starts} starts in a row with no progress.")
+            before_attempt = after_attempt
             print(f"{detail} Starting again.", flush=True)
 
-    def _note(self, number: int, _: object) -> None:
-        self.signalled = self.signalled if self.signalled == signal.SIGTERM else number
+    def _note_signal(self, number: int, _frame: object) -> None:
+        if self._signal != signal.SIGTERM:  # a job that was cancelled must not requeue itself
+            self._signal = number
 
-    def _attempt(self) -> tuple[str, str]:
-        folder, kind = self.submission.folder, self.submission.kind
-        (verdict := folder / f"{self.step}.verdict").unlink(missing_ok=True)
-        allocation = Allocation(Pool(**self.submission.steps[self.step].pool)) if kind == "slurm" else None
+    def _is_signalled(self) -> bool:
+        return self._signal is not None
+
+    def _attempt(self) -> Verdict:
+        """Start Ray and the driver once, and see them both to their end."""
+        self._job.file("verdict").unlink(missing_ok=True)
         with ExitStack() as stack:
             try:
-                stack.enter_context(allocation.running(lambda: bool(self.signalled))) if allocation else None
+                ray = stack.enter_context(self._backend.ray(self._job.pool, self._is_signalled))
             except RunError as error:
-                return "crashed", str(error)
-            if self.signalled:
-                return "interrupted", ""
-            address = [allocation.address] if allocation else ["auto"] if kind == "ray" else []
-            command = [sys.executable, "-P", "-m", "neon_hpc", "drive", str(folder), str(self.step), *address]
-            driver = subprocess.Popen(
-                command, env=allocation.environment if allocation else None, preexec_fn=die_with_parent
-            )
-            while driver.poll() is None and not self.signalled and (allocation is None or allocation.head_lives()):
-                time.sleep(0.1)
-            driver.terminate()
-            try:
-                driver.wait(SAVE_SECONDS if self.signalled else 2)
-            except subprocess.TimeoutExpired:
-                kill_tree(driver.pid)
-                driver.wait()
-            if allocation and not allocation.head_lives() and (read_json(verdict) or ["stopped"])[0] == "stopped":
-                return "crashed", "Ray's head died."
-        if driver.returncode == DISK_FULL_CODE:
-            return "stopped", "The store's disk is full. Free some space and submit again."
-        state, detail = read_json(verdict) or ("crashed", "")
-        return state, detail if state in EXIT_CODES else f"The driver ended early, with code {driver.returncode}."
+                return Verdict("crashed", str(error))
+            if self._is_signalled():
+                return Verdict("interrupted")
+            exit_code = self._run_driver(ray)
+            return self._judge(exit_code, head_lives=ray.head_lives())
+
+    def _run_driver(self, ray: JobRay) -> int:
+        """Run the driver until it ends, a signal comes or Ray's head dies, and give its exit code."""
+        command = [sys.executable, "-P", "-m", "neon_hpc", "drive", str(self._job.folder), str(self._job.number)]
+        if ray.address:
+            command.append(ray.address)
+        driver = subprocess.Popen(command, env=ray.environment, preexec_fn=die_with_parent)
+        while driver.poll() is None and not self._is_signalled() and ray.head_lives():
+            time.sleep(POLL_SECONDS)
+        driver.terminate()
+        try:
+            driver.wait(SAVE_SECONDS if self._is_signalled() else EXIT_SECONDS)
+        except subprocess.TimeoutExpired:
+            kill_tree(driver.pid)
+        return driver.wait()
+
+    def _judge(self, exit_code: int, *, head_lives: bool) -> Verdict:
+        """Give the driver's own verdict, unless it left none or its error came from the loss of Ray's head."""
+        written = read_json(self._job.file("verdict"))
+        verdict = Verdict(*written) if written else Verdict("crashed")
+        if not head_lives and verdict.state in ("stopped", "crashed"):
+            return Verdict("crashed", "Ray's head died.")
+        if exit_code == DISK_FULL_CODE:
+            return Verdict("stopped", "The store's disk is full. Free some space and submit again.")
+        if _is_ending(verdict.state):
+            return verdict
+        return Verdict(verdict.state, f"The driver ended early, with code {exit_code}.")
 
     def _requeue(self, *, made_progress: bool) -> int:
         if not made_progress:
@@ -138,20 +195,24 @@ class Supervisor:
         print("The wall limit is near. Results are saved, and the job goes back in the queue.", flush=True)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # which the requeue sends at once, to scontrol too
         try:
-            slurm.requeue()
+            self._backend.requeue()
         except RunError as error:
             return self._end("stopped", f"The job could not be requeued; submit it again to go on. {error}")
         return EXIT_CODES["cancelled"]
 
-    def _end(self, state: str, detail: str = "") -> int:
+    def _end(self, state: Ending, detail: str = "") -> int:
         with suppress(OSError):  # on a full disk the exit code must still tell
             print(f"The job has ended: {state}. {detail}", flush=True)
-            self.submission.record_end(self.step, state, detail)
+            record_end(self._job, state, detail)
         return EXIT_CODES[state]
 
     def _finished_cases(self) -> dict[tuple[str, str], int]:
-        groups = filter(None, map(self.store.stage, self.store.attributes.get("stages", ())))
-        counts = {
-            (group.path.name, group.family): int(np.count_nonzero(group.status(verify=False))) for group in groups
-        }
-        return {stage: count for stage, count in counts.items() if count}
+        """Count the done and failed cases of each group that has any, by its name and family."""
+        counts = {}
+        for name in self._store.attributes.get("stages", ()):
+            group = self._store.stage(name)
+            if group is None:
+                continue
+            if count := int(np.count_nonzero(group.status(verify=False))):
+                counts[name, group.family] = count
+        return counts

@@ -1,103 +1,225 @@
 """How far a store is, and whether anything is working on it. No Ray is needed."""
 
 import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NotRequired, TypedDict
 
 import numpy as np
 
 from neon_hpc.campaign import submissions
+from neon_hpc.campaign.backends.base import ACTIVE, JobState
+from neon_hpc.campaign.submissions import Submission
 from neon_hpc.errors import RunError
-from neon_hpc.runtime import ray_jobs
 from neon_hpc.store import lock
 from neon_hpc.store.failures import failures_by_cause
 from neon_hpc.store.layout import FAILED
 from neon_hpc.store.root import Store
 
 CANCEL_SECONDS = 90
+CANCEL_POLL_SECONDS = 0.3
+LOG_POLL_SECONDS = 2
+
+# A store is idle until its first run. An interrupted run ended early, by Ctrl-C or `cancel`, with its results saved.
+StoreState = Literal["idle", "interrupted", JobState]
 
 
-def status(store: Store, *, verify: bool = True) -> dict[str, Any]:
-    activity = activity_of(store)
-    progress, blocked = activity.pop("progress"), activity.pop("blocked")
-    stages = {}
-    for name, described in store.attributes["stages"].items():
-        group = store.stage(name)
-        states = group.status(verify=verify) if group else None
-        pending, done, failed = (
-            (described["cases"], 0, 0) if states is None else np.bincount(states, minlength=3).tolist()
-        )
-        stages[name] = {
-            "done": done,
-            "failed": failed,
-            "pending": pending,
-            "total": done + failed + pending,
-            "rate": progress.get(name, {}).get("rate") if pending else None,
-            "seconds_left": progress.get(name, {}).get("seconds_left") if pending else None,
-            "waits_for": blocked.get(name),
-            "failures": failures_by_cause(group, np.flatnonzero(states == FAILED)) if group and failed else [],
-        }
-    return {"campaign": store.attributes["campaign"]["name"], "store": str(store.path), **activity, "stages": stages}
+class StageStatus(TypedDict):
+    """How far one stage is.
+
+    Attributes:
+        done: The cases that have results.
+        failed: The cases that were tried and failed.
+        pending: The cases that are still to be tried.
+        total: The sum of those three.
+        rate: Cases per second, while a run works on the stage.
+        seconds_left: The time that the pending cases take at that rate.
+        waits_for: Why the stage cannot start, if one of its inputs is not ready.
+        failures: The commonest causes of failure, each with its `cause`, its `count` and an `example` of a case.
+        computed: The cases that this run computed. Only `neon_hpc.run` gives it.
+    """
+
+    done: int
+    failed: int
+    pending: int
+    total: int
+    rate: float | None
+    seconds_left: float | None
+    waits_for: str | None
+    failures: list[dict[str, Any]]
+    computed: NotRequired[int]
 
 
-def activity_of(store: Store) -> dict[str, Any]:
-    """A scheduler's word counts for more than the driver's last record."""
-    record, submission = lock.last_run(store) or {}, submissions.latest(store)
-    state, detail, wall_time_left = record.get("state", "idle"), record.get("message", ""), None
-    if state in ("running", "died"):
-        detail = (
-            f"process {record['pid']} on {record['host']}, last heard {max(time.time() - record['beat'], 0):.0f} s ago"
-        )
-    is_later_run = record and submission and record["job"] is None and record["after_job"] == submission.folder.name
-    if submission and not is_later_run:
-        told = submission.state()
-        if told.state != "unknown" or record.get("job") != submission.folder.name:
-            state, detail, wall_time_left = told.state, told.detail, told.wall_time_left
-    progress = record.get("progress", {}) if state == record.get("state") == "running" else {}
-    return {
-        "state": state,
-        "detail": detail,
-        "wall_time_left": wall_time_left,
-        "progress": progress,
-        "blocked": record.get("blocked", {}),
-    }
+class Status(TypedDict):
+    """How far a store is, and what works on it.
+
+    Attributes:
+        campaign: The campaign's name.
+        store: The store's folder.
+        state: That of the latest run or job: 'idle', 'queued', 'running', 'finished', 'failed', 'interrupted',
+            'stopped', 'cancelled', 'died' or 'unknown'.
+        detail: What the run or its site says of that state.
+        wall_time_left: The time until a Slurm job's wall limit, as Slurm writes it.
+        stages: Each stage, by its name.
+        report: The report that was written. Only `neon_hpc.run` gives it, for a campaign that asks for one.
+    """
+
+    campaign: str
+    store: str
+    state: StoreState
+    detail: str
+    wall_time_left: str | None
+    stages: dict[str, StageStatus]
+    report: NotRequired[str]
+
+
+@dataclass
+class _Activity:
+    """What works on a store. `progress` and `blocked` are what the run's record says of each stage."""
+
+    state: StoreState = "idle"
+    detail: str = ""
+    wall_time_left: str | None = None
+    progress: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    blocked: Mapping[str, str] = field(default_factory=dict)
+
+
+def status(store: Store, *, verify: bool = True) -> Status:
+    """Count each stage's cases, and find the state of the latest run or job.
+
+    Args:
+        store: The store to look at.
+        verify: Whether to read the results, and count the damaged ones as pending.
+    """
+    activity = _activity(store)
+    return Status(
+        campaign=store.attributes["campaign"]["name"],
+        store=str(store.path),
+        state=activity.state,
+        detail=activity.detail,
+        wall_time_left=activity.wall_time_left,
+        stages={
+            name: _stage_status(store, name, described["cases"], activity, verify=verify)
+            for name, described in store.attributes["stages"].items()
+        },
+    )
+
+
+def _stage_status(store: Store, name: str, planned_cases: int, activity: _Activity, *, verify: bool) -> StageStatus:
+    counts = [planned_cases, 0, 0]
+    failures = []
+    if group := store.stage(name):
+        states = group.status(verify=verify)
+        counts = np.bincount(states, minlength=len(counts)).tolist()
+        if counts[FAILED]:
+            failures = failures_by_cause(group, np.flatnonzero(states == FAILED))
+    pending, done, failed = counts
+    progress = activity.progress.get(name) if pending else None
+    return StageStatus(
+        done=done,
+        failed=failed,
+        pending=pending,
+        total=done + failed + pending,
+        rate=progress["rate"] if progress else None,
+        seconds_left=progress["seconds_left"] if progress else None,
+        waits_for=activity.blocked.get(name),
+        failures=failures,
+    )
+
+
+def _activity(store: Store) -> _Activity:
+    """Join the driver's last record with the site's word on the last submission, which counts for more."""
+    record = lock.last_run(store)
+    submission = submissions.latest(store)
+    activity = _recorded_activity(record) if record else _Activity()
+    if submission is None or (record and _ran_after(record, submission)):
+        return activity
+    reported = submission.status()
+    if reported.state == "unknown" and record and record["job"] == submission.folder.name:
+        return activity
+    progress = activity.progress if reported.state == "running" else {}
+    return _Activity(reported.state, reported.detail, reported.wall_time_left, progress, activity.blocked)
+
+
+def _recorded_activity(record: lock.Record) -> _Activity:
+    activity = _Activity(record["state"], record.get("message", ""), blocked=record.get("blocked", {}))
+    if activity.state in ("running", "died"):
+        silence = max(time.time() - record["beat"], 0)
+        activity.detail = f"process {record['pid']} on {record['host']}, last heard {silence:.0f} s ago"
+    if activity.state == "running":
+        activity.progress = record.get("progress", {})
+    return activity
+
+
+def _ran_after(record: lock.Record, submission: Submission) -> bool:
+    """Tell whether a record is that of a plain run which started after the submission."""
+    return record["job"] is None and record["after_job"] == submission.folder.name
 
 
 def cancel(store: Store) -> bool:
-    """Stop whatever works on a store, and wait until it has. False if nothing did."""
-    if (activity := activity_of(store))["state"] == "unknown":
-        raise RunError(f"The job's state cannot be learnt from here, so nothing was cancelled. {activity['detail']}")
-    if activity["state"] not in submissions.ACTIVE:
+    """Stop whatever works on a store, and wait until it has.
+
+    Returns:
+        Whether anything did.
+
+    Raises:
+        RunError: The job's site cannot be asked from here, or the run does not stop in time.
+    """
+    activity = _activity(store)
+    if activity.state == "unknown":
+        raise RunError(f"The job's state cannot be learnt from here, so nothing was cancelled. {activity.detail}")
+    if activity.state not in ACTIVE:
         return False
     if submission := submissions.latest(store):
         submission.cancel()
-    if (record := lock.last_run(store)) and record["state"] == "running":
+    record = lock.last_run(store)
+    if record and record["state"] == "running":
         lock.ask_to_stop(store, record)
     deadline = time.monotonic() + CANCEL_SECONDS
-    while activity_of(store)["state"] in submissions.ACTIVE:
+    while _activity(store).state in ACTIVE:
         if time.monotonic() > deadline:
             raise RunError(f"The run was told to stop, and has not after {CANCEL_SECONDS} s.")
-        time.sleep(0.3)
+        time.sleep(CANCEL_POLL_SECONDS)
     return True
 
 
 def logs(store: Store, *, follow: bool = False) -> Iterator[str]:
-    """The run's log, with all that users' functions printed, then those of the latest jobs."""
+    """Give, piece by piece, the run's log with all that users' functions printed, then the logs of the latest jobs.
+
+    Args:
+        store: The store whose logs are read.
+        follow: Whether to go on with what is added to them, until nothing works on the store.
+    """
     submission = submissions.latest(store)
-    files = [store.run_folder / "run.log", *(map(submission.log, range(len(submission.steps))) if submission else ())]
-    read_to = dict.fromkeys(files, 0)
-    while True:
-        is_last = not follow or activity_of(store)["state"] not in submissions.ACTIVE
-        for path in filter(lambda path: path.exists(), files):
-            with path.open("rb") as file:
-                file.seek(read_to[path] if read_to[path] <= path.stat().st_size else 0)
-                yield file.read().decode(errors="replace")
-                read_to[path] = file.tell()
-        if is_last:
-            break
-        time.sleep(2)
-    if submission and submission.kind == "ray" and submission.steps[0].handle:
-        try:
-            yield ray_jobs.logs(str(submission.address), submission.steps[0].handle)
-        except RunError as error:
-            yield f"{error}\n"
+    files = [store.run_folder / "run.log"]
+    if submission:
+        files += [job.file("log") for job in submission.jobs]
+    bytes_read = dict.fromkeys(files, 0)
+    while follow and _activity(store).state in ACTIVE:
+        yield from _read_on(bytes_read)
+        time.sleep(LOG_POLL_SECONDS)
+    yield from _read_on(bytes_read)
+    if submission:
+        yield from _output_kept_by_site(submission)
+
+
+def _read_on(bytes_read: dict[Path, int]) -> Iterator[str]:
+    """Give what each file holds beyond the bytes that were read of it, and count that as read."""
+    for path, start in bytes_read.items():
+        if not path.exists():
+            continue
+        with path.open("rb") as file:
+            was_rotated = start > path.stat().st_size
+            file.seek(0 if was_rotated else start)
+            yield file.read().decode(errors="replace")
+            bytes_read[path] = file.tell()
+
+
+def _output_kept_by_site(submission: Submission) -> Iterator[str]:
+    try:
+        for job in submission.jobs:
+            if job.handle is not None:
+                yield submission.backend.output(job.handle)
+    except RunError as error:
+        yield f"{error}\n"

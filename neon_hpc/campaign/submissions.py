@@ -1,153 +1,191 @@
-"""The jobs that were submitted for a store, and what their schedulers say of them."""
+"""The jobs that were submitted for a store, and what their sites say of them.
 
-import os
-import shutil
-import signal
-from dataclasses import asdict, dataclass, field
+Each submission has a numbered folder under the store's _run/jobs. A job can wait in a queue while neon-hpc is
+upgraded, and an old store must still give its status, so these files and their keys stay as they are:
+
+    job.json     the submission, with its jobs under "steps"
+    frozen/      copies of the campaign file and its inputs, each under its absolute path
+    N.sbatch     the script of job N, on Slurm
+    N.log        what it printed
+    N.verdict    how its latest driver ended
+    N.json       how the job ended
+"""
+
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+from neon_hpc.campaign.backends import BACKENDS
+from neon_hpc.campaign.backends.base import Backend, Ending, Job, JobStatus
 from neon_hpc.errors import InputError, RunError
-from neon_hpc.runtime import ray_jobs, slurm
+from neon_hpc.runtime.site import Pool, SiteKind
 from neon_hpc.store import lock
 from neon_hpc.store.disk import read_json, write_json
 from neon_hpc.store.root import Store
 
-ACTIVE = ("queued", "running")
 
-
-@dataclass
-class Step:
-    """One job: some stages on one pool. `handle` is the scheduler's name for it, or for a local job its process."""
-
-    pool: dict[str, Any]
-    stages: list[str]
-    handle: Any = None
-
-
-@dataclass(frozen=True)
-class StepState:
-    """'queued', 'running', 'finished', 'failed', 'stopped', 'cancelled', 'died' or 'unknown'."""
-
-    state: str
-    detail: str = ""
-    wall_time_left: str | None = None
-
-
-@dataclass
+@dataclass(kw_only=True)
 class Submission:
+    """A campaign that is handed to a site, as jobs that follow one another.
+
+    Attributes:
+        folder: Where its files lie in the store. The folder's name is the submission's.
+        kind: The kind of site.
+        campaign: The absolute path that the campaign file had.
+        address: Where the site is reached, for a kind that needs to be told.
+        overrides: The values that were set for the campaign's variables.
+        retry_failed: Whether failed cases are tried again.
+        pins: The digest that each group of another store had, by its path. The jobs refuse one that has changed.
+        jobs: The jobs, in the order in which they run.
+    """
+
     folder: Path
-    kind: str
+    kind: SiteKind
     campaign: str
-    address: str | None = None
-    overrides: dict[str, Any] = field(default_factory=dict)
-    retry_failed: bool = False
-    pins: dict[str, str] = field(default_factory=dict)
-    steps: list[Step] = field(default_factory=list)
+    address: str | None
+    overrides: dict[str, object]
+    retry_failed: bool
+    pins: dict[str, str]
+    jobs: list[Job]
 
     @classmethod
-    def read(cls, folder: Path) -> "Submission":
-        if (content := read_json(folder / "job.json")) is None:
+    def read(cls, folder: Path) -> Self:
+        """Read the submission in a folder.
+
+        Raises:
+            InputError: It is not there, as on a node that does not see the store.
+        """
+        content = read_json(folder / "job.json")
+        if content is None:
             raise InputError(f"{folder} is not there. The store must lie on a file system that all nodes share.")
-        return cls(**content | {"folder": folder, "steps": [Step(**step) for step in content["steps"]]})
+        jobs = [
+            Job(folder, number, Pool(**job["pool"]), job["stages"], job["handle"])
+            for number, job in enumerate(content.pop("steps"))
+        ]
+        return cls(folder=folder, jobs=jobs, **content)
 
     def save(self) -> None:
-        write_json(self.folder / "job.json", {key: value for key, value in asdict(self).items() if key != "folder"})
+        """Write job.json, from which the jobs learn what to do and `status` learns whom to ask."""
+        content = {
+            "kind": self.kind,
+            "campaign": self.campaign,
+            "address": self.address,
+            "overrides": self.overrides,
+            "retry_failed": self.retry_failed,
+            "pins": self.pins,
+            "steps": [{"pool": asdict(job.pool), "stages": job.stages, "handle": job.handle} for job in self.jobs],
+        }
+        write_json(self.folder / "job.json", content)
+
+    @property
+    def steps(self) -> list[Job]:
+        """The jobs, by the name that job.json has for them."""
+        return self.jobs
+
+    @property
+    def backend(self) -> Backend[Any]:
+        """The site that has the jobs."""
+        return BACKENDS[self.kind](self.address)
+
+    @property
+    def store(self) -> Store:
+        """The store that the folder lies in."""
+        return Store(self.folder.parents[2])
 
     @property
     def mirror(self) -> Path:
+        """The folder under which each frozen file lies by its absolute path."""
         return self.folder / "frozen"
 
-    def log(self, step: int) -> Path:
-        return self.folder / f"{step}.log"
-
-    def record_end(self, step: int, state: str, detail: str = "") -> None:
-        write_json(self.folder / f"{step}.json", {"state": state, "detail": detail})
-
-    def recorded_end(self, step: int) -> StepState | None:
-        ended = read_json(self.folder / f"{step}.json")
-        return StepState(**ended) if ended else None
-
-    def step_state(self, step: int) -> StepState:
-        ended = self.recorded_end(step)
-        if ended and ended.state != "cancelled":  # a job that Slurm ends to make room may start again
-            return ended
-        try:
-            told = self._ask_scheduler(step)
-        except RunError as error:
-            return ended or StepState("unknown", str(error))
-        return told if told.state in ACTIVE else self.recorded_end(step) or told
-
-    def state(self) -> StepState:
-        """That of the first job that is still to end, or else of the first that went wrong."""
-        states = [self.step_state(step) for step in range(len(self.steps))]
-        return min(states, key=lambda told: (told.state not in ACTIVE, told.state == "finished"))
+    def status(self) -> JobStatus:
+        """Give the status of the first job that is still to end, or else of the first that went wrong."""
+        statuses = [self._status_of(job) for job in self.jobs]
+        active = [status for status in statuses if status.is_active]
+        unfinished = [status for status in statuses if status.state != "finished"]
+        return (active or unfinished or statuses)[0]
 
     def cancel(self) -> None:
-        for number, step in reversed(list(enumerate(self.steps))):
-            if self.step_state(number).state not in ACTIVE:
-                continue
-            self.record_end(number, "cancelled")
-            if self.kind == "slurm":
-                slurm.call("scancel", step.handle)
-            elif self.kind == "ray":
-                ray_jobs.stop(str(self.address), step.handle)
-            else:
-                os.kill(step.handle["pid"], signal.SIGTERM)
+        """Tell the site to end every job that is queued or running."""
+        for job in reversed(self.jobs):  # the end of one job would let the next one start
+            if self._status_of(job).is_active:
+                record_end(job, "cancelled")
+                self.backend.cancel(job.handle)
 
-    def _ask_scheduler(self, step: int) -> StepState:
-        handle = self.steps[step].handle
-        if handle is None:
-            return StepState("died", "It was never handed to the scheduler.")
-        if self.kind == "slurm":
-            if (told := slurm.job_state(handle, self.folder)) is None:
-                return StepState("died", f"Slurm no longer knows job {handle}.")
-            if told.state in slurm.WAITING + slurm.RUNNING:
-                state = "queued" if told.state in slurm.WAITING else "running"
-                return StepState(
-                    state,
-                    f"Slurm job {handle}: {told.state}" + f" ({told.reason})" * (told.reason != "None"),
-                    told.time_left,
-                )
-            hint = "" if self.log(step).exists() else " It wrote no log: can the nodes see the store?"
-            return StepState(
-                "cancelled" if told.state == "CANCELLED" else "died", f"Slurm job {handle}: {told.state}.{hint}"
-            )
-        if self.kind == "ray":
-            state, message = ray_jobs.job_state(str(self.address), handle) or ("GONE", "")
-            known = {"PENDING": "queued", "RUNNING": "running", "STOPPED": "cancelled"}
-            return StepState(
-                known.get(state, "died"), f"Ray job {handle}: {state}" + f". {message[-600:]}" * (state not in known)
-            )
-        if not lock.is_on_this_machine(handle):
-            return StepState("unknown", f"It was started on {handle['host']}.")
-        return StepState("running" if lock.process_lives(handle) else "died", f"process {handle['pid']}")
+    def _status_of(self, job: Job) -> JobStatus:
+        """Give the job's own record of its end if there is one, and else the site's word."""
+        ended = _recorded_end(job)
+        if ended and ended.state != "cancelled":  # a job that Slurm ends to make room may start again
+            return ended
+        if job.handle is None:
+            return ended or JobStatus("died", "It was never handed to the scheduler.")
+        try:
+            reported = self.backend.status(job, job.handle)
+        except RunError as error:
+            return ended or JobStatus("unknown", str(error))
+        if reported.is_active:
+            return reported
+        return _recorded_end(job) or reported  # it may have ended while the site was being asked
+
+
+def record_end(job: Job, state: Ending, detail: str = "") -> None:
+    """Keep how a job ended in the store, since a site knows only an exit code and soon forgets that."""
+    write_json(job.file("json"), {"state": state, "detail": detail})
+
+
+def _recorded_end(job: Job) -> JobStatus | None:
+    record = read_json(job.file("json"))
+    return JobStatus(**record) if record else None
 
 
 def jobs_folder(store: Store) -> Path:
+    """Give the folder that holds a folder for each submission."""
     return store.run_folder / "jobs"
 
 
+def next_folder(store: Store) -> Path:
+    """Give the folder that a new submission is to have, without making it."""
+    numbers = [int(folder.name) for folder in jobs_folder(store).glob("[0-9]*")]
+    return jobs_folder(store) / f"{max(numbers, default=0) + 1:04d}"
+
+
 def latest(store: Store) -> Submission | None:
-    folders = sorted(file.parent for file in jobs_folder(store).glob("*/job.json"))
-    return Submission.read(folders[-1]) if folders else None
+    """Give a store's last submission, or None if it has had none."""
+    folders = [file.parent for file in jobs_folder(store).glob("*/job.json")]
+    return Submission.read(max(folders)) if folders else None
 
 
 def refuse_if_active(store: Store) -> None:
-    if (submission := latest(store)) is None:
+    """Refuse to go on while a submitted job may still write to a store.
+
+    Raises:
+        InputError: A job is queued or running.
+        RunError: The site should know whether one is, and does not answer.
+    """
+    submission = latest(store)
+    if submission is None:
         return
-    if (told := submission.state()).state in ACTIVE:
+    status = submission.status()
+    if status.is_active:
         raise InputError(
-            f"{store.path} is in use by a job that is {told.state} ({told.detail}). Wait, "
+            f"{store.path} is in use by a job that is {status.state} ({status.detail}). Wait, "
             "or stop it with 'neon-hpc cancel'."
         )
-    if told.state == "unknown" and submission.kind == "slurm" and shutil.which("squeue"):
-        raise RunError(f"Slurm does not say whether this store's last job has ended. Try again. {told.detail}")
+    if status.state == "unknown":
+        submission.backend.refuse_if_in_doubt(status.detail)
 
 
 def has_ended(store: Store, record: lock.Record, own_job: str | None = None) -> bool:
-    """Whether a run that looks alive belongs to a job that is over, or to an earlier start of `own_job`."""
-    if record["job"] is None or record["job"] == own_job:
-        return record["job"] is not None
-    folder = jobs_folder(store) / record["job"]
-    return (folder / "job.json").exists() and Submission.read(folder).state().state not in ("running", "unknown")
+    """Tell whether a run that looks alive is known to be over, because the job that it belonged to is.
+
+    Args:
+        store: The store that the run works on.
+        record: The run's record.
+        own_job: The name of the submission that asks. Any other run of that submission is an earlier start, and over.
+    """
+    name = record["job"]
+    if name is None:
+        return False
+    if name == own_job:
+        return True
+    folder = jobs_folder(store) / name
+    return (folder / "job.json").exists() and Submission.read(folder).status().state not in ("running", "unknown")

@@ -2,27 +2,21 @@
 
 import os
 import shutil
-import subprocess
-import sys
-from collections.abc import Collection
-from dataclasses import asdict
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from filelock import FileLock
 
 from neon_hpc.campaign import submissions
+from neon_hpc.campaign.backends import BACKENDS
+from neon_hpc.campaign.backends.base import Job
 from neon_hpc.campaign.campaign import Campaign
 from neon_hpc.campaign.inputs import outside_inputs
 from neon_hpc.campaign.plan import plan
 from neon_hpc.campaign.run import describe
-from neon_hpc.campaign.submissions import Step, Submission
-from neon_hpc.config.document import Document
-from neon_hpc.config.validation import validated
-from neon_hpc.errors import InputError, RunError, suggestion
-from neon_hpc.runtime import ray_jobs, slurm
-from neon_hpc.runtime.cluster import Cluster
-from neon_hpc.runtime.site import Pool, Site
-from neon_hpc.shipped import shipped
+from neon_hpc.campaign.site_file import read_site
+from neon_hpc.campaign.submissions import Submission
+from neon_hpc.errors import suggestion
 from neon_hpc.stages.base import Stage
 from neon_hpc.store import lock
 from neon_hpc.store.disk import make_folder
@@ -34,27 +28,23 @@ MAX_FROZEN_BYTES = 500_000_000
 MAX_FROZEN_FILES = 2000
 
 
-def read_site(name: str | Path) -> tuple[Site, dict[str, Pool]]:
-    """From a file, or by the name of a shipped one."""
-    known = {path.stem: path for path in shipped("cluster").glob("*.yaml")}
-    if not Path(name).is_file() and str(name) not in known:
-        raise InputError(f"There is no site file {name}.{suggestion(Path(name).stem, known)}")
-    document = Document.read(name if Path(name).is_file() else known[str(name)])
-    with document.at():
-        data = document.data
-        for pool in (
-            [data, *data["pools"].values()]
-            if isinstance(data, dict) and isinstance(data.get("pools"), dict)
-            else [data]
-        ):
-            if isinstance(pool, dict) and isinstance(pool.get("setup"), str):
-                pool["setup"] = pool["setup"].splitlines()
-        site = validated(Site, data)
-        site.check_keys(data)
-        return site, site.merged_pools(data)
-
-
 class Submitter:
+    """The jobs that a campaign needs at a site. Making one checks the campaign and the site, and writes nothing.
+
+    Args:
+        campaign: What to run.
+        store: Where its results go. It need not exist yet.
+        site: A site file, or the name of a shipped one.
+        only: The stages to run. By default all run.
+        retry_failed: Whether failed cases are tried again.
+
+    Attributes:
+        submission: The jobs, which have no handles until `submit` has handed them over.
+
+    Raises:
+        InputError: The site file is wrong, a run would refuse the campaign, or no pool holds one of its stages.
+    """
+
     def __init__(
         self,
         campaign: Campaign,
@@ -64,137 +54,121 @@ class Submitter:
         *,
         retry_failed: bool = False,
     ) -> None:
-        self.campaign, self.store = campaign, store
-        self.site, self.pools = read_site(site)
+        self._campaign = campaign
+        self._store = store
+        self._site, self._pools = read_site(site)
+        self._backend = BACKENDS[self._site.kind](self._site.address)
         plan(campaign, store, only)  # which refuses now what the job would refuse after its wait in the queue
-        pins = {str(group.path): group.content_digest() for group in outside_inputs(campaign, store).values()}
-        earlier = [int(path.name) for path in submissions.jobs_folder(store).glob("[0-9]*")]
-        folder = submissions.jobs_folder(store) / f"{max(earlier, default=0) + 1:04d}"
-        steps = self._steps(campaign.selected(only))
+        folder = submissions.next_folder(store)
         self.submission = Submission(
-            folder, self.site.kind, str(campaign.path), self.site.address, campaign.overrides, retry_failed, pins, steps
+            folder=folder,
+            kind=self._site.kind,
+            campaign=str(campaign.path),
+            address=self._site.address,
+            overrides=campaign.overrides,
+            retry_failed=retry_failed,
+            pins={str(group.path): group.content_digest() for group in outside_inputs(campaign, store).values()},
+            jobs=self._divide_into_jobs(campaign.selected(only), folder),
         )
 
     def scripts(self) -> list[str]:
-        """What would be handed over for each job."""
-        return [self._script(number) for number in range(len(self.submission.steps))]
+        """Give the text that the site gets for each job."""
+        return [self._backend.script(self._campaign.name, job) for job in self.submission.jobs]
 
     def submit(self) -> Submission:
-        submission, scripts = self.submission, self.scripts()
-        if self.site.kind == "ray":
-            nodes = ray_jobs.nodes(str(self.site.address))
-            for name in submission.steps[0].stages:
-                self.campaign.check_fits(self.campaign.stages[name], nodes, "the cluster's best node")
-        make_folder(submissions.jobs_folder(self.store))
-        with FileLock(self.store.run_folder / "submit.lock"):
-            submissions.refuse_if_active(self.store)
-            if (
-                (record := lock.last_run(self.store))
-                and record["state"] == "running"
-                and not submissions.has_ended(self.store, record)
-            ):
-                raise lock.busy(self.store, record)
-            if not self.store.attributes:
-                describe(self.campaign, self.store)
+        """Hand the jobs over, and return at once. If the site refuses one, none is left.
+
+        Raises:
+            InputError: The store is in use, or the site refuses a job.
+            RunError: The site does not answer.
+        """
+        submission = self.submission
+        scripts = self.scripts()
+        for job in submission.jobs:
+            self._backend.check_room(self._campaign, job)
+        make_folder(submissions.jobs_folder(self._store))
+        with FileLock(self._store.run_folder / "submit.lock"):
+            _refuse_if_in_use(self._store)
+            if not self._store.attributes:
+                describe(self._campaign, self._store)
             submission.folder.mkdir()
             try:
-                self._freeze()
-                submission.save()
-                for number, script in enumerate(scripts):
-                    submission.steps[number].handle = self._hand_over(number, script)
-                    submission.save()
+                _freeze(self._campaign, submission.mirror)
+                self._hand_over(scripts)
             except BaseException:
                 submission.cancel()
                 shutil.rmtree(submission.folder)
                 raise
         return submission
 
-    def _steps(self, stages: list[Stage]) -> list[Step]:
-        """As few jobs as can be, each with all the stages of its pool whose inputs come no later."""
-        pools = {stage.name: self._pool_for(stage) for stage in stages}
-        steps: list[Step] = []
+    def _hand_over(self, scripts: list[str]) -> None:
+        self.submission.save()  # a job may start, and read this, before the site has answered
+        previous = None
+        for job, script in zip(self.submission.jobs, scripts, strict=True):
+            job.handle = self._backend.submit(job, script, after=previous)
+            self.submission.save()
+            previous = job.handle
+
+    def _divide_into_jobs(self, stages: list[Stage], folder: Path) -> list[Job]:
+        """Make as few jobs as can be, each with all the stages of its pool whose inputs come no later."""
+        pool_names = {stage.name: self._pool_for(stage) for stage in stages}
+        jobs: list[Job] = []
         while stages:
-            pool, taken, left = pools[stages[0].name], list[str](), list[Stage]()
-            for stage in stages:
-                waits = {source.stage for source in stage.inputs.values() if source.store is None} & {
-                    other.name for other in left
-                }
-                if pools[stage.name] == pool and not waits:
-                    taken.append(stage.name)
-                else:
-                    left.append(stage)
-            steps.append(Step(asdict(self.pools[pool]), taken))
-            stages = left
-        return steps
+            pool = self._pools[pool_names[stages[0].name]]
+            taken = _next_job(stages, pool_names)
+            jobs.append(Job(folder, len(jobs), pool, taken))
+            stages = [stage for stage in stages if stage.name not in taken]
+        return jobs
 
     def _pool_for(self, stage: Stage) -> str:
-        """The one that it names, or else the first that holds it, among those with the fewest GPUs."""
-        pools = self.pools
-        if stage.pool and self.site.pools:
-            if stage.pool not in pools:
-                raise self.campaign.document.error(
-                    f"The site has no pool '{stage.pool}'.{suggestion(stage.pool, pools)}",
+        """Name the pool that a stage asks for, or else the one that the site chooses."""
+        candidates = self._pools
+        if stage.pool and self._site.pools:
+            if stage.pool not in candidates:
+                raise self._campaign.document.error(
+                    f"The site has no pool '{stage.pool}'.{suggestion(stage.pool, candidates)}",
                     ("stages", stage.name, "resources", "pool"),
                 )
-            pools = {stage.pool: pools[stage.pool]}
-        if self.site.kind == "local":
-            self.campaign.check_fits(
-                stage, *Cluster(cpus=self.site.cpus, gpus=self.site.gpus, memory=self.site.memory_bytes).nodes()
-            )
-        if self.site.kind != "slurm":
-            return next(iter(pools))
-        nodes = {name: [pool.capacity] * pool.nodes for name, pool in pools.items()}
-        if not any(map(stage.request.fits, nodes.values())):
-            one_each = [pool.capacity for pool in pools.values()]
-            likeliest = max(nodes.values(), key=lambda own: own[0].room_for(stage.request.capacity) * len(own))
-            self.campaign.check_fits(
-                stage, likeliest if likeliest[0].holds(stage.request.capacity) else one_each, "the site's best node"
-            )
-        return min(
-            (name for name in pools if stage.request.fits(nodes[name])),
-            key=lambda name: pools[name].gpus or 0,
-        )
+            candidates = {stage.pool: candidates[stage.pool]}
+        return self._backend.choose_pool(self._campaign, stage, candidates)
 
-    def _command(self, number: int) -> list[str]:
-        python = self.submission.steps[number].pool["python"] or sys.executable
-        return [python, "-P", "-m", "neon_hpc", "job", str(self.submission.folder), str(number)]
 
-    def _script(self, number: int) -> str:
-        submission, pool = self.submission, Pool(**self.submission.steps[number].pool)
-        if self.site.kind == "slurm":
-            return slurm.batch_script(
-                self.campaign.name, pool, submission.folder, submission.log(number), self._command(number)
-            )
-        return ray_jobs.entrypoint(pool.setup, self._command(number))
+def _next_job(stages: list[Stage], pool_names: Mapping[str, str]) -> list[str]:
+    """Name the stages that share the first one's pool, and read nothing that is left for a later job.
 
-    def _hand_over(self, number: int, script: str) -> object:
-        submission = self.submission
-        if self.site.kind == "ray":
-            return ray_jobs.submit(str(self.site.address), script)
-        if self.site.kind == "slurm":
-            (path := submission.folder / f"{number}.sbatch").write_text(script, encoding="utf-8")
-            try:
-                return slurm.submit(path, submission.steps[number - 1].handle if number else None)
-            except RunError as error:
-                raise InputError(f"Slurm did not take the job. {error}") from None
-        with submission.log(number).open("ab") as log:
-            process = subprocess.Popen(
-                self._command(number), stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
-            )
-        return lock.this_process(process.pid)
+    Each of `stages` comes after those that it reads.
+    """
+    pool_name = pool_names[stages[0].name]
+    taken = []
+    left: set[str] = set()
+    for stage in stages:
+        if pool_names[stage.name] == pool_name and left.isdisjoint(stage.own_store_inputs):
+            taken.append(stage.name)
+        else:
+            left.add(stage.name)
+    return taken
 
-    def _freeze(self) -> None:
-        files = dict.fromkeys(
-            [str(self.campaign.path), *(file for stage in self.campaign.stages.values() for file in stage.files)]
-        )
-        room = MAX_FROZEN_BYTES
-        for count, file in enumerate(
-            sorted(files, key=lambda file: not file.endswith((".py", self.campaign.path.name)))
-        ):
-            copy, size = Path(f"{self.submission.mirror}{file}"), os.path.getsize(file)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            if size <= min(MAX_FROZEN_FILE_BYTES, room) and count < MAX_FROZEN_FILES:
-                shutil.copy(file, copy)
-                room -= size
-            else:
-                copy.symlink_to(file)
+
+def _refuse_if_in_use(store: Store) -> None:
+    submissions.refuse_if_active(store)
+    record = lock.last_run(store)
+    if record and record["state"] == "running" and not submissions.has_ended(store, record):
+        raise lock.busy(store, record)
+
+
+def _freeze(campaign: Campaign, mirror: Path) -> None:
+    """Copy the campaign file and all that it reads under `mirror`, and link what is beyond the limits."""
+    inputs = [file for stage in campaign.stages.values() for file in stage.files]
+    files = list(dict.fromkeys([str(campaign.path), *inputs]))
+    # The campaign file and its modules are the likeliest to be edited, so they have the first claim on the room.
+    files.sort(key=lambda file: not file.endswith((".py", campaign.path.name)))
+    room = MAX_FROZEN_BYTES
+    for count, file in enumerate(files):
+        size = os.path.getsize(file)
+        copy = Path(f"{mirror}{file}")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        if size <= min(MAX_FROZEN_FILE_BYTES, room) and count < MAX_FROZEN_FILES:
+            shutil.copy(file, copy)
+            room -= size
+        else:
+            copy.symlink_to(file)

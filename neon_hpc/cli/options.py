@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
-BAD_INPUT, STOPPED = 2, 3
+# Exit codes
+BAD_INPUT = 2
+STOPPED = 3
 
 File = Annotated[Path, typer.Argument(help="The campaign file.", metavar="FILE")]
 StoreArgument = Annotated[Path, typer.Argument(help="The store's folder.", metavar="STORE")]

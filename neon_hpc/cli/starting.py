@@ -18,13 +18,14 @@ def init(
     from neon_hpc.api import starting
 
     if example is None:
-        print("\n".join(f"{name:21} {about}" for name, about in starting.examples().items()))
+        for name, summary in starting.examples().items():
+            print(f"{name:21} {summary}")
     else:
         path = shlex.quote(str(starting.init(example, output)))
         print(f"Wrote {path}. Run it with: neon-hpc run {path}")
 
 
-def schema(site: Annotated[bool, typer.Option("--site", help="Of a site file.")] = False) -> None:
+def schema(site: Annotated[bool, typer.Option("--site", help="Print that of a site file.")] = False) -> None:
     """Print the JSON Schema of a campaign file, for an editor's completion."""
     from neon_hpc.api import starting
 
@@ -36,6 +37,12 @@ def doctor(as_json: Json = False) -> None:
     from neon_hpc.api.doctor import doctor as examine
 
     findings = examine()
-    lines = [f"{own['part']:6}{own['state']:8}{own['found']}\n{'':14}{own['remedy']}".rstrip() for own in findings]
-    print(json.dumps(findings, indent=2) if as_json else "\n".join(lines))
-    raise typer.Exit(int(any(own["state"] == "broken" for own in findings)))
+    if as_json:
+        print(json.dumps(findings, indent=2))
+    else:
+        for finding in findings:
+            print(f"{finding['part']:6}{finding['state']:8}{finding['found']}")
+            if finding["remedy"]:
+                print(f"{'':14}{finding['remedy']}")
+    if any(finding["state"] == "broken" for finding in findings):
+        raise typer.Exit(1)

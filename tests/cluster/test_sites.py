@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import neon_hpc
-from neon_hpc.campaign.submit import read_site
+from neon_hpc.campaign.site_file import read_site
 from neon_hpc.errors import InputError
 from neon_hpc.runtime.site import Pool
 from neon_hpc.runtime.slurm import batch_script
