@@ -13,64 +13,86 @@ from neon_hpc.solvers.estimates import aim_of
 
 # Past this, a pillar takes ten seconds and more. Only a tolerance, or a first size near it, goes further.
 USUAL_MAX_PILLAR_ORDERS = 24
+_FEWEST_PILLAR_RUNGS = 3
+_PILLAR_RATE = 2.5
+_GRATING_GROWTH = 1.5  # of the orders, from one rung to the next
+_EZ_RATE = 2.0
+_HZ_RATE = 1.2
+_NEAR_SOURCE_RATE = 0.9
 
 
 @dataclass(frozen=True)
 class Ladder:
-    """Rising values of `orders`, along which the error falls as orders to the power of −`rate`.
+    """The bases that a problem is solved in, one rung after another, until its answer settles.
 
-    Each is compared with the `comparisons` before it, so those first ones are never the answer.
+    Attributes:
+        orders: The rising values of a problem's `orders`.
+        rate: The error falls as the orders to the power of −`rate`.
+        comparisons: Each rung is compared with so many before it, so those first ones are never the answer.
     """
 
-    orders: list[int]
+    orders: tuple[int, ...]
     rate: float = math.inf
     comparisons: int = 0
 
     @property
-    def usual(self) -> list[int]:
-        """Those that every case is solved with."""
+    def usual(self) -> tuple[int, ...]:
+        """The orders that every case is solved with."""
         return self.orders[: self.comparisons + 1]
 
 
 def ladder_for(problem: Helmholtz | MetaAtom, period_in_wavelengths: float, permittivities: Array) -> Ladder:
-    """The ladder of a problem that has these materials, or of a batch whose longest period is this."""
+    """Choose the ladder of a problem, which has a single rung if the user has fixed the orders.
+
+    Args:
+        problem: A grating or a meta-atom.
+        period_in_wavelengths: Its period over the vacuum wavelength. For a batch, the longest.
+        permittivities: Those of all its materials, in a flat array.
+    """
     if aim_of(problem) is None:
-        return Ladder([int(problem.orders or 0)])
+        return Ladder((int(problem.orders or 0),))
     if isinstance(problem, MetaAtom):
         return _pillar_ladder(problem, period_in_wavelengths, permittivities)
     return _grating_ladder(problem, period_in_wavelengths, permittivities)
 
 
 def _pillar_ladder(problem: MetaAtom, period_in_wavelengths: float, permittivities: Array) -> Ladder:
+    """The pillar's faces cut half a period into stretches, and each rung gives all of them more functions."""
     stretches = len(problem.shape.rectangles()) + 1
-    index = np.sqrt(permittivities.real.clip(1)).max()
-    each = max(math.ceil(0.9 * index * period_in_wavelengths + 0.1), 2)  # functions on each stretch
     has_metal = permittivities.real.min() < 0
-    each += 2 * has_metal  # for its skin
     if problem.orders:
-        each = max(math.ceil(problem.orders / stretches) - 1, 2)
-    most = MAX_ORDERS if problem.tolerance else USUAL_MAX_PILLAR_ORDERS
+        per_stretch = max(math.ceil(problem.orders / stretches) - 1, 2)
+    else:
+        index = np.sqrt(permittivities.real.clip(1)).max()
+        for_the_wave = max(math.ceil(0.9 * index * period_in_wavelengths + 0.1), 2)
+        for_the_skin = 2 if has_metal else 0
+        per_stretch = for_the_wave + for_the_skin
+    per_stretch = min(per_stretch, MAX_ORDERS // stretches - (_FEWEST_PILLAR_RUNGS - 1))
+
+    most_orders = MAX_ORDERS if problem.tolerance else USUAL_MAX_PILLAR_ORDERS
     orders: list[int] = []
-    each = min(each, MAX_ORDERS // stretches - 2)
-    while each * stretches <= (most if len(orders) >= 3 else MAX_ORDERS):
-        orders.append(each * stretches)
-        each += 1 + each // 6 * (len(orders) >= 3)
-    # Polynomials of degree p resolve 1/p² of a stretch at its ends, and an edge's error goes as that to the 2ν.
+    while len(orders) < _FEWEST_PILLAR_RUNGS or per_stretch * stretches <= most_orders:
+        orders.append(per_stretch * stretches)
+        per_stretch += 1 if len(orders) < _FEWEST_PILLAR_RUNGS else 1 + per_stretch // 6
     if has_metal:
-        return Ladder(orders, min(6 * worst_metal_exponent(permittivities), 2.5), comparisons=2)
-    return Ladder(orders, 2.5, comparisons=1)
+        # Polynomials of degree p resolve 1/p² of a stretch at its ends, and an edge's error goes as that to the 2ν.
+        return Ladder(tuple(orders), min(6 * worst_metal_exponent(permittivities), _PILLAR_RATE), comparisons=2)
+    return Ladder(tuple(orders), _PILLAR_RATE, comparisons=1)
 
 
 def _grating_ladder(problem: Helmholtz, period_in_wavelengths: float, permittivities: Array) -> Ladder:
-    is_hard = problem.polarization == "Hz" and permittivities.real.min() < 0
-    usual = (40 + 6 * period_in_wavelengths * math.sqrt(abs(permittivities).max())) * (2 if is_hard else 1)
+    usual = 40 + 6 * period_in_wavelengths * math.sqrt(abs(permittivities).max())
+    comparisons = 1
+    if problem.polarization == "Hz" and permittivities.real.min() < 0:
+        # With metals in Hz, spurious modes make the answer wander, and two solves could agree by chance.
+        usual *= 2
+        comparisons = 2
     first = max(int(problem.orders or min(math.ceil(usual), MAX_GRATING_ORDERS)), 3)
-    # With metals in Hz, spurious modes make the answer wander, and two solves could agree by chance.
-    comparisons = 2 if is_hard else 1
     refinements = 6 if problem.tolerance else 3
     steps = range(-comparisons, refinements + 1)
-    orders = sorted({min(math.floor(first * 1.5**step), MAX_GRATING_ORDERS) for step in steps})
-    rate = 2.0 if problem.polarization == "Ez" else min(2 * worst_metal_exponent(permittivities), 1.2)
+    orders = {min(math.floor(first * _GRATING_GROWTH**step), MAX_GRATING_ORDERS) for step in steps}
+
+    rate = _EZ_RATE if problem.polarization == "Ez" else min(2 * worst_metal_exponent(permittivities), _HZ_RATE)
     if problem.probes and not problem.has_plane_wave:  # a probe may lie level with a source, whose series is slow
-        rate = min(rate, 0.9)
-    return Ladder(orders, rate, comparisons)
+        rate = min(rate, _NEAR_SOURCE_RATE)
+    return Ladder(tuple(sorted(orders)), rate, comparisons)

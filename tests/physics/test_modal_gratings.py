@@ -125,6 +125,13 @@ def test_each_member_of_a_batch_is_refined_as_it_would_be_alone():
     np.testing.assert_allclose(batch["transmitted_orders"].sum(dim=1), batch["transmittance"], atol=1e-9)
 
 
+def test_refining_from_fewer_orders_than_propagate_shows_them_all():
+    ridge = Rectangle(x=(0, 2), y=(0, 0.3), material=Material(index=1.5))
+    solution = solve(grating(wavelength=0.9, period=4, shapes=(ridge,), method="rcwa", orders=3, tolerance=1e-3))
+    assert len(solution["transmitted_orders"]) == 2 * 7 + 1
+    assert solution["transmitted_orders"].sum() == pytest.approx(solution["transmittance"], abs=1e-12)
+
+
 def test_a_tensor_of_pixels_is_one_map_with_gradients_or_a_batch_of_maps():
     def t(values):
         pixels = Pixels(x=(0, 0.9), y=(0, 0.3), values=values, epsilon=(1, 6), axes="xy")

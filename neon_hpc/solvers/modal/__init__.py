@@ -1,39 +1,96 @@
 """The modal method, in torch: the field is expanded across the cell, and carried exactly through each layer.
 
-Any number of a problem may be a tensor: a batch, or one that needs a gradient.
+`stack` carries a field through layers in any basis. `grating` gives it the layers of a 2D problem in Fourier orders,
+and `pillar` the one layer of a meta-atom. `refinement` enlarges the basis until the answer settles.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import torch
 
-from neon_hpc.errors import SolveError
+from neon_hpc.arrays import Values
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.meta_atom import MetaAtom
 from neon_hpc.solvers.modal.batch import ProblemBatch
 from neon_hpc.solvers.modal.grating import solve_grating
 from neon_hpc.solvers.modal.pillar import solve_pillar_by_fourier
-from neon_hpc.solvers.modal.refinement import solve_until_settled
+from neon_hpc.solvers.modal.refinement import shared_ladder, solve_until_settled
+from neon_hpc.solvers.modal.together import solve_in_batches
 
-__all__ = ["solve", "solve_coarsely", "solve_plainly"]
+__all__ = ["solve", "solve_coarsely", "solve_plainly", "solve_together"]
 
 
 def solve(problem: Helmholtz | MetaAtom) -> dict[str, torch.Tensor]:
-    """The outputs as tensors, with the shape that the problem's numbers broadcast to.
+    """Solve a grating or a meta-atom by the modal method, in batches and with gradients.
 
-    Unless `orders` is set, each member of a batch is refined until its `error_estimate` is within the aim, and a
-    `SolveError` is raised if one does not get there.
+    Any length, wavelength, angle, index, permittivity or amplitude of the problem may be a tensor. The tensors
+    broadcast to a batch, and the outputs have a gradient for each one that requires it. The `values` of a pixel map may
+    be a tensor too, whose axes before y and x are the batch. The work is in double precision, on the tensors' device.
+
+    Each member is refined until its `error_estimate` is within the problem's `tolerance`, or else within 0.003 for a
+    grating and 0.01 for a meta-atom. With `orders` and no tolerance it is solved once, just as asked. Set that where
+    the outputs must be smooth in the parameters, as for a line search.
+
+    Args:
+        problem: A `MetaAtom`, or a `Helmholtz` problem that has a period and only rectangles and pixel maps. Lengths
+            are in µm and angles in degrees. Its `method` is ignored.
+
+    Returns:
+        The outputs by name, each with the shape of the batch. A meta-atom has `jxx` and `jyy`, and `transmittance_x`,
+        `reflectance_x` and `absorptance_x` with their like for y. A grating under a plane wave has `t`, `r`,
+        `transmittance`, `reflectance`, `absorptance`, and the heights `lower_plane` and `upper_plane` that `t` and `r`
+        refer to. Its `transmitted_orders` and `reflected_orders` have one more axis, with order 0 in the middle. With
+        other sources it has `power_above`, `power_below` and `absorbed_power`. Each probe adds its own outputs, and
+        a refined solve adds `error_estimate`.
+
+    Raises:
+        InputError: The modal method cannot take this problem, or a material is not known at a wavelength.
+        SolveError: A member does not settle, or its answer does not conserve power.
+
+    Example:
+        >>> length = torch.tensor([0.15, 0.2], dtype=torch.float64, requires_grad=True)
+        >>> shape = Footprint(length=length, width=0.2)
+        >>> atom = MetaAtom(wavelength=0.532, period=0.4, height=0.6, shape=shape, material="TiO2", below="SiO2")
+        >>> solve(atom)["jxx"].angle().sum().backward()
     """
-    problem = problem if problem.method == "rcwa" else replace(problem, method="rcwa")
+    problem = _by_modes(problem)
     batch = ProblemBatch(problem)
-    return batch.restored(solve_until_settled(problem, batch))
+    return batch.restored(solve_until_settled(problem, batch, shared_ladder(problem, batch)))
+
+
+def solve_together(problems: Sequence[Helmholtz | MetaAtom], device: str = "cpu") -> list[Values]:
+    """Solve problems of plain numbers, in batches of those that differ only in their numbers.
+
+    Each gets the basis, the layers and the refinement that it would get alone. So it has the same outputs, with arrays
+    of the same lengths and with numbers that differ only by rounding, whatever the other problems are. However many
+    there are, only as many are solved at once as fit a bounded share of memory.
+
+    Args:
+        problems: Gratings and meta-atoms in any mix and order, with no tensors.
+        device: The torch device to compute on.
+
+    Returns:
+        For each problem, the outputs that `solve` describes, as numbers and NumPy arrays.
+
+    Raises:
+        InputError: The modal method cannot take one of the problems.
+        SolveError: One of them fails. Solving them one by one tells which.
+    """
+    with torch.inference_mode():
+        return solve_in_batches([_by_modes(problem) for problem in problems], torch.device(device))
+
+
+def solve_plainly(problem: Helmholtz | MetaAtom) -> Values:
+    """Solve one problem as `solve_together` does."""
+    return solve_together([problem])[0]
 
 
 def solve_coarsely(problem: Helmholtz | MetaAtom, orders: int) -> dict[str, torch.Tensor]:
-    """The outputs from Fourier orders up to `orders`, unchecked: a cheap, smooth guess for a surrogate to correct.
+    """Solve in Fourier orders up to `orders`, unchecked, for a cheap and smooth guess that a surrogate corrects.
 
-    Stored surrogates have learned the errors of exactly these numbers, so they must never change.
+    It takes tensors and gives outputs as `solve` does. Stored surrogates have learned the errors of exactly these
+    numbers, so they must never change.
     """
     batch = ProblemBatch(problem)
     if isinstance(problem, MetaAtom):
@@ -41,13 +98,5 @@ def solve_coarsely(problem: Helmholtz | MetaAtom, orders: int) -> dict[str, torc
     return batch.restored(solve_grating(problem, batch, orders, checked=False))
 
 
-def solve_plainly(problem: Helmholtz | MetaAtom) -> dict[str, Any]:
-    """The outputs of `solve` as numbers and NumPy arrays."""
-    with torch.inference_mode():
-        try:
-            outputs = solve(problem)
-        except torch.linalg.LinAlgError as error:  # type: ignore[attr-defined]
-            raise SolveError(f"The modal equations are singular: {error}") from None
-        if not all(value.isfinite().all() for value in outputs.values()):
-            raise SolveError("The modal solver gave no finite answer.")
-        return {name: value.cpu().numpy() if value.ndim else value.item() for name, value in outputs.items()}
+def _by_modes(problem: Helmholtz | MetaAtom) -> Helmholtz | MetaAtom:
+    return problem if problem.method == "rcwa" else replace(problem, method="rcwa")

@@ -1,9 +1,10 @@
 """A problem's numbers as flat batches in double precision. Single precision can be off by 0.05."""
 
+import builtins
 import copy
 import dataclasses
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -11,75 +12,88 @@ from torch import Tensor
 from neon_hpc.errors import InputError
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.materials import Material, MaterialLike, permittivity
+from neon_hpc.problems.meta_atom import MetaAtom
 from neon_hpc.problems.shapes import Pixels
 from neon_hpc.solvers.faces import structure_faces
 
-T = TypeVar("T")
+# The outputs of a solve by name. The first axis of each counts the members of a flat batch.
+BatchOutputs = dict[str, Tensor]
+SomeProblem = TypeVar("SomeProblem", bound=Helmholtz | MetaAtom)
 
-
-def _is_map(owner: Any, key: str) -> bool:
-    """Whether a field holds a pixel map, whose last two axes are no batch."""
-    return isinstance(owner, Pixels) and key == "values"
-
-
-def _tensors(node: Any) -> Iterator[Tensor]:
-    """One for each tensor of a problem, with the shape of its batch."""
-    if isinstance(node, Tensor):
-        yield node
-    elif isinstance(node, tuple | list):
-        for part in node:
-            yield from _tensors(part)
-    elif dataclasses.is_dataclass(node):
-        for key, part in vars(node).items():
-            if not _is_map(node, key):
-                yield from _tensors(part)
-            elif isinstance(part, Tensor) and isinstance(node, Pixels):
-                yield node.shades()[..., 0, 0]
+_WAVELENGTH_STEP = 1e-7  # in µm, for the slope of a material's table
 
 
 class ProblemBatch:
-    def __init__(self, problem: Any) -> None:
+    """The members of a problem whose numbers may be tensors, which broadcast to one shape.
+
+    The solvers work on one flat axis of members. This class reads the problem's numbers onto that axis, and gives the
+    outputs their shape back.
+
+    Args:
+        problem: A problem without any tensor is a batch of one member.
+        device: Where to compute. By default that is where the tensors are, and a GPU if any of them is on one.
+        is_independent: Whether each member must get just the numbers that it would get alone. Otherwise, what one
+            member needs, such as complex arithmetic, is done for all.
+    """
+
+    def __init__(
+        self, problem: Helmholtz | MetaAtom, device: torch.device | None = None, *, is_independent: bool = False
+    ) -> None:
         tensors = list(_tensors(problem))
         self.shape = torch.broadcast_shapes(*(tensor.shape for tensor in tensors)) if tensors else torch.Size()
-        self.device = max((tensor.device for tensor in tensors), key=lambda device: device.type != "cpu", default=None)
+        devices = (tensor.device for tensor in tensors)
+        self.device = device or max(devices, key=lambda candidate: candidate.type != "cpu", default=None)
+        self.is_independent = is_independent
         self.wavelength = self.real(problem.wavelength)
 
-    def real(self, value: Any) -> Tensor:
+    @property
+    def size(self) -> int:
+        """The number of members."""
+        return self.shape.numel()
+
+    @property
+    def independent_members(self) -> int:
+        """The number of members that decide for themselves, which is 1 where the batch decides as a whole."""
+        return self.size if self.is_independent else 1
+
+    def real(self, value: float | Tensor) -> Tensor:
+        """Give a real number of the problem as [member]."""
         return torch.as_tensor(value, dtype=torch.float64, device=self.device).expand(self.shape).reshape(-1)
 
-    def complex(self, value: Any) -> Tensor:
+    def complex(self, value: builtins.complex | Tensor) -> Tensor:
+        """Give a complex number of the problem as [member]."""
         return torch.as_tensor(value, dtype=torch.complex128, device=self.device).expand(self.shape).reshape(-1)
 
     def arange(self, *ends: int) -> Tensor:
+        """Count as `range` does, in double precision and on the batch's device."""
         return torch.arange(*ends, dtype=torch.float64, device=self.device)
 
-    def restored(self, outputs: dict[str, Tensor]) -> dict[str, Tensor]:
+    def restored(self, outputs: BatchOutputs) -> dict[str, Tensor]:
+        """Give the outputs the shape of the batch in place of their flat first axis."""
         return {name: value.reshape(self.shape + value.shape[1:]) for name, value in outputs.items()}
 
-    def flattened(self, node: T, members: Tensor | slice = slice(None)) -> T:
-        """A problem, or a part of one, whose tensors have one axis for the batch and hold only the chosen members."""
-        if isinstance(node, Tensor):
-            return node.to(self.device).expand(self.shape).reshape(-1)[members]  # type: ignore[return-value]
-        if isinstance(node, tuple | list):
-            return tuple(self.flattened(part, members) for part in node)  # type: ignore[return-value]
-        if not self.shape or not dataclasses.is_dataclass(node):
-            return node
-        chosen = copy.copy(node)  # its numbers have been checked
-        vars(chosen).update(
-            {key: self.flattened(part, members) for key, part in vars(node).items() if not _is_map(node, key)}
-        )
-        if isinstance(node, Pixels) and isinstance(node.values, Tensor):
-            vars(chosen).update(values=self._shades(node)[members], axes="yx", layer=None)
+    def flattened(self, problem: SomeProblem, members: Tensor | slice = slice(None)) -> SomeProblem:
+        """Give the problem with tensors that have one axis for the batch, and hold only the chosen members."""
+        if not self.shape:
+            return problem
+        chosen = copy.copy(problem)  # not made anew, since its numbers have been checked
+        vars(chosen).update(self._flattened_fields(problem, members))
         return chosen
 
-    def faces(self, problem: Helmholtz) -> list[Tensor]:
-        """The lowest and the highest face of each member's structure."""
-        below, above = (self.permittivity(side).detach() for side in (problem.below, problem.above))
+    def part(self, problem: SomeProblem, members: Tensor | slice) -> tuple[SomeProblem, "ProblemBatch"]:
+        """Give the problem of some members, and its batch."""
+        chosen = self.flattened(problem, members)
+        return chosen, ProblemBatch(chosen, self.device, is_independent=self.is_independent)
+
+    def faces(self, problem: Helmholtz) -> tuple[Tensor, Tensor]:
+        """Give the heights of the lowest and the highest face of each member's structure."""
+        below = self.permittivity(problem.below).detach()
+        above = self.permittivity(problem.above).detach()
         heights = [self.real(height) for shape in problem.shapes for height in shape.bounds()[1]]
-        return list(structure_faces(heights or [self.real(0)], below, above))
+        return structure_faces(heights or [self.real(0)], below, above)
 
     def pixel_map(self, shape: Pixels) -> Tensor:
-        """A map's permittivities as [member, y, x], or with one member if all have the same."""
+        """Give a map's permittivities as [member, y, x], or with one member if all have the same."""
         maps = self._shades(shape)
         if shape.epsilon is not None:
             black, white = (
@@ -89,28 +103,69 @@ class ProblemBatch:
         shape.check_passive(maps.numpy(force=True))
         return maps
 
-    def _shades(self, shape: Pixels) -> Tensor:
-        maps = torch.as_tensor(shape.shades(), device=self.device).to(torch.complex128)
-        if isinstance(shape.values, Tensor):
-            maps = maps.expand(*self.shape, *maps.shape[-2:])
-        return maps.reshape(-1, *maps.shape[-2:])
-
     def permittivity(self, material: MaterialLike) -> Tensor:
-        if isinstance(material, Material) and material.file is None:
-            return self.complex(material.epsilon) if material.index is None else self.complex(material.index) ** 2
+        """Give a material's permittivity as [member], with a gradient for the wavelength even if it is a table."""
+        if isinstance(material, Material) and material.index is not None:
+            return self.complex(material.index) ** 2
+        if isinstance(material, Material) and material.epsilon is not None:
+            return self.complex(material.epsilon)
         wavelength = self.wavelength.detach()
         epsilon = self._looked_up(material, wavelength)
         if not self.wavelength.requires_grad:
             return epsilon
-        for step in (1e-7, -1e-7):  # a table may end at this very wavelength
+        for step in (_WAVELENGTH_STEP, -_WAVELENGTH_STEP):  # a table may end at this very wavelength
             try:
                 slope = (self._looked_up(material, wavelength + step) - epsilon) / step
-                return epsilon + slope * (self.wavelength - wavelength)
             except InputError:
                 continue
+            return epsilon + slope * (self.wavelength - wavelength)
         raise InputError("The material's table is too short to give a gradient with respect to wavelength.")
 
     def _looked_up(self, material: MaterialLike, wavelengths: Tensor) -> Tensor:
         distinct, which = wavelengths.unique(return_inverse=True)
         values = [permittivity(material, wavelength) for wavelength in distinct.tolist()]
         return torch.tensor(values, dtype=torch.complex128, device=self.device)[which]
+
+    def _shades(self, shape: Pixels) -> Tensor:
+        maps = torch.as_tensor(shape.shades(), device=self.device).to(torch.complex128)
+        if isinstance(shape.values, Tensor):
+            maps = maps.expand(*self.shape, *maps.shape[-2:])
+        return maps.reshape(-1, *maps.shape[-2:])
+
+    def _flattened_fields(self, owner: object, members: Tensor | slice) -> dict[str, object]:
+        fields = {key: self._flattened(part, members) for key, part in fields_but_map(owner).items()}
+        if isinstance(owner, Pixels) and isinstance(owner.values, Tensor):
+            fields.update(values=self._shades(owner)[members], axes="yx", layer=None)
+        return fields
+
+    def _flattened(self, node: object, members: Tensor | slice) -> object:
+        if isinstance(node, Tensor):
+            return node.to(self.device).expand(self.shape).reshape(-1)[members]
+        if isinstance(node, tuple | list):
+            return tuple(self._flattened(part, members) for part in node)
+        if not dataclasses.is_dataclass(node):
+            return node
+        chosen = copy.copy(node)
+        vars(chosen).update(self._flattened_fields(node, members))
+        return chosen
+
+
+def fields_but_map(owner: object) -> dict[str, object]:
+    """Give the fields of a problem or of a part of one, but not a pixel map's values, whose last axes are no batch."""
+    if isinstance(owner, Pixels):
+        return {key: part for key, part in vars(owner).items() if key != "values"}
+    return vars(owner)
+
+
+def _tensors(node: object) -> Iterator[Tensor]:
+    """Yield a tensor with the shape of its batch for each tensor of a problem."""
+    if isinstance(node, Tensor):
+        yield node
+    elif isinstance(node, tuple | list):
+        for part in node:
+            yield from _tensors(part)
+    elif dataclasses.is_dataclass(node):
+        for part in fields_but_map(node).values():
+            yield from _tensors(part)
+        if isinstance(node, Pixels) and isinstance(node.values, Tensor):
+            yield torch.as_tensor(node.shades(), device=node.values.device)[..., 0, 0]

@@ -23,7 +23,7 @@ import torch
 from torch import Tensor
 
 from neon_hpc.solvers.modal.polynomials import AxisBasis, axis_basis
-from neon_hpc.solvers.modal.section import CrossSection
+from neon_hpc.solvers.modal.section import CrossSection, PillarOutline
 
 # A thinner pillar or gap is taken as none. Its functions would be so steep that rounding spoils the others.
 THINNEST = 2e-5
@@ -130,10 +130,10 @@ def _overlaps(weights: Tensor, rows: tuple[Tensor, Tensor], columns: tuple[Tenso
     return sums.unflatten(-1, sizes[2:]).unflatten(-3, sizes[:2]).transpose(-2, -3).flatten(-2).flatten(-3, -2)
 
 
-def fitted_section(
-    is_ellipse: bool, lengths: Tensor, widths: Tensor, inside: Tensor, outside: Tensor, orders: int
-) -> CrossSection:
+def fitted_section(outline: PillarOutline, orders: int) -> CrossSection:
     """The cross-section with `orders` functions along each axis. Sizes are [rectangle, member], and ε is [member]."""
+    is_ellipse = outline.footprint.kind == "ellipse"
+    lengths, widths, inside, outside = outline.lengths, outline.widths, outline.inside, outline.outside
     has_metal = bool((torch.stack([inside, outside]).real < 0).any())
     crowding = METAL_CROWDING if has_metal else min(max(1 - (6.5 / orders) ** 1.7, 0.0), MOST_CROWDING)
     grid = _grid(orders, len(lengths) + 1, crowding, lengths.device)
@@ -162,7 +162,7 @@ def fitted_section(
     factor = torch.linalg.cholesky(tangential_mass(weights))
     normal_factor = torch.linalg.cholesky(_overlaps(weights * jacobian**2, for_ez, for_ez))
     normal_modes = torch.linalg.solve_triangular(
-        normal_factor.mT, torch.eye(normal_factor.shape[-1]).to(factor), upper=True
+        normal_factor.mT, torch.eye(normal_factor.shape[-1], device=factor.device).to(factor), upper=True
     )
     gradient = factor.mT @ (grid.gradient @ normal_modes)
     curl = torch.linalg.solve_triangular(factor, grid.curl.T, upper=False)

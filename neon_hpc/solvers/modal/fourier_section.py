@@ -11,7 +11,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from neon_hpc.solvers.modal.section import CrossSection
+from neon_hpc.solvers.modal.section import CrossSection, PillarOutline
 from neon_hpc.solvers.quadrature import gauss
 
 
@@ -146,10 +146,10 @@ def _basis(highest: int, device: torch.device | None) -> _Basis:
         return _Basis(tangential, normal, divergence[normal][:, tangential], curl.T @ curl, both[tangential])
 
 
-def fourier_section(
-    is_ellipse: bool, lengths: Tensor, widths: Tensor, inside: Tensor, outside: Tensor, orders: int
-) -> CrossSection:
+def fourier_section(outline: PillarOutline, orders: int) -> CrossSection:
     """The cross-section in a circle of Fourier orders. Sizes are [rectangle, member], and ε is [member]."""
+    is_ellipse = outline.footprint.kind == "ellipse"
+    lengths, widths, inside, outside = outline.lengths, outline.widths, outline.inside, outline.outside
     numbers = torch.arange(orders + 1, dtype=torch.float64, device=lengths.device)
     if is_ellipse:
         tangential, normal = _ellipse(lengths[0], widths[0], inside, outside, numbers)

@@ -1,82 +1,156 @@
 """Solving with ever more orders, for those members of a batch that still need them."""
 
+from collections.abc import Hashable
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.meta_atom import MetaAtom
 from neon_hpc.solvers.estimates import ESTIMATE, aim_of, largest_change, remaining_error, unsettled
-from neon_hpc.solvers.modal.batch import ProblemBatch
-from neon_hpc.solvers.modal.grating import grating_permittivities, solve_grating
-from neon_hpc.solvers.modal.pillar import pillar_permittivities, solve_pillar
-from neon_hpc.solvers.truncation import ladder_for
-
-Outputs = dict[str, Tensor]
+from neon_hpc.solvers.modal.batch import BatchOutputs, ProblemBatch
+from neon_hpc.solvers.modal.grating import grating_choices, grating_permittivities, solve_grating
+from neon_hpc.solvers.modal.memory import members_at_once
+from neon_hpc.solvers.modal.pillar import pillar_choices, pillar_permittivities, solve_pillar
+from neon_hpc.solvers.truncation import Ladder, ladder_for
 
 # A loss is left out, to stay in real arithmetic, while it takes less than this share of the aim.
 NEGLIGIBLE_LOSS = 0.01
+# An error that falls more slowly than orders to this power comes from a metal's corner.
+_SINGULAR_RATE = 0.6
+_OUTPUTS_BY_ORDER = ("transmitted_orders", "reflected_orders")
 
 
-def solve_until_settled(problem: Helmholtz | MetaAtom, batch: ProblemBatch) -> Outputs:
-    """The outputs over a flat batch, each member's from the first step of the ladder at which it meets the aim."""
+class Treatment(NamedTuple):
+    """How a member is solved when it is alone. Members can share an independent batch if theirs are equal."""
+
+    ladder: Ladder
+    choices: Hashable
+
+
+class _Rung(NamedTuple):
+    orders: int
+    outputs: BatchOutputs
+
+
+def shared_ladder(problem: Helmholtz | MetaAtom, batch: ProblemBatch) -> Ladder:
+    """Give the ladder for a batch as a whole, from its longest period and all of its materials."""
+    permittivities = torch.cat([epsilon.flatten() for epsilon in _permittivities(problem, batch)])
+    return ladder_for(problem, float(_periods(problem, batch).max()), permittivities.numpy(force=True))
+
+
+def treatments(problem: Helmholtz | MetaAtom, batch: ProblemBatch) -> list[Treatment]:
+    """Work out how each member would be solved alone."""
+    parts = [epsilon.expand(batch.size, -1) for epsilon in _permittivities(problem, batch)]
+    permittivities = torch.cat(parts, dim=1).numpy(force=True)
+    periods = _periods(problem, batch).tolist()
+    ladders = [ladder_for(problem, *member) for member in zip(periods, permittivities, strict=True)]
     if isinstance(problem, MetaAtom):
-        permittivities = pillar_permittivities(problem, batch)
+        choices = pillar_choices(problem, batch, _negligible_loss(problem))
     else:
-        permittivities = grating_permittivities(problem, batch)
-    period = float((batch.real(problem.period) / batch.wavelength).detach().max())
-    ladder = ladder_for(problem, period, permittivities.detach().flatten().cpu().numpy())
+        choices = grating_choices(problem, batch, max(ladder.orders[-1] for ladder in ladders))
+    return [Treatment(*member) for member in zip(ladders, choices, strict=True)]
+
+
+def solve_until_settled(problem: Helmholtz | MetaAtom, batch: ProblemBatch, ladder: Ladder) -> BatchOutputs:
+    """Climb the ladder, and give each member's outputs from the first rung on which it meets the aim.
+
+    Raises:
+        SolveError: A member has not settled on the last rung.
+    """
     aim = aim_of(problem)
-
-    def solve(members: Helmholtz | MetaAtom, their_batch: ProblemBatch, orders: int) -> Outputs:
-        if isinstance(members, Helmholtz):
-            return solve_grating(members, their_batch, orders, checked=True)
-        return solve_pillar(members, their_batch, orders, (aim or 0) * NEGLIGIBLE_LOSS)
-
     if aim is None:
-        return solve(problem, batch, ladder.orders[0])
+        return _solve_rung(problem, batch, ladder.orders[0])
     with torch.no_grad():
-        earlier = [(orders, solve(problem, batch, orders)) for orders in ladder.usual[:-1]]
-    outputs: Outputs = {}
-    places = torch.arange(len(batch.wavelength), device=batch.device)  # of the members left, in the whole batch
+        earlier = [_Rung(orders, _solve_rung(problem, batch, orders)) for orders in ladder.usual[:-1]]
+    outputs: BatchOutputs = {}
+    places = torch.arange(batch.size, device=batch.device)  # of the members that are left, in the whole batch
     for orders in ladder.orders[ladder.comparisons :]:
-        latest = solve(problem, batch, orders)
-        with torch.no_grad():
-            # The first steps are too coarse to trust the rate, so none counts as more than halving the error.
-            estimates = [
-                remaining_error(
-                    largest_change(batch.flattened(problem), _on_axes_of(latest, coarse), latest),
-                    gain=min((orders / fewer) ** ladder.rate, 2 ** (len(earlier) - number)),
-                )
-                for number, (fewer, coarse) in enumerate(earlier)
-            ]
-        latest[ESTIMATE] = torch.stack(estimates).amax(0)
-        if outputs:
-            widened = _on_axes_of(outputs, latest)
-            outputs = {name: values.index_copy(0, places, widened[name]) for name, values in outputs.items()}
-        else:
-            outputs = latest
-        is_left = ~(latest[ESTIMATE] <= aim)
+        latest = _Rung(orders, _solve_rung(problem, batch, orders))
+        estimate = _error_estimate(batch.flattened(problem), earlier, latest, ladder.rate)
+        outputs = _updated(outputs, places, latest.outputs | {ESTIMATE: estimate})
+        is_left = ~(estimate <= aim)  # NaN has not settled
         if not is_left.any():
             return outputs
-        problem, places = batch.flattened(problem, is_left), places[is_left]
-        batch = ProblemBatch(problem)
-        earlier = [
-            (fewer, {name: values[is_left] for name, values in coarse.items()})
-            for fewer, coarse in [*earlier[1:], (orders, latest)]
-        ]
+        problem, batch = batch.part(problem, is_left)
+        places = places[is_left]
+        earlier = [_of_members(rung, is_left) for rung in [*earlier[1:], latest]]
     raise unsettled(problem, float(outputs[ESTIMATE].max()), _advice(ladder.rate))
 
 
-def _on_axes_of(pattern: Outputs, outputs: Outputs) -> Outputs:
-    """With as many diffraction orders as `pattern` has. Fewer of them propagate in a part of a batch than in all."""
-    padded = dict(outputs)
-    for name in {"transmitted_orders", "reflected_orders"} & outputs.keys():
-        spare = (pattern[name].shape[1] - outputs[name].shape[1]) // 2
-        padded[name] = torch.nn.functional.pad(outputs[name], (spare, spare))
-    return padded
+def _permittivities(problem: Helmholtz | MetaAtom, batch: ProblemBatch) -> list[Tensor]:
+    if isinstance(problem, MetaAtom):
+        return [pillar_permittivities(problem, batch).T]
+    return grating_permittivities(problem, batch)
+
+
+def _periods(problem: Helmholtz | MetaAtom, batch: ProblemBatch) -> Tensor:
+    """Give each member's period in wavelengths."""
+    assert problem.period is not None
+    return (batch.real(problem.period) / batch.wavelength).detach()
+
+
+def _negligible_loss(problem: MetaAtom) -> float:
+    return (aim_of(problem) or 0) * NEGLIGIBLE_LOSS
+
+
+def _solve_rung(problem: Helmholtz | MetaAtom, batch: ProblemBatch, orders: int) -> BatchOutputs:
+    """Solve all members with so many orders. Independent members are solved in parts, which bounds the memory."""
+    if batch.independent_members > 1 and (step := members_at_once(problem, batch, orders)) < batch.size:
+        starts = range(0, batch.size, step)
+        parts = [_solve_at_once(*batch.part(problem, slice(start, start + step)), orders) for start in starts]
+        return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+    return _solve_at_once(problem, batch, orders)
+
+
+def _solve_at_once(problem: Helmholtz | MetaAtom, batch: ProblemBatch, orders: int) -> BatchOutputs:
+    if isinstance(problem, MetaAtom):
+        return solve_pillar(problem, batch, orders, _negligible_loss(problem))
+    return solve_grating(problem, batch, orders, checked=True)
+
+
+@torch.no_grad()
+def _error_estimate(problem: Helmholtz | MetaAtom, earlier: list[_Rung], latest: _Rung, rate: float) -> Tensor:
+    """Estimate the error of the latest rung from each of the earlier ones, and give the worst, as [member]."""
+    estimates = []
+    for distance, rung in enumerate(reversed(earlier), start=1):
+        change = largest_change(problem, _with_orders_of(latest.outputs, rung.outputs), latest.outputs)
+        # The first steps are too coarse to trust the rate, so none counts as more than halving the error.
+        gain = min((latest.orders / rung.orders) ** rate, 2**distance)
+        estimates.append(remaining_error(change, gain))
+    return torch.stack(estimates).amax(0)
+
+
+def _of_members(rung: _Rung, members: Tensor) -> _Rung:
+    return _Rung(rung.orders, {name: values[members] for name, values in rung.outputs.items()})
+
+
+def _updated(outputs: BatchOutputs, places: Tensor, finer: BatchOutputs) -> BatchOutputs:
+    """Put the finer outputs of some members in their places."""
+    if not outputs:
+        return finer
+    # Fewer orders may propagate in a part of the batch than in all, and a low rung may lack some that propagate.
+    widest = max(outputs, finer, key=_orders_shown)
+    finer = _with_orders_of(widest, finer)
+    outputs = _with_orders_of(widest, outputs)
+    return {name: values.index_copy(0, places, finer[name]) for name, values in outputs.items()}
+
+
+def _orders_shown(outputs: BatchOutputs) -> int:
+    return max((outputs[name].shape[1] for name in _OUTPUTS_BY_ORDER if name in outputs), default=0)
+
+
+def _with_orders_of(pattern: BatchOutputs, outputs: BatchOutputs) -> BatchOutputs:
+    """Pad or crop the outputs on both sides, to as many diffraction orders as `pattern` has."""
+    spare = (_orders_shown(pattern) - _orders_shown(outputs)) // 2
+    return {
+        name: torch.nn.functional.pad(values, (spare, spare)) if name in _OUTPUTS_BY_ORDER else values
+        for name, values in outputs.items()
+    }
 
 
 def _advice(rate: float) -> str:
-    if rate < 0.6:
+    if rate < _SINGULAR_RATE:
         return "At a sharp metal corner the field may have no finite energy. Round the corner, and use 'method: fem'."
     return "Try 'method: fem', or set a tolerance that you can accept."

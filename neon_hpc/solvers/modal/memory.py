@@ -1,0 +1,41 @@
+"""How many members of a batch are solved at once."""
+
+from neon_hpc.problems.helmholtz import Helmholtz
+from neon_hpc.problems.meta_atom import MetaAtom
+from neon_hpc.problems.shapes import Pixels
+from neon_hpc.problems.sources import LineProbe
+from neon_hpc.solvers.modal.batch import ProblemBatch
+
+# On a CPU a larger solve is slower for each member, since it does not stay in the cache.
+CPU_BYTES = 2**25
+GPU_BYTES = 2**31
+COMPLEX_BYTES = 16
+
+# Roughly how many matrices are alive while one layer is crossed, and how many are kept for each layer.
+_WORKING_MATRICES = 32
+_MATRICES_PER_LAYER = 4
+# The same for the tables of waves that give a layer's Fourier series or a probe's profile.
+_WORKING_TABLES = 4
+
+
+def members_at_once(problem: Helmholtz | MetaAtom, batch: ProblemBatch, orders: int) -> int:
+    """Give the number of members whose solve with so many orders fits the device's share of memory, and at least 1."""
+    entries = _pillar_entries(orders) if isinstance(problem, MetaAtom) else _grating_entries(problem, orders)
+    is_cpu = batch.wavelength.device.type == "cpu"
+    return max((CPU_BYTES if is_cpu else GPU_BYTES) // (COMPLEX_BYTES * entries), 1)
+
+
+def _pillar_entries(orders: int) -> int:
+    unknowns = 2 * orders**2  # for Ex and Ey
+    polarizations = 2
+    return polarizations * _WORKING_MATRICES * unknowns**2
+
+
+def _grating_entries(problem: Helmholtz, orders: int) -> int:
+    unknowns = 2 * orders + 1
+    grids = [shape.shades().shape[-2:] if isinstance(shape, Pixels) else (1, 1) for shape in problem.shapes]
+    layers = sum(rows + 1 for rows, _ in grids) + len(problem.sources) + len(problem.probes)
+    stretches = sum(columns + 1 for _, columns in grids)
+    samples = sum(int(probe.samples or 0) for probe in problem.probes if isinstance(probe, LineProbe))
+    matrices = _WORKING_MATRICES + _MATRICES_PER_LAYER * layers
+    return matrices * unknowns**2 + _WORKING_TABLES * (2 * stretches + samples) * unknowns

@@ -1,0 +1,142 @@
+"""Plain problems stacked into batches, in which each gets just what it would get alone.
+
+Problems are sorted twice. Those of one *form* differ only in their numbers, so that they can be one problem of tensors.
+Among those, the members of one `Treatment` get the same bases and layers, and are solved together.
+"""
+
+import copy
+import dataclasses
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from neon_hpc.arrays import Values
+from neon_hpc.errors import SolveError
+from neon_hpc.problems.helmholtz import Helmholtz
+from neon_hpc.problems.meta_atom import MetaAtom
+from neon_hpc.problems.shapes import Pixels
+from neon_hpc.solvers.modal.batch import ProblemBatch
+from neon_hpc.solvers.modal.refinement import shared_ladder, solve_until_settled, treatments
+from neon_hpc.solvers.truncation import Ladder
+
+Key = TypeVar("Key", bound=Hashable)
+
+# These bound the memory of the stacked problems themselves. That of their solves is bounded rung by rung.
+MOST_STACKED_PROBLEMS = 1024
+MOST_STACKED_PIXELS = 2**20
+
+# Fields whose numbers count something, or say how a problem is solved, and so cannot differ within a batch.
+_SETTINGS = {"orders", "tolerance", "samples", "order", "edge_layers", "resolution", "domain", "absorber", "solver"}
+# Fields that only say where a pixel map's shades come from.
+_MAP_SOURCE = {"file", "values", "axes", "layer"}
+_NUMBER = int | float | complex
+
+
+def solve_in_batches(problems: Sequence[Helmholtz | MetaAtom], device: torch.device) -> list[Values]:
+    """Give the outputs of each problem as numbers and NumPy arrays, in the problems' order."""
+    if len(problems) == 1:
+        return _solve_one_form(problems, device)
+    answers: dict[int, Values] = {}
+    for places in _places_by_key(map(_form, problems)).values():
+        for some in _stackable_parts(places, problems[places[0]]):
+            answers.update(zip(some, _solve_one_form([problems[place] for place in some], device), strict=True))
+    return [answers[place] for place in range(len(problems))]
+
+
+def _places_by_key(keys: Iterable[Key]) -> dict[Key, list[int]]:
+    places = defaultdict(list)
+    for place, key in enumerate(keys):
+        places[key].append(place)
+    return places
+
+
+def _stackable_parts(places: list[int], example: Helmholtz | MetaAtom) -> Iterator[list[int]]:
+    shapes = example.shapes if isinstance(example, Helmholtz) else ()
+    pixels = sum(np.size(shape.shades()) for shape in shapes if isinstance(shape, Pixels))
+    step = min(MOST_STACKED_PIXELS // (pixels + 1) + 1, MOST_STACKED_PROBLEMS)
+    for start in range(0, len(places), step):
+        yield places[start : start + step]
+
+
+def _solve_one_form(problems: Sequence[Helmholtz | MetaAtom], device: torch.device) -> list[Values]:
+    if len(problems) == 1:
+        batch = ProblemBatch(problems[0], device)
+        return _solve_alike(problems[0], batch, shared_ladder(problems[0], batch))
+    whole, whole_batch = _as_batch(problems, device)
+    answers: dict[int, Values] = {}
+    for treatment, places in _places_by_key(treatments(whole, whole_batch)).items():
+        if len(places) == len(problems):
+            return _solve_alike(whole, whole_batch, treatment.ladder)
+        alike, batch = _as_batch([problems[place] for place in places], device)
+        answers.update(zip(places, _solve_alike(alike, batch, treatment.ladder), strict=True))
+    return [answers[place] for place in range(len(problems))]
+
+
+def _solve_alike(problem: Helmholtz | MetaAtom, batch: ProblemBatch, ladder: Ladder) -> list[Values]:
+    """Solve a batch whose members have one treatment, and give each member's outputs."""
+    try:
+        outputs = solve_until_settled(problem, batch, ladder)
+    except torch.linalg.LinAlgError as error:  # type: ignore[attr-defined]
+        raise SolveError(f"The modal equations are singular: {error}") from None
+    arrays = [values.numpy(force=True) for values in outputs.values()]
+    if not all(np.isfinite(values).all() for values in arrays):
+        raise SolveError("The modal solver gave no finite answer.")
+    columns = [values.tolist() if values.ndim == 1 else [row.copy() for row in values] for values in arrays]
+    return [dict(zip(outputs, member, strict=True)) for member in zip(*columns, strict=True)]
+
+
+def _form(node: object) -> Hashable:
+    """Give what is left of a problem, or of a part of one, without the numbers that may differ within a batch."""
+    if node is None or isinstance(node, str):
+        return node
+    if isinstance(node, _NUMBER):
+        return complex
+    if isinstance(node, tuple):
+        return tuple(map(_form, node))
+    if isinstance(node, Pixels):
+        return Pixels, node.shades().shape, _form(node.epsilon)
+    if dataclasses.is_dataclass(node):
+        return type(node), *(part if key in _SETTINGS else _form(part) for key, part in vars(node).items())
+    return object()  # equal to no other, so that such a problem is solved alone
+
+
+def _as_batch(
+    problems: Sequence[Helmholtz | MetaAtom], device: torch.device
+) -> tuple[Helmholtz | MetaAtom, ProblemBatch]:
+    """Make one problem of tensors, and its independent batch, from problems of one form."""
+    problem = problems[0]
+    if len(problems) > 1:
+        problem = copy.copy(problem)  # not made anew, since the numbers have been checked
+        vars(problem).update(_stacked_fields(problems, device))
+        # Equal numbers stay plain, so that equal problems would otherwise be a single member.
+        vars(problem).update(wavelength=torch.tensor(np.array([p.wavelength for p in problems], float), device=device))
+    return problem, ProblemBatch(problem, device, is_independent=True)
+
+
+def _stacked_fields(owners: Sequence[object], device: torch.device) -> dict[str, object]:
+    maps = [owner.shades() for owner in owners if isinstance(owner, Pixels)]
+    keys = vars(owners[0]).keys() - _SETTINGS - (_MAP_SOURCE if maps else set())
+    fields = {key: _stacked([getattr(owner, key) for owner in owners], device) for key in keys}
+    if any(not np.array_equal(shades, maps[0]) for shades in maps[1:]):
+        fields.update(values=torch.tensor(np.array(maps), device=device), file=None, axes="yx", layer=None)
+    return fields
+
+
+def _stacked(nodes: Sequence[object], device: torch.device) -> object:
+    """Join the same part of several problems into one, with a tensor for each number that differs."""
+    first = nodes[0]
+    if all(node is first for node in nodes):
+        return first
+    if isinstance(first, tuple):
+        return tuple(_stacked(parts, device) for parts in zip(*nodes, strict=True))
+    if dataclasses.is_dataclass(first):
+        joined = copy.copy(first)
+        vars(joined).update(_stacked_fields(nodes, device))
+        return joined
+    if all(node == first for node in nodes):
+        return first
+    is_complex = any(isinstance(node, complex) for node in nodes)
+    return torch.tensor(nodes, dtype=torch.complex128 if is_complex else torch.float64, device=device)
