@@ -8,25 +8,37 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError, suggestion
 from neon_hpc.problems.checks import check_whole
 from neon_hpc.problems.helmholtz import OUTPUT_NAMES, Helmholtz
-from neon_hpc.problems.materials import Material
+from neon_hpc.problems.materials import Material, MaterialLike
 from neon_hpc.problems.meta_atom import MetaAtom
 from neon_hpc.problems.shapes import Rectangle
-from neon_hpc.problems.sources import Line
+from neon_hpc.problems.sources import Line, Probe
 from neon_hpc.solvers import modal
-from neon_hpc.surrogates.labels import Columns
+from neon_hpc.surrogates.labels import Columns, row_count, rows_of
+from neon_hpc.surrogates.scaling import OutputKind
 from neon_hpc.surrogates.structures import batches
 from neon_hpc.text.expressions import Expression
 from neon_hpc.text.template import Template
 
+# A problem of one of the built-in solvers, as a function of its parameters.
+SolverTemplate = Template[Helmholtz | MetaAtom]
+
 ROWS_AT_ONCE = 1024
+PILLAR_HANDLES = 4  # the wavelength, and the pillar's ε, length and width
+COMMON_HANDLES = 3  # of a 2D problem: the wavelength, and the ε and the width of all shapes together
 
 
 @dataclass(frozen=True, kw_only=True)
 class Coarse:
-    """`orders` is the highest Fourier order. `outputs` gives a label that has another name as arithmetic."""
+    """The settings of the coarse solver.
+
+    Attributes:
+        orders: The highest Fourier order.
+        outputs: For each label that the solver knows by no such name, arithmetic on its outputs and the parameters.
+    """
 
     orders: int = 3
     outputs: dict[str, str] = field(default_factory=dict)
@@ -35,78 +47,132 @@ class Coarse:
         check_whole(self, "orders", 1, 40)
 
 
-def is_periodic(template: Template[Any] | None) -> bool:
-    return template is not None and getattr(template.example, "period", None) is not None
-
-
 class CoarseSolver:
-    """A row's adjustments are the logarithms of factors: on the wavelength, and on each shape's ε and width."""
+    """A cheap, differentiable guess at those outputs that the modal method can give.
+
+    Each handle is the logarithm of a factor on one number of the problem. A pillar has `PILLAR_HANDLES`. A 2D problem
+    has `COMMON_HANDLES`, which few labels are enough to learn, and then one for the ε and the width of each shape.
+
+    Args:
+        template: The problem, which must be periodic.
+        settings: The orders, and how labels follow from the solver's outputs.
+        kinds: The outputs that are wanted. Those that are arrays, or that the solver lacks, are left out.
+        example: One row of parameters.
+
+    Attributes:
+        handles: The number of adjustments that each row takes.
+        names: The outputs that it gives.
+
+    Raises:
+        InputError: If the problem is not periodic, or the solver gives none of the outputs.
+    """
 
     def __init__(
-        self, template: Template[Any] | None, settings: Coarse, kinds: Mapping[str, Any], example: Columns
+        self, template: SolverTemplate | None, settings: Coarse, kinds: Mapping[str, OutputKind], example: Columns
     ) -> None:
-        if template is None or not is_periodic(template):
+        if template is None or getattr(template.example, "period", None) is None:
             raise InputError("The coarse solver needs a periodic problem. A table can name one under 'problem'.")
-        self._template, self._orders = template, settings.orders
-        problem = next(batches(template, example, torch.device("cpu")))[1]
-        self.handles = 4 if isinstance(problem, MetaAtom) else 3 + 2 * len(problem.shapes)
-        solved = modal.solve_coarsely(self._adjusted(problem, torch.zeros(1, self.handles)), self._orders)
-        formulas = {name: Expression(settings.outputs.get(name, name)) for name in kinds if name.isidentifier()}
+        self._template = template
+        self._orders = settings.orders
+        _, problem = next(batches(template, example, torch.device("cpu")))
+        self.handles = PILLAR_HANDLES if isinstance(problem, MetaAtom) else COMMON_HANDLES + 2 * len(problem.shapes)
+        solved = self._solve(problem, torch.zeros(1, self.handles))
         known = {name for name, value in solved.items() if value.ndim == 1} | example.keys()
-        for name in settings.outputs.keys() & formulas.keys():
-            for word in formulas[name].names - known - set(OUTPUT_NAMES):
-                raise InputError(f"The coarse solver has no '{word}', which '{name}' needs.{suggestion(word, known)}")
-        self._formulas = {
-            name: own for name, own in formulas.items() if own.names <= known and not kinds[name]["shape"]
-        }
-        if not self._formulas:
+        self._formulas = _formulas(settings.outputs, kinds, known)
+        self.names = list(self._formulas)
+        if not self.names:
             raise InputError(
                 f"The coarse solver gives none of the outputs; it gives {', '.join(solved)}. "
                 "Say how they follow, as in 'coarse: {outputs: {label: 2 * t}}'."
             )
 
-    @property
-    def names(self) -> list[str]:
-        return list(self._formulas)
-
     def __call__(self, parameters: Columns, adjustments: Tensor) -> dict[str, Tensor]:
-        parts, order, device = [], [], adjustments.device
+        """Give each of `names` for rows of parameters, on the device of the `adjustments` over (row, handle)."""
+        device = adjustments.device
+        parts = []
+        rows_of_parts = []
         for first in range(0, len(adjustments), ROWS_AT_ONCE):
-            some = {name: values[first : first + ROWS_AT_ONCE] for name, values in parameters.items()}
+            some = rows_of(parameters, slice(first, first + ROWS_AT_ONCE))
+            numeric = {name: values for name, values in some.items() if values.dtype.kind != "U"}
             for rows, problem in batches(self._template, some, device):
-                numbers = {
-                    name: torch.tensor(own[rows], device=device) for name, own in some.items() if own.dtype.kind != "U"
-                }
-                adjusted = self._adjusted(problem, adjustments[first + rows].double())
-                solved = numbers | modal.solve_coarsely(adjusted, self._orders)
-                parts.append({name: formula(solved) for name, formula in self._formulas.items()})
-                order.append(first + rows)
-        back = np.concatenate(order).argsort()
-        return {name: torch.cat([part[name] for part in parts])[back] for name in self._formulas}
+                known = {name: torch.tensor(values[rows], device=device) for name, values in numeric.items()}
+                known |= self._solve(problem, adjustments[first + rows].double())
+                parts.append({name: formula(known) for name, formula in self._formulas.items()})
+                rows_of_parts.append(first + rows)
+        return in_row_order(parts, rows_of_parts)
 
-    def _adjusted(self, problem: Helmholtz | MetaAtom, adjustments: Tensor) -> Helmholtz | MetaAtom:
-        own: Any = adjustments.T
-        changes = {"wavelength": problem.wavelength * own[0].exp(), "method": "rcwa"}
+    def unadjusted(self, parameters: Columns, device: torch.device | None = None) -> dict[str, Tensor]:
+        """Give each of `names` for the problem as it is."""
+        return self(parameters, torch.zeros(row_count(parameters), self.handles, device=device))
+
+    def _solve(self, problem: Helmholtz | MetaAtom, adjustments: Tensor) -> dict[str, Tensor]:
+        handles = adjustments.T
+        changes = {"wavelength": problem.wavelength * handles[0].exp(), "method": "rcwa"}
         if isinstance(problem, MetaAtom):
-            length, width, period = (
-                torch.as_tensor(size, dtype=torch.float64, device=adjustments.device)
-                for size in (problem.shape.length, problem.shape.width, problem.period)
-            )
-            sides = {"length": (length * own[2].exp()).minimum(period), "width": (width * own[3].exp()).minimum(period)}
-            return replace(
-                problem, material=_scaled(problem.material, own[1]), shape=replace(problem.shape, **sides), **changes
-            )  # type: ignore[arg-type]
-        shapes: list[Any] = list(problem.shapes)
-        for number, shape in enumerate(shapes):
-            if isinstance(shape, Rectangle):
-                # The first handles move all shapes together, which few labels are enough to learn.
-                epsilon, width = own[1:3] + own[3 + 2 * number : 5 + 2 * number]
-                growth = shape.x and (shape.x[1] - shape.x[0]) * width.expm1() / 2
-                x = shape.x and (shape.x[0] - growth, shape.x[1] + growth)  # type: ignore[operator]
-                shapes[number] = replace(shape, x=x, material=_scaled(shape.material, epsilon))
-        probes = tuple(p for p in problem.probes if not isinstance(p, Line) or not isinstance(p.y, tuple | list | None))
-        return replace(problem, shapes=tuple(shapes), probes=probes, **changes)
+            adjusted = _with_tensors(problem, **changes, **_pillar_changes(problem, handles))
+        else:
+            adjusted = _with_tensors(problem, **changes, **_grating_changes(problem, handles))
+        return modal.solve_coarsely(adjusted, self._orders)
 
 
-def _scaled(material: Any, logarithm: Tensor) -> Material:
-    return Material(epsilon=material.epsilon * logarithm.exp())
+def in_row_order(parts: list[dict[str, Tensor]], rows_of_parts: list[Array]) -> dict[str, Tensor]:
+    """Join what was worked out for each of `batches`, and put its rows back in the order of the parameters."""
+    order = np.concatenate(rows_of_parts).argsort()
+    return {name: torch.cat([part[name] for part in parts])[order] for name in parts[0]}
+
+
+def _formulas(given: Mapping[str, str], kinds: Mapping[str, OutputKind], known: set[str]) -> dict[str, Expression]:
+    """Give the arithmetic for each single-valued output that follows from the `known` names."""
+    formulas = {name: Expression(given.get(name, name)) for name in kinds if name.isidentifier()}
+    for name in given.keys() & formulas.keys():
+        if unknown := formulas[name].names - known - set(OUTPUT_NAMES):
+            word = min(unknown)
+            raise InputError(f"The coarse solver has no '{word}', which '{name}' needs.{suggestion(word, known)}")
+    return {name: formula for name, formula in formulas.items() if formula.names <= known and not kinds[name]["shape"]}
+
+
+def _pillar_changes(problem: MetaAtom, handles: Tensor) -> dict[str, object]:
+    _, epsilon, length, width = handles
+
+    def side(size: float | None, handle: Tensor) -> Tensor:
+        scaled = torch.as_tensor(size, dtype=torch.float64, device=handles.device) * handle.exp()
+        return scaled.minimum(torch.as_tensor(problem.period, dtype=torch.float64, device=handles.device))
+
+    shape = problem.shape
+    return {
+        "shape": _with_tensors(shape, length=side(shape.length, length), width=side(shape.width, width)),
+        "material": _scaled(problem.material, epsilon),
+    }
+
+
+def _grating_changes(problem: Helmholtz, handles: Tensor) -> dict[str, object]:
+    shapes = list(problem.shapes)
+    for number, shape in enumerate(shapes):
+        if isinstance(shape, Rectangle):  # the rest are pixel maps, which stay as they are
+            first = COMMON_HANDLES + 2 * number
+            epsilon, width = handles[1:COMMON_HANDLES] + handles[first : first + 2]
+            shapes[number] = _with_tensors(shape, x=_widened(shape, width), material=_scaled(shape.material, epsilon))
+    return {"shapes": tuple(shapes), "probes": tuple(filter(_is_level, problem.probes))}
+
+
+def _widened(shape: Rectangle, handle: Tensor) -> tuple[Tensor, Tensor] | None:
+    if shape.x is None:
+        return None
+    left, right = shape.x
+    growth = (right - left) * handle.expm1() / 2
+    return left - growth, right + growth
+
+
+def _scaled(material: MaterialLike, handle: Tensor) -> Material:
+    assert isinstance(material, Material) and material.epsilon is not None  # as `batches` gives it
+    return _with_tensors(material, epsilon=material.epsilon * handle.exp())
+
+
+def _is_level(probe: Probe) -> bool:
+    """Tell whether a probe lies at one height. The coarse solve leaves the others out."""
+    return not isinstance(probe, Line) or not isinstance(probe.y, tuple | list | None)
+
+
+def _with_tensors(part: Any, **changes: object) -> Any:
+    """Replace fields of a problem, or of a part of one, by batches. They are declared as the floats of one case."""
+    return replace(part, **changes)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,15 @@ from neon_hpc.text.expressions import Expression
 
 @dataclass(frozen=True, kw_only=True)
 class Goal:
-    """`target` maps outputs, or arithmetic on them, to one value or to one for each condition."""
+    """An objective as a campaign file gives it, with exactly one of `minimize`, `maximize` and `target`.
+
+    Attributes:
+        minimize: Arithmetic on outputs, parameters and variables, which is to be least.
+        maximize: The same, which is to be greatest.
+        target: For each piece of arithmetic, the value that it should have, or one for each condition. The objective
+            is the root mean square distance from them.
+        over: Whether the mean over the conditions counts, or the worst of them.
+    """
 
     minimize: str | None = None
     maximize: str | None = None
@@ -26,20 +34,49 @@ class Goal:
             raise InputError("An objective has exactly one of minimize, maximize and target.")
 
 
-class DesignObjective:
-    """Gives a design's cost, which is the objective times `sign`, and by how much it breaks the constraints."""
+class Merit(NamedTuple):
+    """How good designs are. Both are infinite for a design whose outputs are not numbers.
 
-    def __init__(self, goal: Goal, constraints: list[str], conditions: int, known: Mapping[str, Any]) -> None:
-        self.sign, self._over, self._is_target = -1 if goal.maximize else 1, goal.over, bool(goal.target)
-        self._terms: list[tuple[Expression, Array]] = []
+    Attributes:
+        cost: The objective, with the sign that makes less better.
+        excess: By how much the constraints are broken in all, at the worst condition. It is zero where they are kept.
+    """
+
+    cost: Array
+    excess: Array
+
+    def best_first(self) -> Array:
+        """Order the designs: those that keep the constraints by cost, then the others by how far they are from it."""
+        return np.lexsort([self.cost, self.excess])
+
+
+def best_first(cost: Array, excess: Array) -> Array:
+    """Order designs as `Merit.best_first` does."""
+    return Merit(cost, excess).best_first()
+
+
+class DesignObjective:
+    """The function from a design's outputs to its `Merit`.
+
+    Args:
+        goal: What is sought.
+        constraints: Comparisons such as 'reflectance < 0.1', which must hold at every condition.
+        conditions: The number of conditions at which a design is solved.
+        known: The variables that the arithmetic may use.
+
+    Attributes:
+        sign: The factor from the objective to the cost and back: −1 if it is maximised, and else 1.
+    """
+
+    def __init__(self, goal: Goal, constraints: list[str], conditions: int, known: Mapping[str, object]) -> None:
+        self.sign = -1 if goal.maximize else 1
+        self._over = goal.over
+        self._is_target = bool(goal.target)
+        try:
+            self._terms = _terms(goal, conditions, known)
+        except InputError as error:
+            raise error.under("objective") from None
         self._excesses: list[Expression] = []
-        for text, value in (goal.target or {goal.minimize or goal.maximize or "": 0.0}).items():
-            try:
-                if isinstance(value, list) and len(value) != conditions:
-                    raise InputError(f"'{text}' has {len(value)} targets, and the grid has {conditions} points.")
-                self._terms.append((Expression(text, known), np.array(value)))
-            except InputError as error:
-                raise error.under("objective") from None
         for number, text in enumerate(constraints):
             try:
                 self._excesses += _excesses(text, known)
@@ -48,52 +85,73 @@ class DesignObjective:
 
     @property
     def names(self) -> set[str]:
-        return {name for own in (*(term for term, _ in self._terms), *self._excesses) for name in own.names}
+        """The outputs and parameters that the objective and the constraints use."""
+        expressions = [term for term, _ in self._terms] + self._excesses
+        return {name for expression in expressions for name in expression.names}
 
-    def described(self) -> list[Any]:
-        terms = [[term.canonical(), repr(value.tolist())] for term, value in self._terms]
-        return [self.sign, self._over, self._is_target, terms, [own.canonical() for own in self._excesses]]
+    def described(self) -> list[object]:
+        """Give all that decides a merit as plain data, for a stage's identity."""
+        terms = [[term.canonical(), repr(target.tolist())] for term, target in self._terms]
+        return [self.sign, self._over, self._is_target, terms, [excess.canonical() for excess in self._excesses]]
 
-    def __call__(self, values: Mapping[str, Array], caution: float = 0.0) -> tuple[Array, Array]:
-        """The last axis of `values` runs over conditions. What is not a number is infinitely bad.
+    def __call__(self, values: Mapping[str, Array], caution: float = 0.0) -> Merit:
+        """Judge designs.
 
-        With `caution`, the first runs over members and then their mean, and so many of their deviations are added.
+        Args:
+            values: Each of `names`, in arrays that broadcast together and whose last axis runs over conditions.
+            caution: How many of the members' standard deviations are added to the cost and to what is constrained.
+                With it, the first axis runs over the members and then their mean.
         """
 
-        def worsened(each: Array) -> Array:
-            return each + caution * each[:-1].std(0) if caution else each
+        def worsened(by_member: Array) -> Array:
+            return by_member + caution * by_member[:-1].std(0) if caution else by_member
 
-        zeros = np.zeros(np.broadcast_shapes(*(own.shape for own in values.values())))
+        zeros = np.zeros(np.broadcast_shapes(*(value.shape for value in values.values())))
         with np.errstate(invalid="ignore"):
-            if self._is_target:
-                each = sum((abs(term(values) - goal) ** 2 for term, goal in self._terms), zeros) / len(self._terms)
-            else:
-                each = zeros + self.sign * _real(self._terms[0][0], values)
-            cost = each.mean(-1) if self._over == "mean" else each.max(-1)
-            cost = worsened(np.sqrt(cost) if self._is_target else cost)
-            excess = sum((worsened(zeros + _real(own, values)).clip(min=0) for own in self._excesses), zeros).max(-1)
+            cost = worsened(self._cost(values, zeros))
+            broken = (worsened(zeros + _real(excess, values)).clip(min=0) for excess in self._excesses)
+            excess = sum(broken, zeros).max(-1)
         is_number = np.isfinite(cost + excess)
-        return np.where(is_number, cost, np.inf), np.where(is_number, excess, np.inf)
+        return Merit(np.where(is_number, cost, np.inf), np.where(is_number, excess, np.inf))
+
+    def _cost(self, values: Mapping[str, Array], zeros: Array) -> Array:
+        def over_conditions(costs: Array) -> Array:
+            return costs.mean(-1) if self._over == "mean" else costs.max(-1)
+
+        if self._is_target:
+            squares = (abs(term(values) - target) ** 2 for term, target in self._terms)
+            return np.sqrt(over_conditions(sum(squares, zeros) / len(self._terms)))
+        [(term, _)] = self._terms
+        return over_conditions(zeros + self.sign * _real(term, values))
 
 
-def best_first(cost: Array, excess: Array) -> Array:
-    """Designs that keep the constraints, by cost; then the others, by how far they are from keeping them."""
-    return np.lexsort([cost, excess])
+def _terms(goal: Goal, conditions: int, known: Mapping[str, object]) -> list[tuple[Expression, Array]]:
+    """Give each piece of arithmetic with its target. What is minimised or maximised has an unused target of zero."""
+    targets = goal.target or {goal.minimize or goal.maximize or "": 0.0}
+    terms = []
+    for text, target in targets.items():
+        if isinstance(target, list) and len(target) != conditions:
+            raise InputError(f"'{text}' has {len(target)} targets, and the grid has {conditions} points.")
+        terms.append((Expression(text, known), np.array(target)))
+    return terms
 
 
 def _real(expression: Expression, values: Mapping[str, Array]) -> Array:
-    if np.iscomplexobj(found := expression(values)):
+    result = expression(values)
+    if np.iscomplexobj(result):
         raise InputError(f"'{expression.text}' is complex. Use abs, real, imag or phase.")
-    return found
+    return result
 
 
-def _excesses(constraint: str, known: Mapping[str, Any]) -> list[Expression]:
-    """Each is above zero where its comparison fails. There are two for 'a < b < c'."""
+def _excesses(constraint: str, known: Mapping[str, object]) -> list[Expression]:
+    """Give arithmetic that is above zero where a comparison fails. There are two pieces for 'a < b < c'."""
     parts = re.split(r"(<=?|>=?|≤|≥)", constraint)
-    if len(parts) < 3 or "=" in "".join(parts[::2]):
+    texts = parts[::2]
+    signs = parts[1::2]
+    if not signs or any("=" in text for text in texts):
         raise InputError(f"A constraint compares with < or >, as in 'reflectance < 0.1'; got '{constraint}'.")
-    sides = [Expression(side.strip(), known).text for side in parts[::2]]
+    sides = [Expression(text.strip(), known).text for text in texts]
     return [
         Expression(f"({left}) - ({right})" if sign[0] in "<≤" else f"({right}) - ({left})", known)
-        for left, sign, right in zip(sides, parts[1::2], sides[1:], strict=False)
+        for left, sign, right in zip(sides, signs, sides[1:], strict=False)
     ]

@@ -1,126 +1,137 @@
 """The designs that may be picked, and the conditions at which each is solved."""
 
-import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from neon_hpc.arrays import Array, round_significant, row_keys
 from neon_hpc.errors import InputError
+from neon_hpc.problems.ranges import Interval, unit_points
 from neon_hpc.surrogates.labels import Columns, row_count, rows_of, stacked
 
-NONE_TAKEN = np.zeros(0, "S16")
+NONE_TAKEN = np.zeros(0, "S16")  # no keys
 
 
-@dataclass(frozen=True)
-class Range:
-    low: float
-    high: float
-    is_log: bool = False
+class Range(Interval):
+    """An interval by its ends."""
 
-    def at(self, unit: Array) -> Array:
-        return self.low * (self.high / self.low) ** unit if self.is_log else self.low + (self.high - self.low) * unit
-
-    def unit(self, values: Array) -> Array:
-        if self.is_log:
-            return np.log(values / self.low) / np.log(self.high / self.low)
-        return (values - self.low) / (self.high - self.low)
+    def __init__(self, low: float, high: float, is_log: bool = False) -> None:
+        super().__init__(min=low, max=high, spacing="log" if is_log else "linear")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Space:
-    """A design is a row of the `pool`, or else a value from each of `ranges` and `choices`.
+    """All the designs of a study. One is a row of the `pool`, or else a value from each of `ranges` and `choices`.
 
-    It is solved at every row of `conditions`.
+    Methods that draw designs take `taken`, the `keys` of those that they must not give.
+
+    Attributes:
+        ranges: The parameters that are continuous.
+        choices: The values of each parameter that is not.
+        pool: In place of those two, a table of whole designs.
+        conditions: A table of the other parameters, such as wavelengths. A design is solved at every row of it.
     """
 
-    ranges: dict[str, Range] = field(default_factory=dict)
+    ranges: dict[str, Interval] = field(default_factory=dict)
     choices: dict[str, Array] = field(default_factory=dict)
     pool: dict[str, Array] = field(default_factory=dict)
     conditions: dict[str, Array] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
+        """The parameters of a design, in the order of the unit cube's axes."""
         return [*self.ranges, *self.choices, *self.pool]
 
     @property
     def rows_per_design(self) -> int:
+        """The number of solves that one design takes."""
         return row_count(self.conditions) if self.conditions else 1
 
     def values(self) -> dict[str, Array]:
-        """Those that each parameter can take; of a range, its ends."""
-        ends = {name: np.array([own.low, own.high], float) for name, own in self.ranges.items()}
+        """Give the values that each parameter can take, the conditions among them. A range gives its two ends."""
+        ends = {name: np.array([interval.min, interval.max], float) for name, interval in self.ranges.items()}
         return dict(sorted((ends | self.choices | self.pool | self.conditions).items()))
 
-    def described(self) -> dict[str, Any]:
-        listed = {name: own.tolist() for name, own in (self.choices | self.conditions).items()}
-        return listed | {name: [own.low, own.high, own.is_log] for name, own in self.ranges.items()}
+    def described(self) -> dict[str, list[object]]:
+        """Give all but the pool as plain data, for a stage's identity."""
+        described = {name: values.tolist() for name, values in (self.choices | self.conditions).items()}
+        for name, interval in self.ranges.items():
+            described[name] = [interval.min, interval.max, interval.spacing == "log"]
+        return described
 
     def rows(self, designs: Columns, conditions: Array | slice = slice(None)) -> dict[str, Array]:
-        """One design's rows lie together."""
-        own = rows_of(self.conditions, conditions)
-        each = {name: np.repeat(designs[name], row_count(own) if own else 1) for name in self.names}
-        return each | {name: np.tile(values, row_count(designs)) for name, values in own.items()}
+        """Give the cases of designs, at all conditions or at the chosen ones. One design's rows lie together."""
+        chosen = rows_of(self.conditions, conditions)
+        repeats = row_count(chosen) if chosen else 1
+        repeated = {name: np.repeat(designs[name], repeats) for name in self.names}
+        return repeated | {name: np.tile(values, row_count(designs)) for name, values in chosen.items()}
 
     def at(self, unit: Array) -> dict[str, Array]:
-        """From points of the unit cube, which has an axis for each range and then for each choice."""
+        """Give the designs at points of the unit cube, over (design, axis). Choices share their axis equally."""
         axes = dict(zip(self.names, unit.T, strict=True))
-        return {name: own.at(axes[name]) for name, own in self.ranges.items()} | {
-            name: own[(axes[name] * len(own)).astype(int).clip(max=len(own) - 1)] for name, own in self.choices.items()
-        }
+        designs = {name: interval.at(axes[name]) for name, interval in self.ranges.items()}
+        for name, values in self.choices.items():
+            designs[name] = values[(axes[name] * len(values)).astype(int).clip(max=len(values) - 1)]
+        return designs
 
     def unit(self, designs: Columns) -> Array:
-        """The inverse of `at`. A pool's columns are placed by the rank of their values."""
-        axes = [own.unit(designs[name]) for name, own in self.ranges.items()]
-        axes += [((designs[name][:, None] == own).argmax(1) + 0.5) / len(own) for name, own in self.choices.items()]
-        axes += [(np.searchsorted(own, designs[name]) + 0.5) / len(own) for name, own in self._levels.items()]
+        """Give the points of designs in the unit cube, as `at` takes them. A pool's values are placed by their rank."""
+        axes = [interval.unit(designs[name]) for name, interval in self.ranges.items()]
+        for name, values in self.choices.items():
+            axes.append(((designs[name][:, None] == values).argmax(1) + 0.5) / len(values))
+        for name, levels in self._pool_levels.items():
+            axes.append((np.searchsorted(levels, designs[name]) + 0.5) / len(levels))
         return np.stack(axes, 1)
 
     def holds(self, designs: Columns) -> Array:
+        """Tell which of some designs belong to this space."""
         if self.pool:
             return np.isin(self.keys(designs), self._pool_keys)
-        inside = [(own.low <= designs[name]) & (designs[name] <= own.high) for name, own in self.ranges.items()]
-        return np.all(inside + [np.isin(designs[name].tolist(), own) for name, own in self.choices.items()], 0)
+        tests = [(span.min <= designs[name]) & (designs[name] <= span.max) for name, span in self.ranges.items()]
+        tests += [np.isin(designs[name].tolist(), values) for name, values in self.choices.items()]
+        return np.all(tests, 0)
 
     def keys(self, designs: Columns) -> Array:
+        """Give a key for each design, which is the same for designs that a store takes for the same."""
         return row_keys({name: round_significant(designs[name]) for name in self.names})
 
     def random(self, generator: np.random.Generator, count: int, taken: Array) -> dict[str, Array]:
-        """None whose key is `taken`. A pool may have fewer than `count` left."""
+        """Draw designs uniformly. A pool may have fewer than `count` left."""
         if self.pool:
-            return rows_of(self.pool, generator.permutation(self._free(taken))[:count])
+            return rows_of(self.pool, generator.permutation(self._free_in_pool(taken))[:count])
         # A held-out sample may have come from the same stream of numbers, so some can be taken.
-        found = self._not_taken(self.at(generator.random((count, len(self.names)))), taken)
-        if row_count(found) < count:
-            more = self._not_taken(self.at(generator.random((len(taken) + count, len(self.names)))), taken)
-            found = rows_of(stacked([found, more]), slice(count))
-        return found
+        designs = self._free_at(generator.random((count, len(self.names))), taken)
+        if row_count(designs) < count:
+            more = self._free_at(generator.random((len(taken) + count, len(self.names))), taken)
+            designs = rows_of(stacked([designs, more]), slice(count))
+        return designs
 
     def sobol(self, seed: int, skip: int, count: int, taken: Array) -> dict[str, Array]:
-        """The first points of one scrambled sequence that are not taken.
+        """Give the first designs of one scrambled Sobol sequence that are not taken.
 
-        In a pool, the free design nearest to each of its points after the first `skip`.
+        In a pool, they are the free designs nearest to each of the sequence's points after the first `skip`.
         """
-        from scipy.stats import qmc
-
-        with warnings.catch_warnings(action="ignore"):  # that a count is not a power of two
-            points = qmc.Sobol(len(self.names), rng=seed).random(count + (skip if self.pool else len(taken)))
+        spare = skip if self.pool else len(taken)
+        points = unit_points("sobol", count + spare, len(self.names), np.random.default_rng(seed))
         if not self.pool:
-            return rows_of(self._not_taken(self.at(points), taken), slice(count))
-        free, picked = self._free(taken), []
+            return rows_of(self._free_at(points, taken), slice(count))
+        free = self._free_in_pool(taken)
         places = self.unit(rows_of(self.pool, free))
+        picked = []
         for point in points[skip:][: len(free)]:
-            picked.append(np.square(places - point).sum(1).argmin())
-            places[picked[-1]] = np.inf
+            nearest = np.square(places - point).sum(1).argmin()
+            places[nearest] = np.inf
+            picked.append(nearest)
         return rows_of(self.pool, free[picked])
 
-    def _not_taken(self, designs: dict[str, Array], taken: Array) -> dict[str, Array]:
+    def _free_at(self, unit: Array, taken: Array) -> dict[str, Array]:
+        designs = self.at(unit)
         return rows_of(designs, ~np.isin(self.keys(designs), taken)) if len(taken) else designs
 
-    def _free(self, taken: Array) -> Array:
-        if not len(free := np.flatnonzero(~np.isin(self._pool_keys, taken))):
+    def _free_in_pool(self, taken: Array) -> Array:
+        free = np.flatnonzero(~np.isin(self._pool_keys, taken))
+        if not len(free):
             raise InputError("Every design of the pool has been picked, or is held out.")
         return free
 
@@ -129,5 +140,5 @@ class Space:
         return self.keys(self.pool)
 
     @cached_property
-    def _levels(self) -> dict[str, Array]:
+    def _pool_levels(self) -> dict[str, Array]:
         return {name: np.unique(values) for name, values in self.pool.items()}
