@@ -11,18 +11,26 @@ the code that computes it. It covers nothing more:
 
 import dataclasses
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from neon_hpc.arrays import SIGNIFICANT_DIGITS, round_significant
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
 
 NEVER_COUNTED = ("resources",)
 
 
-def identity_of(settings: Any, leave_out: Collection[str] = ()) -> Any:
-    """Gives settings as plain data that is equal wherever the results are.
+def identity_of(settings: object, leave_out: Collection[str] = ()) -> Any:
+    """Give settings as plain data that is equal wherever the results are.
 
-    `settings` is a dataclass, or any nest of dataclasses, dicts, lists and single values. `leave_out` names those of
-    its own fields that are paths or by-products, or that the caller counts in another way.
+    Args:
+        settings: A dataclass, or any nest of dataclasses, dicts, lists and single values.
+        leave_out: Those of its outermost fields that are paths or by-products, or that the caller counts in another
+            way.
+
+    Returns:
+        A dict for a dataclass or a mapping, a list for a list or a tuple, and else a single value.
     """
     if dataclasses.is_dataclass(settings):
         changed = changed_settings(settings)
@@ -34,8 +42,10 @@ def identity_of(settings: Any, leave_out: Collection[str] = ()) -> Any:
     return comparable(settings)
 
 
-def changed_settings(settings: Any, keep: Collection[str] = ()) -> dict[str, Any]:
-    """Gives the fields of a dataclass that are not at their defaults, with its `kind` and those to `keep`."""
+def changed_settings(
+    settings: "DataclassInstance | type[DataclassInstance]", keep: Collection[object] = ()
+) -> dict[str, object]:
+    """Give the fields of a dataclass that are not at their defaults, with its `kind` and those to `keep`."""
     changed = {}
     for field in dataclasses.fields(settings):
         value = getattr(settings, field.name)
@@ -45,8 +55,8 @@ def changed_settings(settings: Any, keep: Collection[str] = ()) -> dict[str, Any
     return changed
 
 
-def comparable(value: Any) -> Any:
-    """Gives one form for all the ways to write a number, such as 2, 2.0 and 0.2 * 10. Other values stay as they are."""
+def comparable(value: object) -> object:
+    """Give one form for all the ways to write a number, such as 2, 2.0 and 0.2 * 10. Other values stay as they are."""
     if isinstance(value, int) and abs(value) >= 10**SIGNIFICANT_DIGITS:
         return value
     if isinstance(value, int | float | complex):

@@ -4,5 +4,7 @@ from pathlib import Path
 
 
 def shipped(folder: str) -> Path:
+    """Give the path of such a folder, whether the package was installed from a wheel or runs from a checkout."""
     package = Path(__file__).parent
-    return package / "_shipped" / folder if (package / "_shipped").is_dir() else package.parent / folder
+    in_wheel = package / "_shipped"
+    return (in_wheel if in_wheel.is_dir() else package.parent) / folder

@@ -17,7 +17,9 @@ from neon_hpc.text.spelling import Quoted, QuotedLikeAllText, as_whole_key, spel
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 40
 MAX_VALUES = 500_000  # once aliases are written out
+MAX_NUMBER_LENGTH = 100
 
+_NO_BREAK_SPACE = "\xa0"
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -30,10 +32,24 @@ def _is_quoted(node: Node) -> bool:
 
 
 class Document:
+    """The content of a YAML file, and the line on which each of its values stands.
+
+    Attributes:
+        name: What messages call the file.
+        text: The YAML.
+        data: Nested dicts and lists, or a single value. Keys are text. Text remembers whether it stood in quotes, and
+            a number how it was spelt.
+        place: The keys that lead to the part that is being read, as `at` sets them.
+
+    Raises:
+        LocatedError: The text is not YAML, repeats a key, or passes a limit on size or depth.
+    """
+
     def __init__(self, name: str, text: str) -> None:
-        self.name, self.text = name, text
+        self.name = name
+        self.text = text
+        self.place: KeyPath = ()
         self._lines: dict[KeyPath, int] = {}
-        self.place: KeyPath = ()  # that is being read
         self._budget = MAX_VALUES
         self._yaml = YAML(typ="safe", pure=True)
         self._yaml.max_depth = MAX_DEPTH
@@ -51,17 +67,21 @@ class Document:
 
     @classmethod
     def read(cls, path: str | Path) -> "Document":
+        """Read a file, which messages then call by its path."""
         return cls(str(path), read_text(path, MAX_BYTES))
 
     def error(self, message: str, path: KeyPath) -> LocatedError:
-        known = max((length for length in range(len(path) + 1) if path[:length] in self._lines), default=0)
-        place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path[:known]).lstrip(".")
-        return self._error_on(self._lines.get(path[:known], 1), f"{place}: {message}" if place else message)
+        """Give an error that names the line and keys of `path`, or of as much of it as the file has."""
+        while path and path not in self._lines:
+            path = path[:-1]
+        keys = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).lstrip(".")
+        return self._error_on(self._lines.get(path, 1), f"{keys}: {message}" if keys else message)
 
     @contextmanager
     def at(self, *path: str | int) -> Iterator[None]:
-        """Give errors from within their place in the file."""
-        outer, self.place = self.place, path
+        """Read the part of the file at `path`. An `InputError` from within is raised again with its line."""
+        outer = self.place
+        self.place = path
         try:
             yield
         except LocatedError:
@@ -76,22 +96,27 @@ class Document:
 
     def _syntax_error(self, error: MarkedYAMLError) -> LocatedError:
         mark = error.problem_mark or error.context_mark
-        line = self.text.split("\n")[min(mark.line, self.text.count("\n"))]
-        hint = ""
-        if "\t" in line:
-            hint = " Indent with spaces, not tabs."
-        elif (pasted := self.text.find("\xa0")) >= 0:
-            hint = f" Line {self.text.count(chr(10), 0, pasted) + 1} holds a no-break space. Type a plain one there."
-        elif "flow" in (error.context or "") and any(sign in line for sign in "[{"):
-            hint = " Inside [ ] or { }, quote text that holds brackets: ['w[i] / 2', 1]."
-        context = (
-            f" ({error.context}, from line {error.context_mark.line + 1})"
-            if error.context and error.context_mark
-            else ""
-        )
-        return self._error_on(mark.line + 1, f"This is not valid YAML: {error.problem}{context}.{hint}")
+        context = ""
+        if error.context and error.context_mark:
+            context = f" ({error.context}, from line {error.context_mark.line + 1})"
+        advice = self._advice_on_syntax(mark.line, error.context or "")
+        return self._error_on(mark.line + 1, f"This is not valid YAML: {error.problem}{context}.{advice}")
 
-    def _plain(self, node: Node, path: KeyPath) -> Any:
+    def _advice_on_syntax(self, index: int, context: str) -> str:
+        """Name a likely cause of an error on the line of this `index`, from 0. `context` is what was being parsed."""
+        lines = self.text.split("\n")
+        line = lines[min(index, len(lines) - 1)]
+        if "\t" in line:
+            return " Indent with spaces, not tabs."
+        for number, other_line in enumerate(lines, 1):
+            if _NO_BREAK_SPACE in other_line:
+                return f" Line {number} holds a no-break space. Type a plain one there."
+        if "flow" in context and ("[" in line or "{" in line):
+            return " Inside [ ] or { }, quote text that holds brackets: ['w[i] / 2', 1]."
+        return ""
+
+    def _plain(self, node: Node, path: KeyPath) -> object:
+        """Give a node as plain data, and record the line of each place in it."""
         line = self._lines.setdefault(path, node.start_mark.line + 1)
         self._budget -= 1
         if self._budget < 0 or len(path) > MAX_DEPTH:
@@ -103,26 +128,46 @@ class Document:
             return {key: self._plain(value, (*path, key)) for key, value in self._entries(node, path, 0).items()}
         if isinstance(node, SequenceNode) and kind == "seq":
             return [self._plain(item, (*path, index)) for index, item in enumerate(node.value)]
+        return self._single(node, kind, line)
+
+    def _single(self, node: Node, kind: str, line: int) -> object:
+        """Give a single value of YAML's `kind`. A date stays text, and no tag can make an object."""
         if kind in ("str", "timestamp", "value"):
             return self._quoted(node.value) if _is_quoted(node) else str(node.value)
-        if kind not in ("int", "float", "bool", "null") or len(node.value) > 100:
-            raise self._error_on(line, f"Values of the kind '{kind}', and numbers of over 100 digits, are not read.")
+        if kind not in ("int", "float", "bool", "null") or len(node.value) > MAX_NUMBER_LENGTH:
+            raise self._error_on(
+                line, f"Values of the kind '{kind}', and numbers of over {MAX_NUMBER_LENGTH} digits, are not read."
+            )
         try:
             return spelt(self._yaml.constructor.construct_object(node), node.value)
         except (ValueError, KeyError, YAMLError):
             raise self._error_on(line, f"'{node.value}' is not of the kind '{kind}'.") from None
 
     def _entries(self, node: Node, path: KeyPath, depth: int) -> dict[str, Node]:
-        """A mapping's values by key, with those that '<<' merges in."""
+        """Give a mapping's values by key, with those that '<<' merges in."""
         self._budget -= 1
         if not isinstance(node, MappingNode) or depth > MAX_DEPTH or self._budget < 0:
             raise self._error_on(
                 node.start_mark.line + 1, "Only mappings can be merged, within the limits on size and depth."
             )
+        key_lines = self._key_lines(node)
         merged: dict[str, Node] = {}
-        own: dict[str, Node] = {}
-        lines: dict[str, int] = {}
+        written: dict[str, Node] = {}
         for key, value in node.value:
+            if key.tag == f"{_TAG}merge":
+                sources = value.value if isinstance(value, SequenceNode) else [value]
+                for source in sources:
+                    merged = self._entries(source, path, depth + 1) | merged
+            else:
+                name = as_whole_key(key.value) if key.tag == f"{_TAG}int" else key.value
+                written[name] = value
+        self._lines.update({(*path, name): key_lines[name] for name in written})
+        return merged | written
+
+    def _key_lines(self, node: MappingNode) -> dict[str, int]:
+        """Give the line of each key of a mapping, and refuse a key that is repeated or is no single value."""
+        lines: dict[str, int] = {}
+        for key, _ in node.value:
             line = key.start_mark.line + 1
             if not isinstance(key.value, str):
                 raise self._error_on(line, "A key must be a plain name.")
@@ -131,10 +176,4 @@ class Document:
                     line, f"The key '{key.value}' already stands on line {lines[key.value]}. Remove one."
                 )
             lines[key.value] = line
-            if key.tag == f"{_TAG}merge":
-                for source in value.value if isinstance(value, SequenceNode) else [value]:
-                    merged = self._entries(source, path, depth + 1) | merged
-            else:
-                own[as_whole_key(key.value) if key.tag == f"{_TAG}int" else key.value] = value
-        self._lines.update({(*path, key): lines[key] for key in own})
-        return merged | own
+        return lines

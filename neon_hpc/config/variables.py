@@ -4,89 +4,102 @@ import os
 import re
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import Any
 
 from neon_hpc.config.document import Document
 from neon_hpc.errors import InputError
 from neon_hpc.text.files import Folder
+from neon_hpc.text.placeholders import Text
+from neon_hpc.text.resolver import MATERIAL_KEYS, PATH_KEYS, Resolver
 from neon_hpc.text.spelling import Quoted, Spelt, WholeKey, spelling
-from neon_hpc.text.template import MATERIAL_KEYS, PATH_KEYS, Resolver
+from neon_hpc.text.trees import leaves, with_leaves
 from neon_hpc.text.units import has_unit
 
+# How JSON holds text that stood in quotes, as {_IN_QUOTES: text}, and a key that is a whole number, by this prefix.
 _IN_QUOTES = "in quotes"
 _WHOLE_KEY = "!!int "
 
+_NAME_IN_ARITHMETIC = re.compile(r"[^\W\d]\w*")
+_NAME_ALONE_OR_IN_BRACES = re.compile(r"(?<=\$\{)\w+|^\w+$")
 
-def worked_out(typed: Mapping[str, Any], document: Document, folder: Folder) -> dict[str, Any]:
+
+def worked_out(typed: Mapping[str, object], document: Document, folder: Folder) -> dict[str, object]:
     """Give the value of each variable, which may use those above it."""
-    variables: dict[str, Any] = {}
+    variables: dict[str, object] = {}
     for name, value in typed.items():
         with document.at("variables", name):
             resolver = Resolver(variables, (), folder)
             resolver.keeps_quoted_text = not has_unit(str(value))
             resolver.keeps_spelling = True
-            variables[name] = _with_patterns(resolver.resolve(value))
+            variables[name] = with_leaves(resolver.resolve(value), _file_as_typed)
     return variables
 
 
-def _with_patterns(node: Any) -> Any:
-    """A variable's file stays as it was typed, to be looked for where the variable is used."""
-    if isinstance(node, dict):
-        return {key: _with_patterns(value) for key, value in node.items()}
-    return [_with_patterns(item) for item in node] if isinstance(node, list) else getattr(node, "pattern", node)
+def _file_as_typed(leaf: object) -> object:
+    """Keep a variable's file as it was typed, to be looked for where the variable is used."""
+    return leaf.pattern if isinstance(leaf, Text) else leaf
 
 
-def variables_in(node: Any, typed: Mapping[str, Any]) -> dict[str, set[str]]:
+def variables_in(node: object, typed: Mapping[str, object]) -> dict[str, set[str]]:
     """Give the variables that a part of the file uses, also through other variables, and the keys they stand under."""
-    keys: dict[str, set[str]] = {}
+    uses: dict[str, set[str]] = {}
     pending = [("", node)]
     while pending:
-        key, value = pending.pop()
-        if isinstance(value, dict):
-            pending += value.items()
-        elif isinstance(value, list):
-            pending += [(key, item) for item in value]
-        elif isinstance(value, str) and key not in ("kind", "problem"):
-            # A path or a name holds a variable only as a whole, or as ${name}.
-            is_arithmetic = key not in (*PATH_KEYS, "function", "name")
-            words = re.findall(r"[^\W\d]\w*" if is_arithmetic else r"(?<=\$\{)\w+|^\w+$", value)
-            for name in typed.keys() & words:
-                if key not in keys.setdefault(name, set()):
-                    keys[name].add(key)
+        outer_key, part = pending.pop()
+        for path, value in leaves(part, (outer_key,)):
+            key = next(key for key in reversed(path) if isinstance(key, str))
+            for name in typed.keys() & _names_in(value, key):
+                if key not in uses.setdefault(name, set()):
+                    uses[name].add(key)
                     pending.append((key, typed[name]))
-    return keys
+    return uses
 
 
-def given_from_outside(value: Any, keys: Collection[str], folder: Folder) -> Any:
+def _names_in(value: object, key: str) -> list[str]:
+    """Give the words that could be variables in a value. A path or a name holds one only as a whole, or as ${name}."""
+    if not isinstance(value, str) or key in ("kind", "problem"):
+        return []
+    if key in (*PATH_KEYS, "function", "name"):
+        return _NAME_ALONE_OR_IN_BRACES.findall(value)
+    return _NAME_IN_ARITHMETIC.findall(value)
+
+
+def given_from_outside(value: object, keys: Collection[str], folder: Folder) -> object:
     """Give the value of --set for a variable that is used under these keys.
 
-    A path typed at the shell is meant from there, unless it also leads somewhere from the campaign file. A word such
-    as SiO2 is a path only where a path is taken, and not because some folder has that name.
+    A path typed at the shell is meant from there, unless it also leads somewhere from the campaign file.
     """
     if isinstance(value, Path):
-        value, keys = os.fspath(value), PATH_KEYS
+        value = os.fspath(value)
+        keys = PATH_KEYS
     if isinstance(value, dict) and value.keys() == {_IN_QUOTES}:
         value = Quoted(value[_IN_QUOTES])
     if not isinstance(value, str | int | float):
         return _with_keys(value, _key_from_outside)
     text = spelling(value)
-    looks_like_path = isinstance(value, str) and (os.sep in text or text in (".", "..") or os.path.isfile(text))
-    is_path = any(key in PATH_KEYS for key in keys) or (
-        looks_like_path and not any(key in MATERIAL_KEYS for key in keys)
-    )
-    if is_path and os.path.exists(text) and not os.path.exists(folder.locate(text)):
+    if _is_path(value, keys) and os.path.exists(text) and not os.path.exists(folder.locate(text)):
         return os.path.abspath(text)
     return value
 
 
-def portable(value: Any) -> Any:
+def _is_path(value: str | float, keys: Collection[str]) -> bool:
+    """Say whether a value is meant as a path. A word such as SiO2 is not, just because some folder has that name."""
+    if any(key in PATH_KEYS for key in keys):
+        return True
+    if not isinstance(value, str) or any(key in MATERIAL_KEYS for key in keys):
+        return False
+    return os.sep in value or value in (".", "..") or os.path.isfile(value)
+
+
+def portable(value: object) -> object:
     """Give a value of --set as JSON can hold it for a job, so that `given_from_outside` reads it back as it was."""
     if isinstance(value, Quoted):
         return {_IN_QUOTES: str(value)}
-    return value.text if isinstance(value, Spelt) else _with_keys(value, _portable_key)
+    if isinstance(value, Spelt):
+        return value.text
+    return _with_keys(value, _portable_key)
 
 
-def _portable_key(key: str) -> str:
+def _portable_key(key: str | int) -> str | int:
     return _WHOLE_KEY + key if isinstance(key, WholeKey) else key
 
 
@@ -96,15 +109,18 @@ def _key_from_outside(key: str | int) -> str:
     return key
 
 
-def _with_keys(node: Any, changed: Callable[[Any], str]) -> Any:
+def _with_keys(node: object, convert: Callable[[str | int], str | int]) -> object:
+    """Give a copy of nested dicts and lists with each key converted."""
     if isinstance(node, dict):
-        return {changed(key): _with_keys(value, changed) for key, value in node.items()}
-    return [_with_keys(item, changed) for item in node] if isinstance(node, list) else node
+        return {convert(key): _with_keys(value, convert) for key, value in node.items()}
+    if isinstance(node, list):
+        return [_with_keys(item, convert) for item in node]
+    return node
 
 
-def parse_overrides(assignments: Collection[str], option: str = "--set") -> dict[str, Any]:
-    """Read each `name=value`. The value is YAML, or the name of a file as it stands."""
-    overrides = {}
+def parse_overrides(assignments: Collection[str], option: str = "--set") -> dict[str, object]:
+    """Read each `name=value` of a command's `option`. The value is YAML, or the name of a file as it stands."""
+    overrides: dict[str, object] = {}
     for assignment in assignments:
         name, equals, text = assignment.partition("=")
         if not equals or not text.strip():

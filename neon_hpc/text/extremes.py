@@ -7,15 +7,20 @@ from typing import Any
 import numpy as np
 
 
-def least(*values: Any) -> Any:
+def least(*values: object) -> Any:
+    """Give the smallest of the values at each entry, as a tensor if any of them is one."""
     return reduce(partial(_extreme, np.minimum, "max"), values)
 
 
-def most(*values: Any) -> Any:
+def most(*values: object) -> Any:
+    """Give the largest of the values at each entry, as a tensor if any of them is one."""
     return reduce(partial(_extreme, np.maximum, "min"), values)
 
 
-def _extreme(function: Callable[..., Any], bound: str, first: Any, second: Any) -> Any:
-    """NumPy would drop a tensor's gradient, so a tensor is clamped by the other value."""
-    first, second = (second, first) if hasattr(second, "requires_grad") else (first, second)
-    return first.clamp(**{bound: second}) if hasattr(first, "requires_grad") else function(first, second)
+def _extreme(of_arrays: Callable[..., object], bound: str, first: object, second: object) -> object:
+    """Give the extreme of two values. NumPy would drop a tensor's gradient, so a tensor is clamped by the other."""
+    if hasattr(second, "clamp"):
+        return second.clamp(**{bound: first})
+    if hasattr(first, "clamp"):
+        return first.clamp(**{bound: second})
+    return of_arrays(first, second)

@@ -8,18 +8,20 @@ from functools import lru_cache, wraps
 from pathlib import Path
 from typing import TypeVar
 
-from neon_hpc.errors import InputError, suggestion
+from neon_hpc.errors import InputError, guess
 
 T = TypeVar("T")
-Stamp = tuple[int, int, int]
+Stamp = tuple[int, int, int]  # a file's size, and the times in ns at which its content and its status last changed
 
 
 @dataclass(frozen=True)
 class Folder:
     """Where relative paths start.
 
-    A submitted job reads its frozen copies, which lie under `mirror` by their full paths. `copies` gives the paths
-    of files that are kept elsewhere, by their names.
+    Attributes:
+        path: The folder of the campaign file.
+        mirror: The folder under which a submitted job's frozen copies lie, by their full paths.
+        copies: The paths of files that are kept elsewhere, by their names.
     """
 
     path: str
@@ -27,9 +29,11 @@ class Folder:
     copies: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     def original(self, name: str) -> str:
+        """Give the full path of the user's file, whatever copies of it there are."""
         return os.path.abspath(os.path.join(self.path, os.path.expanduser(name)))
 
     def locate(self, name: str) -> str:
+        """Give the path to read a file from: that of its copy if it has one, and else the original."""
         if name in self.copies:
             return self.copies[name]
         path = self.original(name)
@@ -37,16 +41,22 @@ class Folder:
 
 
 def stamp(path: str | Path) -> Stamp:
-    """A cheap sign that a file has changed."""
+    """Give a cheap sign of a file's version, which differs once the file has changed."""
     try:
         status = os.stat(path)
     except OSError as error:
         if isinstance(error, FileNotFoundError) and os.path.islink(path):
             raise InputError(f"{path}: this is a link to {os.path.realpath(path)}, which does not exist.") from None
-        folder = Path(path).parent
-        hint = suggestion(Path(path).name, os.listdir(folder)) if os.access(folder, os.R_OK) and folder.is_dir() else ""
-        raise InputError(f"{path}: {error.strerror}.{hint if 'mean' in hint else ''}") from None
+        raise InputError(f"{path}: {error.strerror}.{_similar_file(Path(path))}") from None
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _similar_file(missing: Path) -> str:
+    """Give a sentence that names a file in the same folder with much the same name, if there is one."""
+    folder = missing.parent
+    if not (os.access(folder, os.R_OK) and folder.is_dir()):
+        return ""
+    return guess(missing.name, os.listdir(folder))
 
 
 def once_per_version(read: Callable[[str], T], size: int = 32) -> Callable[[str], T]:
@@ -56,6 +66,7 @@ def once_per_version(read: Callable[[str], T], size: int = 32) -> Callable[[str]
 
 
 def _digest(path: str) -> str:
+    """Give the SHA-256 of a file's content, in hexadecimal."""
     try:
         with open(path, "rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
@@ -67,7 +78,9 @@ digest = once_per_version(_digest, size=100_000)
 
 
 def read_text(path: str | Path, max_bytes: int) -> str:
-    if (size := stamp(path)[0]) > max_bytes:
+    """Read a UTF-8 file of at most `max_bytes`, or raise an `InputError` that says what is wrong with it."""
+    size, _, _ = stamp(path)
+    if size > max_bytes:
         raise InputError(f"{path}: the file has {size:,} bytes, and the limit is {max_bytes:,}.")
     try:
         text = Path(path).read_text(encoding="utf-8-sig")

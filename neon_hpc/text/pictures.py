@@ -26,6 +26,8 @@ HOW_TO_CONVERT = "HEIC, JPEG XL and raw photographs are not read: save them as J
 _BITS_TAG = 258
 _PHOTOMETRIC_TAG = 262
 _WHITE_IS_ZERO = 0
+_LARGEST_OF_12_BITS = 4095
+_LARGEST_OF_16_BITS = 65535
 
 
 def picture_size(path: str) -> tuple[int, int]:
@@ -36,21 +38,28 @@ def picture_size(path: str) -> tuple[int, int]:
 
 def picture_digest(path: str) -> str:
     """Give a digest of a picture's file, and of what its header says of black and white, where that is unusual."""
-    black, white = 0, 65535
     if path.lower().endswith((".tif", ".tiff")):
         with suppress(InputError), _opened(path, path) as file:  # the fault is told when the picture is decoded
             black, white = _black_and_white(file)
-    return digest(path) + ("" if black == 0 and white in (1, 65535) else f"-{black}-{white}")
+            if black != 0 or white not in (1, _LARGEST_OF_16_BITS):
+                return f"{digest(path)}-{black}-{white}"
+    return digest(path)
 
 
 def read_grey(path: str) -> Array:
-    """Brightness from 0 to 1, top row first."""
+    """Read a picture as brightness from 0 to 1 over (y, x), top row first."""
     picture = _upright(path, path)
     return picture if isinstance(picture, np.ndarray) else np.asarray(picture.convert("L"), float) / 255
 
 
 def read_colour(path: str, size: tuple[int, int] | None = None, stream: IO[bytes] | None = None) -> Array:
-    """Red, green and blue from 0 to 1, as (colour, y, x). The picture is scaled and cut to fill `size`, width first."""
+    """Read a picture as red, green and blue from 0 to 1 over (colour, y, x), top row first.
+
+    Args:
+        path: The file. With a `stream`, this only names the picture in messages.
+        size: The width and height in pixels. The picture is scaled and cut to fill them.
+        stream: The file's content, if it is not to be read from `path`.
+    """
     from PIL import Image, ImageOps
 
     picture = _upright(path, stream or path)
@@ -59,7 +68,9 @@ def read_colour(path: str, size: tuple[int, int] | None = None, stream: IO[bytes
     if size and size != picture.size:
         picture = ImageOps.fit(picture, size, Image.Resampling.LANCZOS)
     values = np.asarray(picture, np.float32)
-    return np.stack([values.clip(0, 1)] * 3) if values.ndim == 2 else values.transpose(2, 0, 1).copy() / 255
+    if values.ndim == 2:
+        return np.stack([values.clip(0, 1)] * 3)
+    return values.transpose(2, 0, 1).copy() / 255
 
 
 @contextmanager
@@ -84,13 +95,19 @@ def _has_many_bits(picture: "Image") -> bool:
 def _black_and_white(file: "Image") -> tuple[int, int]:
     """Give the values that stand for black and white in a grey file of over 8 bits. Pillow sees to the other files."""
     tags = getattr(file, "tag_v2", {}) if _has_many_bits(file) else {}
-    largest = 1 if file.mode == "F" else 4095 if tags.get(_BITS_TAG) == (12,) else 65535
+    if file.mode == "F":
+        largest = 1
+    elif tags.get(_BITS_TAG) == (12,):
+        largest = _LARGEST_OF_12_BITS
+    else:
+        largest = _LARGEST_OF_16_BITS
     return (largest, 0) if tags.get(_PHOTOMETRIC_TAG) == _WHITE_IS_ZERO else (0, largest)
 
 
 def _check_one_frame(path: str, file: "Image") -> None:
     """Refuse a stack or an animation. A thumbnail, or the further views in a phone's JPEG, do not count."""
-    if file.format != "MPO" and (frames := getattr(file, "n_frames", 1)) > 1:
+    frames = 1 if file.format == "MPO" else getattr(file, "n_frames", 1)
+    if frames > 1:
         size = file.size
         file.seek(1)
         if file.size == size:

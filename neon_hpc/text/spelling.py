@@ -1,13 +1,13 @@
 """How a value was typed, where that matters: 007 may be a number or a sample's id, and 2024-10-15 is no sum."""
 
 import re
-from typing import Any
 
 from neon_hpc.arrays import SIGNIFICANT_DIGITS
 from neon_hpc.text.units import NUMBER
 
 _CODE = re.compile(r"0\d+|(?![1-9]\d{0,2}(_\d{3})+$)\d+(_\d+)+")
-_YEAR, _MONTH = r"(19|20)\d\d", r"(0[1-9]|1[0-2])"
+_YEAR = r"(19|20)\d\d"
+_MONTH = r"(0[1-9]|1[0-2])"
 _DATE = re.compile(rf"{_YEAR}([-/]\d\d?){{2}}|(\d\d?[-/]){{2}}{_YEAR}|{_YEAR}[-/]{_MONTH}")
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
@@ -38,30 +38,36 @@ class _SpeltFloat(Spelt, float):
     pass
 
 
-def spelt(value: Any, text: str) -> Any:
+def spelt(value: object, text: str) -> object:
     """Give a real number that remembers its text, if Python would write it otherwise. Other values stay as they are."""
-    if type(value) not in (int, float) or str(value) == text:
+    if not isinstance(value, int | float) or type(value) not in (int, float) or str(value) == text:
         return value
     number = _SpeltInt(value) if isinstance(value, int) else _SpeltFloat(value)
     number.text = text
     return number
 
 
-def spelling(value: Any) -> str:
+def spelling(value: object) -> str:
+    """Give a value as it was typed, if it remembers that, and else as Python writes it."""
     return value.text if isinstance(value, Spelt) else str(value)
 
 
-def as_label(value: Any) -> str:
+def as_label(value: object) -> str:
     """Give a value as a part of a name. A number stands as it was typed, and arithmetic as its result."""
     is_literal = re.fullmatch(rf"[+-]?({NUMBER}|\d[\d_]*)", spelling(value))
     return spelling(value) if is_literal else str(value)
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> object:
     """Give a single value without the record of how it was typed."""
-    if isinstance(value, Spelt):
-        return value.real  # type: ignore[attr-defined]
+    if isinstance(value, _SpeltInt | _SpeltFloat):
+        return value.real
     return str(value) if isinstance(value, Quoted) else value
+
+
+def is_verbatim(text: str) -> bool:
+    """Say whether text stood in quotes that set it apart from the name of a variable."""
+    return isinstance(text, Quoted) and not isinstance(text, QuotedLikeAllText)
 
 
 def is_code(text: str) -> bool:
@@ -81,6 +87,7 @@ def is_long_whole_number(text: str) -> bool:
 
 
 def is_date(text: str) -> bool:
+    """Say whether text is a date, such as 2024-10-15, 15/10/2024 or 2024-10, which could pass for arithmetic."""
     return _DATE.fullmatch(text) is not None
 
 

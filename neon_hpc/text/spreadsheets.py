@@ -11,31 +11,35 @@ _NUMBER = re.compile(r"[+-]?[\d.,]+([eE][+-]?\d+)?\s*\w{0,2}")
 
 
 def as_text(text: str) -> str:
-    """With an apostrophe before what a spreadsheet would take for a formula."""
+    """Give the text, with an apostrophe before it if a spreadsheet would take it for a formula."""
     looks_like_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text)
     return f"'{text}" if looks_like_formula else text
 
 
 def real_parts(name: str, values: Array, taken: Collection[object]) -> dict[str, Array]:
-    """A complex NAME as NAME_re and NAME_im, with further underscores where those are taken."""
+    """Split a complex column NAME into NAME_re and NAME_im, with further underscores where those are taken."""
     if values.dtype.kind != "c":
         return {name: values}
     return {_free(f"{name}_re", taken): values.real, _free(f"{name}_im", taken): values.imag}
 
 
 def flat_columns(values: Mapping[str, Array]) -> dict[str, Array]:
-    """An array becomes NAME_0, NAME_1, …, and complex numbers two columns each. No column replaces another."""
+    """Give columns of single real values. No column replaces another.
+
+    Values over (row, ...) become NAME_0, NAME_1, …, and complex numbers two columns each.
+    """
     columns: dict[str, Array] = {}
     taken = set(values)
-    for name, own in values.items():
-        for index in np.ndindex(own.shape[1:]):
-            parts = real_parts(
-                _free("_".join([name, *map(str, index)]), taken) if index else name, own[:, *index], taken
-            )
+    for name, array in values.items():
+        for index in np.ndindex(array.shape[1:]):
+            heading = _free("_".join([name, *map(str, index)]), taken) if index else name
+            parts = real_parts(heading, array[:, *index], taken)
             columns |= parts
             taken |= parts.keys()
     return columns
 
 
 def _free(name: str, taken: Collection[object]) -> str:
-    return _free(f"{name}_", taken) if name in taken else name
+    while name in taken:
+        name += "_"
+    return name

@@ -1,6 +1,6 @@
 """Walks over nested dicts and lists, such as the content of a YAML file."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from neon_hpc.errors import KeyPath
 
@@ -20,3 +20,12 @@ def leaves(node: object, path: KeyPath = ()) -> Iterator[tuple[KeyPath, object]]
         yield path, node
     for key, child in children(node):
         yield from leaves(child, (*path, key))
+
+
+def with_leaves(node: object, convert: Callable[[object], object]) -> object:
+    """Give a copy of `node` with each single value converted."""
+    if isinstance(node, dict):
+        return {key: with_leaves(child, convert) for key, child in node.items()}
+    if isinstance(node, list):
+        return [with_leaves(child, convert) for child in node]
+    return convert(node)

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from neon_hpc.campaign.campaign import Campaign, parse_overrides
+from neon_hpc.compute import Compute
 from neon_hpc.errors import InputError
 from neon_hpc.text.files import stamp
 from tests.campaign.test_file import GRID, SLAB, cases_of, load
@@ -268,7 +269,8 @@ def test_a_variable_does_not_replace_text_of_its_name(folder, value, typed):
 @pytest.mark.parametrize("typed", ["film", '"${film}"'])
 @pytest.mark.parametrize("value", ["SiO2", "{index: 2}"])
 def test_a_variable_may_stand_for_a_material(folder, typed, value):
-    direct, named = SLAB.replace("{epsilon: glass}", value), SLAB.replace("{epsilon: glass}", typed)
+    direct = SLAB.replace("{epsilon: glass}", value)
+    named = SLAB.replace("{epsilon: glass}", typed)
     templates = [
         load(text.replace("glass: 2.25", f"film: {value}")).stages["scan"].model.template for text in (direct, named)
     ]
@@ -339,8 +341,8 @@ def test_a_worker_calls_a_function_with_the_types_that_it_declares(folder):
     path = function_campaign(signature, "cases: {file: cases.csv, text: [seed]}", arguments)
     write("model.py", f"def f({signature}):\n    print(*locals().values())\n    return {{'y': 1}}")
     model = Campaign(path).stages["s"].model
-    worker = "import pickle, sys; call, case = pickle.load(sys.stdin.buffer); call.start(None); call(case)"
-    task = pickle.dumps((model.evaluator(model.outputs(None), {}), model.cases.one(0)))
+    worker = "import pickle, sys; call, compute, case = pickle.load(sys.stdin.buffer); call.start(compute); call(case)"
+    task = pickle.dumps((model.evaluator(model.outputs(None), {}), Compute(), model.cases.one(0)))
     printed = subprocess.run([sys.executable, "-c", worker], input=task, capture_output=True, check=True).stdout
     assert printed.decode() == "18446744073709551615 2 3 [1000] ['1.10'] {'1': '1.10'} {1: 'a', '2': 'b', '03': 'c'}\n"
 
