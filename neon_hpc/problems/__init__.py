@@ -1,4 +1,12 @@
-"""What is to be solved: shapes, materials and sources, as frozen dataclasses."""
+"""What is to be solved: shapes, materials and sources, as frozen dataclasses.
+
+`Helmholtz` is a 2D problem, and `MetaAtom` a pillar in a square lattice. `neon_hpc.solve` takes either. Lengths are in
+µm and angles in degrees. Time dependence is exp(−iωt), so loss is a positive imaginary part.
+
+Every argument is given by keyword, and is also a key of a campaign file. The classes check their arguments, and raise
+`neon_hpc.errors.InputError`. A list or an array may stand for a tuple. For `neon_hpc.solvers.modal.solve`, a torch
+tensor may stand for any real or complex number, to give a batch or a gradient.
+"""
 
 from neon_hpc.problems.helmholtz import Absorber, Domain, Helmholtz, IterativeSolver
 from neon_hpc.problems.materials import Material

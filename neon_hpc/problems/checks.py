@@ -1,35 +1,49 @@
 """Checks of a problem's numbers, which may be floats or batches of them in tensors."""
 
-from typing import Any
+import math
+from typing import TYPE_CHECKING
 
 from neon_hpc.errors import GeometryError, InputError
 
+if TYPE_CHECKING:
+    from torch import Tensor
 
-def holds(condition: Any) -> bool:
+
+def holds(condition: object) -> bool:
+    """Say whether a comparison is true, and for a batch whether it is true of every member."""
     return bool(condition.all() if hasattr(condition, "all") else condition)
 
 
-def shown(value: Any) -> str:
+def shown(value: object) -> str:
+    """Give a number or a tensor as a message shows it."""
     return f"{value:g}" if isinstance(value, int | float | complex) else str(value)
 
 
 def check_positive(owner: object, *keys: str) -> None:
+    """Refuse any of these fields of `owner` that is set, and is not finite and above zero."""
     for key in keys:
-        if (value := getattr(owner, key)) is not None and not holds((value > 0) & (value < float("inf"))):
+        value = getattr(owner, key)
+        if value is not None and not holds((value > 0) & (value < math.inf)):
             raise InputError(f"{key} must be above zero; got {shown(value)}.", (key,))
 
 
 def check_whole(owner: object, key: str, low: int, high: int) -> None:
-    if (value := getattr(owner, key)) is not None and not (low <= value <= high and value % 1 == 0):
+    """Refuse a field of `owner` that is set, and is not a whole number from `low` to `high`."""
+    value = getattr(owner, key)
+    if value is not None and not (low <= value <= high and value % 1 == 0):
         raise InputError(f"{key} must be a whole number from {low} to {high}; got {value:g}.", (key,))
 
 
-def check_span(span: tuple[Any, Any] | None, key: str, *, may_be_empty: bool = True) -> None:
-    if span is not None and not holds(span[0] <= span[1] if may_be_empty else span[0] < span[1]):
-        raise GeometryError(f"{key} must run from low to high; got {shown(span[0])} to {shown(span[1])}.", (key,))
+def check_span(span: tuple[float, float] | None, key: str, *, may_be_empty: bool = True) -> None:
+    """Refuse a span that runs backwards. In a sweep, only the cases in which it does so fail."""
+    if span is None:
+        return
+    low, high = span
+    if not holds(low <= high if may_be_empty else low < high):
+        raise GeometryError(f"{key} must run from low to high; got {shown(low)} to {shown(high)}.", (key,))
 
 
-def check_lets_light_in(below: Any) -> None:
-    """From the permittivity of the lower half-space."""
+def check_lets_light_in(below: "complex | Tensor") -> None:
+    """Refuse a lower half-space whose permittivity, `below`, is a metal's."""
     if not holds(below.real > 0):
         raise InputError("Light comes from below, so that material cannot be a metal.", ("below",))

@@ -1,7 +1,5 @@
 """A page of refractiveindex.info in the database's own YAML, from the installed copy or from a user's file."""
 
-from typing import Any
-
 import numpy as np
 
 from neon_hpc.errors import InputError
@@ -9,6 +7,7 @@ from neon_hpc.problems.dispersion import Curve, Dispersion
 from neon_hpc.text.files import read_text
 
 MAX_BYTES = 20_000_000
+_FORMULAS = range(1, 10)  # the numbers by which the database names its dispersion formulas
 
 
 def read_page(path: str, source: str) -> Dispersion:
@@ -35,12 +34,13 @@ def read_page(path: str, source: str) -> Dispersion:
     return Dispersion(source, curves["n"], curves.get("k"))
 
 
-def _curves(entry: dict[str, Any]) -> dict[str, Curve]:
+def _curves(entry: dict[str, str]) -> dict[str, Curve]:
+    """Give the curves of n, of k or of both that one entry of DATA holds."""
     form, variant = entry["type"].split()
     if form == "tabulated" and variant in ("n", "k", "nk"):
         wavelengths, *columns = np.loadtxt(entry["data"].splitlines(), ndmin=2, unpack=True)
         return {name: Curve.through(wavelengths, values) for name, values in zip(variant, columns, strict=True)}
-    if form != "formula" or not 1 <= int(variant) <= 9:
+    if form != "formula" or int(variant) not in _FORMULAS:
         raise ValueError(f"its type is '{entry['type']}'")
     # The library has no public way to read a file, nor to evaluate a formula.
     from refractiveindex.refractiveindex import _compute_formula

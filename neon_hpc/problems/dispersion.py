@@ -8,6 +8,8 @@ import numpy as np
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError
 
+_ROUNDING = 1e-9  # the share by which a wavelength may lie outside the data
+
 
 @dataclass(frozen=True)
 class Curve:
@@ -19,11 +21,16 @@ class Curve:
 
     @classmethod
     def through(cls, places: Array, values: Array, reciprocal: float | None = None) -> "Curve":
-        """Straight lines between points. With `reciprocal`, a place is that over its wavelength, as an energy is."""
+        """Join points by straight lines.
+
+        The `places` are wavelengths in µm. With `reciprocal`, a place is that over its wavelength, as an energy is.
+        """
         order = np.argsort(places, kind="stable")
-        places, values = places[order], values[order]
+        places = places[order]
+        values = values[order]
 
         def convert(value: float) -> float:
+            """Turn a place into a wavelength, or a wavelength into a place."""
             return value if reciprocal is None else reciprocal / max(value, 1e-300)
 
         shortest, longest = sorted((convert(float(places[0])), convert(float(places[-1]))))
@@ -49,11 +56,12 @@ class Dispersion:
         return max(part.shortest for part in parts), min(part.longest for part in parts)
 
     def covers(self, wavelength: float) -> bool:
+        """Say whether both parts are known at a vacuum wavelength in µm."""
         shortest, longest = self.span
-        return shortest * (1 - 1e-9) <= wavelength <= longest * (1 + 1e-9)
+        return shortest * (1 - _ROUNDING) <= wavelength <= longest * (1 + _ROUNDING)
 
     def permittivity(self, wavelength: float, advice: str = "") -> complex:
-        """It is never extrapolated; `advice` ends the message that says so."""
+        """Give ε at a vacuum wavelength in µm. It is never extrapolated; `advice` ends the message that says so."""
         if not self.covers(wavelength):
             shortest, longest = self.span
             raise InputError(f"{self.source} covers {shortest:g} to {longest:g} µm, not {wavelength:g} µm.{advice}")

@@ -15,6 +15,8 @@ from neon_hpc.problems.shapes import Span
 MAX_ORDERS = 40
 MAX_ELEMENT_ORDER = 8
 MAX_EDGE_LAYERS = 4
+_SIZES = ("length", "width", "arm")
+_ROUNDING = 1e-9  # the share by which a pillar that fills its cell may pass the period
 
 OUTPUTS: dict[str, type] = {"jxx": complex, "jyy": complex} | {
     f"{power}_{axis}": float for power in ("transmittance", "reflectance", "absorptance") for axis in "xy"
@@ -25,7 +27,14 @@ TURNED = {name: name[:-2] + name[-2:].translate(str.maketrans("xy", "yx")) for n
 
 @dataclass(frozen=True, kw_only=True)
 class Footprint:
-    """Centred in its cell. `length` lies along x and `width` along y; a cross's two arms are `arm` thick."""
+    """The cross-section of a pillar, centred in its cell. No size may be negative, or more than the period.
+
+    Attributes:
+        kind: "rectangle", "ellipse" or "cross". Default: "rectangle".
+        length: The whole extent along x, in µm. For an ellipse this is a diameter.
+        width: The whole extent along y, in µm.
+        arm: The thickness of both arms of a cross, in µm. A cross needs it, and no other kind takes it. Default: none.
+    """
 
     kind: Literal["rectangle", "ellipse", "cross"] = "rectangle"
     length: float
@@ -36,24 +45,47 @@ class Footprint:
         check_arguments(self)
         if (self.kind == "cross") != (self.arm is not None):
             raise InputError("A cross needs 'arm', the thickness of its arms, and no other shape takes it.")
-        for key in ("length", "width", "arm"):
-            if (size := getattr(self, key)) is not None and not holds(size >= 0):
+        for key in _SIZES:
+            size = getattr(self, key)
+            if size is not None and not holds(size >= 0):
                 raise GeometryError(f"{key} must not be negative; got {shown(size)}.", (key,))
 
     def rectangles(self) -> list[Span]:
-        """The length and width of those that make it up or, for an ellipse, enclose it."""
-        return [(self.length, self.width)] if self.arm is None else [(self.length, self.arm), (self.arm, self.width)]
+        """Give the length and width of the rectangles that make it up or, for an ellipse, enclose it."""
+        if self.arm is None:
+            return [(self.length, self.width)]
+        return [(self.length, self.arm), (self.arm, self.width)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class MetaAtom:
-    """`above` also fills the space between the pillars.
+    """One pillar in a square lattice, standing on z = 0 and lit at normal incidence from below.
 
-    For rcwa, `orders` counts the functions from the cell's centre to its wall. For fem, `order` is that of the
-    elements, and `edge_layers` counts the layers of small elements along the pillar's edges.
+    A solve gives the diagonal of the Jones matrix, `jxx` and `jyy`, for a time dependence exp(−iωt). |jxx|² is the
+    share of the power that goes straight through. It also gives `transmittance_x`, `reflectance_x`, `absorptance_x` and
+    the same for y, which are totals over all orders.
 
-    The answer is refined until its `error_estimate` is within `tolerance`, or within 0.01 if none is given. With
-    `orders` (or `order`, for fem) and no tolerance, it is solved once, just as asked.
+    The answer is refined until its `error_estimate` is within `tolerance`, and the solve fails if it does not get
+    there. With `orders` (or `order`, for fem) and no tolerance, it is solved once, just as asked, and has no estimate.
+
+    Attributes:
+        kind: Always "meta_atom", which names this class in a campaign file.
+        method: "rcwa" for the modal method, or "fem" for finite elements. Default: "rcwa".
+        wavelength: The wavelength in vacuum, in µm.
+        period: The period along both x and y, in µm.
+        height: The pillar's height, in µm.
+        shape: The pillar's `Footprint`.
+        material: What the pillar is made of: a `Material`, or a material's name such as "TiO2".
+        below: What fills z < 0, likewise. Light comes through it, so it cannot be a metal. Default: vacuum.
+        above: What fills the space between the pillars and over them, likewise. Default: vacuum.
+        reference_planes: The lower and upper z, in µm, to which phases are referred. Default: 0 and `height`.
+        orders: For rcwa, the number of functions from the cell's centre to its wall, from 1 to 40. Default: as the
+            tolerance needs.
+        order: For fem, the order of the elements, from 1 to 8. Default: 3 or more, as the tolerance needs.
+        edge_layers: For fem, the layers of small elements along the pillar's edges, from 0 to 4. Default: 1 or more,
+            and 2 or more for metals. With `order` and no tolerance it is 0, or 1 for ε above 8, or 2 for metals.
+        tolerance: The aim for `error_estimate`, the largest absolute error of the outputs. Default: 0.01.
+        solver: For fem, the linear solver: "auto", "scipy" or "mumps". Default: "auto".
     """
 
     kind: Literal["meta_atom"] = "meta_atom"
@@ -79,12 +111,13 @@ class MetaAtom:
         check_whole(self, "order", 1, MAX_ELEMENT_ORDER)
         check_whole(self, "edge_layers", 0, MAX_EDGE_LAYERS)
         check_span(self.reference_planes, "reference_planes")
-        for key in ("length", "width", "arm"):
-            if (size := getattr(self.shape, key)) is not None and not holds(size <= self.period * (1 + 1e-9)):
+        for key in _SIZES:
+            size = getattr(self.shape, key)
+            if size is not None and not holds(size <= self.period * (1 + _ROUNDING)):
                 raise GeometryError(
                     f"The {key}, {shown(size)}, is more than the period, {shown(self.period)}.", ("shape", key)
                 )
 
     def turned(self) -> Self:
-        """By a right angle, so that its response to x is this one's to y."""
+        """Give the pillar turned by a right angle, so that its response to x is this one's to y."""
         return replace(self, shape=replace(self.shape, length=self.shape.width, width=self.shape.length))

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
 
@@ -14,15 +14,27 @@ from neon_hpc.problems.materials import MaterialLike, check_passive
 from neon_hpc.text.files import once_per_version
 from neon_hpc.text.pictures import MAX_PIXELS, read_grey
 
-Span = tuple[float, float]
-Point = tuple[float, float]
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_Map = TypeVar("_Map", Array, "Tensor")
+
+Span = tuple[float, float]  # from low to high along one axis
+Point = tuple[float, float]  # x and y
 
 WHOLE_AXIS = (-math.inf, math.inf)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rectangle:
-    """With no `x`, a layer that has no end."""
+    """A rectangle with its sides along the axes, or a layer.
+
+    Attributes:
+        kind: Always "rectangle", which names this class in a campaign file.
+        x: Its lowest and highest x, in µm. Default: none, which makes a layer without end.
+        y: Its lowest and highest y, in µm.
+        material: A `Material`, or a material's name such as "TiO2".
+    """
 
     kind: Literal["rectangle"] = "rectangle"
     x: Span | None = None
@@ -35,11 +47,21 @@ class Rectangle:
         check_span(self.y, "y")
 
     def bounds(self) -> tuple[Span, Span]:
+        """Give the spans in x and in y that enclose the shape, in µm."""
         return self.x or WHOLE_AXIS, self.y
 
 
 @dataclass(frozen=True, kw_only=True)
 class Circle:
+    """A disc, which is the cross-section of a rod along z.
+
+    Attributes:
+        kind: Always "circle", which names this class in a campaign file.
+        center: The x and y of its centre, in µm. Default: the origin.
+        radius: In µm, zero or more.
+        material: A `Material`, or a material's name such as "TiO2".
+    """
+
     kind: Literal["circle"] = "circle"
     center: Point = (0.0, 0.0)
     radius: float
@@ -51,13 +73,20 @@ class Circle:
             raise GeometryError(f"The radius must not be negative; got {shown(self.radius)}.", ("radius",))
 
     def bounds(self) -> tuple[Span, Span]:
-        (x, y), radius = self.center, self.radius
-        return (x - radius, x + radius), (y - radius, y + radius)
+        """Give the spans in x and in y that enclose the shape, in µm."""
+        x, y = self.center
+        return (x - self.radius, x + self.radius), (y - self.radius, y + self.radius)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Polygon:
-    """Where the outline crosses itself, the even–odd rule says what is inside."""
+    """A shape with straight sides. Where its outline crosses itself, the even–odd rule says what is inside.
+
+    Attributes:
+        kind: Always "polygon", which names this class in a campaign file.
+        vertices: The x and y of three or more corners in turn, in µm. The last is joined to the first.
+        material: A `Material`, or a material's name such as "TiO2".
+    """
 
     kind: Literal["polygon"] = "polygon"
     vertices: tuple[Point, ...]
@@ -69,17 +98,28 @@ class Polygon:
             raise InputError(f"A polygon needs three vertices or more; got {len(self.vertices)}.", ("vertices",))
 
     def bounds(self) -> tuple[Span, Span]:
+        """Give the spans in x and in y that enclose the shape, in µm."""
         xs, ys = zip(*self.vertices, strict=True)
         return (min(xs), max(xs)), (min(ys), max(ys))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Pixels:
-    """A map of permittivity whose outer pixel edges are `x` and `y`.
+    """A rectangular map of relative permittivity, from exactly one of `file` and `values`.
 
-    An array, in `values` or a .npy `file`, starts at the lowest x and y, and `axes` gives the order of its indices.
-    `layer`, counted from 0, picks one map from a stack. A picture is upright, and `epsilon` is that of black and white.
-    For the modal method `values` may be a tensor, whose leading axes are a batch.
+    An array starts at the lowest x and y. A picture is taken upright, and its transparent parts are white.
+
+    Attributes:
+        kind: Always "pixels", which names this class in a campaign file.
+        x: The lowest and highest x of the outer pixel edges, in µm.
+        y: The lowest and highest y of the outer pixel edges, in µm.
+        file: The path of a .npy array or of a picture. Default: none.
+        values: An array or nested lists. For the modal method it may be a tensor, whose leading axes are a batch.
+            Default: none.
+        axes: The order of an array's indices: "yx", or "xy" as in Ceviche. Default: "yx".
+        layer: Which map of a stack to take, counted from 0 along the third axis from the end. Default: none.
+        epsilon: The permittivities of black and white, or of 0 and 1 in an array, with a straight line between them.
+            A picture needs it. Default: none, so that an array holds the permittivities themselves.
     """
 
     kind: Literal["pixels"] = "pixels"
@@ -99,6 +139,9 @@ class Pixels:
             raise InputError("A pixel map needs exactly one of file and values.")
         if np.ma.is_masked(self.values):
             raise InputError("Some pixels are masked. Give them a permittivity, as by values.filled(1).", ("values",))
+        self._check_shades()
+
+    def _check_shades(self) -> None:
         if self._is_picture and self.epsilon is None:
             raise InputError("A picture needs 'epsilon: [black, white]' to turn its shades into permittivity.")
         if self._is_picture and self.axes != "yx":
@@ -112,29 +155,33 @@ class Pixels:
         return self.file is not None and not self.file.lower().endswith(".npy")
 
     def bounds(self) -> tuple[Span, Span]:
+        """Give the spans in x and in y that enclose the shape, in µm."""
         return self.x, self.y
 
     def permittivities(self) -> Array:
-        """The map as [y, x], from the lowest of each."""
+        """Give the complex permittivities over (y, x), from the lowest of each."""
         values = np.array(self._upright(self._stored(), is_batch=False), complex)
         if self.epsilon is not None:
-            values = self.epsilon[0] + (self.epsilon[1] - self.epsilon[0]) * values
+            black, white = self.epsilon
+            values = black + (white - black) * values
         self.check_passive(values)
         return values
 
-    def shades(self) -> Any:
-        """The map before `epsilon` is applied, as [y, x]. A tensor keeps its gradient, and any leading axes."""
+    def shades(self) -> "Array | Tensor":
+        """Give the map over (y, x) before `epsilon` is applied. A tensor keeps its gradient and leading axes."""
         if hasattr(self.values, "requires_grad"):
             return self._upright(self.values, is_batch=True)
         return np.array(self._upright(self._stored(), is_batch=False), complex)
 
-    def _upright(self, values: Any, *, is_batch: bool) -> Any:
-        source, shape = self.file or "values", tuple(values.shape)
+    def _upright(self, values: _Map, *, is_batch: bool) -> _Map:
+        """Pick the `layer` of a map as it is stored, check its shape, and put y before x."""
+        source = self.file or "values"
+        shape = tuple(values.shape)
         if self.layer is not None:
             if len(shape) < 3 or not 0 <= self.layer < shape[-3]:
                 raise InputError(f"{source}: its shape {shape} has no layer {self.layer}, counting from 0.")
             values = values[..., int(self.layer), :, :]
-        is_map = values.ndim >= 2 if is_batch else values.ndim == 2 and values.dtype.kind in "biufc"
+        is_map = values.ndim >= 2 if is_batch else values.ndim == 2 and np.asarray(values).dtype.kind in "biufc"
         if not is_map or not 0 < math.prod(values.shape[-2:]) <= MAX_PIXELS:
             raise InputError(
                 f"{source}: expected numbers in two dimensions, at most {MAX_PIXELS:,}; "
@@ -146,7 +193,8 @@ class Pixels:
         """Refuse permittivities over [..., y, x] that no material has, naming the place as it is stored."""
         values = values.mT if self.axes == "xy" else values
         source = self.file or "values"
-        if len(bad := np.argwhere(~np.isfinite(values) | (values == 0) | (values.imag < 0))):
+        bad = np.argwhere(~np.isfinite(values) | (values == 0) | (values.imag < 0))
+        if len(bad):
             raise InputError(
                 f"{source}: the permittivity at {bad[0].tolist()} is {values[tuple(bad[0])]:g}. It must be finite, not "
                 "zero, and have loss as a positive imaginary part. For a mask of 0 and 1, add 'epsilon: [low, high]'."

@@ -13,31 +13,49 @@ MAX_SAMPLES = 100_000
 
 @dataclass(frozen=True, kw_only=True)
 class Line:
-    """`x` and `y` are each one number or a [start, end] pair. One that is left out crosses the whole domain."""
+    """A straight line in the x–y plane.
+
+    Attributes:
+        x: One x, or the x of the start and of the end, in µm. Default: across the whole domain, at one `y`.
+        y: One y, or the y of the start and of the end, in µm. Default: across the whole domain, at one `x`.
+    """
 
     x: float | Span | None = None
     y: float | Span | None = None
 
     def __post_init__(self) -> None:
         check_arguments(self)
-        fixed = [value is not None and not isinstance(value, tuple | list) for value in (self.x, self.y)]
-        if all(fixed) or (not any(fixed) and (self.x is None or self.y is None)):
+        is_fixed = [value is not None and not isinstance(value, tuple | list) for value in (self.x, self.y)]
+        is_point = all(is_fixed)
+        has_no_place = not any(is_fixed) and (self.x is None or self.y is None)
+        if is_point or has_no_place:
             raise InputError("A line needs x or y alone, or both with at least one as [start, end].")
         start, end = self.ends((0, 1), (0, 1))
         if holds(start[0] == end[0]) and holds(start[1] == end[1]):
             raise GeometryError("The line has no length.")
 
     def ends(self, whole_x: Span, whole_y: Span) -> tuple[Point, Point]:
-        (x0, x1), (y0, y1) = (
-            whole if value is None else value if isinstance(value, tuple | list) else (value, value)
-            for value, whole in ((self.x, whole_x), (self.y, whole_y))
-        )
-        return (x0, y0), (x1, y1)
+        """Give the start and the end, in a domain that spans `whole_x` and `whole_y`."""
+        start_x, end_x = _start_and_end(self.x, whole_x)
+        start_y, end_y = _start_and_end(self.y, whole_y)
+        return (start_x, start_y), (end_x, end_y)
+
+
+def _start_and_end(coordinate: float | Span | None, whole: Span) -> Span:
+    if coordinate is None:
+        return whole
+    if isinstance(coordinate, tuple | list):
+        return coordinate
+    return coordinate, coordinate
 
 
 @dataclass(frozen=True, kw_only=True)
 class PlaneWave:
-    """From below at the problem's angle, with amplitude 1 and phase 0 at the origin."""
+    """A plane wave from below at the problem's `angle`, with amplitude 1 and phase 0 at the origin.
+
+    Attributes:
+        kind: Always "plane_wave", which names this class in a campaign file.
+    """
 
     kind: Literal["plane_wave"] = "plane_wave"
 
@@ -47,7 +65,15 @@ class PlaneWave:
 
 @dataclass(frozen=True, kw_only=True)
 class PointSource:
-    """A current along z: electric for Ez, magnetic for Hz."""
+    """A current along z through one point: electric for Ez, and magnetic for Hz.
+
+    Powers are in units of a plane wave of amplitude 1 in vacuum crossing 1 µm.
+
+    Attributes:
+        kind: Always "point", which names this class in a campaign file.
+        position: Its x and y, in µm.
+        amplitude: The complex current, in units of the field times µm. Default: 1.
+    """
 
     kind: Literal["point"] = "point"
     position: Point
@@ -59,7 +85,17 @@ class PointSource:
 
 @dataclass(frozen=True, kw_only=True)
 class LineSource(Line):
-    """A sheet of current along z, with `amplitude` per unit length. Its phase along x follows the problem's angle."""
+    """A sheet of current along z through a straight line: electric for Ez, and magnetic for Hz.
+
+    Its phase along x follows the problem's `angle`. The modal method takes lines along x alone.
+
+    Attributes:
+        x: One x, or the x of the start and of the end, in µm. Default: across the whole domain, at one `y`.
+        y: One y, or the y of the start and of the end, in µm. Default: across the whole domain, at one `x`.
+        kind: Always "line", which names this class in a campaign file.
+        amplitude: The complex current J per unit length, in units of the field. In vacuum, an endless sheet in phase
+            radiates Ez = −J/2. Default: 1.
+    """
 
     kind: Literal["line"] = "line"
     amplitude: complex = 1
@@ -67,7 +103,13 @@ class LineSource(Line):
 
 @dataclass(frozen=True, kw_only=True)
 class PointProbe:
-    """Gives the output `name`: the field at a point."""
+    """An output that is the complex field along z at one point.
+
+    Attributes:
+        kind: Always "point", which names this class in a campaign file.
+        name: The name of the output. It is made of letters, digits and _, and no other output may have it.
+        position: Its x and y, in µm.
+    """
 
     kind: Literal["point"] = "point"
     name: str
@@ -79,7 +121,18 @@ class PointProbe:
 
 @dataclass(frozen=True, kw_only=True)
 class LineProbe(Line):
-    """Gives the output `name`, the mean field along a line, and with `samples` also its profile, `name_field`."""
+    """An output that is the mean of the complex field along z over a straight line.
+
+    The modal method takes lines along x alone.
+
+    Attributes:
+        x: One x, or the x of the start and of the end, in µm. Default: across the whole domain, at one `y`.
+        y: One y, or the y of the start and of the end, in µm. Default: across the whole domain, at one `x`.
+        kind: Always "line", which names this class in a campaign file.
+        name: The name of the output. It is made of letters, digits and _, and no other output may have it.
+        samples: A number of evenly spaced points, from 2 to 100,000, with one at each end of the line. The field at
+            them is a further output, NAME_field. Default: none.
+    """
 
     kind: Literal["line"] = "line"
     name: str

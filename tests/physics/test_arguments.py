@@ -1,10 +1,14 @@
 """The Python classes check their arguments as a campaign file's keys are checked."""
 
+import dataclasses
+import inspect
+import re
+
 import numpy as np
 import pytest
 import torch
 
-from neon_hpc import solve
+from neon_hpc import problems, solve
 from neon_hpc.errors import InputError
 from neon_hpc.problems import (
     Absorber,
@@ -64,3 +68,17 @@ def test_elements_take_a_tensor_of_pixels_as_its_numbers():
         return solve(grating(shapes=(Pixels(x=(0, 0.9), y=(0, 0.3), values=values),)))["t"]
 
     assert t(torch.tensor([[1.0, 4, 2]], requires_grad=True)) == t([[1, 4, 2]])
+
+
+@pytest.mark.parametrize("name", problems.__all__)
+def test_help_describes_every_field_and_its_default(name):
+    documented = getattr(problems, name)
+    attributes = inspect.getdoc(documented).partition("Attributes:")[2]
+    _, *parts = re.split(r"^    (\w+): ", attributes, flags=re.MULTILINE)
+    entries = dict(zip(parts[::2], parts[1::2], strict=True))
+    assert list(entries) == [field.name for field in dataclasses.fields(documented)]
+    for field in dataclasses.fields(documented):
+        default = re.search(r"(?:Default:|Always)\s(.*)", entries[field.name], flags=re.DOTALL)
+        assert bool(default) == (field.default is not dataclasses.MISSING), field.name
+        if isinstance(field.default, str):
+            assert default[1].startswith(f'"{field.default}"'), field.name

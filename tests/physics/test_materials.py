@@ -116,14 +116,14 @@ def test_a_picture_is_upright_and_white_is_the_second_permittivity(tmp_path, mod
         else Image.fromarray((top_left_white * 255).astype(np.uint8)).convert(mode)
     )
     picture.save(tmp_path / "map.png")
-    found = Pixels(x=(0, 1), y=(0, 1), file=str(tmp_path / "map.png"), epsilon=(1, 12)).permittivities()
-    np.testing.assert_array_equal(found, [[1, 1, 1], [12, 1, 1]])
+    permittivities = Pixels(x=(0, 1), y=(0, 1), file=str(tmp_path / "map.png"), epsilon=(1, 12)).permittivities()
+    np.testing.assert_array_equal(permittivities, [[1, 1, 1], [12, 1, 1]])
 
 
 def test_an_array_may_be_one_of_a_stack_and_indexed_by_x_first(tmp_path):
     np.save(tmp_path / "maps.npy", 1 + np.arange(12).reshape(2, 3, 2))
-    found = Pixels(x=(0, 1), y=(0, 1), file=str(tmp_path / "maps.npy"), layer=1, axes="xy").permittivities()
-    np.testing.assert_array_equal(found, [[7, 9, 11], [8, 10, 12]])
+    permittivities = Pixels(x=(0, 1), y=(0, 1), file=str(tmp_path / "maps.npy"), layer=1, axes="xy").permittivities()
+    np.testing.assert_array_equal(permittivities, [[7, 9, 11], [8, 10, 12]])
 
 
 def test_a_pickled_array_is_not_loaded(tmp_path):
