@@ -1,4 +1,14 @@
-"""The power that reaches the far field of an open problem, past layers and half-spaces that absorb."""
+"""The power that reaches the far field of an open problem, past layers and half-spaces that absorb.
+
+Let loads f_j at points r_j radiate in the bare background. Take a clear half-space with the stiffness a and the
+wavenumber κ, and put a unit load at the great distance R in the direction θ. Its field is i H₀(κr) / 4a, which
+arrives as a plane wave of amplitude √(2 / πκR) / 4a. Let ψ be what the layers make of such a wave of amplitude 1. By
+reciprocity, the loads' field out there has
+
+    |u| = √(2 / πκR) |Σ f_j ψ(r_j)| / 4a.
+
+It carries a κ |u|² R / k for each radian, so the power into that half-space is ∫ |Σ f_j ψ(r_j)|² dθ / (8π k a).
+"""
 
 import math
 from dataclasses import dataclass
@@ -16,29 +26,39 @@ CLEAR = 2e-4
 # Every layer is given this Im ε / |ε| at least, so that no resonance is too narrow for double precision.
 LEAST_LOSS = 1e-12
 NARROWEST_PANEL = 1e-13  # in radians
-POINTS_AT_ONCE = 2000
+ANGLES_PER_PANEL = 8
+ANGLES_AT_ONCE = 2000
+GRID_POINTS_PER_WAVELENGTH = 14
 
 
 @dataclass(frozen=True)
-class _Sheet:
+class _CurrentSheet:
     """Currents as [y, x], on a grid within one layer."""
 
     x: Array
     y: Array
     currents: Array
 
+    def overlap(self, layers: Layers, kx: Array) -> Array:
+        """Give Σ f ψ for each incoming wave."""
+        by_column = layers.profiles(kx, self.y) @ self.currents
+        return np.asarray((by_column * np.exp(1j * np.outer(kx, self.x))).sum(axis=1))
+
 
 def absorbs(epsilon: Array | complex) -> bool:
-    """Whether any of these materials is not clear."""
+    """Tell whether any of these permittivities has too much loss to count as clear."""
     values = np.asarray(epsilon)
     return bool((values.imag > CLEAR * abs(values)).any())
 
 
 def far_field_power(scene: Scene, x: Array, y: Array, currents: Array) -> float:
-    """What currents at these points, in the bare background, send into the half-spaces that are clear.
+    """Give the power that currents in the bare background send into those half-spaces that are clear.
 
-    By reciprocity, the wave that leaves at the angle θ is the currents' overlap with the wave ψ that comes in there.
-    With a the equation's stiffness in that half-space, the power is ∫ |Σ currents ψ|² dθ / (8π k a).
+    Args:
+        scene: Gives the layers and the half-spaces.
+        x: The x of each point, in µm.
+        y: The y of each point, in µm.
+        currents: The load f at each point.
     """
     power = 0.0
     for from_above in (False, True):
@@ -47,68 +67,79 @@ def far_field_power(scene: Scene, x: Array, y: Array, currents: Array) -> float:
         if epsilon.real <= 0 or absorbs(epsilon) or not len(currents):
             continue
         wavenumber = scene.k * math.sqrt(epsilon.real)
-        sheets = _gathered(layers, wavenumber, x, y, currents)
+        normalisation = 8 * math.pi * scene.k * scene.stiffness(epsilon).real
+        sheets = _gather_on_sheets(layers, wavenumber, x, y, currents)
         angles, weights = _directions(layers, wavenumber, math.hypot(np.ptp(x), np.ptp(y)))
-        for first in range(0, len(angles), POINTS_AT_ONCE):
-            some = slice(first, first + POINTS_AT_ONCE)
-            kx = wavenumber * np.sin(angles[some])
-            overlaps = sum(
-                ((layers.profiles(kx, sheet.y) @ sheet.currents) * np.exp(1j * np.outer(kx, sheet.x))).sum(axis=1)
-                for sheet in sheets
-            )
-            power += weights[some] @ np.abs(overlaps) ** 2 / (8 * math.pi * scene.k * scene.stiffness(epsilon).real)
+        for first in range(0, len(angles), ANGLES_AT_ONCE):
+            batch = slice(first, first + ANGLES_AT_ONCE)
+            kx = wavenumber * np.sin(angles[batch])
+            overlaps = sum(sheet.overlap(layers, kx) for sheet in sheets)
+            power += weights[batch] @ np.abs(overlaps) ** 2 / normalisation
     return float(power)
 
 
 def _directions(layers: Layers, wavenumber: float, size: float) -> tuple[Array, Array]:
-    """Angles and weights for the integral, over currents of this size.
+    """Give the angles θ and the weights of the integral, for currents that span `size` µm.
 
     A leaky mode may send all its power within 1e-9 of one angle. It shows from afar as a zero of the layers'
-    determinant, so panels are halved until that is smooth on each.
+    determinant, so panels of angles are halved until that is smooth on each.
     """
-    phase = wavenumber * size + layers.optical_thickness
-    edges = np.linspace(-math.pi / 2, math.pi / 2, 2 * math.ceil(phase + 16) + 1)
-    starts, widths = edges[:-1], np.diff(edges)
-    points, weights = gauss(8)
-    all_angles, all_weights = [], []
+    largest_phase = wavenumber * size + layers.optical_thickness
+    edges = np.linspace(-math.pi / 2, math.pi / 2, 2 * math.ceil(largest_phase + 16) + 1)
+    starts = edges[:-1]
+    widths = np.diff(edges)
+    points, weights = gauss(ANGLES_PER_PANEL)
+    all_angles = []
+    all_weights = []
     while len(starts):
         angles = starts[:, None] + widths[:, None] * points
-        values = layers.determinant(wavenumber * np.sin(angles.ravel())).reshape(angles.shape)
-        is_smooth = (abs(values - values[:, :1]).max(axis=1) <= abs(values).min(axis=1)) | (widths < NARROWEST_PANEL)
+        determinants = layers.determinant(wavenumber * np.sin(angles.ravel())).reshape(angles.shape)
+        variation = abs(determinants - determinants[:, :1]).max(axis=1)
+        is_smooth = (variation <= abs(determinants).min(axis=1)) | (widths < NARROWEST_PANEL)
         all_angles.append(angles[is_smooth].ravel())
         all_weights.append(np.outer(widths[is_smooth], weights).ravel())
-        starts, widths = starts[~is_smooth], widths[~is_smooth] / 2
-        starts, widths = np.r_[starts, starts + widths], np.r_[widths, widths]
+        rough_starts = starts[~is_smooth]
+        halves = widths[~is_smooth] / 2
+        starts = np.r_[rough_starts, rough_starts + halves]
+        widths = np.r_[halves, halves]
     return np.concatenate(all_angles), np.concatenate(all_weights)
 
 
-def _gathered(layers: Layers, wavenumber: float, x: Array, y: Array, currents: Array) -> list[_Sheet]:
-    """The currents of each layer on a small grid, on which they overlap any of these waves as they did before."""
-    sheets, layer_of = [], layers.layer_at(y)
-    for layer in np.unique(layer_of):
-        inside = layer_of == layer
-        across = math.hypot(wavenumber, layers.scene.k * math.sqrt(abs(layers.permittivities[layer])))
-        grid_x, from_x = _interpolation(x[inside], wavenumber)
-        grid_y, from_y = _interpolation(y[inside], across)
-        on_grid = from_y.T @ (sparse.diags_array(currents[inside]) @ from_x)
-        sheets.append(_Sheet(grid_x, grid_y, on_grid.toarray()))
+def _gather_on_sheets(layers: Layers, wavenumber: float, x: Array, y: Array, currents: Array) -> list[_CurrentSheet]:
+    """Move the currents of each layer onto a small grid, on which they overlap any incoming wave as they did before.
+
+    Within a layer ψ is smooth, so ψ(r_j) = Σ_g L_jg ψ(r_g) by interpolation, and the grid's currents are Lᵀ f.
+    """
+    sheets = []
+    layer_of_point = layers.layer_at(y)
+    for layer in np.unique(layer_of_point):
+        inside = layer_of_point == layer
+        largest_ky = math.hypot(wavenumber, layers.scene.k * math.sqrt(abs(layers.permittivities[layer])))
+        grid_x, from_grid_x = _interpolation(x[inside], wavenumber)
+        grid_y, from_grid_y = _interpolation(y[inside], largest_ky)
+        on_grid = from_grid_y.T @ (sparse.diags_array(currents[inside]) @ from_grid_x)
+        sheets.append(_CurrentSheet(grid_x, grid_y, on_grid.toarray()))
     return sheets
 
 
 def _interpolation(places: Array, wavenumber: float) -> tuple[Array, sparse.csr_array]:
-    """A grid, and the matrix that gives a wave at `places` from its values there. It has 14 points to a wavelength."""
+    """Give a grid along one axis, and the matrix [place, grid point] from a wave's values on it to those at `places`.
+
+    The grid is of pieces no longer than a wavelength, each with a polynomial through its Gauss points. If the places
+    themselves are no more than that, they are the grid.
+    """
     distinct, which = np.unique(places, return_inverse=True)
     rows = np.arange(len(places))
-    nodes = gauss(14)[0]
-    pieces = math.ceil(np.ptp(places) * wavenumber / (2 * math.pi) + 1e-9)
-    if len(distinct) <= pieces * len(nodes):
+    count = GRID_POINTS_PER_WAVELENGTH
+    piece_count = math.ceil(np.ptp(places) * wavenumber / (2 * math.pi) + 1e-9)
+    if len(distinct) <= piece_count * count:
         return distinct, sparse.csr_array((np.ones(len(places)), (rows, which)))
-    step = np.ptp(places) / pieces
-    piece = np.minimum((places - distinct[0]) // step, pieces - 1).astype(int)
-    fraction = (places - distinct[0]) / step - piece
-    lagrange = np.vander(fraction - 0.5, len(nodes)) @ np.linalg.inv(np.vander(nodes - 0.5))
-    columns = piece[:, None] * len(nodes) + np.arange(len(nodes))
-    grid = distinct[0] + step * (np.arange(pieces)[:, None] + nodes).ravel()
-    return grid, sparse.csr_array(
-        (lagrange.ravel(), (np.repeat(rows, len(nodes)), columns.ravel())), (len(rows), len(grid))
-    )
+
+    nodes = gauss(count)[0]
+    piece_length = np.ptp(places) / piece_count
+    grid = distinct[0] + piece_length * (np.arange(piece_count)[:, None] + nodes).ravel()
+    piece = np.minimum((places - distinct[0]) // piece_length, piece_count - 1).astype(int)
+    fraction = (places - distinct[0]) / piece_length - piece
+    lagrange = np.vander(fraction - 0.5, count) @ np.linalg.inv(np.vander(nodes - 0.5))
+    columns = piece[:, None] * count + np.arange(count)
+    return grid, sparse.csr_array((lagrange.ravel(), (np.repeat(rows, count), columns.ravel())), (len(rows), len(grid)))

@@ -1,9 +1,20 @@
-"""Order 1: the five-point scheme, with a node at the centre of each cell."""
+"""Order 1: the five-point scheme, with a node at the centre of each cell.
+
+Integrating the equation over a cell of width w and height h gives
+
+    Σ G (u − u') − mass w h u = f,
+
+where the sum runs over the four neighbours u'. The conductance G to a neighbour is that of two half cells in series,
+so that a ∂u/∂n is continuous across their face. Along x it is h / (w / 2ax + w' / 2ax'), and likewise along y. On an
+even grid in Ez this is the usual five-point Laplacian, times the cell's area.
+"""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from typing_extensions import override
 
 from neon_hpc.arrays import Array
 from neon_hpc.problems.shapes import Pixels, Rectangle
@@ -14,176 +25,229 @@ from neon_hpc.solvers.helmholtz.scene import Scene
 from neon_hpc.solvers.linear import Ranks, System
 
 SAMPLES_ACROSS_A_CUT_CELL = 6
+ROWS_OF_A_PORT = 2  # beyond the last face
+
+
+class _Stencil(NamedTuple):
+    diagonal: Array  # of the matrix, as [y, x]
+    east: Array  # the conductance to the next node along x, as [y, x]
+    north: Array  # that to the next node along y, with one row less
 
 
 def grid_step(scene: Scene, accuracy: Accuracy, axis: int) -> float:
-    """The size of the finest pixels, divided only if the resolution asks for it; else from the wavelength."""
+    """Give the largest size of a cell along an axis, in µm.
+
+    It follows from the shortest wavelength in any material. Where there are pixel maps it is the size of the finest
+    pixels instead, which are divided only if the problem has a `resolution` that asks for it.
+    """
     step = accuracy.element_wavelengths * scene.wavelength / math.sqrt(abs(scene.permittivities).max())
-    maps = [region for region in scene.regions if isinstance(region.shape, Pixels)]
-    if maps:
-        pixel = min(float(np.diff(region.straight_faces(axis)[:2])[0]) for region in maps)
-        step = pixel / (math.ceil(pixel / step - 1e-9) if accuracy.resolution else 1)
+    pixel_faces = [region.straight_faces(axis) for region in scene.regions if isinstance(region.shape, Pixels)]
+    if pixel_faces:
+        pixel = min(float(faces[1] - faces[0]) for faces in pixel_faces)
+        parts = math.ceil(pixel / step - 1e-9) if accuracy.resolution else 1
+        step = pixel / parts
     return step / accuracy.subdivision
 
 
 def _cell_edges(scene: Scene, step: float, axis: int) -> Array:
-    """Cells no larger than `step`, with an edge on every straight face."""
-    low, high = scene.extent(axis)
-    straight = [r.straight_faces(axis) for r in scene.regions if isinstance(r.shape, Rectangle | Pixels)]
-    faces = np.concatenate([[0.0] if axis and scene.below != scene.above else [], *straight])
-    if scene.period and axis == 0:
-        faces = one_period(faces, scene)
-    else:
-        faces = distinct(faces[(low - step < faces) & (faces < high + step)], scene.snap)
-        faces = faces if len(faces) else np.array([low])
-        spare = 2 if scene.has_ports else 0  # a port needs a few rows of its own
-        before, after = (max(math.ceil(gap / step - 1e-9), spare) for gap in (faces[0] - low, high - faces[-1]))
-        faces = distinct(np.r_[faces[0] - before * step, faces, faces[-1] + after * step], scene.snap)
+    """Give the edges of cells that are no larger than `step`, with an edge on every straight face."""
+    blocks = [region for region in scene.regions if isinstance(region.shape, Rectangle | Pixels)]
+    between_half_spaces = [0.0] if axis == 1 and scene.below != scene.above else []
+    faces = np.concatenate([between_half_spaces, *(block.straight_faces(axis) for block in blocks)])
+    faces = one_period(faces, scene) if scene.period and axis == 0 else _with_ends(faces, scene, step, axis)
     counts = np.ceil(np.diff(faces) / step - 1e-6).clip(1)
     return np.asarray(np.interp(np.arange(counts.sum() + 1), np.r_[0, counts.cumsum()], faces))
 
 
+def _with_ends(faces: Array, scene: Scene, step: float, axis: int) -> Array:
+    """Sort the faces, and add ends that lie a whole number of steps beyond them and cover the scene's extent."""
+    low, high = scene.extent(axis)
+    faces = distinct(faces[(low - step < faces) & (faces < high + step)], scene.snap)
+    if not len(faces):
+        faces = np.array([low])
+    least = ROWS_OF_A_PORT if scene.has_ports else 0
+    steps_before = max(math.ceil((faces[0] - low) / step - 1e-9), least)
+    steps_after = max(math.ceil((high - faces[-1]) / step - 1e-9), least)
+    return distinct(np.r_[faces[0] - steps_before * step, faces, faces[-1] + steps_after * step], scene.snap)
+
+
 class FivePointGrid(Mesh):
-    """Cell values are arrays of [y, x], and nodes are numbered row by row."""
+    """A rectilinear grid. Arrays over its cells are [y, x], and its nodes are numbered row by row."""
 
     order = 1
 
     def __init__(self, scene: Scene, accuracy: Accuracy) -> None:
         self.scene = scene
-        self.lines = (
-            _cell_edges(scene, grid_step(scene, accuracy, 0), 0),
-            _cell_edges(scene, grid_step(scene, accuracy, 1), 1),
-        )
-        self.widths, self.heights = np.diff(self.lines[0]), np.diff(self.lines[1])[:, None]
-        self.cell_x = self.lines[0][:-1] + self.widths / 2
-        self.cell_y = self.lines[1][:-1, None] + self.heights / 2
+        edges_x, edges_y = (_cell_edges(scene, grid_step(scene, accuracy, axis), axis) for axis in (0, 1))
+        self.lines = (edges_x, edges_y)
+        self.widths = np.diff(edges_x)
+        self.heights = np.diff(edges_y)[:, None]
+        self.cell_x = edges_x[:-1] + self.widths / 2
+        self.cell_y = edges_y[:-1, None] + self.heights / 2
         self.shape = (len(self.heights), len(self.widths))
         self.node_count = math.prod(self.shape)
         self.port_step = float(self.heights[0, 0])
 
+    @override
     def medium(self, paint: Painter) -> Medium:
         if all(isinstance(region.shape, Rectangle | Pixels) for region in self.scene.regions):
             return super().medium(paint)
-        # In a cut cell, materials add in series along the flux and in parallel across it.
+        # In a cut cell, materials add in series along the flux and in parallel across it. For Hz, ax is therefore the
+        # mean over y of 1 / (the mean of ε over x), and ay is the same with x and y exchanged.
         count = SAMPLES_ACROSS_A_CUT_CELL
         offsets = (np.arange(count) + 0.5) / count - 0.5
         x = self.cell_x + offsets[:, None, None] * self.widths
-        ax, column_means = np.zeros(self.shape, complex), np.zeros((count, *self.shape), complex)
+        ax = np.zeros(self.shape, complex)
+        mean_over_y = np.zeros((count, *self.shape), complex)
         for offset in offsets:
-            epsilon = paint(x, self.cell_y + offset * self.heights)
+            epsilon = paint(x, self.cell_y + offset * self.heights)  # [sample along x, y, x]
             ax += self.scene.stiffness(epsilon.mean(axis=0)) / count
-            column_means += epsilon / count
-        mass = column_means.mean(axis=0) if self.scene.problem.polarization == "Ez" else np.ones(self.shape, complex)
-        return Medium(ax, self.scene.stiffness(column_means).mean(axis=0), self.scene.k**2 * mass)
+            mean_over_y += epsilon / count
+        ay = self.scene.stiffness(mean_over_y).mean(axis=0)
+        b = mean_over_y.mean(axis=0) if self.scene.problem.polarization == "Ez" else np.ones(self.shape, complex)
+        return Medium(ax, ay, self.scene.k**2 * b)
 
+    @override
     def port_heights(self) -> tuple[float, float]:
         return (self.cell_y[0, 0], self.cell_y[-1, 0]) if self.scene.has_ports else self.scene.y
 
+    @override
     def nodes(self) -> tuple[Array, Array]:
         return np.tile(self.cell_x, self.shape[0]), np.repeat(self.cell_y, self.shape[1])
 
+    @override
     def apply(self, medium: Medium, values: Array) -> Array:
         diagonal, east, north = self._stencil(medium, slice(None))
         field = values.reshape(self.shape)
-        result = diagonal * field
         phase = self._phase_to_the_east()
+        result = diagonal * field
         result -= east * phase * np.roll(field, -1, axis=1) + np.roll(east * phase.conj() * field, 1, axis=1)
         result[:-1] -= north * field[1:]
         result[1:] -= north * field[:-1]
         return np.asarray(result.ravel())
 
+    @override
     def reduce(self, medium: Medium, load: Array, blocks: list[DenseBlock], ranks: Ranks) -> Reduced:
-        """Every other node, as on a chessboard, depends on kept nodes alone, and is eliminated here."""
+        """Eliminate every other node, as on a chessboard.
+
+        A dropped node (d) couples to kept ones (k) alone, so A_dd is diagonal, and u_d = A_dd⁻¹ (f_d − A_dk u_k). That
+        leaves (A_kk − A_kd A_dd⁻¹ A_dk) u_k = f_k − A_kd A_dd⁻¹ f_d. Each rank takes a strip of the grid's rows, whose
+        equations then reach two rows beyond it. `kept`, `dropped` and `owned` count the nodes of that window.
+        """
         height, width = self.shape
         strip = ranks.share(height)
-        low, high = max(strip.start - 2, 0), min(strip.stop + 2, height)  # the rows within two steps of the strip
-        matrix = self._rows(medium, low, high)
-        dropped = np.add.outer(np.arange(height), np.arange(width)) % 2 == 1
-        dropped[[0, -1]] = False  # ports couple all nodes of these rows
-        dropped[:, -1] &= width % 2 == 0  # an odd number of columns wraps onto its own colour
-        dropped &= abs(medium.mass) * self.widths * self.heights < abs(medium.ax)  # else the pivot may vanish
-        dropped = dropped.ravel()
-        kept_before = np.r_[0, np.cumsum(~dropped)]
-        rows, size = range(kept_before[strip.start * width], kept_before[strip.stop * width]), int(kept_before[-1])
+        window_rows = slice(max(strip.start - 2, 0), min(strip.stop + 2, height))
+        window = slice(window_rows.start * width, window_rows.stop * width)
+        is_dropped = self._nodes_to_drop(medium)
+        kept_before = np.r_[0, np.cumsum(~is_dropped)]  # for a kept node, its number among the unknowns
+        size = int(kept_before[-1])
+        rows = range(kept_before[strip.start * width], kept_before[strip.stop * width])
+        first_unknown = int(kept_before[window.start])
+        dropped = np.flatnonzero(is_dropped[window])
+        kept = np.flatnonzero(~is_dropped[window])
+        owned = kept[rows.start - first_unknown : rows.stop - first_unknown]
 
-        near = slice(low * width, high * width)
-        gone, stay = np.flatnonzero(dropped[near]), np.flatnonzero(~dropped[near])
-        first = int(kept_before[near.start])
-        mine = stay[rows.start - first : rows.stop - first]
-        inverse = 1 / matrix.diagonal()[gone]
-        response = sparse.diags_array(inverse) @ matrix[gone][:, stay]
-        offset = inverse * load[near][gone]
-        own = matrix[mine]
-        coupling = own[:, gone]
-        schur = own[:, stay] - coupling @ response
-        schur = sparse.csr_array((schur.data, schur.indices + first, schur.indptr), shape=(len(rows), size))
+        matrix = self._matrix_of_rows(medium, window_rows)
+        inverse = 1 / matrix.diagonal()[dropped]
+        response = sparse.diags_array(inverse) @ matrix[dropped][:, kept]  # A_dd⁻¹ A_dk
+        offset = inverse * load[window][dropped]  # A_dd⁻¹ f_d
+        owned_matrix = matrix[owned]
+        coupling = owned_matrix[:, dropped]  # A_kd
+        schur = owned_matrix[:, kept] - coupling @ response
+        schur = sparse.csr_array((schur.data, schur.indices + first_unknown, schur.indptr), shape=(len(rows), size))
         if blocks:
-            schur += owned_rows(
-                [DenseBlock(kept_before[b.nodes], b.matrix).entries() for b in blocks], rows, size
-            ).tocsr()
+            entries = [DenseBlock(kept_before[block.nodes], block.matrix).entries() for block in blocks]
+            schur += owned_rows(entries, rows, size).tocsr()
+        rhs = load[window][owned] - coupling @ offset
 
         def expand(solution: Array) -> Array:
-            values, kept = np.zeros(self.node_count, complex), solution[first : first + len(stay)]
-            values[near][stay], values[near][gone] = kept, offset - response @ kept
-            values[: strip.start * width] = values[strip.stop * width :] = 0
+            kept_values = solution[first_unknown : first_unknown + len(kept)]
+            values = np.zeros(self.node_count, complex)
+            values[window][kept] = kept_values
+            values[window][dropped] = offset - response @ kept_values
+            values[: strip.start * width] = 0
+            values[strip.stop * width :] = 0
             return values
 
-        return Reduced(System(schur, load[near][mine] - coupling @ offset, rows, self.scene.bloch == 1), expand)
+        return Reduced(System(schur, rhs, rows, symmetric=self.scene.bloch == 1), expand)
 
+    @override
     def peak_intensity(self, values: Array) -> float:
         return float(abs(values[self.in_domain().ravel()]).max() ** 2)
 
+    def _nodes_to_drop(self, medium: Medium) -> Array:
+        """Mark those nodes of one colour that can safely be eliminated, as a flat mask."""
+        height, width = self.shape
+        is_dropped = np.add.outer(np.arange(height), np.arange(width)) % 2 == 1
+        is_dropped[[0, -1]] = False  # ports couple all nodes of these rows
+        if width % 2:  # an odd number of columns wraps onto its own colour
+            is_dropped[:, -1] = False
+        is_dropped &= abs(medium.mass) * self.widths * self.heights < abs(medium.ax)  # else the pivot may vanish
+        return is_dropped.ravel()
+
     def _phase_to_the_east(self) -> Array:
+        """Give the factor of each column's eastern neighbour: 1, and the Bloch phase where it wraps around."""
         return np.asarray(np.r_[np.ones(self.shape[1] - 1), self.scene.bloch])
 
-    def _stencil(self, medium: Medium, rows: slice) -> tuple[Array, Array, Array]:
-        """Each node's diagonal entry, and its conductance to the next node along x and along y."""
+    def _stencil(self, medium: Medium, rows: slice) -> _Stencil:
+        """Give the coefficients of some rows of the grid, as if there were no others."""
         heights = self.heights[rows]
-        half_x, half_y = self.widths / 2 / medium.ax[rows], heights / 2 / medium.ay[rows]
-        east = heights / (half_x + np.roll(half_x, -1, axis=1))
+        half_resistance_x = self.widths / 2 / medium.ax[rows]
+        half_resistance_y = heights / 2 / medium.ay[rows]
+        east = heights / (half_resistance_x + np.roll(half_resistance_x, -1, axis=1))
         if self.scene.period is None:
             east[:, -1] = 0
-        north = self.widths / (half_y[:-1] + half_y[1:])
+        north = self.widths / (half_resistance_y[:-1] + half_resistance_y[1:])
         diagonal = east + np.roll(east, 1, axis=1) - medium.mass[rows] * (self.widths * heights)
         diagonal[:-1] += north
         diagonal[1:] += north
-        return diagonal, east, north
+        return _Stencil(diagonal, east, north)
 
-    def _rows(self, medium: Medium, low: int, high: int) -> sparse.csr_array:
-        """The matrix of the grid rows `low` to `high`, as if there were no others."""
-        diagonal, east, north = self._stencil(medium, slice(low, high))
-        node = np.arange(diagonal.size, dtype=np.int32).reshape(diagonal.shape)
+    def _matrix_of_rows(self, medium: Medium, rows: slice) -> sparse.csr_array:
+        """Assemble the matrix of some rows of the grid, as if there were no others."""
+        diagonal, east, north = self._stencil(medium, rows)
         phase = self._phase_to_the_east()
-        values = np.zeros((*diagonal.shape, 5), complex)
-        values[1:, :, 0] = values[:-1, :, 4] = -north
-        values[..., 1], values[..., 2], values[..., 3] = (
-            np.roll(-east * phase.conj(), 1, axis=1),
-            diagonal,
-            -east * phase,
-        )
+        node = np.arange(diagonal.size, dtype=np.int32).reshape(diagonal.shape)
+        # A node's five entries are those of its southern and western neighbours, itself, and the eastern and northern.
         neighbours = np.roll(node, 1, 0), np.roll(node, 1, 1), node, np.roll(node, -1, 1), np.roll(node, -1, 0)
-        starts = np.arange(0, values.size + 1, 5, dtype=np.int32)
-        matrix = sparse.csr_array((values.ravel(), np.stack(neighbours, -1).ravel(), starts), shape=(node.size,) * 2)
+        values = np.zeros((*diagonal.shape, 5), complex)
+        values[1:, :, 0] = -north
+        values[..., 1] = np.roll(-east * phase.conj(), 1, axis=1)
+        values[..., 2] = diagonal
+        values[..., 3] = -east * phase
+        values[:-1, :, 4] = -north
+        columns = np.stack(neighbours, -1).ravel()
+        row_starts = np.arange(0, values.size + 1, 5, dtype=np.int32)
+        matrix = sparse.csr_array((values.ravel(), columns, row_starts), shape=(node.size, node.size))
         matrix.eliminate_zeros()
         matrix.sum_duplicates()
         return matrix
 
+    @override
     def _kinks(self, axis: int) -> Array:
-        return (self.cell_x, self.cell_y[:, 0])[axis]
+        return self.cell_y[:, 0] if axis else self.cell_x
 
+    @override
     def _interpolation(self, x: Array, y: Array) -> tuple[Array, Array]:
-        width, period = self.shape[1], self.scene.period
-        centres = np.r_[self.cell_x[-1] - period, self.cell_x, self.cell_x[0] + period] if period else self.cell_x
-        columns, weights_x = _hats(centres, x)
-        if period:
-            turns, columns = np.divmod(columns - 1, width)
-            weights_x = weights_x * self.scene.bloch**turns
-        rows, weights_y = _hats(self.cell_y[:, 0], y)
-        nodes, weights = rows[:, :, None] * width + columns[:, None], weights_y[:, :, None] * weights_x[:, None]
+        width = self.shape[1]
+        if period := self.scene.period:
+            # The nearest column of each neighbouring period stands at either end.
+            columns, weights_x = _linear_weights(
+                np.r_[self.cell_x[-1] - period, self.cell_x, self.cell_x[0] + period], x
+            )
+            periods_away, columns = np.divmod(columns - 1, width)
+            weights_x = weights_x * self.scene.bloch**periods_away
+        else:
+            columns, weights_x = _linear_weights(self.cell_x, x)
+        rows, weights_y = _linear_weights(self.cell_y[:, 0], y)
+        nodes = rows[:, :, None] * width + columns[:, None]
+        weights = weights_y[:, :, None] * weights_x[:, None]
         return nodes.reshape(-1, 4), weights.reshape(-1, 4)
 
 
-def _hats(centres: Array, points: Array) -> tuple[Array, Array]:
+def _linear_weights(centres: Array, points: Array) -> tuple[Array, Array]:
+    """Give the two centres around each point, and their weights in a linear interpolation, both as [point, 2]."""
     position = np.interp(points, centres, np.arange(len(centres)))
     before = np.minimum(position.astype(int), len(centres) - 2)
-    return np.stack([before, before + 1], 1), np.stack([1 - (position - before), position - before], 1)
+    fraction = position - before
+    return np.stack([before, before + 1], 1), np.stack([1 - fraction, fraction], 1)

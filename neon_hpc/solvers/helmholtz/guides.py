@@ -1,4 +1,7 @@
-"""Shapes that reach the edge of the domain go on through the absorber. If they ended, their ends would reflect."""
+"""Shapes that reach the edge of the domain go on through the absorber. If they ended, their ends would reflect.
+
+An axis is 0 for x and 1 for y, and a side is 0 for its lower end and 1 for its upper one.
+"""
 
 from dataclasses import replace
 
@@ -8,63 +11,84 @@ from neon_hpc.arrays import Array
 from neon_hpc.problems.shapes import Circle, Pixels, Polygon, Rectangle, Span
 from neon_hpc.solvers.helmholtz.region import MaterialRegion
 
+OUTWARD = (-1, 1)  # by side
+LEAST_SLOPE_TO_EDGE = 0.01  # a guide that only grazes the edge would go on without end
+
 
 def continued(region: MaterialRegion, axis: int, domain: Span, reach: float, snap: float) -> list[MaterialRegion]:
-    """A region, and whatever carries it from the domain's ends along an axis to `reach` beyond them."""
+    """Carry a region on beyond those ends of the domain that it reaches.
+
+    Args:
+        region: Any region. Circles are never continued.
+        axis: The axis along which to continue it.
+        domain: The ends of the domain along that axis, in µm.
+        reach: How far beyond them it must go, in µm.
+        snap: The distance within which it counts as reaching an end, in µm.
+
+    Returns:
+        The regions that take its place.
+    """
     shape = region.shape
-    bounds = shape.bounds()[axis]
-    is_outside = bounds[1] <= domain[0] + snap or bounds[0] >= domain[1] - snap
+    low, high = shape.bounds()[axis]
+    is_outside = high <= domain[0] + snap or low >= domain[1] - snap
     if is_outside or isinstance(shape, Circle) or (region.is_layer and axis == 0):
         return [region]
-    sides = [side for side, outward in enumerate((-1, 1)) if outward * (bounds[side] - domain[side]) >= -snap]
+    overhangs = (domain[0] - low, high - domain[1])
+    sides = [side for side in (0, 1) if overhangs[side] >= -snap]
     if isinstance(shape, Polygon):
         for side in sides:
-            shape = _continued_polygon(shape, axis, domain[side], 2 * side - 1, reach, snap)
+            shape = _continued_polygon(shape, axis, domain[side], OUTWARD[side], reach, snap)
         return [MaterialRegion(shape, region.epsilon)]
-    if isinstance(shape, Rectangle) and axis == 0 and len(sides) == 2:
+    if isinstance(shape, Rectangle) and axis == 0 and len(sides) == 2:  # it becomes a layer
         return [MaterialRegion(replace(shape, x=None), region.epsilon)]
-    regions = [region]
-    for side in sides:
-        if abs(bounds[side] - domain[side]) < reach - snap:
-            span = sorted((bounds[side], bounds[side] + (2 * side - 1) * reach))
-            epsilon = np.take(region.epsilon, [-side], axis=1 - axis) if isinstance(shape, Pixels) else region.epsilon
-            regions.append(MaterialRegion(replace(shape, **{"xy"[axis]: span}), epsilon))  # type: ignore[arg-type]
-    return regions
+    short_sides = [side for side in sides if abs(overhangs[side]) < reach - snap]
+    return [region, *(_extension(shape, region.epsilon, axis, side, reach) for side in short_sides)]
+
+
+def _extension(shape: Rectangle | Pixels, epsilon: Array, axis: int, side: int, reach: float) -> MaterialRegion:
+    """Give the block that adjoins one side of a shape. That of a map repeats its outermost row or column."""
+    face = shape.bounds()[axis][side]
+    low, high = sorted((face, face + OUTWARD[side] * reach))
+    if isinstance(shape, Pixels):
+        epsilon = np.take(epsilon, [-1 if side else 0], axis=1 - axis)
+    return MaterialRegion(replace(shape, y=(low, high)) if axis else replace(shape, x=(low, high)), epsilon)
 
 
 def _continued_polygon(polygon: Polygon, axis: int, edge: float, outward: int, reach: float, snap: float) -> Polygon:
-    """Each part beyond the edge gives way to a strip that keeps the width and the direction with which it left."""
+    """Replace each part beyond the edge by a strip that keeps the width and the direction with which it left."""
     corners = np.array(polygon.vertices, float)
     is_beyond = outward * (corners[:, axis] - edge) >= -snap
-    first = int(is_beyond.argmin())
-    corners, is_beyond = np.roll(corners, -first, axis=0), np.roll(is_beyond, -first)
+    first_inside = int(is_beyond.argmin())
+    corners = np.roll(corners, -first_inside, axis=0)
+    is_beyond = np.roll(is_beyond, -first_inside)
 
     def crossing(inside: Array, beyond: Array) -> Array:
         return np.asarray(inside + (beyond - inside) * (edge - inside[axis]) / (beyond[axis] - inside[axis]))
 
-    vertices, before = [], 0
+    vertices = []
+    last_inside = 0
     for number, corner in enumerate(corners):
         following = (number + 1) % len(corners)
         if not is_beyond[number]:
             vertices.append(corner)
-            before = number
+            last_inside = number
         elif not is_beyond[following]:
-            leaves = crossing(corners[before], corners[before + 1])
+            leaves = crossing(corners[last_inside], corners[last_inside + 1])
             returns = crossing(corners[following], corner)
-            direction = (leaves - corners[before]) + (returns - corners[following])  # the longer side counts more
-            onward = direction * reach / max(abs(direction[axis]), 0.01 * abs(direction).max())
+            direction = (leaves - corners[last_inside]) + (returns - corners[following])  # the longer side counts more
+            onward = direction * reach / max(abs(direction[axis]), LEAST_SLOPE_TO_EDGE * abs(direction).max())
             is_tip = abs(leaves - returns).max() <= snap
             vertices += [leaves] if is_tip else [leaves, leaves + onward, returns + onward, returns]
     return replace(polygon, vertices=tuple(map(tuple, vertices)))
 
 
 def leaves_aslant(region: MaterialRegion, axis: int, domain: Span, snap: float) -> bool:
-    """Whether a polygon has a side that crosses an end of the domain at other than a right angle."""
+    """Tell whether a region is a polygon with a side that crosses an end of the domain at other than a right angle."""
     if not isinstance(region.shape, Polygon):
         return False
     starts = np.array(region.shape.vertices, float)
     ends = np.roll(starts, 1, axis=0)
-    overhangs = [np.maximum(domain[0] - points[:, axis], points[:, axis] - domain[1]) for points in (starts, ends)]
-    crosses = (np.minimum(*overhangs) <= snap) & (np.maximum(*overhangs) > snap)
+    is_beyond = np.maximum(domain[0] - starts[:, axis], starts[:, axis] - domain[1]) > snap
+    crosses = is_beyond != np.roll(is_beyond, 1)
     steps = abs(ends - starts)[crosses]
     return bool((steps[:, 1 - axis] > 1e-6 * steps[:, axis]).any())

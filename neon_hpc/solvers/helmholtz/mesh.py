@@ -1,9 +1,21 @@
-"""What every discretisation offers."""
+"""What every discretisation offers.
+
+The field is u = Σ u_j φ_j, where the basis function φ_j is 1 at node j and 0 at all others. Multiplying the equation
+by φ_i* and integrating by parts gives the weak form, Σ_j A_ij u_j − ∮ φ_i* a ∂u/∂n ds = f_i, with
+
+    A_ij = ∫ (ax ∂x φ_i* ∂x φ_j + ay ∂y φ_i* ∂y φ_j − mass φ_i* φ_j) dx dy    the matrix,
+    f_i = ik ∫ φ_i* J dx dy                                                   the load.
+
+Ports and modal ends express the integral over the boundary by the nodes' values, which adds a `DenseBlock` to A.
+Behind an absorber it is taken as 0. In a periodic problem it cancels between the two sides, because each φ goes on
+into the next period with the Bloch phase exp(i kx period). That phase is all that makes φ complex.
+"""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,91 +26,143 @@ from neon_hpc.solvers.helmholtz.scene import Scene
 from neon_hpc.solvers.linear import Ranks, System
 from neon_hpc.solvers.quadrature import gauss
 
-Painter = Callable[[Array, Array], Array]
+Painter = Callable[[Array, Array], Array]  # gives ε at x and y
+
+POINTS_EVALUATED_AT_ONCE = 20_000
+USUAL_REFINEMENT_GAIN = 2.0
 
 
 @dataclass(frozen=True)
 class Medium:
-    """Each cell's coefficients in −∂x(ax ∂x u) − ∂y(ay ∂y u) − mass·u."""
+    """Each cell's coefficients in −∂x(ax ∂x u) − ∂y(ay ∂y u) − mass·u.
+
+    In plain matter ax = ay = a, and mass = k²b. The two differ in a PML, and in a grid's cell that a face cuts.
+    """
 
     ax: Array
     ay: Array
     mass: Array
 
     def lossy_only_in(self, cells: Array) -> "Medium":
+        """Drop the imaginary parts everywhere but in the cells that a mask marks."""
         return Medium(*(np.where(cells, part, part.real) for part in (self.ax, self.ay, self.mass)))
+
+
+class MatrixEntries(NamedTuple):
+    """Entries of a sparse matrix, as flat arrays. Those at one place add up."""
+
+    values: Array
+    rows: Array
+    columns: Array
+
+
+class LineQuadrature(NamedTuple):
+    """Points on a line, and weights that add up to its length."""
+
+    x: Array
+    y: Array
+    weights: Array
 
 
 @dataclass(frozen=True)
 class DenseBlock:
-    """A dense addition to the matrix."""
+    """A dense addition to the matrix, in the rows and columns of some nodes."""
 
     nodes: Array
     matrix: Array
 
-    def entries(self) -> tuple[Array, Array, Array]:
-        return self.matrix.ravel(), np.repeat(self.nodes, len(self.nodes)), np.tile(self.nodes, len(self.nodes))
+    def entries(self) -> MatrixEntries:
+        """List the block as entries of the whole matrix."""
+        count = len(self.nodes)
+        return MatrixEntries(self.matrix.ravel(), np.repeat(self.nodes, count), np.tile(self.nodes, count))
 
 
 @dataclass(frozen=True)
 class Reduced:
-    """The system left once local unknowns are eliminated. Summed over the ranks, `expand` gives every node's value."""
+    """The equations that are left once local unknowns are eliminated.
+
+    Attributes:
+        system: This rank's share of them.
+        expand: Turns their solution into values on all nodes, with 0 where another rank gives the value.
+    """
 
     system: System
     expand: Callable[[Array], Array]
 
 
 def scatter_add(size: int, indices: Array, values: Array) -> Array:
+    """Add values into a new vector of zeros, at indices that may repeat."""
     total = np.zeros(size, complex)
     np.add.at(total, indices.ravel(), values.ravel())
     return total
 
 
-def owned_rows(parts: list[tuple[Array, Array, Array]], rows: range, size: int) -> sparse.coo_array:
-    """The given rows of a matrix, from its (values, row, column) entries."""
+def owned_rows(parts: list[MatrixEntries], rows: range, size: int) -> sparse.coo_array:
+    """Assemble some rows of a square matrix, and drop the entries of the others."""
     values, row, column = (np.concatenate(part) for part in zip(*parts, strict=True))
     if len(rows) < size:
-        mine = (rows.start <= row) & (row < rows.stop)
-        values, row, column = values[mine], row[mine] - rows.start, column[mine]
+        is_owned = (rows.start <= row) & (row < rows.stop)
+        values = values[is_owned]
+        row = row[is_owned] - rows.start
+        column = column[is_owned]
     return sparse.coo_array((values, (row, column)), shape=(len(rows), size))
 
 
 class Mesh(ABC):
-    """Cells that each hold one material, and nodes that hold the field."""
+    """Cells that each hold one material, and nodes that hold the field.
+
+    Attributes:
+        scene: What is meshed.
+        order: The degree of the elements, or 1 for the five-point scheme.
+        node_count: The length of a vector of values.
+        lines: The x and the y of straight lines that cross the whole mesh. They include its ends, and the edges of
+            the absorber's cells. A periodic mesh is one period wide, but may begin anywhere.
+        cell_x: The x of each cell's middle. It broadcasts with `cell_y` to the shape of a `Medium`'s arrays.
+        cell_y: The y of each cell's middle.
+        has_doubtful_corner: Whether the field at some corner may be too singular for this mesh.
+        refinement_gain: The least by which a step of refinement divides the error.
+        port_step: How far a finite-difference port reaches to its ghost nodes; 0 for elements.
+    """
 
     scene: Scene
     order: int
     node_count: int
-    lines: tuple[Array, Array]  # x and y lines, first and last at the mesh's ends, that include the absorber's
+    lines: tuple[Array, Array]
     cell_x: Array
     cell_y: Array
-    has_doubtful_corner = False  # one whose field may be too singular for this mesh
-    refinement_gain = 2.0  # the least by which a step of refinement divides the error
-    port_step = 0.0  # a finite-difference port reaches this far to its ghost nodes
+    has_doubtful_corner = False
+    refinement_gain = USUAL_REFINEMENT_GAIN
+    port_step = 0.0
 
     def medium(self, paint: Painter) -> Medium:
+        """Give the coefficients of the materials that `paint` puts in the cells, with no absorber."""
         epsilon = paint(self.cell_x, self.cell_y)
         stiffness = self.scene.stiffness(epsilon)
         return Medium(stiffness, stiffness, self.scene.k**2 * epsilon * stiffness)
 
     def with_absorber(self, medium: Medium) -> Medium:
+        """Add the scene's absorber to a medium.
+
+        A PML replaces ∂x by ∂x / sx and ∂y by ∂y / sy. Multiplied by sx sy, the equation has its old form, with
+        ax sy / sx, ay sx / sy and mass sx sy. A sponge adds its loss to the ε in mass = k² ε a.
+        """
         scene = self.scene
         if scene.absorber is None:
             return medium
         sx, loss_x = self.absorber_at(0, self.cell_x)
         sy, loss_y = self.absorber_at(1, self.cell_y)
-        if not scene.absorber.is_pml:
-            return Medium(medium.ax, medium.ay, medium.mass + 1j * scene.k**2 * (loss_x + loss_y) * medium.ax)
-        return Medium(medium.ax * (sy / sx), medium.ay * (sx / sy), medium.mass * (sx * sy))
+        if scene.absorber.is_pml:
+            return Medium(medium.ax * (sy / sx), medium.ay * (sx / sy), medium.mass * (sx * sy))
+        return Medium(medium.ax, medium.ay, medium.mass + 1j * scene.k**2 * (loss_x + loss_y) * medium.ax)
 
     def absorber_at(self, axis: int, places: Array) -> tuple[Array, Array]:
-        """The stretch of one coordinate at places along it, and the imaginary part that a sponge adds to ε there."""
+        """Give the stretch of one coordinate at places along it, and the imaginary part that a sponge adds to ε."""
         scene = self.scene
         if scene.absorber is None or not scene.absorbs_along(axis):
             return np.array(1.0), np.array(0.0)
         stretch, loss = scene.absorber.coefficients(self.lines[axis], (scene.x, scene.y)[axis])
-        between = np.searchsorted(self.lines[axis], places) - 1
-        return stretch[between], loss[between]
+        interval = np.searchsorted(self.lines[axis], places) - 1
+        return stretch[interval], loss[interval]
 
     @property
     def snap(self) -> float:
@@ -106,96 +170,121 @@ class Mesh(ABC):
         return self.scene.snap
 
     def in_domain(self) -> Array:
-        """Which cells lie in no absorber."""
-        (left, right), (bottom, top) = self.scene.x, self.scene.y
-        along_x = ((left < self.cell_x) & (self.cell_x < right)) | (self.scene.period is not None)
-        return np.asarray(along_x & ((bottom < self.cell_y) & (self.cell_y < top)))
+        """Mark the cells that lie in no absorber."""
+        left, right = self.scene.x
+        bottom, top = self.scene.y
+        within_x = ((left < self.cell_x) & (self.cell_x < right)) | (self.scene.period is not None)
+        within_y = (bottom < self.cell_y) & (self.cell_y < top)
+        return np.asarray(within_x & within_y)
 
     def edges(self) -> Array:
-        """The cells' outlines, over (segment, end, x and y)."""
-        x, y = self.lines
-        return np.array([*([(own, y[0]), (own, y[-1])] for own in x), *([(x[0], own), (x[-1], own)] for own in y)])
+        """Give the cells' outlines for drawing, as [segment, end, x and y]."""
+        xs, ys = self.lines
+        upright = [[(x, ys[0]), (x, ys[-1])] for x in xs]
+        level = [[(xs[0], y), (xs[-1], y)] for y in ys]
+        return np.array(upright + level)
 
     def nodes_across(self) -> int:
-        """About how many nodes a line across the mesh meets."""
+        """Tell about how many nodes a line along x meets."""
         return (len(self.lines[0]) - 1) * self.order
 
     def port_heights(self) -> tuple[float, float]:
+        """Give the y of the lower and of the upper port, between which the mesh holds the true field."""
         return self.scene.y
 
     def interpolation(self, x: Array, y: Array) -> tuple[Array, Array]:
-        """For each point, the nodes and the weights that give the field there."""
+        """Give the nodes, and the weights φ of their values, that make up the field at points.
+
+        Both are arrays of [point, node of its cell]. In a periodic problem the points may lie in any period.
+        """
         period = self.scene.period
         if period is None:
             return self._interpolation(x, y)
-        turns = np.floor((x - self.lines[0][0]) / period)
-        nodes, weights = self._interpolation(x - turns * period, y)
-        return nodes, weights * (self.scene.bloch**turns)[:, None]
+        periods_away = np.floor((x - self.lines[0][0]) / period)
+        nodes, weights = self._interpolation(x - periods_away * period, y)
+        return nodes, weights * (self.scene.bloch**periods_away)[:, None]
 
     def evaluate(self, values: Array, x: Array, y: Array) -> Array:
-        field, batch = np.empty(len(x), complex), 20_000
-        for first in range(0, len(x), batch):
-            nodes, weights = self.interpolation(x[first : first + batch], y[first : first + batch])
-            field[first : first + batch] = np.einsum("ij,ij->i", values[nodes], weights)
+        """Give the field at a list of points, from its values on the nodes."""
+        field = np.empty(len(x), complex)
+        for first in range(0, len(x), POINTS_EVALUATED_AT_ONCE):
+            batch = slice(first, first + POINTS_EVALUATED_AT_ONCE)
+            nodes, weights = self.interpolation(x[batch], y[batch])
+            field[batch] = np.einsum("ij,ij->i", values[nodes], weights)
         return field
 
-    def along(self, start: Point, end: Point, wavenumber: float = 0.0) -> tuple[Array, Array, Array]:
-        """Points x, y and weights that integrate the field, times a wave, along a line."""
+    def along(self, start: Point, end: Point, wavenumber: float = 0.0) -> LineQuadrature:
+        """Give a rule that integrates the field, times a wave of up to `wavenumber`, along a line.
+
+        The line is cut wherever the field may have a kink, and each piece gets a Gauss rule.
+        """
         step = np.subtract(end, start)
-        length, period = math.hypot(*step), self.scene.period
+        length = math.hypot(*step)
         shifts = [0.0]
-        if period:
+        if period := self.scene.period:
             first, last = sorted(math.floor((x - self.lines[0][0]) / period) for x in (start[0], end[0]))
-            shifts = [turn * period for turn in range(first, last + 1)]
-        cuts = np.concatenate([[0.0, 1.0], *(self._cuts(np.subtract(start, (shift, 0)), step) for shift in shifts)])
-        cuts = np.unique(np.clip(cuts, 0, 1).round(12))
+            shifts = [count * period for count in range(first, last + 1)]
+        cuts_by_period = [self._cuts(np.subtract(start, (shift, 0)), step) for shift in shifts]
+        cuts = np.unique(np.concatenate([[0.0, 1.0], *cuts_by_period]).clip(0, 1).round(12))
         spans = np.diff(cuts)[:, None]
         points, weights = gauss(self.order + 2 + math.ceil(wavenumber * length * spans.max() / 2))
         fractions = (cuts[:-1, None] + spans * points).ravel()
-        return start[0] + fractions * step[0], start[1] + fractions * step[1], (length * spans * weights).ravel()
+        return LineQuadrature(
+            x=start[0] + fractions * step[0],
+            y=start[1] + fractions * step[1],
+            weights=(length * spans * weights).ravel(),
+        )
 
     def fourier(self, y: float, kx: Array) -> tuple[Array, Array]:
-        """The nodes along a line across the period, and the matrix from their values to the amplitudes of exp(i kx
-        x).
+        """Give the nodes that make up the field at the height y, and the matrix P from their values to its orders.
+
+        P_mj = ∫ φ_j exp(−i kx_m x) dx / period, over one period, as [order, node].
         """
         left, right = self.lines[0][[0, -1]]
-        x, heights, weights = self.along((left, y), (right, y), float(abs(kx).max()))
-        nodes, basis = self.interpolation(x, heights)
-        point, local = np.nonzero(abs(basis) > 1e-10)
-        touched, column = np.unique(nodes[point, local], return_inverse=True)
-        waves = np.exp(-1j * x[:, None] * kx) * (weights / (right - left))[:, None]
-        samples = sparse.coo_array((basis[point, local], (column, point)), shape=(len(touched), len(x)))
+        line = self.along((left, y), (right, y), float(abs(kx).max()))
+        nodes, basis = self.interpolation(line.x, line.y)
+        point, local_node = np.nonzero(abs(basis) > 1e-10)
+        touched, row = np.unique(nodes[point, local_node], return_inverse=True)
+        samples = sparse.coo_array((basis[point, local_node], (row, point)), shape=(len(touched), len(line.x)))
+        waves = np.exp(-1j * line.x[:, None] * kx) * (line.weights / (right - left))[:, None]
         return touched, (samples @ waves).T
 
     def lost_power(self, medium: Medium, values: Array, cells: Array) -> float:
-        """What `cells` absorb, in units of a unit plane wave in vacuum crossing 1 µm."""
-        if not (cells & ((medium.mass.imag != 0) | (medium.ax.imag != 0))).any():
+        """Give the power that the cells in a mask absorb.
+
+        With u itself as the test function, the weak form says that the power flowing into them is −Im(uᴴ A u) / k.
+        Lossless cells add nothing to that. Taken from the matrix itself, the powers balance to rounding.
+        """
+        is_lossy = (medium.mass.imag != 0) | (medium.ax.imag != 0)
+        if not (cells & is_lossy).any():
             return 0.0
-        return -complex(np.vdot(values, self.apply(medium.lossy_only_in(cells), values))).imag / self.scene.k
+        product = self.apply(medium.lossy_only_in(cells), values)
+        return -complex(np.vdot(values, product)).imag / self.scene.k
 
     def _cuts(self, start: Array, step: Array) -> Array:
-        """The fractions of `step` at which the field along a line may have a kink."""
+        """Give the fractions of `step` from `start` at which the field along that line may have a kink."""
         return np.concatenate([(self._kinks(axis) - start[axis]) / step[axis] for axis in (0, 1) if step[axis]])
 
     def _kinks(self, axis: int) -> Array:
+        """Give the places along an axis between which the field on a rectilinear mesh is smooth."""
         return self.lines[axis]
 
     @abstractmethod
     def _interpolation(self, x: Array, y: Array) -> tuple[Array, Array]:
-        """`interpolation` for points inside the mesh."""
+        """Do what `interpolation` does, for points inside the mesh."""
 
     @abstractmethod
     def nodes(self) -> tuple[Array, Array]:
-        """x and y of every node."""
+        """Give the x and the y of every node."""
 
     @abstractmethod
     def apply(self, medium: Medium, values: Array) -> Array:
-        """The matrix of the equation, without ports, times the nodes' values."""
+        """Multiply the nodes' values by the matrix A, without ports or ends, and without assembling it."""
 
     @abstractmethod
     def reduce(self, medium: Medium, load: Array, blocks: list[DenseBlock], ranks: Ranks) -> Reduced:
-        """This rank's share of the equations."""
+        """Assemble this rank's share of (A + blocks) u = load, without the unknowns that are cheap to eliminate."""
 
     @abstractmethod
     def peak_intensity(self, values: Array) -> float:
-        """The largest |u|² in the domain."""
+        """Give the largest |u|² in the domain."""

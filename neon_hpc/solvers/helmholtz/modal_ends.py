@@ -3,16 +3,27 @@
 A plasmon may run backwards: its phase travels against its power. A PML tells outgoing waves by their phase, and so
 amplifies it. Nor does it damp a mode between metals that hardly travels at all.
 
-Here the field on an end is split into the modes of the layers that cross it, and each mode is given the
-direction in which it fades, or carries its power. A PML still lies across the other axis, where no plasmon goes.
+Here the field on an end is split into the modes of the layers that cross it, and each mode is given the direction in
+which it fades, or carries its power. A PML still lies across the other axis, where no plasmon goes.
+
+Beyond the end, nothing changes along the outward coordinate n. With the mesh's basis φ across the layers, the values
+u(n) of the end's nodes obey
+
+    M d²u/dn² = −A u,    M_ij = ∫ a φ_i φ_j ds,    A_ij = ∫ a (k² ε φ_i φ_j − φ_i' φ_j') ds.
+
+Lobatto quadrature makes M diagonal. The modes are the eigenvectors of S = M^(−1/2) A M^(−1/2), and go as exp(iβn),
+where β² is the eigenvalue. The sign of each β picks a root √S, and the weak form's boundary term −M du/dn adds
+−i M^(1/2) √S M^(1/2) to the matrix.
 """
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from neon_hpc.arrays import Array
+from neon_hpc.solvers.helmholtz.axis import middles
 from neon_hpc.solvers.helmholtz.mesh import DenseBlock, Mesh
 from neon_hpc.solvers.quadrature import lobatto, lobatto_derivative
 
@@ -21,54 +32,77 @@ from neon_hpc.solvers.quadrature import lobatto, lobatto_derivative
 SLIGHT_FADING = 0.05
 
 
+class _EndSection(NamedTuple):
+    """The 1D mesh along an end. It is made of tuples, so that it can be the key of a cache."""
+
+    k: float
+    order: int
+    places: tuple[float, ...]  # of each node, in rising order
+    epsilon: tuple[complex, ...]  # of each element
+    stiffness: tuple[complex, ...]  # a in each element
+    stretch: tuple[complex, ...]  # of each element, by the PML across the layers
+
+
+class _EndMatrices(NamedTuple):
+    mass: Array  # the diagonal of M
+    mass_in_domain: Array  # the same without the elements of the PML
+    operator: Array  # A
+
+
 def modal_ends(mesh: Mesh) -> list[DenseBlock]:
-    """What the two ends of the scene's `guided_axis` add to the matrix; nothing if it has no such axis."""
-    scene, axis = mesh.scene, mesh.scene.guided_axis
+    """Give what the two ends of the scene's `guided_axis` add to the matrix, or nothing if it has no such axis."""
+    scene = mesh.scene
+    axis = scene.guided_axis
     if axis is None:
         return []
-    places, blocks = mesh.nodes(), []
+    coordinates = mesh.nodes()
+    along = coordinates[axis]
+    across = coordinates[1 - axis]
+    blocks = []
     for end, inside in zip(mesh.lines[axis][[0, -1]], scene.just_inside(axis), strict=True):
-        nodes = np.flatnonzero(abs(places[axis] - end) < mesh.snap)
-        nodes = nodes[np.argsort(places[1 - axis][nodes])]
-        across = places[1 - axis][nodes]
-        middles = (across[: -1 : mesh.order] + across[mesh.order :: mesh.order]) / 2
-        epsilon = scene.paint_across(axis, inside, middles)
-        stretch = mesh.absorber_at(1 - axis, middles)[0]
-        matrix = _outgoing(
-            scene.k, mesh.order, tuple(across), tuple(epsilon), tuple(scene.stiffness(epsilon)), tuple(stretch)
+        nodes = np.flatnonzero(abs(along - end) < mesh.snap)
+        nodes = nodes[np.argsort(across[nodes])]
+        places = across[nodes]
+        element_middles = middles(places[:: mesh.order])
+        epsilon = scene.paint_across(axis, inside, element_middles)
+        stretch, _ = mesh.absorber_at(1 - axis, element_middles)
+        section = _EndSection(
+            scene.k, mesh.order, tuple(places), tuple(epsilon), tuple(scene.stiffness(epsilon)), tuple(stretch)
         )
-        blocks.append(DenseBlock(nodes, matrix))
+        blocks.append(DenseBlock(nodes, _outgoing_matrix(section)))
     return blocks
 
 
 @lru_cache(1)  # the two ends are mostly alike
-def _outgoing(
-    k: float,
-    order: int,
-    places: tuple[float, ...],
-    epsilon: tuple[complex, ...],
-    stiffness: tuple[complex, ...],
-    stretch: tuple[complex, ...],
-) -> Array:
-    """The matrix −i M √(M⁻¹ A), for a field that obeys M u'' = −A u along the layers.
+def _outgoing_matrix(section: _EndSection) -> Array:
+    """Give −i M^(1/2) √S M^(1/2), for the root in which every mode leaves the domain."""
+    matrices = _assemble(section)
+    root_mass = np.sqrt(matrices.mass)
+    eigenvalues, modes = linalg.eig(matrices.operator / root_mass / root_mass[:, None])
+    beta = 1j * np.sqrt(-eigenvalues)  # the sign with which each mode fades outwards
+    power = (beta * (matrices.mass_in_domain @ abs(modes / root_mass[:, None]) ** 2)).real  # Re β ∫ a |u|² ds
+    flows_inwards = (beta.imag < SLIGHT_FADING * abs(beta.real)) & (power < 0)
+    beta[flows_inwards] *= -1
+    root = np.linalg.solve(modes.T, (modes * beta).T)  # √S is symmetric, but for rounding
+    return np.asarray(-0.5j * (root + root.T) * root_mass * root_mass[:, None])
 
-    M holds the integrals of a u v across them, and A those of a (k² ε u v − u' v'), where a is the `stiffness`.
-    """
-    weights, derivative = lobatto(order)[1], lobatto_derivative(order)
-    mass, operator = np.zeros(len(places), complex), np.zeros((len(places), len(places)), complex)
-    power_weights = np.zeros(len(places), complex)
-    for element in range(len(epsilon)):
-        nodes = slice(element * order, (element + 1) * order + 1)
-        lengths = stretch[element] * (derivative @ (np.array(places[nodes]) - places[nodes.start]))
-        masses = stiffness[element] * weights * lengths
-        mass[nodes] += masses
-        power_weights[nodes] += masses * (stretch[element] == 1)
-        slopes = derivative.T * (stiffness[element] * weights / lengths) @ derivative
-        operator[nodes, nodes] += np.diag(k**2 * epsilon[element] * masses) - slopes
-    root = np.sqrt(mass)
-    squares, modes = linalg.eig(operator / root / root[:, None])
-    wavenumbers = 1j * np.sqrt(-squares)  # those that fade outwards
-    power = (wavenumbers * (power_weights @ abs(modes / root[:, None]) ** 2)).real
-    wavenumbers[(wavenumbers.imag < SLIGHT_FADING * abs(wavenumbers.real)) & (power < 0)] *= -1
-    square_root = np.linalg.solve(modes.T, (modes * wavenumbers).T)
-    return np.asarray(-0.5j * (square_root + square_root.T) * root * root[:, None])
+
+def _assemble(section: _EndSection) -> _EndMatrices:
+    order = section.order
+    weights = lobatto(order)[1]
+    derivative = lobatto_derivative(order)
+    places = np.array(section.places)
+    mass = np.zeros(len(places), complex)
+    mass_in_domain = np.zeros(len(places), complex)
+    operator = np.zeros((len(places), len(places)), complex)
+    elements = zip(section.epsilon, section.stiffness, section.stretch, strict=True)
+    for number, (epsilon, stiffness, stretch) in enumerate(elements):
+        nodes = slice(number * order, (number + 1) * order + 1)
+        jacobian = stretch * (derivative @ (places[nodes] - places[nodes.start]))  # it varies in a graded element
+        element_mass = stiffness * weights * jacobian
+        mass[nodes] += element_mass
+        if stretch == 1:
+            mass_in_domain[nodes] += element_mass
+        slopes = derivative.T * (stiffness * weights / jacobian) @ derivative
+        operator[nodes, nodes] += np.diag(section.k**2 * epsilon * element_mass) - slopes
+    return _EndMatrices(mass, mass_in_domain, operator)

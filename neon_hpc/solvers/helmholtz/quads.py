@@ -1,8 +1,18 @@
 """Tensor-product Gauss–Lobatto elements on a rectilinear mesh.
 
-An element at a corner maps its nodes quadratically towards it, which resolves the singular field there with no
-further unknowns. Element matrices are sums of Kronecker products, so interiors are eliminated in the eigenbases
-of the 1D matrices, with no factorisation.
+Along each axis, an element's nodes are the Lobatto points s of [0, 1], which also serve for quadrature. They lie at
+the fraction x(s) = s (c + (1 − c) s) of the element. A flat element has c = 1. One at a corner has a small slope x' at
+that end, which resolves the singular field there with no further unknowns. With the weights ω and the derivative
+matrix D, the 1D stiffness and mass matrices are
+
+    K = Dᵀ diag(ω / x') D,    M = diag(ω x').
+
+An element of width w and height h, with its nodes as [y, x], then has the matrix
+
+    E = ax (h / w) My ⊗ Kx + ay (w / h) Ky ⊗ Mx − mass w h My ⊗ Mx.
+
+On the interior nodes, let K V = M V diag(λ) with Vᵀ M V = 1. In the basis Vy ⊗ Vx, the interior block of E is diagonal,
+with the pivots ax (h / w) λx + ay (w / h) λy − mass w h. So interiors are eliminated with no factorisation.
 """
 
 import math
@@ -11,187 +21,260 @@ from functools import cache, lru_cache
 
 import numpy as np
 from numpy.polynomial import chebyshev
+from typing_extensions import override
 
 from neon_hpc.arrays import Array
 from neon_hpc.solvers.helmholtz.accuracy import Accuracy
-from neon_hpc.solvers.helmholtz.elements import Condensed, ElementMesh
+from neon_hpc.solvers.helmholtz.elements import Condensed, ElementMesh, NodeNumbering
 from neon_hpc.solvers.helmholtz.mesh import Medium
 from neon_hpc.solvers.helmholtz.quad_layout import Blocks
 from neon_hpc.solvers.quadrature import gauss, lobatto, lobatto_derivative
 
+# The inverse of x(s) is steep near a corner, so quadrature along a line is cut at these fractions too, by crowding.
+EXTRA_CUTS = np.array([[0, 0], [0.02, 0.15], [0.85, 0.98]])
+
 
 @cache
-def _lagrange(order: int) -> tuple[Array, Array]:
-    """Chebyshev coefficients of the 1D nodal basis, and the place of each local node in the [y, x] grid of nodes."""
-    on_edge = np.ones((order + 1, order + 1), bool)
-    on_edge[1:-1, 1:-1] = False
-    coefficients = np.linalg.inv(chebyshev.chebvander(2 * lobatto(order)[0] - 1, order))
-    return coefficients, np.argsort(~on_edge.ravel(), kind="stable")
+def _grid_places(order: int) -> Array:
+    """Give each local node's place in the element's flattened [y, x] grid. Local nodes on the edges come first."""
+    is_interior = np.zeros((order + 1, order + 1), bool)
+    is_interior[1:-1, 1:-1] = True
+    return np.argsort(is_interior.ravel(), kind="stable")
+
+
+@cache
+def _rows_and_columns(order: int) -> tuple[Array, Array]:
+    """Give the row and the column of each local node in the element's grid."""
+    return np.divmod(_grid_places(order), order + 1)
+
+
+@cache
+def _chebyshev_coefficients(order: int) -> Array:
+    """Give the 1D nodal basis as [Chebyshev polynomial, node]."""
+    return np.linalg.inv(chebyshev.chebvander(2 * lobatto(order)[0] - 1, order))
 
 
 def _basis_1d(order: int, points: Array) -> Array:
+    """Evaluate the 1D nodal basis at points s, along a new last axis."""
     angles = np.arccos((2 * points - 1).clip(-1, 1))
-    return np.asarray(np.cos(angles[..., None] * np.arange(order + 1)) @ _lagrange(order)[0])
+    return np.asarray(np.cos(angles[..., None] * np.arange(order + 1)) @ _chebyshev_coefficients(order))
 
 
 @cache
 def _edge_quadrature(order: int, count: int) -> tuple[Array, Array]:
+    """Give `count` Gauss points s, and their weights times the 1D basis as [point, node]."""
     points, weights = gauss(count)
     return points, weights[:, None] * _basis_1d(order, points)
 
 
 @dataclass(frozen=True)
 class UnitSquare:
-    """The unit element. Arrays are indexed first by crowding: along one axis, or as 3 × that of y + that of x."""
+    """The element of width and height 1, for each way of crowding its nodes. A pair is 3 × that of y + that of x.
 
-    end_slopes: Array  # of the map from node spacing to distance, at its start
+    Attributes:
+        start_slopes: c as [crowding].
+        positions: x(s) as [crowding, node].
+        stiffness: K as [crowding, node, node].
+        mass: The diagonal of M as [crowding, node].
+        modes: V as [crowding, interior node, mode].
+        eigenvalues: λ as [crowding, mode].
+        edge_matrices: The three terms of E without their coefficients, as [pair, term, edge node, edge node].
+        coupling: (Vy ⊗ Vx)ᵀ E_ie without its coefficients, as [pair, mode, edge node].
+        couples_along_x: Marks the edge nodes on the left and right, whose coupling goes with ax. The rest go with ay.
+    """
+
+    start_slopes: Array
     positions: Array
     stiffness: Array
     mass: Array
     modes: Array
     eigenvalues: Array
-    edge_matrices: Array  # the parts that go with ax, ay and mass
-    coupling: Array  # from edge nodes to interior modes
+    edge_matrices: Array
+    coupling: Array
     couples_along_x: Array
 
 
 @cache
-def _reference(order: int, corner_slope: float) -> UnitSquare:
+def _unit_square(order: int, corner_slope: float) -> UnitSquare:
+    """Build the element whose slope x' at a corner is `corner_slope`."""
     points, weights = lobatto(order)
-    local, derivative = _lagrange(order)[1], lobatto_derivative(order)
-    starts = np.array([1, corner_slope, 2 - corner_slope])[:, None]
-    slopes = starts + 2 * (1 - starts) * points
-    stiffness, mass = derivative.T * (weights / slopes)[:, None] @ derivative, weights * slopes
+    derivative = lobatto_derivative(order)
+    start_slopes = np.array([1, corner_slope, 2 - corner_slope])[:, None]
+    slopes = start_slopes + 2 * (1 - start_slopes) * points
+    stiffness = derivative.T * (weights / slopes)[:, None] @ derivative
+    mass = weights * slopes
     scale = mass[:, 1:-1, None] ** -0.5
     eigenvalues, vectors = np.linalg.eigh(scale * stiffness[:, 1:-1, 1:-1] * scale.mT)
     modes = scale * vectors
-    edge, inner = local[: 4 * order], local[4 * order :]
-    edge_matrices, coupling = [], []
+
+    edge, interior = np.split(_grid_places(order), [4 * order])
+    edge_matrices = []
+    coupling = []
     for y, x in np.ndindex(3, 3):
-        mass_x, mass_y = np.diag(mass[x]), np.diag(mass[y])
-        parts = np.array([np.kron(mass_y, stiffness[x]), np.kron(stiffness[y], mass_x), -np.kron(mass_y, mass_x)])
-        edge_matrices.append(parts[:, edge][:, :, edge])
-        coupling.append(np.kron(modes[y], modes[x]).T @ (parts[0] + parts[1])[inner][:, edge])
-    positions = points * (starts + (1 - starts) * points)
-    along_x = edge % (order + 1) % order == 0
+        mass_x = np.diag(mass[x])
+        mass_y = np.diag(mass[y])
+        terms = np.array([np.kron(mass_y, stiffness[x]), np.kron(stiffness[y], mass_x), -np.kron(mass_y, mass_x)])
+        edge_matrices.append(terms[:, edge][:, :, edge])
+        # M is diagonal, so an edge node reaches the interior through only one of the first two terms.
+        coupling.append(np.kron(modes[y], modes[x]).T @ (terms[0] + terms[1])[interior][:, edge])
     return UnitSquare(
-        starts[:, 0],
-        positions,
-        stiffness,
-        mass,
-        modes,
-        eigenvalues,
-        np.array(edge_matrices),
-        np.array(coupling),
-        along_x,
+        start_slopes=start_slopes[:, 0],
+        positions=points * (start_slopes + (1 - start_slopes) * points),
+        stiffness=stiffness,
+        mass=mass,
+        modes=modes,
+        eigenvalues=eigenvalues,
+        edge_matrices=np.array(edge_matrices),
+        coupling=np.array(coupling),
+        couples_along_x=np.isin(edge % (order + 1), (0, order)),
     )
 
 
 @lru_cache(8)
-def _numbering(across: int, down: int, order: int, periodic: bool) -> tuple[Array, Array, int]:
-    height, width = down * order + 1, across * order + (not periodic)
+def _number_nodes(across: int, down: int, order: int, periodic: bool) -> NodeNumbering:
+    """Number the nodes of across × down elements: first those on edges, row by row, and then the others likewise."""
+    height = down * order + 1
+    width = across * order if periodic else across * order + 1
     on_edge = ((np.arange(height) % order == 0)[:, None] | (np.arange(width) % order == 0)).ravel()
     number = np.empty(height * width, np.int32)
     number[np.argsort(~on_edge, kind="stable")] = np.arange(height * width)
-    local_row, local_column = np.divmod(_lagrange(order)[1], order + 1)
-    row, column = np.divmod(np.arange(down * across)[:, None], across)
-    row, column = row * order + local_row, column * order + local_column
-    return number[row * width + column % width], column == width, int(on_edge.sum())
+    local_row, local_column = _rows_and_columns(order)
+    element_row, element_column = np.divmod(np.arange(down * across)[:, None], across)
+    row = element_row * order + local_row
+    column = element_column * order + local_column
+    return NodeNumbering(
+        element_nodes=number[row * width + column % width],
+        wrapped=column == width,
+        edge_nodes_each=4 * order,
+        edge_node_count=int(on_edge.sum()),
+        node_count=height * width,
+    )
 
 
 class QuadMesh(ElementMesh):
+    """Rectangles, numbered row by row from the lower left."""
+
     def __init__(self, blocks: Blocks, accuracy: Accuracy) -> None:
-        self.scene, self.order = blocks.scene, accuracy.order
-        self.axes = x, y = blocks.axis(0, accuracy), blocks.axis(1, accuracy)
-        self.lines = x.lines, y.lines
+        self.scene = blocks.scene
+        self.order = accuracy.order
         self.has_doubtful_corner = blocks.has_doubtful_corner
         self.refinement_gain = blocks.refinement_gain
-        across, down = len(x.crowding), len(y.crowding)
-        row, column = np.divmod(np.arange(down * across), across)
-        self.width, self.height = np.diff(x.lines)[column], np.diff(y.lines)[row]
-        self.cell_x, self.cell_y = x.lines[column] + self.width / 2, y.lines[row] + self.height / 2
-        self.crowding_x, self.crowding_y = x.crowding[column], y.crowding[row]
-        numbering = _numbering(across, down, self.order, self.scene.period is not None)
-        self.element_nodes, self.wrapped, self.edge_node_count = numbering
-        self.edge_nodes_each = 4 * self.order
-        self.node_count = self.edge_node_count + across * down * (self.order - 1) ** 2
-        # Hz has unbounded gradients at corners, Ez only unbounded curvature.
-        slope = 6 / self.order**2 if self.scene.problem.polarization == "Hz" else 3.5 / self.order
-        self.reference = _reference(self.order, min(slope, 1.0))
+        x = blocks.axis(0, accuracy)
+        y = blocks.axis(1, accuracy)
+        self.axes = (x, y)
+        self.lines = (x.lines, y.lines)
+        self.across = len(x.crowding)
+        down = len(y.crowding)
 
+        row, column = np.divmod(np.arange(down * self.across), self.across)
+        self.width = np.diff(x.lines)[column]
+        self.height = np.diff(y.lines)[row]
+        self.cell_x = x.lines[column] + self.width / 2
+        self.cell_y = y.lines[row] + self.height / 2
+        self.crowding_x = x.crowding[column]
+        self.crowding_y = y.crowding[row]
+        self.numbering = _number_nodes(self.across, down, self.order, self.scene.period is not None)
+        self.node_count = self.numbering.node_count
+        # Hz has unbounded gradients at corners, Ez only unbounded curvature.
+        corner_slope = 6 / self.order**2 if self.scene.problem.polarization == "Hz" else 3.5 / self.order
+        self.reference = _unit_square(self.order, min(corner_slope, 1.0))
+
+    @override
     def fourier(self, y: float, kx: Array) -> tuple[Array, Array]:
-        """On a mesh line the field is a 1D expansion, and no point has to be located."""
-        (on_line,) = np.nonzero(abs(self.lines[1] - y) <= self.scene.snap)
-        if not len(on_line):
+        # On a mesh line the field is a 1D expansion, and no point has to be located.
+        matching_lines = np.flatnonzero(abs(self.lines[1] - y) <= self.scene.snap)
+        if not len(matching_lines):
             return super().fourier(y, kx)
-        lines, across, order = self.lines[0], len(self.axes[0].crowding), self.order
-        width, slope = self.width[:across, None], self.reference.end_slopes[self.axes[0].crowding, None]
+        lines = self.lines[0]
+        across = self.across
+        order = self.order
+        width = self.width[:across, None]
+        slope = self.reference.start_slopes[self.axes[0].crowding, None]
         points, weighted_basis = _edge_quadrature(order, order + 2 + math.ceil(abs(kx).max() * width.max()))
         x = lines[:-1, None] + width * points * (slope + (1 - slope) * points)
-        density = width * (slope + 2 * (1 - slope) * points) / (lines[-1] - lines[0])
-        parts = (np.exp(-1j * kx[:, None, None] * x) * density) @ weighted_basis
-        parts[:, -1, -1] *= self.scene.bloch
-        parts[:, :, 0] += parts[:, np.arange(across) - 1, -1]
-        first = on_line[0] * across * (2 * order - 1)
-        return first + np.arange(across * order), parts[:, :, :-1].reshape(len(kx), -1)
+        jacobian = width * (slope + 2 * (1 - slope) * points) / (lines[-1] - lines[0])
+        integrals = (np.exp(-1j * kx[:, None, None] * x) * jacobian) @ weighted_basis  # [order, element, node]
+        # Each element's last node is the next one's first, and the very last is the first of the next period.
+        integrals[:, -1, -1] *= self.scene.bloch
+        integrals[:, :, 0] += integrals[:, np.arange(across) - 1, -1]
+        # Below the line, each element brings the nodes of its bottom edge and those within its left edge.
+        first_node = matching_lines[0] * across * (2 * order - 1)
+        return first_node + np.arange(across * order), integrals[:, :, :-1].reshape(len(kx), -1)
 
-    def _scaled(self, medium: Medium) -> Array:
-        """The coefficients of each element's three unit matrices."""
+    def _coefficients(self, medium: Medium) -> Array:
+        """Give the coefficients of the three terms of E, as [term, element]."""
         aspect = self.height / self.width
         return np.array([medium.ax * aspect, medium.ay / aspect, medium.mass * self.width * self.height])
 
+    @override
     def _condense(self, medium: Medium, cells: Array, interior_loads: Array) -> Condensed:
-        reference, inner = self.reference, self.order - 1
-        scaled = self._scaled(medium)[:, cells]
-        ax, ay, mass = scaled[:, :, None, None]
-        kind_x, kind_y = self.crowding_x[cells], self.crowding_y[cells]
-        kind, modes_x, modes_y = 3 * kind_y + kind_x, reference.modes[kind_x], reference.modes[kind_y]
-        pivots = ax * reference.eigenvalues[kind_x, None] + ay * reference.eigenvalues[kind_y, :, None] - mass
-        inverse = 1 / pivots.reshape(len(cells), inner**2, 1)
-        coupling = reference.coupling[kind] * np.where(reference.couples_along_x, ax, ay)
-        response = inverse * coupling
-        edges = scaled.T[:, None] @ reference.edge_matrices[kind].reshape(len(cells), 3, -1)
-        matrices = edges.reshape(len(cells), 4 * self.order, -1) - coupling.mT @ response
-        modal_loads = (modes_y.mT @ interior_loads.reshape(-1, inner, inner) @ modes_x).reshape(inverse.shape)
+        reference = self.reference
+        count = len(cells)
+        side = self.order - 1  # of the interior's grid
+        crowding_x = self.crowding_x[cells]
+        crowding_y = self.crowding_y[cells]
+        pair = 3 * crowding_y + crowding_x
+        modes_x = reference.modes[crowding_x]
+        modes_y = reference.modes[crowding_y]
+        coefficients = self._coefficients(medium)[:, cells]
+        ax, ay, mass = coefficients[:, :, None, None]
+
+        # From here on the interior is in the basis of the modes, where E_ii is the diagonal of the pivots.
+        pivots = ax * reference.eigenvalues[crowding_x, None] + ay * reference.eigenvalues[crowding_y, :, None] - mass
+        inverse = 1 / pivots.reshape(count, side**2, 1)
+        coupling = reference.coupling[pair] * np.where(reference.couples_along_x, ax, ay)  # E_ie
+        response = inverse * coupling  # E_ii⁻¹ E_ie
+        edge_blocks = coefficients.T[:, None] @ reference.edge_matrices[pair].reshape(count, 3, -1)  # E_ee
+        matrices = edge_blocks.reshape(count, 4 * self.order, -1) - coupling.mT @ response
+        modal_loads = (modes_y.mT @ interior_loads.reshape(-1, side, side) @ modes_x).reshape(inverse.shape)
 
         def interior(edge_values: Array) -> Array:
-            amplitudes = (inverse * modal_loads - response @ edge_values[:, :, None]).reshape(-1, inner, inner)
-            return np.asarray((modes_y @ amplitudes @ modes_x.mT).reshape(len(cells), -1))
+            amplitudes = (inverse * modal_loads - response @ edge_values[:, :, None]).reshape(-1, side, side)
+            return np.asarray((modes_y @ amplitudes @ modes_x.mT).reshape(count, -1))
 
         return Condensed(matrices, -(response.mT @ modal_loads)[:, :, 0], interior)
 
+    @override
     def _apply_locally(self, medium: Medium, local: Array) -> Array:
-        reference, places = self.reference, _lagrange(self.order)[1]
-        field = local[:, np.argsort(places)].reshape(len(local), self.order + 1, -1)
-        ax, ay, mass = self._scaled(medium)[:, :, None, None]
-        mass_x, mass_y = reference.mass[self.crowding_x, None], reference.mass[self.crowding_y, :, None]
+        reference = self.reference
+        grid_places = _grid_places(self.order)
+        field = local[:, np.argsort(grid_places)].reshape(len(local), self.order + 1, -1)  # [element, y, x]
+        ax, ay, mass = self._coefficients(medium)[:, :, None, None]
+        mass_x = reference.mass[self.crowding_x, None]
+        mass_y = reference.mass[self.crowding_y, :, None]
         product = ax * mass_y * (field @ reference.stiffness[self.crowding_x]) - mass * mass_y * mass_x * field
         product += ay * mass_x * (reference.stiffness[self.crowding_y] @ field)
-        return np.asarray(product.reshape(len(local), -1)[:, places])
+        return np.asarray(product.reshape(len(local), -1)[:, grid_places])
 
+    @override
     def _local_nodes(self) -> tuple[Array, Array]:
-        row, column = np.divmod(_lagrange(self.order)[1], self.order + 1)
+        row, column = _rows_and_columns(self.order)
         offsets = self.reference.positions - 0.5
         x = self.cell_x[:, None] + self.width[:, None] * offsets[:, column][self.crowding_x]
-        return x, self.cell_y[:, None] + self.height[:, None] * offsets[:, row][self.crowding_y]
+        y = self.cell_y[:, None] + self.height[:, None] * offsets[:, row][self.crowding_y]
+        return x, y
 
+    @override
     def _kinks(self, axis: int) -> Array:
-        """The inverse of the corner map is steep near the corner, so quadrature is given cuts there too."""
-        lines, crowding = self.lines[axis], self.axes[axis].crowding
-        fractions = np.array([[0, 0], [0.02, 0.15], [0.85, 0.98]])[crowding]
-        return np.append(lines[:-1, None] + np.diff(lines)[:, None] * fractions, lines)
+        lines = self.lines[axis]
+        return np.append(lines[:-1, None] + np.diff(lines)[:, None] * EXTRA_CUTS[self.axes[axis].crowding], lines)
 
+    @override
     def _locate(self, x: Array, y: Array) -> tuple[Array, Array]:
-        places, cells = np.empty((len(x), 2)), []
-        for index, (axis, points) in enumerate(zip(self.axes, (x, y), strict=True)):
-            cell = np.searchsorted(axis.lines[1:-1], points)
-            fraction = ((points - axis.lines[cell]) / (axis.lines[cell + 1] - axis.lines[cell])).clip(0, 1)
-            slope = self.reference.end_slopes[axis.crowding[cell]]
-            places[:, index] = 2 * fraction / (slope + np.sqrt(slope**2 + 4 * (1 - slope) * fraction))
-            cells.append(cell)
-        return cells[1] * len(self.axes[0].crowding) + cells[0], self._basis_on_square(places)
+        column, along_x = self._locate_along(0, x)
+        row, along_y = self._locate_along(1, y)
+        return row * self.across + column, self._basis_on_square(np.stack([along_x, along_y], axis=1))
 
+    def _locate_along(self, axis: int, points: Array) -> tuple[Array, Array]:
+        """Give each point's element along an axis, and its s there, by the root of x(s) that is finite at c = 1."""
+        lines = self.lines[axis]
+        element = np.searchsorted(lines[1:-1], points)
+        fraction = ((points - lines[element]) / (lines[element + 1] - lines[element])).clip(0, 1)
+        slope = self.reference.start_slopes[self.axes[axis].crowding[element]]
+        return element, 2 * fraction / (slope + np.sqrt(slope**2 + 4 * (1 - slope) * fraction))
+
+    @override
     def _basis_on_square(self, places: Array) -> Array:
         along_x, along_y = _basis_1d(self.order, places.T)
-        row, column = np.divmod(_lagrange(self.order)[1], self.order + 1)
+        row, column = _rows_and_columns(self.order)
         return np.asarray(along_y[:, row] * along_x[:, column])

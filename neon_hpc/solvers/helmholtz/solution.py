@@ -1,186 +1,126 @@
-"""A solved field, and the outputs read from it."""
-
-import cmath
-import math
-from typing import Any
+"""What solving a Helmholtz problem gives: its outputs by name, and the field anywhere."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from neon_hpc.arrays import Array
+from neon_hpc.arrays import Array, Values
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.sources import LineProbe, PointProbe, PointSource
 from neon_hpc.solvers.estimates import ESTIMATE, aim_of
-from neon_hpc.solvers.guarantees import ROUNDING, check_power
-from neon_hpc.solvers.helmholtz.background import Layers
-from neon_hpc.solvers.helmholtz.far_field import absorbs, far_field_power
-from neon_hpc.solvers.helmholtz.mesh import DenseBlock, Medium, Mesh
-from neon_hpc.solvers.helmholtz.ports import Port, highest_propagating_order
+from neon_hpc.solvers.helmholtz.powers import SolvedField, powers_for
 from neon_hpc.solvers.named_outputs import NamedOutputs
 
-# The share of the power by which a balance may miss that rests on an absorber, or on the five-point scheme's faces.
-ROUGH_BALANCE = 0.05
+PEAK = "peak_intensity"
 
 
 def scalar_outputs(problem: Helmholtz) -> dict[str, type]:
-    """The names and types of the single numbers that solving a problem gives."""
-    if problem.period and problem.has_plane_wave:
-        real, others = ["transmittance", "reflectance", "absorptance", "lower_plane", "upper_plane"], ["t", "r"]
-    elif problem.has_plane_wave:
-        real, others = ["scattering_width", "absorption_width"], []
-    else:
-        real, others = (
-            [*(["power_above", "power_below"] if problem.period else ["radiated_power"]), "absorbed_power"],
-            [],
-        )
-    has_finite_peak = not any(isinstance(source, PointSource) for source in problem.sources)
-    if has_finite_peak and problem.method == "fem":
-        real.append("peak_intensity")
+    """Give the name and the type of each single number that solving a problem gives, with the real ones first."""
+    powers = powers_for(problem).__annotations__
+    real_names = [name for name, kind in powers.items() if kind is float]
+    if _has_peak(problem):
+        real_names.append(PEAK)
     if aim_of(problem):
-        real.append(ESTIMATE)
-    return dict.fromkeys(real, float) | dict.fromkeys(others + [probe.name for probe in problem.probes], complex)
+        real_names.append(ESTIMATE)
+    complex_names = [name for name, kind in powers.items() if kind is complex]
+    complex_names += [probe.name for probe in problem.probes]
+    return dict.fromkeys(real_names, float) | dict.fromkeys(complex_names, complex)
+
+
+def _has_peak(problem: Helmholtz) -> bool:
+    """The field is infinite at a point source, and the modal method gives no field."""
+    return problem.method == "fem" and not any(isinstance(source, PointSource) for source in problem.sources)
 
 
 class Solution(NamedOutputs):
-    """The outputs by name, as in `solution["transmittance"]`, and the field anywhere.
+    """The answer to a `Helmholtz` problem. It reads like a dict of its outputs: `solution["transmittance"]`.
 
-    `orders` labels the entries of `transmitted_orders` and `reflected_orders`.
+    The field u is Ez or Hz, with the time dependence exp(−iωt). A plane wave has amplitude 1 and phase 0 at the
+    origin. A source's power is in units of such a wave in vacuum crossing 1 µm.
+
+    A periodic problem under a plane wave gives:
+        transmittance: The share of the incident power that enters the upper half-space, with what that absorbs.
+        reflectance: The share that returns into the lower half-space, with what that absorbs.
+        absorptance: The share that the shapes absorb.
+        t, r: The complex amplitudes of u in order 0, at `upper_plane` and at `lower_plane`, relative to the incident
+            wave at `lower_plane`. They are scaled so that |t|² and |r|² are shares of the incident power.
+        transmitted_orders, reflected_orders: Arrays of the share in each diffraction order of `orders`.
+        lower_plane, upper_plane: The y of the two reference planes, in µm.
+
+    An open problem under a plane wave gives:
+        scattering_width: The power that the shapes other than layers scatter, into guided waves too, over the
+            incident intensity, in µm.
+        absorption_width: The power that they absorb, over the incident intensity, in µm.
+
+    A periodic problem with point or line sources gives, for one period:
+        power_above, power_below: The power that enters each half-space.
+        absorbed_power: The power that the shapes absorb.
+
+    An open problem with point or line sources gives:
+        radiated_power: All the power that leaves, if the layers and half-spaces are clear, or if a shape that is no
+            layer runs out of the domain. Otherwise it is the power that reaches the far field.
+        absorbed_power: The rest of what the sources emit.
+
+    Any problem gives:
+        peak_intensity: The largest |u|² in the domain, unless there is a point source.
+        error_estimate: The error of the outputs, unless the problem has an `order` and no `tolerance`. It is absolute
+            for shares, `t` and `r`, and relative for the others.
+        NAME: For each probe of that name, u at its point, or the mean of u along its line.
+        NAME_field: For a line probe with `samples`, an array of u at so many even places from its start to its end.
+
+    Attributes:
+        outputs: The outputs, as a dict.
+        orders: The numbers m of the diffraction orders, from −M to M, which include all that carry power. Order m has
+            the wavenumber kx + 2πm / period along x. It is empty for an open problem.
+        mesh: The mesh of the finest solve, with its `order` and its `node_count`.
     """
 
-    def __init__(
-        self,
-        mesh: Mesh,
-        medium: Medium,
-        ports: list[Port],
-        ends: list[DenseBlock],
-        load: Array,
-        solved: Array,
-        background: Array | None,
-    ) -> None:
-        """`solved` answers `load`. With a `background`, it is the scattered field alone."""
-        self.mesh, self._scene, self._medium, self._ports = mesh, mesh.scene, medium, ports
-        self._values = solved if background is None else solved + background
-        problem = self._scene.problem
-        last = highest_propagating_order(self._scene) if ports else -1
-        self.orders = np.arange(-last, last + 1)
-        self._in_shapes = self._shape_cells()
-        self.outputs = self._periodic_outputs(load) if ports else self._open_outputs(ends, load, solved)
-        if "peak_intensity" in scalar_outputs(problem):
-            self.outputs["peak_intensity"] = mesh.peak_intensity(self._values)
+    def __init__(self, solved: SolvedField) -> None:
+        problem = solved.mesh.scene.problem
+        self.mesh = solved.mesh
+        self.orders = solved.orders
+        self._ports = solved.ports
+        self._values = solved.total
+        self.outputs = powers_for(problem).of(solved)._asdict()
+        if _has_peak(problem):
+            self.outputs[PEAK] = self.mesh.peak_intensity(self._values)
         for probe in problem.probes:
-            self.outputs |= self._probe(probe)
+            self.outputs |= self._read_probe(probe)
 
     def field(self, x: ArrayLike, y: ArrayLike) -> Array:
-        """The total Ez or Hz at points whose coordinates broadcast together. NaN outside an open problem's domain."""
+        """Give the total field, Ez or Hz, at any points.
+
+        For a picture as [y, x], call `solution.field(x, y[:, None])`.
+
+        Args:
+            x: The points' x, in µm.
+            y: The points' y, in µm. It broadcasts with `x`.
+
+        Returns:
+            Complex amplitudes, in the shape to which `x` and `y` broadcast. A periodic problem's field goes on along
+            x, and into each half-space that its domain reaches. An open problem's is NaN outside its domain.
+        """
         x, y = np.broadcast_arrays(np.asarray(x, float), np.asarray(y, float))
-        scene, field = self._scene, np.full(x.shape, np.nan, complex)
+        scene = self.mesh.scene
         bottom, top = self.mesh.port_heights()
         inside = (bottom - scene.snap <= y) & (y <= top + scene.snap)
         if scene.period is None:
             inside &= (scene.x[0] - scene.snap <= x) & (x <= scene.x[1] + scene.snap)
+        field = np.full(x.shape, np.nan, complex)
         field[inside] = self.mesh.evaluate(self._values, x[inside], y[inside])
         for port in self._ports:
             beyond = ~inside & (port.outward * (y - port.height) > 0)
-            if beyond.any() and port.outward * (port.height - port.face) > 0:
+            is_in_half_space = port.outward * (port.height - port.face) > 0
+            if is_in_half_space and beyond.any():
                 field[beyond] = port.field_beyond(self._values, x[beyond], y[beyond])
         return field
 
-    def _shape_cells(self) -> Array:
-        background = self.mesh.medium(self._scene.paint_background)
-        differs = (self._medium.mass != background.mass) | (self._medium.ax != background.ax)
-        if self._scene.period:  # a shape is no part of a half-space, even if it is of the same material
-            differs |= self._scene.covers(self.mesh.cell_x, self.mesh.cell_y)
-        return np.asarray(differs & self.mesh.in_domain())
-
-    def _lost(self, cells: Array) -> float:
-        return self.mesh.lost_power(self._medium, self._values, cells)
-
-    def _into_half_space(self, port: Port) -> float:
-        """What leaves through a port, and what its half-space absorbs on the way."""
-        power = float(port.power(port.leaving(self._values)).sum())
-        if port.epsilon.imag:
-            power += self._lost(~self._in_shapes & self.mesh.in_domain() & (port.outward * self.mesh.cell_y > 0))
-        return power
-
-    def _check_supply(self, load: Array, solved: Array, *parts: float) -> None:
-        """Check the parts against the work that the load does, which may be far below that of its near field."""
-        work = complex(np.vdot(solved, load)) / self._scene.k
-        share = ROUNDING if self._scene.has_ports and self.mesh.order > 1 else ROUGH_BALANCE
-        check_power(-work.imag, *parts, allowed=share * abs(work.imag) + 1e-6 * abs(work) + 1e-14)
-
-    def _periodic_outputs(self, load: Array) -> dict[str, Any]:
-        scene, (lower, upper) = self._scene, self._ports
-        absorbed = self._lost(self._in_shapes)
-        if not scene.problem.has_plane_wave:
-            above, below = self._into_half_space(upper), self._into_half_space(lower)
-            if scene.has_ports:
-                self._check_supply(load, self._values, above, below, absorbed)
-            return {"power_above": above, "power_below": below, "absorbed_power": absorbed}
-        planes = scene.problem.reference_planes or scene.faces
-        incoming = float(lower.power(np.array(lower.incident(lower.face)))[lower.specular])
-        outputs: dict[str, Any] = {"lower_plane": planes[0], "upper_plane": planes[1]}
-        for port, plane, amplitude, orders in (
-            (lower, planes[0], "r", "reflected"),
-            (upper, planes[1], "t", "transmitted"),
-        ):
-            leaving, zero = port.leaving_face(self._values), port.specular
-            outputs[f"{orders}_orders"] = port.power(leaving)[zero + self.orders] / incoming
-            shift = cmath.exp(1j * port.ky[zero] * port.outward * (plane - port.face))
-            scale = math.sqrt(max(port.flux[zero].real, 0) / lower.flux[lower.specular].real)
-            outputs[amplitude] = complex(leaving[zero] * shift * scale / lower.incident(planes[0]))
-        shares = {
-            "transmittance": self._into_half_space(upper) / incoming,
-            "reflectance": float(outputs["reflected_orders"].sum()),
-            "absorptance": absorbed / incoming,
-        }
-        if absorbs(scene.below):
-            # It takes power from evanescent orders too, which counts as reflected. In it, the incident and the
-            # reflected wave also interfere.
-            flux = lower.flux[lower.specular]
-            specular = lower.leaving_face(self._values)[lower.specular] / lower.incident(lower.face)
-            entering = shares["transmittance"] + shares["absorptance"]
-            shares["reflectance"] = float(1 + 2 * flux.imag * specular.imag / flux.real - entering)
-        # An absorber sends some light back, so only exact ports balance.
-        supplied = 1.0 if scene.has_ports and not scene.below.imag else sum(shares.values())
-        check_power(supplied, *shares.values(), allowed=ROUNDING if self.mesh.order > 1 else ROUGH_BALANCE)
-        return shares | outputs
-
-    def _open_outputs(self, ends: list[DenseBlock], load: Array, solved: Array) -> dict[str, Any]:
-        scene, mesh = self._scene, self.mesh
-        escaping = mesh.lost_power(mesh.with_absorber(self._medium), solved, ~mesh.in_domain())
-        escaping -= sum(np.vdot(solved[end.nodes], end.matrix @ solved[end.nodes]).imag for end in ends) / scene.k
-        in_background = mesh.lost_power(self._medium, solved, mesh.in_domain() & ~self._in_shapes)
-        in_shapes = mesh.lost_power(self._medium, solved, self._in_shapes)
-        self._check_supply(load, solved, escaping, in_background, in_shapes)
-        leaving = float(escaping + in_background)
-        if scene.problem.has_plane_wave:
-            intensity = float((np.sqrt(scene.below) * scene.stiffness(scene.below)).real)
-            absorbed = self._lost(self._in_shapes)
-            return {"scattering_width": leaving / intensity, "absorption_width": absorbed / intensity}
-        if not absorbs(Layers(scene).permittivities):
-            radiated = leaving
-        elif scene.has_guide:  # nothing is known in closed form of what becomes of its light
-            radiated = float(escaping)
-        else:
-            radiated = self._far_field_power(load)
-            check_power(leaving, radiated, leaving - radiated, allowed=ROUGH_BALANCE * (leaving + in_shapes) + 1e-14)
-        return {"radiated_power": radiated, "absorbed_power": max(leaving - radiated, 0.0) + in_shapes}
-
-    def _far_field_power(self, load: Array) -> float:
-        """The shapes act as currents in the bare background, beside the sources."""
-        mesh = self.mesh
-        bare = mesh.medium(self._scene.paint_background)
-        currents = load + (mesh.apply(bare, self._values) - mesh.apply(self._medium, self._values))
-        nodes = np.flatnonzero(currents)
-        x, y = mesh.nodes()
-        return far_field_power(self._scene, x[nodes], y[nodes], currents[nodes])
-
-    def _probe(self, probe: PointProbe | LineProbe) -> dict[str, Any]:
+    def _read_probe(self, probe: PointProbe | LineProbe) -> Values:
         if isinstance(probe, PointProbe):
             return {probe.name: complex(self.field(*probe.position))}
-        start, end = probe.ends(self._scene.x, self._scene.y)
-        x, y, weights = self.mesh.along(start, end)
-        outputs: dict[str, Any] = {probe.name: complex(self.field(x, y) @ weights / weights.sum())}
+        start, end = probe.ends(self.mesh.scene.x, self.mesh.scene.y)
+        line = self.mesh.along(start, end)
+        outputs: Values = {probe.name: complex(self.field(line.x, line.y) @ line.weights / line.weights.sum())}
         if probe.samples:
-            outputs[f"{probe.name}_field"] = self.field(*np.linspace(start, end, int(probe.samples)).T)
+            x, y = np.linspace(start, end, int(probe.samples)).T
+            outputs[f"{probe.name}_field"] = self.field(x, y)
         return outputs

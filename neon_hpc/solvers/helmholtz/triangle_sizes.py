@@ -1,6 +1,7 @@
 """How large triangles may be, place by place."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -10,131 +11,219 @@ from neon_hpc.problems.shapes import Circle, Pixels, Polygon
 from neon_hpc.problems.sources import PointSource
 from neon_hpc.solvers.helmholtz.accuracy import Accuracy, plasmon_index, wave_index
 from neon_hpc.solvers.helmholtz.outline import Outline, as_pairs
+from neon_hpc.solvers.helmholtz.region import MaterialRegion
 from neon_hpc.solvers.helmholtz.scene import Scene
+from neon_hpc.solvers.helmholtz.tracing import MAX_TURN
 
+MAX_TRIANGLE_WAVELENGTHS = 0.45
 GROWTH = 1.0  # of element size with distance
+SEEDS_CONSULTED = 6  # the nearest ones
+
+# The size at a right-angled corner, as a share of the shortest face there: with a metal, and without.
+CORNER_SHRINKAGE = {"Hz": (0.002, 0.02), "Ez": (0.15, 0.3)}
+LAYER_SHRINKAGE = 0.3  # for each further corner layer
+# A face's bend, in right angles: the least that makes a corner, and the most that counts.
+LEAST_BEND = 0.1
+MOST_BEND = 1.3
+WEDGE_ANGLE = np.pi / 6  # edges that meet at less form a narrow wedge
+SOURCE_SHRINKAGE = 30  # by which the size at a point source lies below that in vacuum
+# In snap distances: the least width of an element in a corner, and the least size for which a short edge can call.
+LEAST_CORNER_WIDTH = 30
+LEAST_EDGE_SEED = 3000
+
+# For estimates: about how many triangles the grading adds.
+TRIANGLES_PER_CIRCLE = 30
+TRIANGLES_PER_CORNER = {"Hz": 100, "Ez": 20}
+TRIANGLES_PER_PIXEL_FACE = 10
 
 
 def element_size(scene: Scene, accuracy: Accuracy) -> float:
-    return min(accuracy.element_wavelengths, 0.45) * scene.wavelength / accuracy.subdivision
+    """Give the size of a triangle in vacuum, in µm."""
+    return min(accuracy.element_wavelengths, MAX_TRIANGLE_WAVELENGTHS) * scene.wavelength / accuracy.subdivision
 
 
 def estimated_triangles(scene: Scene, accuracy: Accuracy) -> float:
-    """From areas and vertices, without building anything."""
+    """Estimate the number of triangles from areas, faces and vertices, without building anything."""
     size = element_size(scene, accuracy)
     spans = [np.ptp(scene.extent(axis)) for axis in (0, 1)]
-    area = spans[0] * spans[1] * float(wave_index(np.array([scene.below, scene.above])).mean()) ** 2
+    optical_area = spans[0] * spans[1] * float(wave_index(np.array([scene.below, scene.above])).mean()) ** 2
     # Along every face the elements follow a metal's skin, along that between the half-spaces too.
-    details = 8 * spans[0] * math.sqrt(max(abs(scene.below), abs(scene.above))) / size * (scene.below != scene.above)
+    for_details = 0.0
+    if scene.below != scene.above:
+        for_details += 8 * spans[0] * math.sqrt(max(abs(scene.below), abs(scene.above))) / size
     for region in scene.regions:
         width, height = (min(high - low, span) for (low, high), span in zip(region.shape.bounds(), spans, strict=True))
-        area += width * height * (float(wave_index(region.epsilon).max()) ** 2 - 1)
-        details += 4 * (width + height) * math.sqrt(abs(region.epsilon).max()) / size
-        corners = len(region.shape.vertices) if isinstance(region.shape, Polygon) else 4
-        details += (
-            30 if isinstance(region.shape, Circle) else (100 if scene.problem.polarization == "Hz" else 20) * corners
-        )
+        optical_area += width * height * (float(wave_index(region.epsilon).max()) ** 2 - 1)
+        for_details += 4 * (width + height) * math.sqrt(abs(region.epsilon).max()) / size
+        for_details += _triangles_for_corners(region, scene.problem.polarization)
         if isinstance(region.shape, Pixels):
-            details += 10 * np.count_nonzero(np.diff(region.epsilon))
-    return float(3 * area / size**2 + details)
+            for_details += TRIANGLES_PER_PIXEL_FACE * np.count_nonzero(np.diff(region.epsilon))
+    return float(3 * optical_area / size**2 + for_details)
 
 
-class Seeds:
+def _triangles_for_corners(region: MaterialRegion, polarization: str) -> int:
+    if isinstance(region.shape, Circle):
+        return TRIANGLES_PER_CIRCLE
+    corner_count = len(region.shape.vertices) if isinstance(region.shape, Polygon) else 4
+    return TRIANGLES_PER_CORNER[polarization] * corner_count
+
+
+class SizeSeeds:
     """Places that call for small elements, which may grow with distance from them."""
 
     def __init__(self, places: Array, sizes: Array) -> None:
-        self.tree, self.sizes = KDTree(as_pairs(places)), sizes
+        self.tree = KDTree(as_pairs(places))
+        self.sizes = sizes
 
     def size_at(self, points: Array, at_least: float = 1.0) -> Array:
-        distances, nearest = self.tree.query(as_pairs(points), k=range(1, min(6, len(self.sizes)) + 1))
-        return np.maximum(self.sizes[nearest] + GROWTH * distances, at_least * self.sizes[nearest]).min(axis=1)
+        """Give the size that is allowed at points. No seed calls for less than `at_least` times its own size."""
+        distances, nearest = self.tree.query(as_pairs(points), k=range(1, min(SEEDS_CONSULTED, len(self.sizes)) + 1))
+        sizes = self.sizes[nearest]
+        return np.maximum(sizes + GROWTH * distances, at_least * sizes).min(axis=1)
+
+
+class _Junctions(NamedTuple):
+    """How the faces between materials meet, at each point of an outline."""
+
+    bend: Array  # in right angles; 0 where no two faces meet
+    shortest_face: Array
+    touches_metal: Array
 
 
 class Sizing:
-    """Element size: that of the material, and less near corners and short edges."""
+    """The sizes of a scene's triangles: that of the material, and less near corners and short edges.
 
-    def __init__(self, scene: Scene, accuracy: Accuracy, snap: float) -> None:
-        self.scene, self.accuracy, self.snap = scene, accuracy, snap
-        self.unit = element_size(scene, accuracy)
-        self.corners, self.corner_sizes = np.zeros(0, complex), np.zeros(0)
-        self.has_metal_corner, self.wedge_tips = False, np.zeros(0, int)
+    Args:
+        scene: The scene.
+        accuracy: How fine the mesh is to be.
+        traced: The scene's outline, before any division.
+        snap: The distance within which the outline's points are one.
 
-    def sides(self, outline: Outline) -> Array:
-        """The permittivity on both sides of each edge."""
+    Attributes:
+        size_in_vacuum: The size of a triangle in vacuum, in µm.
+        first_outline: The outline with its edges divided as the materials beside them ask.
+        has_metal_corner: Whether a metal's face has a corner.
+        wedge_tips: The numbers of the points at which two edges form a narrow wedge.
+    """
+
+    def __init__(self, scene: Scene, accuracy: Accuracy, traced: Outline, snap: float) -> None:
+        self.scene = scene
+        self.accuracy = accuracy
+        self.snap = snap
+        self.size_in_vacuum = element_size(scene, accuracy)
+        outline = self._divided_for_materials(traced)
+        self.first_outline = outline
+
+        tangents = _tangents(outline)
+        junctions = _junctions(outline, tangents, self._materials_beside(outline))
+        narrowest = _narrowest_angles(outline, tangents)
+        is_corner = junctions.bend > LEAST_BEND
+        self.has_metal_corner = bool((is_corner & junctions.touches_metal).any())
+        self.wedge_tips = np.flatnonzero(narrowest < WEDGE_ANGLE)
+        sources = self._point_sources(outline)
+        self._corners = np.concatenate([outline.points[is_corner], sources])
+        source_sizes = np.full(len(sources), self.size_in_vacuum / SOURCE_SHRINKAGE)
+        self._corner_sizes = np.concatenate([self._sizes_as_corners(junctions, narrowest)[is_corner], source_sizes])
+
+    def too_long(self, outline: Outline) -> Array:
+        """Mark the edges that are to be halved, because a corner or a much shorter edge is near.
+
+        No half may be shorter than what calls for it, or two edges at a sharp angle would split each other for ever.
+        In a cusp they still can, so below some size only corners call for more.
+        """
+        middles = outline.middles()
+        lengths = outline.lengths
+        allowed = SizeSeeds(middles, lengths.clip(LEAST_EDGE_SEED * self.snap)).size_at(middles, at_least=2)
+        if len(self._corners):
+            allowed = np.minimum(allowed, SizeSeeds(self._corners, self._corner_sizes).size_at(middles, at_least=2))
+        return lengths > 1.01 * allowed
+
+    def seeds(self, outline: Outline) -> SizeSeeds:
+        """Give the corners and the edges of a finished outline, as seeds for the sizes between them."""
+        places = np.concatenate([self._corners, outline.middles()])
+        return SizeSeeds(places, np.concatenate([self._corner_sizes, outline.lengths]))
+
+    def at(self, seeds: SizeSeeds, points: Array) -> Array:
+        """Give the size that both the material and the seeds allow at points."""
+        in_material = self.size_in_vacuum / wave_index(self.scene.paint(points.real, points.imag))
+        return np.asarray(np.minimum(in_material, seeds.size_at(points)))
+
+    def _materials_beside(self, outline: Outline) -> Array:
+        """Give the permittivity to the left and to the right of each edge, as [side, edge]."""
         start, end = outline.ends
         points = outline.middles() + np.array([[2j], [-2j]]) * self.snap * (end - start) / abs(end - start)
         return self.scene.paint(points.real, points.imag)
 
-    def first_division(self, outline: Outline) -> Outline:
-        sides = self.sides(outline)
-        index = wave_index(sides).max(axis=0)
-        index = np.maximum(index, np.sqrt(abs(sides)).max(axis=0) * (sides[0] != sides[1]))  # for a metal's skin
-        thinnest = min((high - low for region in self.scene.regions for low, high in region.shape.bounds()), default=1)
-        index = np.maximum(index, plasmon_index(self.scene, thinnest) * (sides.real.prod(axis=0) < 0))
-        by_turn = abs(outline.turns) * self.accuracy.subdivision / (np.pi / 4)
-        return outline.divided(np.ceil(np.maximum(outline.lengths * index / self.unit, by_turn) - 1e-6).clip(1))
-
-    def find_corners(self, outline: Outline) -> None:
-        """Where faces between materials meet at an angle. The sharper it is, the smaller the elements."""
-        scene, sides, (start, end) = self.scene, self.sides(outline), outline.ends
+    def _divided_for_materials(self, outline: Outline) -> Outline:
+        """Divide each edge to resolve the waves beside it, a metal's skin, a plasmon along it, and its own turn."""
+        sides = self._materials_beside(outline)
         is_face = sides[0] != sides[1]
-        chord, bend = (end - start) / abs(end - start), np.exp(0.5j * outline.turns)
-        all_tangents = np.stack([chord / bend, -chord * bend], axis=1)
-        tangents = all_tangents[is_face].ravel()
-        vertex, count = outline.edges[is_face].ravel(), len(outline.points)
-        degree, pull, shortest, metal = (
-            np.bincount(vertex, minlength=count),
-            np.zeros(count, complex),
-            np.full(count, np.inf),
-            np.zeros(count, bool),
-        )
-        np.add.at(pull, vertex, tangents)
-        np.minimum.at(shortest, vertex, np.repeat(outline.lengths[is_face], 2))
-        np.logical_or.at(metal, vertex, np.repeat(sides.real.min(axis=0)[is_face] < 0, 2))
-        right_angles = np.where(degree > 2, 1, np.arcsin((abs(pull) / 2).clip(0, 1)) * 4 / np.pi).clip(0, 1.3) * (
-            degree > 1
-        )
-        shrink = np.where(metal, 0.002, 0.02) if scene.problem.polarization == "Hz" else np.where(metal, 0.15, 0.3)
-        found = right_angles > 0.1
-        self.has_metal_corner = bool((found & metal).any())
-        sizes = shortest[found] * (shrink[found] * 0.3**self.accuracy.corner_layers) ** right_angles[found]
-        narrowest = _narrowest_angles(outline, all_tangents)
-        self.wedge_tips = np.flatnonzero(narrowest < np.pi / 6)
-        sizes = np.maximum(sizes, 30 * self.snap / narrowest[found].clip(0.01, 1))
-        sources = np.array([complex(*s.position) for s in scene.problem.sources if isinstance(s, PointSource)])
-        if scene.period:
-            left = outline.points.real.min()
-            sources = sources - (sources.real - left) // scene.period * scene.period
-        self.corners = np.concatenate([outline.points[found], sources])
-        self.corner_sizes = np.concatenate([sizes, np.full(len(sources), self.unit / 30)])
+        is_metal_surface = sides.real.prod(axis=0) < 0
+        thinnest = min((high - low for region in self.scene.regions for low, high in region.shape.bounds()), default=1)
+        index = wave_index(sides).max(axis=0)
+        index = np.maximum(index, np.sqrt(abs(sides)).max(axis=0) * is_face)
+        index = np.maximum(index, plasmon_index(self.scene, thinnest) * is_metal_surface)
+        by_length = outline.lengths * index / self.size_in_vacuum
+        by_turn = abs(outline.turns) * self.accuracy.subdivision / MAX_TURN
+        return outline.divided(np.ceil(np.maximum(by_length, by_turn) - 1e-6).clip(1))
 
-    def too_long(self, outline: Outline) -> Array:
-        """No half may be shorter than what calls for it, or two edges at a sharp angle would split each other for ever.
+    def _sizes_as_corners(self, junctions: _Junctions, narrowest: Array) -> Array:
+        """Give the size at each point, should it be a corner. The sharper the bend, the smaller the elements."""
+        with_metal, without_metal = CORNER_SHRINKAGE[self.scene.problem.polarization]
+        shrinkage = np.where(junctions.touches_metal, with_metal, without_metal)
+        sizes = junctions.shortest_face * (shrinkage * LAYER_SHRINKAGE**self.accuracy.corner_layers) ** junctions.bend
+        # Deep inside a narrow wedge, the two sides could not be told apart.
+        return np.asarray(np.maximum(sizes, LEAST_CORNER_WIDTH * self.snap / narrowest.clip(0.01, 1)))
 
-        In a cusp they still can, so below some size only corners call for more.
-        """
-        middles, lengths = outline.middles(), outline.lengths
-        allowed = Seeds(middles, lengths.clip(3000 * self.snap)).size_at(middles, at_least=2)
-        if len(self.corners):
-            allowed = np.minimum(allowed, Seeds(self.corners, self.corner_sizes).size_at(middles, at_least=2))
-        return lengths > 1.01 * allowed
+    def _point_sources(self, outline: Outline) -> Array:
+        """Give the places of the point sources, in the period that the outline covers."""
+        sources = self.scene.problem.sources
+        places = np.array([complex(*source.position) for source in sources if isinstance(source, PointSource)])
+        if period := self.scene.period:
+            return places - (places.real - outline.points.real.min()) // period * period
+        return places
 
-    def seeds(self, outline: Outline) -> Seeds:
-        return Seeds(
-            np.concatenate([self.corners, outline.middles()]), np.concatenate([self.corner_sizes, outline.lengths])
-        )
 
-    def at(self, seeds: Seeds, points: Array) -> Array:
-        in_material = self.unit / wave_index(self.scene.paint(points.real, points.imag))
-        return np.asarray(np.minimum(in_material, seeds.size_at(points)))
+def _tangents(outline: Outline) -> Array:
+    """Give the unit vector along which each edge leaves its start and its end, as [edge, 2]."""
+    start, end = outline.ends
+    chord = (end - start) / abs(end - start)
+    half_turn = np.exp(0.5j * outline.turns)
+    return np.stack([chord / half_turn, -chord * half_turn], axis=1)
+
+
+def _junctions(outline: Outline, tangents: Array, sides: Array) -> _Junctions:
+    """Describe the faces at each point, from the edges' tangents and the materials on their two sides.
+
+    Two faces with a bend β between them leave along tangents whose sum has the length 2 sin(β / 2). Three faces or
+    more count as a right angle.
+    """
+    is_face = sides[0] != sides[1]
+    face_ends = outline.edges[is_face].ravel()
+    count = len(outline.points)
+    tangent_sum = np.zeros(count, complex)
+    np.add.at(tangent_sum, face_ends, tangents[is_face].ravel())
+    shortest_face = np.full(count, np.inf)
+    np.minimum.at(shortest_face, face_ends, np.repeat(outline.lengths[is_face], 2))
+    touches_metal = np.zeros(count, bool)
+    np.logical_or.at(touches_metal, face_ends, np.repeat(sides.real.min(axis=0)[is_face] < 0, 2))
+
+    face_count = np.bincount(face_ends, minlength=count)
+    bend = (np.arcsin((abs(tangent_sum) / 2).clip(0, 1)) * 4 / np.pi).clip(0, MOST_BEND)
+    bend[face_count > 2] = 1
+    bend[face_count < 2] = 0
+    return _Junctions(bend, shortest_face, touches_metal)
 
 
 def _narrowest_angles(outline: Outline, tangents: Array) -> Array:
-    """At each point. Deep inside a narrow wedge, the two sides could not be told apart."""
-    vertex, directions = outline.edges.ravel(), np.angle(tangents.ravel())
-    vertex, directions = np.tile(vertex, 2), np.concatenate([directions, directions + 2 * np.pi])
-    order = np.lexsort((directions, vertex))
-    same = np.diff(vertex[order]) == 0
+    """Give the least angle between two edges at each point, in radians, and π at most."""
+    # Each direction is listed again a full turn later, so that the last at a point is followed by the first.
+    directions = np.angle(tangents.ravel())
+    directions = np.concatenate([directions, directions + 2 * np.pi])
+    at_point = np.tile(outline.edges.ravel(), 2)
+    in_sequence = np.lexsort((directions, at_point))
+    at_point = at_point[in_sequence]
+    share_a_point = np.diff(at_point) == 0
     angles = np.full(len(outline.points), np.pi)
-    np.minimum.at(angles, vertex[order][1:][same], np.diff(directions[order])[same])
+    np.minimum.at(angles, at_point[1:][share_a_point], np.diff(directions[in_sequence])[share_a_point])
     return angles

@@ -13,38 +13,57 @@ MAX_DIRECT_RESIDUAL = 1e-6
 
 
 def check_solver(solver: LinearSolver, rank_count: int) -> None:
+    """Raise an InputError unless this machine can run the solver on so many ranks."""
     if rank_count > 1:
         require_petsc(f"Solving on {rank_count} ranks")
         if solver == "scipy":
             raise InputError(f"SciPy solves on one rank, not {rank_count}. Use 'solver: auto' or 'ranks: 1'.")
     elif solver not in ("auto", "scipy"):
-        require_petsc(f"The solver '{solver if isinstance(solver, str) else solver.method}'")
+        name = solver if isinstance(solver, str) else solver.method
+        require_petsc(f"The solver '{name}'")
 
 
 def as_settings(solver: LinearSolver) -> LinearSolver:
-    """An iterative method's name stands for its default settings."""
-    if solver == "bicgstab" or solver == "gmres" or solver == "tfqmr":
-        return IterativeSolver(method=solver)
+    """Replace an iterative method's name by its default settings, and leave any other solver as it is."""
+    match solver:
+        case "bicgstab" | "gmres" | "tfqmr":
+            return IterativeSolver(method=solver)
     return solver
 
 
 def solve_linear(system: System, solver: LinearSolver, ranks: Ranks) -> Array:
-    """The whole solution, on every rank."""
+    """Solve a system together with the other ranks.
+
+    Args:
+        system: This rank's rows of the equations.
+        solver: A problem's `solver`. With 'auto', a narrow band goes to LAPACK, and anything else to MUMPS, or to
+            SuperLU where PETSc is missing.
+        ranks: The processes that hold the rows. All of them must make this call.
+
+    Returns:
+        The whole solution, on every rank.
+
+    Raises:
+        SolveError: The solver failed, or the relative residual is above an iterative method's tolerance, or above
+            `MAX_DIRECT_RESIDUAL` for a direct one.
+    """
     solver = as_settings(solver)
-    solution = _solution(system, solver, ranks)
+    solution = _solve_unchecked(system, solver, ranks)
     limit = solver.tolerance if isinstance(solver, IterativeSolver) else MAX_DIRECT_RESIDUAL
-    if not (residual := system.relative_residual(solution, ranks)) <= limit:
+    residual = system.relative_residual(solution, ranks)
+    if not residual <= limit:  # NaN fails too
         raise SolveError(f"The linear solve did not converge: its residual is {residual:.1e}, above {limit:.1e}.")
     return solution
 
 
-def _solution(system: System, solver: LinearSolver, ranks: Ranks) -> Array:
+def _solve_unchecked(system: System, solver: LinearSolver, ranks: Ranks) -> Array:
     if solver in ("auto", "scipy") and ranks.size == 1:
-        if (width := scipy_solvers.bandwidth(system)) <= scipy_solvers.MAX_BANDWIDTH:
-            return scipy_solvers.solve_banded(system, width)
+        bandwidth = scipy_solvers.narrow_bandwidth(system)
+        if bandwidth is not None:
+            return scipy_solvers.solve_banded(system, bandwidth)
         if solver == "scipy" or not has_petsc():
             return scipy_solvers.solve_superlu(system)
-    from neon_hpc.solvers.linear import petsc_solvers
+    from neon_hpc.solvers.linear import petsc_solvers  # importing it starts MPI
 
     if isinstance(solver, IterativeSolver):
         return petsc_solvers.solve_krylov(system, solver, ranks)

@@ -16,6 +16,7 @@ HOW_TO_INSTALL = (
 
 @cache
 def has_petsc() -> bool:
+    """Tell whether mpi4py is installed, and a PETSc that was built with complex numbers and MUMPS."""
     if not (importlib.util.find_spec("petsc4py") and importlib.util.find_spec("mpi4py")):
         return False
     import petsc4py
@@ -27,5 +28,6 @@ def has_petsc() -> bool:
 
 
 def require_petsc(purpose: str) -> None:
+    """Raise an InputError if PETSc is missing. Its message starts with `purpose`, and says how to install it."""
     if not has_petsc():
         raise InputError(f"{purpose} needs PETSc with complex numbers and MUMPS, which is missing. {HOW_TO_INSTALL}")

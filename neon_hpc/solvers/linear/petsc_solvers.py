@@ -1,4 +1,4 @@
-"""MUMPS and Krylov methods, through PETSc."""
+"""MUMPS and Krylov methods, through PETSc. Importing this module starts MPI."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,128 +15,156 @@ from neon_hpc.solvers.linear.system import Ranks, System
 petsc4py.init(["neon-hpc", "-no_signal_handler"])  # PETSc would otherwise read the program's own arguments
 from petsc4py import PETSc as _PETSc  # noqa: E402
 
-PETSc: Any = _PETSc
+PETSc: Any = _PETSc  # its stubs refuse NumPy's arrays and mpi4py's communicators
 
 # Larger factors are freed at once: they hold much memory, and analysis is a small share of their cost.
 MAX_UNKNOWNS_KEPT = 200_000
+# A sweep goes to and fro between a mesh and its coarser check.
+MAX_FACTORISATIONS_KEPT = 2
 
 _KRYLOV_TYPES = {"bicgstab": "bcgs", "gmres": "gmres", "tfqmr": "tfqmr"}
-_ORDERING, _AMF, _SPARE_WORKSPACE_PERCENT = 7, 2, 14
+_GMRES_RESTART = 200
+
+# The numbers of MUMPS's controls (ICNTL), values for them, and its errors (INFOG(1)).
+_ORDERING_CONTROL = 7
+_APPROXIMATE_MINIMUM_FILL = 2
+_SPARE_WORKSPACE_CONTROL = 14
+_SPARE_WORKSPACE_PERCENTS = (40, 400)
 _WORKSPACE_TOO_SMALL = (-8, -9, -17, -20)
+_CAUSES = {-10: ": the matrix is singular", -13: ": out of memory"}
+
+
+class _PetscSolver:
+    """A matrix in PETSc's memory, and its solver. PETSc frees them only when all ranks call `destroy`."""
+
+    def __init__(self, system: System, rows: sparse.csr_array, ranks: Ranks, *, upper_only: bool) -> None:
+        self.ranks = ranks
+        comm = ranks.comm if ranks.size > 1 else PETSc.COMM_SELF
+        local_and_whole = (len(system.rows), system.size)
+        sizes = (local_and_whole, local_and_whole)
+        if upper_only:
+            self.matrix = PETSc.Mat().createSBAIJ(sizes, 1, csr=_csr_parts(rows), comm=comm)
+        else:
+            self.matrix = PETSc.Mat().createAIJ(sizes, csr=_csr_parts(rows), comm=comm)
+        self.matrix.assemble()
+        self.ksp = PETSc.KSP().create(comm)
+        self.ksp.setOperators(self.matrix)
+
+    def solve(self, rhs: Array) -> Array:
+        """Give the whole solution, from this rank's part of the right-hand side."""
+        solution_vector, rhs_vector = self.matrix.createVecs()
+        try:
+            rhs_vector.setArray(rhs)
+            self.ksp.solve(rhs_vector, solution_vector)
+            return self.ranks.join(solution_vector.getArray().copy())
+        finally:
+            solution_vector.destroy()
+            rhs_vector.destroy()
+
+    def destroy(self) -> None:
+        self.ksp.destroy()
+        self.matrix.destroy()
 
 
 @dataclass
 class _Factorisation:
-    solver: Any
-    matrix: Any
+    """A solver by MUMPS, with the pattern of entries that it has analysed."""
+
+    solver: _PetscSolver
     pattern: sparse.csr_array
-    kind: tuple[bool, Ranks]
+    symmetric: bool
 
-    def fits(self, rows: sparse.csr_array, kind: tuple[bool, Ranks]) -> bool:
-        same_rows = self.kind == kind and np.array_equal(rows.indptr, self.pattern.indptr)
-        return same_rows and np.array_equal(rows.indices, self.pattern.indices)
+    def fits(self, rows: sparse.csr_array, symmetric: bool, ranks: Ranks) -> bool:
+        """Tell whether the analysis holds for these rows too."""
+        return (
+            self.symmetric == symmetric
+            and self.solver.ranks == ranks
+            and np.array_equal(rows.indptr, self.pattern.indptr)
+            and np.array_equal(rows.indices, self.pattern.indices)
+        )
 
-    def destroy(self) -> None:
-        self.solver.destroy()
-        self.matrix.destroy()
 
-
-# The last few, by the numbers of ranks and of unknowns. A sweep goes to and fro between a mesh and its coarser check.
+# The latest factorisations, oldest first, by the numbers of ranks and of unknowns.
 _kept: dict[tuple[int, int], _Factorisation] = {}
-_MAX_KEPT = 2
 
 
 def solve_mumps(system: System, ranks: Ranks) -> Array:
-    """LDLᵀ for a symmetric matrix, else LU. A matrix with the pattern of a recent one reuses its analysis."""
-    rows = system.matrix.tocsr()
-    if system.symmetric:
-        rows = sparse.triu(rows, k=system.rows.start, format="csr")
-    rows.sort_indices()
-    kind = (system.symmetric, ranks)
-    factors = _kept.pop((ranks.size, system.size), None)
-    if factors and ranks.all(factors.fits(rows, kind)):
-        factors.matrix.setValuesCSR(*_csr(rows))
-        factors.matrix.assemble()
-    else:
-        if factors:
-            factors.destroy()
-        factors = _prepare_mumps(system, rows, kind)
-    del rows
-    for spare in (40, 400):
-        factor_matrix = factors.solver.getPC().getFactorMatrix()
-        factor_matrix.setMumpsIcntl(_SPARE_WORKSPACE_PERCENT, spare)
-        solution = _solve(factors.solver, factors.matrix, system, ranks)
-        if (code := factor_matrix.getMumpsInfog(1)) not in _WORKSPACE_TOO_SMALL:
+    """Solve by LDLᵀ if the matrix is symmetric, else by LU, and reuse a recent analysis of the same pattern."""
+    factorisation = _factorisation_for(system, ranks)
+    solver = factorisation.solver
+    for percent in _SPARE_WORKSPACE_PERCENTS:
+        factors = solver.ksp.getPC().getFactorMatrix()
+        factors.setMumpsIcntl(_SPARE_WORKSPACE_CONTROL, percent)
+        solution = solver.solve(system.rhs)
+        code = factors.getMumpsInfog(1)
+        if code not in _WORKSPACE_TOO_SMALL:
             break
-        factors.matrix.assemble()  # marks the matrix as changed, so that it is factorised again
+        solver.matrix.assemble()  # marks the matrix as changed, so that it is factorised again
     if code >= 0 and system.size <= MAX_UNKNOWNS_KEPT:
-        _kept[ranks.size, system.size] = factors
-        for key in [key for key in _kept if key[0] == ranks.size][:-_MAX_KEPT]:
-            _kept.pop(key).destroy()
+        _keep(factorisation, ranks.size, system.size)
     else:
-        factors.destroy()
+        solver.destroy()
     if code < 0:
-        cause = {-10: ": the matrix is singular", -13: ": out of memory"}.get(code, "")
-        raise SolveError(f"MUMPS failed with error {code}{cause}.")
+        raise SolveError(f"MUMPS failed with error {code}{_CAUSES.get(code, '')}.")
     return solution
 
 
 def solve_krylov(system: System, settings: IterativeSolver, ranks: Ranks) -> Array:
+    """Solve by an iterative method, which aims at a tenth of the tolerance. Raise a SolveError if it falls short."""
     rows = system.matrix.tocsr()
     rows.sort_indices()
-    solver, matrix = _solver_for(system, rows, ranks, upper_only=False)
+    solver = _PetscSolver(system, rows, ranks, upper_only=False)
+    ksp = solver.ksp
     try:
-        solver.setType(_KRYLOV_TYPES[settings.method])
+        ksp.setType(_KRYLOV_TYPES[settings.method])
         # Block Jacobi runs ILU on each rank's own rows.
-        solver.getPC().setType("bjacobi" if settings.preconditioner == "ilu" else settings.preconditioner)
-        solver.setPCSide(PETSc.PC.Side.RIGHT)  # so that the method watches the true residual
-        solver.setTolerances(rtol=settings.tolerance / 10, divtol=1e12, max_it=int(settings.max_iterations))
-        solver.setGMRESRestart(200)
-        solution = _solve(solver, matrix, system, ranks)
-        if (reason := solver.getConvergedReason()) <= 0:
+        ksp.getPC().setType("bjacobi" if settings.preconditioner == "ilu" else settings.preconditioner)
+        ksp.setPCSide(PETSc.PC.Side.RIGHT)  # so that the method watches the true residual
+        ksp.setTolerances(rtol=settings.tolerance / 10, divtol=1e12, max_it=int(settings.max_iterations))
+        ksp.setGMRESRestart(_GMRES_RESTART)
+        solution = solver.solve(system.rhs)
+        reason = ksp.getConvergedReason()
+        if reason <= 0:
             name = next(key for key, value in vars(PETSc.KSP.ConvergedReason).items() if value == reason)
-            steps = solver.getIterationNumber()
-            raise SolveError(f"{settings.method} did not converge: {name} after {steps} iterations.")
+            raise SolveError(f"{settings.method} did not converge: {name} after {ksp.getIterationNumber()} iterations.")
         return solution
     finally:
         solver.destroy()
-        matrix.destroy()
 
 
-def _prepare_mumps(system: System, rows: sparse.csr_array, kind: tuple[bool, Ranks]) -> _Factorisation:
-    solver, matrix = _solver_for(system, rows, kind[1], upper_only=system.symmetric)
-    solver.setType("preonly")
-    factors = solver.getPC()
-    factors.setType("cholesky" if system.symmetric else "lu")
-    factors.setFactorSolverType("mumps")
-    factors.setFactorSetUpSolverType()
-    factors.getFactorMatrix().setMumpsIcntl(_ORDERING, _AMF)
-    return _Factorisation(solver, matrix, rows if system.size <= MAX_UNKNOWNS_KEPT else rows[:0], kind)
+def _factorisation_for(system: System, ranks: Ranks) -> _Factorisation:
+    """Load the matrix into a kept factorisation of the same pattern, or else into a new one."""
+    rows = system.matrix.tocsr()
+    if system.symmetric:
+        rows = sparse.triu(rows, k=system.rows.start, format="csr")
+    rows.sort_indices()
+    kept = _kept.pop((ranks.size, system.size), None)
+    if kept and ranks.all(kept.fits(rows, system.symmetric, ranks)):
+        kept.solver.matrix.setValuesCSR(*_csr_parts(rows))
+        kept.solver.matrix.assemble()
+        return kept
+    if kept:
+        kept.solver.destroy()
+
+    solver = _PetscSolver(system, rows, ranks, upper_only=system.symmetric)
+    solver.ksp.setType("preonly")
+    preconditioner = solver.ksp.getPC()
+    preconditioner.setType("cholesky" if system.symmetric else "lu")
+    preconditioner.setFactorSolverType("mumps")
+    preconditioner.setFactorSetUpSolverType()
+    preconditioner.getFactorMatrix().setMumpsIcntl(_ORDERING_CONTROL, _APPROXIMATE_MINIMUM_FILL)
+    pattern = rows if system.size <= MAX_UNKNOWNS_KEPT else rows[:0]  # a large one would only hold memory
+    return _Factorisation(solver, pattern, system.symmetric)
 
 
-def _csr(rows: sparse.csr_array) -> tuple[Array, Array, Array]:
+def _keep(factorisation: _Factorisation, rank_count: int, size: int) -> None:
+    """Keep a factorisation, and free the oldest of those on as many ranks, which all make the same choice."""
+    _kept[rank_count, size] = factorisation
+    on_these_ranks = [key for key in _kept if key[0] == rank_count]
+    for key in on_these_ranks[:-MAX_FACTORISATIONS_KEPT]:
+        _kept.pop(key).solver.destroy()
+
+
+def _csr_parts(rows: sparse.csr_array) -> tuple[Array, Array, Array]:
+    """Give the rows' starts, the columns and the values, as PETSc takes them."""
     return rows.indptr.astype(PETSc.IntType, copy=False), rows.indices.astype(PETSc.IntType, copy=False), rows.data
-
-
-def _solver_for(system: System, rows: sparse.csr_array, ranks: Ranks, *, upper_only: bool) -> tuple[Any, Any]:
-    comm = ranks.comm if ranks.size > 1 else PETSc.COMM_SELF
-    sizes = ((len(system.rows), system.size),) * 2
-    if upper_only:
-        matrix = PETSc.Mat().createSBAIJ(sizes, 1, csr=_csr(rows), comm=comm)
-    else:
-        matrix = PETSc.Mat().createAIJ(sizes, csr=_csr(rows), comm=comm)
-    matrix.assemble()
-    solver = PETSc.KSP().create(comm)
-    solver.setOperators(matrix)
-    return solver, matrix
-
-
-def _solve(solver: Any, matrix: Any, system: System, ranks: Ranks) -> Array:
-    solution, rhs = matrix.createVecs()
-    try:
-        rhs.setArray(system.rhs)
-        solver.solve(rhs, solution)
-        return ranks.join(solution.getArray().copy())
-    finally:
-        solution.destroy()
-        rhs.destroy()

@@ -1,4 +1,4 @@
-"""Direct solvers that need SciPy alone."""
+"""Direct solvers that need SciPy alone, and run on one rank."""
 
 import numpy as np
 from scipy.linalg import lapack
@@ -11,29 +11,43 @@ from neon_hpc.solvers.linear.system import System
 MAX_BANDWIDTH = 190
 
 
-def bandwidth(system: System) -> int:
-    """Or some number above the limit, if the first row already shows that."""
+def narrow_bandwidth(system: System) -> int | None:
+    """Give the distance from the diagonal to the furthest entry, or None if that is above `MAX_BANDWIDTH`."""
     matrix = system.matrix
-    if matrix.format == "csr" and (early := matrix.indices[: matrix.indptr[1]].max()) > MAX_BANDWIDTH:
-        return int(early)
+    if matrix.format == "csr":
+        columns_of_first_row = matrix.indices[: matrix.indptr[1]]
+        if columns_of_first_row.max() > MAX_BANDWIDTH:  # this spares converting a large matrix
+            return None
     entries = matrix.tocoo()
-    return int(np.abs(entries.row - entries.col).max())
+    bandwidth = int(np.abs(entries.row - entries.col).max())
+    return bandwidth if bandwidth <= MAX_BANDWIDTH else None
 
 
-def solve_banded(system: System, width: int) -> Array:
-    entries, height = system.matrix.tocoo(), 3 * width + 1
+def solve_banded(system: System, bandwidth: int) -> Array:
+    """Solve by LAPACK's banded LU factorisation.
+
+    With w the bandwidth, LAPACK stores each column in 3w + 1 places, and the entry (i, j) at place 2w + i − j of
+    column j. The first w places are room for pivoting.
+    """
+    entries = system.matrix.tocoo()
+    height = 3 * bandwidth + 1
     band = np.zeros(system.size * height, complex)
-    np.add.at(band, entries.col * np.int64(height - 1) + entries.row + 2 * width, entries.data)
-    *_, solution, info = lapack.zgbsv(width, width, band.reshape(-1, height).T, system.rhs, overwrite_ab=True)
-    if info:
+    np.add.at(band, entries.col * np.int64(height - 1) + entries.row + 2 * bandwidth, entries.data)
+    *_, solution, failure = lapack.zgbsv(
+        bandwidth, bandwidth, band.reshape(-1, height).T, system.rhs, overwrite_ab=True
+    )
+    if failure:
         raise SolveError("The matrix is singular.")
     return np.asarray(solution)
 
 
 def solve_superlu(system: System) -> Array:
+    """Solve by SuperLU, with the matrix scaled from both sides so that its diagonal has magnitude 1.
+
+    Thin elements give rows of very unlike sizes. Unscaled, their pivots are refused, and the factors fill up.
+    """
     from scipy.sparse.linalg import splu
 
-    # Thin elements give rows of very unlike sizes. Unscaled, their pivots are refused, and the factors fill up.
     diagonal = abs(system.matrix.diagonal())
     scale = np.where(diagonal > 0, diagonal, 1) ** -0.5
     scaled = system.matrix.tocsc(copy=True)  # a product would drop the stored zeros, which help the ordering
