@@ -27,7 +27,7 @@ class RangeWarning(UserWarning):
 
 
 def _rebuild(problem: dict[str, Any], folder: Folder, case: dict[str, Any]) -> Any:
-    from neon_hpc.stages.sweep.templates import stored_template
+    from neon_hpc.config.templates import stored_template
 
     return stored_template(problem, folder, case)
 

@@ -2,113 +2,101 @@
 
 import graphlib
 import os
-import pkgutil
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from neon_hpc.config.context import Context
+from neon_hpc.config.context import Context, Written
 from neon_hpc.config.document import Document
 from neon_hpc.config.validation import validated
 from neon_hpc.config.variables import given_from_outside, parse_overrides, portable, variables_in, worked_out
 from neon_hpc.errors import InputError, suggestion
 from neon_hpc.runtime.resources import Capacity
-from neon_hpc.stages.base import Stage
-from neon_hpc.stages.sweep.problem import PROBLEM_KINDS
+from neon_hpc.stages.base import Stage, stage_class, stage_kinds
+from neon_hpc.stages.entry import Entry
+from neon_hpc.stages.problem_entry import ProblemEntry, problem_kinds
 from neon_hpc.store.layout import is_valid_name
 from neon_hpc.text.files import Folder
 
-__all__ = ["STAGE_KINDS", "Campaign", "CampaignFile", "parse_overrides"]
+__all__ = ["Campaign", "CampaignFile", "parse_overrides"]
 
-
-class StageKind(NamedTuple):
-    """Where to import them from. Some import torch, which is slow."""
-
-    builder: str  # from a stage's name and the `Context` to a list of stages
-    settings: str
-
-
-def _kind(builder: str, settings: str) -> StageKind:
-    return StageKind(f"neon_hpc.stages.{builder}", f"neon_hpc.stages.{settings}")
-
-
-STAGE_KINDS = {
-    "sweep": _kind("sweep.building:build_sweep", "sweep.settings:SweepSettings"),
-    "table": _kind("table.building:build_table", "table.reader:TableSettings"),
-    "pictures": _kind("holograms.building:build_pictures", "pictures.stage:PicturesSettings"),
-    "designer": _kind("holograms.building:build_designer", "designer.stage:DesignerSettings"),
-    "design": _kind("holograms.building:build_design", "design.stage:DesignSettings"),
-    "surrogate": _kind("surrogate.building:build_surrogate", "surrogate.stage:SurrogateSettings"),
-    "active_learning": _kind("choosing.building:build_active_learning", "choosing.settings:ActiveSettings"),
-    "screen": _kind("choosing.building:build_screen", "choosing.settings:ScreenSettings"),
-}
-PRESET = "preset"
+PRESET = "preset"  # the variable that chooses one of the presets
 
 
 @dataclass(frozen=True, kw_only=True)
 class CampaignFile:
+    """The keys at the top of a campaign file.
+
+    Attributes:
+        name: The campaign's name, which its store takes. By default it is the file's.
+        description: Text for the report.
+        report: Whether each run ends by writing the report.
+        variables: Values that the rest of the file can use, and that --set can replace.
+        presets: Sets of values for the variables, of which the variable `preset` chooses one.
+        problems: What can be solved, by name.
+        stages: What is done, by name.
+    """
+
     name: str | int | None = None
     description: str = ""
     report: bool = False
-    variables: dict[str, Any] = field(default_factory=dict)
-    presets: dict[str, dict[str, Any]] = field(default_factory=dict)
-    problems: dict[str, dict[str, Any]] = field(default_factory=dict)
-    stages: dict[str, dict[str, Any]]
+    variables: Written = field(default_factory=dict)
+    presets: dict[str, Written] = field(default_factory=dict)
+    problems: dict[str, Written] = field(default_factory=dict)
+    stages: dict[str, Written]
 
 
 class Campaign:
-    """`stages` come in an order in which each follows its inputs. `notes` name what was given and is not used."""
+    """The stages that a campaign file describes.
 
-    def __init__(self, path: str | Path, overrides: Mapping[str, Any] | None = None, mirror: str | None = None) -> None:
+    Args:
+        path: The file.
+        overrides: Values for its variables, as --set gives them.
+        mirror: For a submitted job, the folder under which the frozen files lie by their full paths.
+
+    Attributes:
+        stages: All of them by name, in an order in which each follows its inputs.
+        notes: Sentences that name what was given and is not used.
+        overrides: The values of --set, in a form that JSON can hold.
+        resolved: The file's content with its name and the values of its variables, as the store records it.
+    """
+
+    def __init__(
+        self, path: str | Path, overrides: Mapping[str, object] | None = None, mirror: str | None = None
+    ) -> None:
         self.path = Path(os.path.abspath(path))
         self.folder = Folder(str(self.path.parent), mirror)
         self.document = Document.read(self.folder.locate(self.path.name) if mirror else path)
         with self.document.at():
             file = validated(CampaignFile, self.document.data)
             self.name = self.path.stem if file.name is None else str(file.name)
-            if not is_valid_name(self.name):
-                raise InputError(
-                    "The name becomes a folder's: it cannot hold a slash, nor start with . or _.", ("name",)
-                )
-            _check_kinds(file.problems, PROBLEM_KINDS, "problems")
-            _check_kinds(file.stages, STAGE_KINDS, "stages")
-            if not file.stages:
-                raise InputError("A campaign needs at least one stage.", ("stages",))
-        known = file.variables | ({PRESET: None} if file.presets else {})
-        given = {name: self._override(name, value, file, known) for name, value in (overrides or {}).items()}
+            _check_outline(self.name, file)
+        given = {name: self._override(name, value, file) for name, value in (overrides or {}).items()}
         self.overrides = {name: portable(value) for name, value in given.items()}
         typed = file.variables | self._preset(file, given) | given
-        variables = worked_out(typed, self.document, self.folder)
-        context = Context(self.document, self.folder, variables, typed, file.problems, file.stages)
-        stages: dict[str, Stage] = {}
-        self._written_as: dict[str, str] = {}  # one entry of the file may make several stages
-        for name, raw in file.stages.items():
-            for stage in pkgutil.resolve_name(STAGE_KINDS[raw["kind"]].builder)(name, context):
-                for taken in stage.groups.keys() & file.stages.keys() - {name}:
-                    raise self.document.error(
-                        f"This stage also makes one called '{taken}', which is taken.", ("stages", name)
-                    )
-                stages[stage.name], self._written_as[stage.name] = stage, name
-        self.stages = {name: stages[name] for name in self._order(stages)}
+        context = Context(self.document, self.folder, worked_out(typed, self.document, self.folder), typed, file.stages)
+        self.stages = self._in_order(_built_stages(file, context))
         self.notes = context.notes
         self.resolved = {**self.document.data, "name": self.name, "variables": typed}
 
     @property
     def groups(self) -> dict[str, dict[str, float]]:
-        return {name: own for stage in self.stages.values() for name, own in stage.groups.items()}
+        """The groups of all stages, as `Stage.groups` describes them."""
+        return {name: sizes for stage in self.stages.values() for name, sizes in stage.groups.items()}
 
     def default_store(self) -> Path:
+        """Give the path of the store where none is named."""
         return Path("runs", f"{self.name}.zarr")
 
     def selected(self, only: Collection[str]) -> list[Stage]:
+        """Give the stages with these names and those that their entries bring along, or all if none is named."""
         for name in only:
             if name not in self.stages:
                 raise InputError(f"{self.document.name} has no stage '{name}'.{suggestion(name, self.stages)}")
-        return [stage for name, stage in self.stages.items() if not only or {name, self._written_as[name]} & set(only)]
+        return [stage for stage in self.stages.values() if not only or stage.name in only or stage.entry.name in only]
 
     def check_fits(self, stage: Stage, nodes: Collection[Capacity], where: str) -> None:
-        """Refuse a stage whose worker no node could hold."""
+        """Refuse a stage whose workers these nodes could not hold. `where` is how to speak of the largest node."""
         need = stage.request.capacity
         if stage.request.fits(nodes):
             return
@@ -123,47 +111,70 @@ class Campaign:
             )
         else:
             cause = f"Each worker needs {need} on one node, and {where} has {largest}. Ask for less under resources."
-        raise self.document.error(cause, ("stages", self._written_as[stage.name], "resources"))
+        raise self.document.error(cause, ("stages", stage.entry.name, "resources"))
 
-    def _preset(self, file: CampaignFile, given: Mapping[str, Any]) -> dict[str, Any]:
+    def _preset(self, file: CampaignFile, given: Mapping[str, object]) -> Written:
+        """Give the values of the preset that is chosen, if one is."""
         for preset, values in file.presets.items():
-            for name in values.keys() - file.variables.keys():
-                cause = f"There is no variable '{name}'.{suggestion(name, file.variables)}"
-                raise self.document.error(cause, ("presets", preset, name))
-        if not file.presets or (chosen := given.get(PRESET, file.variables.get(PRESET))) is None:
+            if unknown := [name for name in values if name not in file.variables]:
+                cause = f"There is no variable '{unknown[0]}'.{suggestion(unknown[0], file.variables)}"
+                raise self.document.error(cause, ("presets", preset, unknown[0]))
+        chosen = given.get(PRESET, file.variables.get(PRESET))
+        if not file.presets or chosen is None:
             return {}
         if str(chosen) not in file.presets:
             raise InputError(f"{self.document.name} has no preset '{chosen}'.{suggestion(chosen, file.presets)}")
         return file.presets[str(chosen)]
 
-    def _override(self, name: str, value: Any, file: CampaignFile, variables: Mapping[str, Any]) -> Any:
-        if name not in variables:
-            hint = suggestion(name, variables) or " It has no 'variables'."
+    def _override(self, name: str, value: object, file: CampaignFile) -> object:
+        known = [*file.variables, PRESET] if file.presets else list(file.variables)
+        if name not in known:
+            hint = suggestion(name, known) or " It has no 'variables'."
             raise InputError(f"--set {name}: {self.document.name} has no such variable.{hint}")
-        uses = variables_in([file.problems, file.stages], file.variables)
-        return value if name == PRESET else given_from_outside(value, uses.get(name, ()), self.folder)
+        if name == PRESET:
+            return value
+        keys = variables_in([file.problems, file.stages], file.variables).get(name, ())
+        return given_from_outside(value, keys, self.folder)
 
-    def _order(self, stages: Mapping[str, Stage]) -> list[str]:
-        needs = {
-            name: [source.stage for source in stage.inputs.values() if source.store is None]
-            for name, stage in stages.items()
-        }
+    def _in_order(self, stages: Mapping[str, Stage]) -> dict[str, Stage]:
+        needs = {name: stage.own_store_inputs for name, stage in stages.items()}
         try:
-            return list(graphlib.TopologicalSorter(needs).static_order())
+            return {name: stages[name] for name in graphlib.TopologicalSorter(needs).static_order()}
         except graphlib.CycleError as error:
             cycle = error.args[1]
-            raise self.document.error(
-                f"These stages wait for one another: {' → '.join(cycle)}.", ("stages", cycle[0], "inputs")
-            ) from None
+            cause = f"These stages wait for one another: {' → '.join(cycle)}."
+            raise self.document.error(cause, ("stages", cycle[0], "inputs")) from None
 
 
-def _check_kinds(entries: Mapping[str, Mapping[str, Any]], kinds: Collection[str], section: str) -> None:
-    for name, entry in entries.items():
+def _check_outline(name: str, file: CampaignFile) -> None:
+    if not is_valid_name(name):
+        raise InputError("The name becomes a folder's: it cannot hold a slash, nor start with . or _.", ("name",))
+    _check_kinds(file.problems, problem_kinds(), "problems")
+    _check_kinds(file.stages, stage_kinds(), "stages")
+    if not file.stages:
+        raise InputError("A campaign needs at least one stage.", ("stages",))
+
+
+def _check_kinds(entries: Mapping[str, Written], kinds: Collection[str], section: str) -> None:
+    for name, written in entries.items():
         if not is_valid_name(name):
             raise InputError("This name cannot hold a slash, nor start with . or _.", (section, name))
-        if "kind" not in entry:
+        if "kind" not in written:
             raise InputError(f"The key 'kind' is missing. Choose from: {', '.join(kinds)}.", (section, name))
-        if str(entry["kind"]) not in kinds:
-            raise InputError(
-                f"Unknown kind '{entry['kind']}'.{suggestion(entry['kind'], kinds)}", (section, name, "kind")
-            )
+        kind = written["kind"]
+        if str(kind) not in kinds:
+            raise InputError(f"Unknown kind '{kind}'.{suggestion(kind, kinds)}", (section, name, "kind"))
+
+
+def _built_stages(file: CampaignFile, context: Context) -> dict[str, Stage]:
+    """Have each entry's kind build its stages."""
+    problems = {name: ProblemEntry(name, written, context) for name, written in file.problems.items()}
+    stages = {}
+    for name, written in file.stages.items():
+        entry = Entry(name, context, problems)
+        with entry.at():
+            for stage in stage_class(written["kind"]).build(entry):
+                if taken := [group for group in stage.groups if group != name and group in file.stages]:
+                    raise InputError(f"This stage also makes one called '{taken[0]}', which is taken.")
+                stages[stage.name] = stage
+    return stages

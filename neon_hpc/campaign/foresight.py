@@ -11,7 +11,7 @@ from neon_hpc.store.root import Store
 
 
 class Foresight:
-    """Stages must be passed to it in an order in which each follows its inputs."""
+    """Lays out stages on stand-ins for their unfinished inputs. Each stage must be passed to it after its inputs."""
 
     def __init__(self, store: Store, finished: Mapping[str, Group], outside: Mapping[Input, Group]) -> None:
         self._store = store
@@ -20,13 +20,14 @@ class Foresight:
         self._layouts: dict[str, Layout] = {}
 
     def expect(self, name: str, layout: Layout) -> None:
-        """Notes what a stage will hold once all its cases are done."""
+        """Note what a stage will hold once all its cases are done."""
         self._layouts[name] = layout
 
     def check(self, stage: Stage) -> Layout | None:
-        """Raises what the stage would raise once its inputs are there. Gives its layout, if that can be told."""
+        """Raise what the stage would raise once its inputs are there, and give its layout, if that can be told."""
         try:
-            layout = stage.layout(self._store, {key: self._input(source) for key, source in stage.inputs.items()})
+            inputs = {key: self._input(source) for key, source in stage.inputs.items()}
+            layout = stage.recorded_layout(self._store, inputs)
         except NotYetKnownError:
             return None
         self.expect(stage.name, layout)

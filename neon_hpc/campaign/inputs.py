@@ -13,32 +13,36 @@ from neon_hpc.store.root import Store
 
 
 def outside_inputs(campaign: Campaign, store: Store, pins: Mapping[str, str] | None = None) -> dict[Input, Group]:
-    """The stages of other stores that a campaign reads. `pins` holds their digests at submission."""
+    """Give the stages of other stores that a campaign reads. `pins` holds their digests at submission, by path."""
     groups = {}
     for stage in campaign.stages.values():
         for key, source in stage.inputs.items():
-            if source.store is not None:
-                with campaign.document.at("stages", stage.name, "inputs", key):
-                    groups[source] = _outside(source, Store(campaign.folder.original(source.store)), store, pins or {})
+            if source.store is None:
+                continue
+            with stage.entry.at("inputs", key):
+                other = Store(campaign.folder.original(source.store))
+                if other.path == store.path:
+                    raise InputError("That is this campaign's own store. Leave 'store' out.", ("store",))
+                groups[source] = _finished_group(source, other, pins or {})
     return groups
 
 
-def _outside(source: Input, other: Store, own: Store, pins: Mapping[str, str]) -> Group:
-    if other.path == own.path:
-        raise InputError("That is this campaign's own store. Leave 'store' out.", ("store",))
-    if (group := other.stage(source.stage)) is None:
-        hint = suggestion(source.stage, other.attributes.get("stages", {}))
-        raise InputError(f"{other.path} has no stage '{source.stage}'.{hint}", ("stage",))
+def _finished_group(source: Input, store: Store, pins: Mapping[str, str]) -> Group:
+    group = store.stage(source.stage)
+    if group is None:
+        hint = suggestion(source.stage, store.attributes.get("stages", {}))
+        raise InputError(f"{store.path} has no stage '{source.stage}'.{hint}", ("stage",))
     if cause := shortfall(source, group):
-        raise InputError(f"{other.path}: {cause}.")
-    expected = source.digest or pins.get(str(group.path))
-    if expected and expected not in (digests := group.content_digests()):
-        raise InputError(f"{group.path} has changed: its digest is {digests[0]}, and {expected} was pinned.")
+        raise InputError(f"{store.path}: {cause}.")
+    if expected := source.digest or pins.get(str(group.path)):
+        digests = group.content_digests()
+        if expected not in digests:
+            raise InputError(f"{group.path} has changed: its digest is {digests[0]}, and {expected} was pinned.")
     return group
 
 
 def shortfall(source: Input, group: Group | None) -> str:
-    """Says why an input cannot be read yet, and is empty if it can."""
+    """Say why an input cannot be read yet, or give '' if it can."""
     counts = np.bincount(group.status(), minlength=3) if group else None
     if counts is None or counts[PENDING]:
         return f"'{source.stage}' is not finished"
@@ -48,10 +52,13 @@ def shortfall(source: Input, group: Group | None) -> str:
 
 
 def ready_inputs(stage: Stage, current: Mapping[str, Group], outside: Mapping[Input, Group]) -> dict[str, Group] | str:
-    """A stage's inputs by keyword, or else what it waits for."""
-    for source in stage.inputs.values():
-        if source.store is None and (cause := shortfall(source, current.get(source.stage))):
+    """Give a stage's inputs by their keys, or else say what it waits for."""
+    groups = {}
+    for key, source in stage.inputs.items():
+        if source.store is not None:
+            groups[key] = outside[source]
+        elif cause := shortfall(source, current.get(source.stage)):
             return cause
-    return {
-        key: current[source.stage] if source.store is None else outside[source] for key, source in stage.inputs.items()
-    }
+        else:
+            groups[key] = current[source.stage]
+    return groups

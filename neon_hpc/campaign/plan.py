@@ -1,9 +1,9 @@
 """What a run would do, and why. Nothing is written to the store."""
 
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -21,23 +21,66 @@ from neon_hpc.store.reuse import Reuse, changed_files, covers, rehearse
 from neon_hpc.store.root import Store
 
 TIMED_CASES = 20_000
-ANY_MACHINE = Capacity(1, 0, 1e9)
+SMALLEST_MACHINE = Capacity(1, 0, 1e9)
 
 
-def plan(campaign: Campaign, store: Store, only: Collection[str] = (), *, retry_failed: bool = False) -> dict[str, Any]:
+class StagePlan(TypedDict):
+    """What a run would do with one stage.
+
+    Attributes:
+        new: The cases that it would compute.
+        cached: The cases that the store has results for.
+        failed: The cases that have failed, and would not be tried again.
+        total: All cases.
+        reason: Why there are new cases, or 'up to date'.
+        core_hours: The estimated cost of the new cases, or None where nothing tells yet.
+        memory_bytes: What one worker is expected to need, or None if that is not known.
+        store_bytes: The size of the finished stage before compression, or None if that is not known.
+        inputs: The digest of the content of each input, once all are finished.
+        refused_here: Why `run` on this machine would refuse the stage, or None. A cluster may still hold it.
+    """
+
+    new: int
+    cached: int
+    failed: int
+    total: int
+    reason: str
+    core_hours: float | None
+    memory_bytes: int | None
+    store_bytes: int | None
+    inputs: dict[str, str]
+    refused_here: str | None
+
+
+class Plan(TypedDict):
+    """What a run would do.
+
+    Attributes:
+        campaign: The campaign's name.
+        store: The path of its store.
+        stages: The plan for each stage, in an order in which each follows its inputs.
+        notes: Sentences that name what the file gives and is not used.
+    """
+
+    campaign: str
+    store: str
+    stages: dict[str, StagePlan]
+    notes: list[str]
+
+
+def plan(campaign: Campaign, store: Store, only: Collection[str] = (), *, retry_failed: bool = False) -> Plan:
+    """Give the plan for all stages, or for those named in `only`, and refuse all that a run would refuse."""
     with tempfile.TemporaryDirectory(prefix="neon-plan-") as folder:
         planner = _Planner(campaign, store, only, Path(folder), retry_failed=retry_failed)
-        entries = {name: planner.entry(stage) for name, stage in campaign.stages.items()}
-    stages = {
-        name: entry | {"refused_here": _refusal_here(campaign, campaign.stages[name])}
-        for name, entry in entries.items()
-        if name in planner.selected
-    }
-    return {"campaign": campaign.name, "store": str(store.path), "stages": stages, "notes": campaign.notes}
+        plans = {name: planner.plan(stage) for name, stage in campaign.stages.items()}
+    stages = {name: planned for name, planned in plans.items() if name in planner.selected}
+    for name, planned in stages.items():
+        planned["refused_here"] = _refusal_here(campaign, campaign.stages[name])
+    return Plan(campaign=campaign.name, store=str(store.path), stages=stages, notes=campaign.notes)
 
 
 class _Planner:
-    """A stage that a run would finish without workers is built in `folder`, where later stages can read it."""
+    """Plans stage after stage. One that a run would finish without workers is built in `folder`, for later ones."""
 
     def __init__(
         self, campaign: Campaign, store: Store, only: Collection[str], folder: Path, *, retry_failed: bool
@@ -52,11 +95,14 @@ class _Planner:
         self._read_later = {source for stage in campaign.stages.values() for source in stage.own_store_inputs}
         self._foresight = Foresight(store, self._finished, self._outside)
 
-    def entry(self, stage: Stage) -> dict[str, Any]:
+    def plan(self, stage: Stage) -> StagePlan:
         inputs = ready_inputs(stage, self._finished, self._outside)
         if isinstance(inputs, str):
-            return self._waiting_entry(stage, inputs)
-        layout = stage.layout(self._store, inputs)
+            return self._plan_of_waiting(stage, inputs)
+        return self._plan_of_ready(stage, inputs)
+
+    def _plan_of_ready(self, stage: Stage, inputs: Mapping[str, Group]) -> StagePlan:
+        layout = stage.recorded_layout(self._store, inputs)
         self._foresight.expect(stage.name, layout)
         retries = self._retry_failed and stage.name in self.selected and stage.needs_workers
         reuse = self._store.reuse(stage.name, layout, retry_failed=retries)
@@ -66,34 +112,40 @@ class _Planner:
             status[stage.to_do_again(group, retries)] = PENDING
         if group and (status.all() or not stage.needs_workers):
             self._finished[stage.name] = group
-        else:
-            self._to_compute |= {stage.name} & self.selected
+        elif stage.name in self.selected:
+            self._to_compute.add(stage.name)
         counts = np.bincount(status, minlength=3)
         reason = _reason(self._store.stage(stage.name), layout, reuse) if counts[PENDING] else "up to date"
-        case_bytes = sum(variable.case_bytes for variable in (*reuse.variables.values(), *BOOKKEEPING.values()))
-        seconds = _measured_seconds(reuse) or stage.seconds
-        entry = _entry(stage, counts, reason, seconds, case_bytes if reuse.variables else None)
-        return entry | {"inputs": {key: source.content_digest() for key, source in inputs.items()}}
+        planned = _stage_plan(stage, counts, reason, _measured_seconds(reuse) or stage.seconds)
+        planned["store_bytes"] = _store_bytes(reuse)
+        planned["inputs"] = {key: source.content_digest() for key, source in inputs.items()}
+        return planned
 
-    def _waiting_entry(self, stage: Stage, cause: str) -> dict[str, Any]:
-        """All its cases are new, unless one of its inputs will not be ready in this run either."""
-        layout = self._foresight.check(stage) if stage.name in self.selected else None
+    def _plan_of_waiting(self, stage: Stage, cause: str) -> StagePlan:
+        """Count all its cases as new, unless one of its inputs will not be ready in this run either."""
+        is_selected = stage.name in self.selected
+        layout = self._foresight.check(stage) if is_selected else None
         count = len(layout.cases) if layout else stage.count
-        hindrances = [
-            shortfall(source, self._finished.get(source.stage))
-            for source in stage.inputs.values()
-            if source.store is None and source.stage not in self._to_compute
-        ]
-        if hindrance := next(filter(None, hindrances), None):
-            entry = _entry(stage, np.zeros(3, int), f"cannot start: its input {hindrance}", stage.seconds, None)
-        else:
-            entry = _entry(stage, np.array([count, 0, 0]), f"its input {cause}", stage.seconds, None)
-            self._to_compute |= {stage.name} & self.selected
-        return entry | {"total": count, "inputs": {}}
+        if hindrance := self._hindrance(stage):
+            planned = _stage_plan(stage, np.zeros(3, int), f"cannot start: its input {hindrance}", stage.seconds)
+            planned["total"] = count
+            return planned
+        if is_selected:
+            self._to_compute.add(stage.name)
+        return _stage_plan(stage, np.array([count, 0, 0]), f"its input {cause}", stage.seconds)
+
+    def _hindrance(self, stage: Stage) -> str | None:
+        """Say what is wrong with the first of a stage's inputs that this run will not mend."""
+        for source in stage.inputs.values():
+            stays_as_it_is = source.store is None and source.stage not in self._to_compute
+            if stays_as_it_is and (cause := shortfall(source, self._finished.get(source.stage))):
+                return cause
+        return None
 
     def _group_once_installed(self, stage: Stage, layout: Layout, reuse: Reuse) -> Group | None:
-        """Gives None where nothing more could be learnt from the group than `reuse` tells."""
-        if reuse.current and not reuse.transfers and (stage.needs_workers or reuse.status.all()):
+        """Give the group as a run would install it, or None where that would tell no more than `reuse` does."""
+        is_complete = bool(reuse.status.all())
+        if reuse.current and not reuse.transfers and (stage.needs_workers or is_complete):
             return reuse.current
         is_read_later = stage.name in self._read_later
         if is_read_later and not stage.needs_workers:
@@ -101,14 +153,13 @@ class _Planner:
             scratch.describe({})
             return stage.install(scratch, layout, retry_failed=False)
         may_lack_files = any(transfer.donor.file("").exists() for transfer in reuse.transfers)
-        if may_lack_files or (is_read_later and reuse.status.all()):
+        if may_lack_files or (is_read_later and is_complete):
             return rehearse(self._folder / stage.name, stage.name, layout, reuse, stage.derived)
         return None
 
 
 def _refusal_here(campaign: Campaign, stage: Stage) -> str | None:
-    """Says why `run` on this machine would refuse a stage. It is no error, as the plan may be for a cluster."""
-    if stage.request.fits([ANY_MACHINE]):  # which spares asking Ray, whose import is slow
+    if stage.request.fits([SMALLEST_MACHINE]):  # which spares looking for this machine's GPUs
         return None
     try:
         campaign.check_fits(stage, *Cluster().nodes())
@@ -117,38 +168,53 @@ def _refusal_here(campaign: Campaign, stage: Stage) -> str | None:
     return None
 
 
-def _entry(stage: Stage, counts: Array, reason: str, seconds: float | None, case_bytes: int | None) -> dict[str, Any]:
-    new, total, need = int(counts[PENDING]), int(counts.sum()), stage.request.capacity
-    return {
-        "new": new,
-        "cached": int(counts[DONE]),
-        "failed": int(counts[FAILED]),
-        "total": total,
-        "reason": reason,
-        "core_hours": None
-        if seconds is None and new
-        else new * (seconds or 0) * need.cpus * stage.request.workers / 3600,
-        "memory_bytes": round(need.memory) or None,
-        "store_bytes": None if case_bytes is None else case_bytes * total,
-    }
+def _stage_plan(stage: Stage, counts: Array, reason: str, seconds: float | None) -> StagePlan:
+    """Give a plan from the number of cases in each state and the time of one, with no inputs and no size yet."""
+    new = int(counts[PENDING])
+    need = stage.request.capacity
+    core_hours = new * (seconds or 0) * need.cpus * stage.request.workers / 3600
+    return StagePlan(
+        new=new,
+        cached=int(counts[DONE]),
+        failed=int(counts[FAILED]),
+        total=int(counts.sum()),
+        reason=reason,
+        core_hours=None if seconds is None and new else core_hours,
+        memory_bytes=round(need.memory) or None,
+        store_bytes=None,
+        inputs={},
+        refused_here=None,
+    )
+
+
+def _store_bytes(reuse: Reuse) -> int | None:
+    if not reuse.variables:  # a function's outputs are known only from its results
+        return None
+    return len(reuse.status) * sum(
+        variable.case_bytes for variable in (*reuse.variables.values(), *BOOKKEEPING.values())
+    )
 
 
 def _reason(stored: Group | None, layout: Layout, reuse: Reuse) -> str:
+    """Say why a stage has new cases, given the group that the store has under its name."""
     if reuse.current:
         return "not finished yet"
     if stored is None:
         return "new cases" if reuse.transfers else "never run"
     if stored.family in layout.earlier_families:
         return "new cases, or results of an earlier release that may be wrong"
-    before, now = stored.record["identity"], {part: digest_of(content) for part, content in layout.identity.items()}
-    changed = sorted(part for part in before.keys() | now.keys() if before.get(part) != now.get(part))
-    if changed := changed or changed_files(stored, layout):
+    before = stored.record["identity"]
+    now = {part: digest_of(content) for part, content in layout.identity.items()}
+    changed_parts = sorted(part for part in before.keys() | now.keys() if before.get(part) != now.get(part))
+    if changed := changed_parts or changed_files(stored, layout):
         return f"changed: {', '.join(changed)}"
     return "new cases, or new content in a swept file" if covers(stored, reuse.variables) else "other outputs are kept"
 
 
 def _measured_seconds(reuse: Reuse) -> float | None:
+    """Give the mean time of the done cases in the first group that has any."""
     for group in filter(None, [reuse.current, *(transfer.donor for transfer in reuse.transfers)]):
-        if len(done := np.flatnonzero(group.status() == DONE)[:TIMED_CASES]):
+        done = np.flatnonzero(group.status() == DONE)[:TIMED_CASES]
+        if len(done):
             return float(group.arrays["seconds"].read(done).mean())
     return None

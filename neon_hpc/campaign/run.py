@@ -20,7 +20,6 @@ from neon_hpc.errors import DISK_FULL, RunError
 from neon_hpc.runtime.cluster import Cluster
 from neon_hpc.runtime.work import Work
 from neon_hpc.stages.base import Stage
-from neon_hpc.stages.sweep.problem_files import keep_problem_files
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import FAILED, Layout
 from neon_hpc.store.lock import RunLock
@@ -155,13 +154,11 @@ class _Run:
 
     def _install(self, stage: Stage, inputs: Mapping[str, Group]) -> Work | None:
         name, is_selected = stage.name, stage.name in self.selected
-        layout = self.layouts[name] = stage.layout(self.store, inputs)
+        layout = self.layouts[name] = stage.recorded_layout(self.store, inputs)
         if not is_current(self.store.stage(name), layout):
             self._withdraw(self._readers[name])
         retry = self.options.retry_failed and is_selected and self.options.first_retry(name)
         group = stage.install(self.store, layout, retry_failed=retry)
-        if stage.problem:
-            keep_problem_files(group, self.campaign.folder)
         if not is_selected or group.status(verify=False).all():
             self.settled[name] = group
             return None

@@ -1,28 +1,31 @@
-"""The solver for each problem and method. Each is imported when it is first needed."""
+"""Solving one problem from Python, by whichever solver it names."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
-from neon_hpc.problems.helmholtz import Helmholtz
-from neon_hpc.problems.meta_atom import MetaAtom
+from neon_hpc.compute import Compute
+from neon_hpc.solvers.base import solver_for
 
-# Raise one whenever that solver's numbers change, so that its stored results are computed again.
-# `SolverModel.earlier_identities` can keep those that are still right.
-VERSIONS = {("helmholtz", "fem"): 3, ("helmholtz", "rcwa"): 2, ("meta_atom", "fem"): 2, ("meta_atom", "rcwa"): 2}
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
 
 
-def solve(problem: Helmholtz | MetaAtom, comm: Any = None) -> Any:
-    """The outputs by name, as plain numbers and arrays. With `method: fem` the solution also has a `field` method.
+def solve(problem: object, comm: "Intracomm | None" = None, device: str = "cpu") -> Mapping[str, Any]:
+    """Solve one problem in this process, with no Ray and no store.
 
-    Elements can be solved together with the other ranks of an mpi4py communicator, which all get the answer.
+    Args:
+        problem: A `Helmholtz` or a `MetaAtom` from `neon_hpc.problems`, or a problem of another installed package.
+            Lengths are in µm, and angles in degrees.
+        comm: An mpi4py communicator whose ranks solve the problem together, and all get the answer. Only
+            `method: fem` uses it.
+        device: The torch device of a solver that can use a GPU.
+
+    Returns:
+        The outputs by name, such as `solution["transmittance"]`, as plain numbers and NumPy arrays. Powers are shares
+        of the incident power. With `method: fem` the solution also has a `field` method.
+
+    Raises:
+        InputError: If the problem cannot be solved as it is given.
+        SolveError: If the answer does not settle, or breaks what physics guarantees.
     """
-    if problem.method == "rcwa":
-        from neon_hpc.solvers import modal
-
-        return modal.solve_plainly(problem)
-    if isinstance(problem, MetaAtom):
-        from neon_hpc.solvers.unit_cell.refinement import solve as solve_cell
-
-        return solve_cell(problem, comm)
-    from neon_hpc.solvers.helmholtz import solve as solve_plane
-
-    return solve_plane(problem, comm)
+    return solver_for(problem).solve(problem, Compute(comm, device))

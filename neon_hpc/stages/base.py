@@ -1,31 +1,51 @@
-"""What a campaign needs from a kind of stage."""
+"""What a campaign needs from a kind of stage, and the lookup of the kinds that are installed.
 
+A package offers a kind by an entry point in the group `neon_hpc.stages`, whose name is the `kind` in a campaign file.
+"""
+
+import dataclasses
+import typing
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
+from neon_hpc import plugins
 from neon_hpc.arrays import Array
 from neon_hpc.errors import RunError
-from neon_hpc.runtime.resources import Request
+from neon_hpc.identity import identity_of
 from neon_hpc.runtime.work import Work
+from neon_hpc.stages.input_identity import inputs_identity
+from neon_hpc.stages.problem_files import keep_problem_files
+from neon_hpc.stages.resources import Resources
+from neon_hpc.stages.task import StageTask, watched_inputs
+from neon_hpc.stages.work import StageWork
 from neon_hpc.store.cases import Cases
 from neon_hpc.store.group import Group
-from neon_hpc.store.layout import Layout
+from neon_hpc.store.layout import DONE, Layout
 from neon_hpc.store.root import Store
 from neon_hpc.store.writer import Derive
+from neon_hpc.text.files import digest
 from neon_hpc.text.template import Template
 
-# Gives an error inside it the place of these keys of the stage in the campaign file.
-Place = Callable[..., AbstractContextManager[None]]
+if TYPE_CHECKING:
+    from neon_hpc.stages.entry import Entry
 
 
 @dataclass(frozen=True, kw_only=True)
 class Input:
-    """A stage of this campaign or, with `store`, of another. `digest` refuses any other content."""
+    """A stage whose results another stage reads.
+
+    Attributes:
+        stage: Its name.
+        store: The path of another campaign's store that holds it. By default it is a stage of this campaign.
+        digest: The digest that its content must have, as `neon-hpc plan --json` shows it.
+        allow_failed: Whether it may be read although some of its cases have failed.
+    """
 
     stage: str
     store: str | None = None
@@ -33,59 +53,208 @@ class Input:
     allow_failed: bool = False
 
 
+class StageProblem(NamedTuple):
+    """The problem that a stage solves or describes, with cases of it."""
+
+    template: Template[object]
+    cases: Cases
+
+
 class Stage(ABC):
-    name: str
-    count: int  # of cases
-    inputs: Mapping[str, Input]
-    files: list[str]  # that it reads, and that a submission freezes
-    request: Request
-    problem: tuple[Template[Any], Cases] | None = None  # that it solves or describes, and cases of it
-    pool: str | None = None
-    seconds: float | None = None  # estimated, for a case
+    """One step of a campaign, with a group of its own in the store.
+
+    A subclass sets `settings_class`, and defines `build`, `layout` and `task`. The campaign then computes only those
+    cases that the store lacks, once all the inputs are finished.
+
+    Args:
+        entry: Its entry in the campaign file.
+        count: The number of its cases, as far as that is known before its inputs are.
+        resources: What each of its workers gets.
+        inputs: The stages that it reads, under keys of its own choosing. Each comes from `Entry.input`.
+        files: The full paths of the files that it reads. A submission freezes them, and an edit stops a run.
+        name: That of its group, if it is not the entry's.
+
+    Attributes:
+        settings_class: The frozen dataclass whose fields are the keys of its entry, with `kind: Literal["…"]`.
+        provides: What other stages can take from it. Those of this package ask for 'results' (parameters and outputs,
+            as a sweep has them), 'pictures', 'designer' or 'surrogate'.
+        version: Raise it whenever the same settings give other results. `usual_identity` counts it.
+        needs_workers: False for a stage that `install` finishes.
+        seconds: The estimated time of a case, which `plan` shows until a run has measured it.
+    """
+
+    settings_class: ClassVar[type]
+    provides: ClassVar[frozenset[str]] = frozenset()
+    version: ClassVar[int] = 1
+    needs_workers: ClassVar[bool] = True
+
+    seconds: float | None = None
+    problem: StageProblem | None = None
     derived: Derive | None = None  # works out the outputs that are arithmetic on the others
 
-    @property
-    def needs_workers(self) -> bool:
-        """Otherwise `install` finishes it."""
-        return type(self).work is not Stage.work
+    def __init__(
+        self,
+        entry: "Entry",
+        count: int,
+        *,
+        resources: Resources = Resources(),  # noqa: B008 - it is frozen
+        inputs: Mapping[str, Input] | None = None,
+        files: Iterable[str] = (),
+        name: str | None = None,
+    ) -> None:
+        self.entry = entry
+        self.name = name or entry.name
+        self.count = count
+        self.inputs = dict(inputs or {})
+        self.files = list(files)
+        self.digests = {path: digest(path) for path in self.files}
+        self.request = resources.request()
+        self.pool = resources.pool
+        self.limits = resources.limits(self.name)
+
+    @classmethod
+    @abstractmethod
+    def build(cls, entry: "Entry") -> list["Stage"]:
+        """Read an entry of the campaign file, and give the stage, with any that it brings along.
+
+        An `InputError` that is raised here is shown with the line of the key that its `path` leads to.
+        """
+
+    @abstractmethod
+    def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:
+        """Give the identity, the cases and the variables of the stage's group, or refuse all that cannot work.
+
+        To check a stage ahead of time, `plan` also calls this with an `ExpectedGroup` for each unfinished input.
+        """
+
+    def task(self, store: Store, layout: Layout, inputs: Mapping[str, Group]) -> StageTask:
+        """Give what a worker does with each case. Only a stage that defines `work` itself can do without."""
+        raise RunError(f"Stage '{self.name}' has pending cases, and {type(self).__name__} defines no task.")
+
+    def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> Work:
+        """Give the queue of the cases that `install` has left pending."""
+        task = self.task(store, layout, inputs).watching(self.watched_files(inputs))
+        return StageWork(store, group, layout, self.derived, task, self.request, self.limits)
+
+    def usual_identity(self, settings: object, inputs: Mapping[str, Group]) -> dict[str, object]:
+        """Give the usual identity for a `Layout`: the version, the settings, and the content of files and inputs.
+
+        Stored results are used again wherever it is the same. It leaves out defaults, resources, the paths of `files`,
+        and the settings that have the key of an input.
+        """
+        counted = _with_digests(identity_of(settings, leave_out=self.inputs), self.digests)
+        assert isinstance(counted, dict)
+        return {
+            "version": self.version,
+            **counted,
+            "files' content": [*self.digests.values()],
+            **inputs_identity(inputs),
+        }
+
+    def watched_files(self, inputs: Mapping[str, Group]) -> dict[str, str]:
+        """Give the digest of each file that must not change while the stage runs."""
+        return self.digests | watched_inputs(inputs)
+
+    def recorded_layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:
+        """Give the `layout` with the stage's kind, which its group records."""
+        with self.entry.at():
+            return replace(self.layout(store, inputs), kind=kind_of(type(self)))
+
+    def install(self, store: Store, layout: Layout, *, retry_failed: bool) -> Group:
+        """Bring the stage's group up to date with all that needs no worker, and give it."""
+        group = store.install(self.name, layout, self.derived, retry_failed=retry_failed)
+        again = self.to_do_again(group, retry_failed)
+        if len(again):
+            _reopen(group, layout, again)
+        if self.problem:
+            keep_problem_files(group, self.entry.folder)
+        return group
+
+    def to_do_again(self, group: Group, retry_failed: bool) -> Array:
+        """Give the numbers of the done cases that must be computed anew: those that have lost a file."""
+        needed = self.files_needed(group)
+        lost = [
+            number for number, names in needed.items() if not all(self.is_whole(group.file(name)) for name in names)
+        ]
+        return np.array(lost, int)
+
+    def files_needed(self, group: Group) -> Mapping[int, list[str]]:
+        """Give the names of the group's files that each done case must have, by the case's number."""
+        outputs = [name for name, variable in group.variables.items() if variable.is_file]
+        if not outputs:
+            return {}
+        done = done_cases(group)
+        columns = [group.arrays[name].read(done).tolist() for name in outputs]
+        return {number: list(filter(None, names)) for number, *names in zip(done.tolist(), *columns, strict=True)}
+
+    def is_whole(self, file: Path) -> bool:
+        """Say whether one of the `files_needed` can still be used."""
+        return file.exists()
 
     @property
     def own_store_inputs(self) -> list[str]:
-        """The stages of its own campaign that it reads."""
+        """The names of the stages of its own campaign that it reads."""
         return [source.stage for source in self.inputs.values() if source.store is None]
 
     @property
     def inputs_that_may_fail(self) -> list[str]:
+        """The keys of the inputs that are read although some of their cases have failed."""
         return [key for key, source in self.inputs.items() if source.allow_failed]
 
     @property
     def groups(self) -> dict[str, dict[str, float]]:
-        """Those that it keeps in the store: their number of cases, as far as that is known, and the cores for each."""
+        """The groups that it keeps, each with its number of cases, as far as that is known, and the cores for one."""
         return {self.name: {"cases": self.count, "cores": self.request.capacity.cpus * self.request.workers}}
 
-    @abstractmethod
-    def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:
-        """What its group must hold, given its inputs. It refuses here all that cannot work.
 
-        To check a stage ahead of time, it is also called with an `ExpectedGroup` for each unfinished input.
-        """
+def done_cases(group: Group) -> Array:
+    """Give the numbers of the cases that a group shows as done, without reading their results."""
+    return np.flatnonzero(group.status(verify=False) == DONE)
 
-    def install(self, store: Store, layout: Layout, *, retry_failed: bool) -> Group:
-        """Bring its group up to date with all that needs no worker."""
-        group = store.install(self.name, layout, self.derived, retry_failed=retry_failed)
-        again = self.to_do_again(group, retry_failed)
-        if layout.files_of:
-            for name in [name for number in again.tolist() for name in layout.files_of(group.cases.one(number))]:
+
+def _reopen(group: Group, layout: Layout, numbers: Array) -> None:
+    """Make done cases pending. Their files go first, so that no later run takes those for new ones."""
+    if layout.files_of:
+        for number in numbers.tolist():
+            for name in layout.files_of(group.cases.one(number)):
                 group.file(name).unlink(missing_ok=True)
-        if len(again):
-            group.arrays["status"].erase(again)
-            group.tidy(layout, retry_failed=False)
-        return group
+    group.arrays["status"].erase(numbers)
+    group.tidy(layout, retry_failed=False)
 
-    def to_do_again(self, group: Group, retry_failed: bool) -> Array:
-        """Gives the done cases that must be computed anew, such as those that lost a file. It changes nothing."""
-        return np.zeros(0, int)
 
-    def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> Work:
-        """The cases that `install` left pending. A stage that needs no worker leaves none."""
-        raise RunError(f"Stage '{self.name}' has pending cases, and no worker can compute them.")
+def _with_digests(node: object, digests: Mapping[str, str]) -> object:
+    if isinstance(node, dict):
+        return {key: _with_digests(value, digests) for key, value in node.items()}
+    if isinstance(node, list):
+        return [_with_digests(item, digests) for item in node]
+    return digests.get(node, node) if isinstance(node, str) else node
+
+
+def stage_kinds() -> list[str]:
+    """Give the kinds of stage that are installed. None is imported."""
+    return list(plugins.offered(plugins.STAGES))
+
+
+@cache
+def stage_class(kind: str) -> type[Stage]:
+    """Import and give the class of one of the `stage_kinds`."""
+    offered = plugins.load(plugins.STAGES, kind)
+    if not (isinstance(offered, type) and issubclass(offered, Stage)):
+        raise RunError(f"The stage '{kind}' must be a subclass of neon_hpc.stages.Stage; it is {offered!r}.")
+    if kind_of(offered) != kind:
+        raise RunError(f"The `settings_class` of {offered.__name__} must have the field kind: Literal['{kind}'].")
+    return offered
+
+
+@cache
+def kind_of(stage: type[Stage]) -> str | None:
+    """Give the kind that a class's settings name, if they name one."""
+    settings = getattr(stage, "settings_class", None)
+    if not dataclasses.is_dataclass(settings):
+        return None
+    return next(iter(typing.get_args(typing.get_type_hints(settings).get("kind"))), None)
+
+
+def kind_provides(kind: str, what: str) -> bool:
+    """Say whether a kind of stage is installed, and has this among what it `provides`."""
+    return kind in stage_kinds() and what in stage_class(kind).provides

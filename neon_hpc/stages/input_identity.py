@@ -1,9 +1,8 @@
-"""How the stages that a stage reads count in its identity, now and in earlier releases."""
+"""How the stages that a stage reads count in its identity, in this release and in earlier ones."""
 
 import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
 
 from neon_hpc.store.group import Group
 from neon_hpc.store.migration import EarlierIdentity
@@ -11,13 +10,13 @@ from neon_hpc.store.migration import EarlierIdentity
 MAX_SPELLINGS = 256
 
 
-def inputs_identity(inputs: Mapping[str, Group]) -> dict[str, Any]:
-    """An input counts by its content alone, so one that is renamed, reordered or migrated changes nothing."""
+def inputs_identity(inputs: Mapping[str, Group]) -> dict[str, str]:
+    """Count each input by its content alone, so that one which is renamed, reordered or migrated changes nothing."""
     return {f"input {key}": group.content_digest() for key, group in inputs.items()}
 
 
 def with_inputs(earlier: Iterable[EarlierIdentity], inputs: Mapping[str, Group]) -> list[EarlierIdentity]:
-    """Adds the inputs to earlier identities, with each digest that their present content has had."""
+    """Add the inputs to earlier identities, with each digest that their present content has had."""
     keys = [f"input {key}" for key in inputs]
     combinations = itertools.product(*(group.content_digests() for group in inputs.values()))
     spellings = [dict(zip(keys, digests, strict=True)) for digests in itertools.islice(combinations, MAX_SPELLINGS)]

@@ -1,13 +1,16 @@
-"""One case of a sweep, as a worker runs it."""
+"""The cases of a stage as a worker computes them. Zarr is slow to import, and is only where a worker writes."""
 
-import shutil
-from collections.abc import Mapping
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from typing_extensions import override
 
+from neon_hpc.arrays import Array, Values
 from neon_hpc.compute import Compute
 from neon_hpc.errors import InputError, RunError
 from neon_hpc.runtime.task import Task
@@ -15,95 +18,161 @@ from neon_hpc.text.files import digest
 from neon_hpc.text.pictures import picture_digest
 from neon_hpc.text.template import Text
 
-if TYPE_CHECKING:  # Zarr takes a while to import, and most workers never write
-    from neon_hpc.stages.sweep.problem import Evaluator
+if TYPE_CHECKING:
     from neon_hpc.store.arrays import CaseArray
     from neon_hpc.store.group import Group
 
-
-# Among a case's results: the digests of unlisted files that it read, as JSON. No output can have this name.
-FILES_READ = "_files read"
-FILES_DROPPED = "_files dropped"  # and some of the files that it wrote and did not return
-NOT_STORED = "not stored"
+# A case may send these with its results. No output can have such a name.
+FILES_READ = "_files read"  # the digests of unlisted files that it read, as JSON
+FILES_DROPPED = "_files dropped"  # some of the files that it wrote and did not return
+NOT_STORED = "not stored"  # in place of the name of a file that could not be kept
 
 
 @dataclass(frozen=True)
 class Destination:
-    """The group that bulky outputs go to, and the type and shape that each must have."""
+    """The group that a worker's results belong to.
+
+    Attributes:
+        path: The group's folder.
+        id: That of the group which lay there when the cases were handed out.
+        bulky: The type and the shape of each output that is so large that the worker stores it.
+    """
 
     path: str
     id: str
     bulky: dict[str, tuple[str, tuple[int, ...]]]
 
     def is_current(self) -> bool:
-        """The group may have been swapped, by this run or by a later one that outlived this worker's driver."""
+        """Say whether the group is still there. This run, or a later one, may have swapped it."""
         from neon_hpc.store.group import id_at
 
         return id_at(Path(self.path)) == self.id
 
 
-@dataclass
-class SweepTask(Task[Destination]):
-    """`files` holds the digests that results are filed under, and `swept_files` names those that vary by case."""
+class StageTask(Task[Destination]):
+    """Computes the cases of a stage, each by itself. A subclass defines `evaluate`, and perhaps `prepare`.
 
-    evaluator: "Evaluator"
-    files: dict[str, str]
-    swept_files: dict[str, Text]
+    It is pickled to the workers, so it should hold settings and paths, and read data in `prepare`. Around each case it
+    checks that the files which the results are filed under are unchanged, and it stores large outputs itself.
+    """
 
+    _fixed_files: Mapping[str, str] = {}
+    _swept_files: Mapping[str, Text] = {}
+
+    def prepare(self, on: Compute) -> None:
+        """Get ready in a worker, on these ranks and this device, before its first case."""
+
+    @abstractmethod
+    def evaluate(self, case: Values) -> Values:
+        """Compute one case.
+
+        Args:
+            case: Its parameters by name.
+
+        Returns:
+            For each variable of the stage's layout a number, a NumPy array or, if it `is_file`, the `Path` of a file
+            that the store copies.
+
+        Raises:
+            RunError: To stop the whole run. Any other error fails this case alone.
+        """
+
+    def evaluate_together(self, cases: list[Values]) -> list[Values]:
+        """Give what `evaluate` gives for each of up to `cases_at_once` cases."""
+        return [self.evaluate(case) for case in cases]
+
+    def watching(self, fixed: Mapping[str, str], swept: Mapping[str, Text] | None = None) -> Self:
+        """Make the task stop the run if one of these files changes, and give it.
+
+        Args:
+            fixed: The digest of each file, by its path.
+            swept: The path of each file that depends on the case, by the parameter that holds its digest.
+        """
+        self._fixed_files = fixed
+        self._swept_files = swept or {}
+        return self
+
+    @override
     def start(self, compute: Compute) -> None:
-        self._arrays: dict[tuple[str, str], CaseArray] = {}
-        check_files(self.files)
-        self.evaluator.start(compute)
+        check_files(self._fixed_files)
+        self.prepare(compute)
 
-    def run(self, number: int, case: dict[str, Any], context: Destination) -> dict[str, Any]:
+    @override
+    def run(self, number: int, case: Values, context: Destination) -> Values:
         try:
-            values = self.evaluator(case)
+            values = self.evaluate(case)
         finally:
-            check_files(self.files | {path(case): case[column] for column, path in self.swept_files.items()})
-        for name, (dtype, shape) in context.bulky.items():
-            if getattr(values.get(name), "shape", None) == shape and np.can_cast(values[name].dtype, dtype):
-                values[name] = None if self._store(context, name, number, values[name]) else values[name]
+            self._check_files_of([case])
+        return self._with_large_outputs_stored(number, values, context)
+
+    @override
+    def run_together(self, numbers: list[int], cases: list[Values], context: Destination) -> list[Values]:
+        answers = self.evaluate_together(cases)
+        self._check_files_of(cases)
+        pairs = zip(numbers, answers, strict=True)
+        return [self._with_large_outputs_stored(number, values, context) for number, values in pairs]
+
+    def keep_file(self, file: Path, destination: Destination) -> str:
+        """Copy a file that a case has returned into the group, and give its name there.
+
+        If the group has been swapped meanwhile, the driver misses the file and has the case computed again.
+        """
+        from neon_hpc.store.disk import keep_by_content
+        from neon_hpc.store.group import FILES
+
+        file.stat()  # a file that is not there fails the case, which would otherwise be computed for ever
+        try:
+            return keep_by_content(file, Path(destination.path, FILES)) if destination.is_current() else NOT_STORED
+        except FileNotFoundError:
+            return NOT_STORED
+
+    def _check_files_of(self, cases: Iterable[Values]) -> None:
+        check_files(self._fixed_files)
+        for parameter, path in self._swept_files.items():
+            check_files({path(case): case[parameter] for case in cases})
+
+    def _with_large_outputs_stored(self, number: int, values: Values, destination: Destination) -> Values:
+        """Put None in the place of each array that is stored, and its name in the place of each file."""
+        for name, (dtype, shape) in destination.bulky.items():
+            array = values.get(name)
+            fits = isinstance(array, np.ndarray) and array.shape == shape and np.can_cast(array.dtype, dtype)
+            if fits and destination.is_current():
+                self._write(destination, name, number, values[name])
+                values[name] = None
         for name, value in values.items():
             if isinstance(value, Path):
-                values[name] = _kept_file(context, value)
+                values[name] = self.keep_file(value, destination)
         return values
 
-    def _store(self, destination: Destination, name: str, number: int, value: Any) -> bool:
+    @cached_property
+    def _open_arrays(self) -> "dict[tuple[str, str], CaseArray]":
+        return {}
+
+    def _write(self, destination: Destination, name: str, number: int, array: Array) -> None:
         from neon_hpc.store.arrays import CaseArray
 
-        if not destination.is_current():
-            return False
-        if (key := (destination.id, name)) not in self._arrays:
-            self._arrays[key] = CaseArray(Path(destination.path, name))
-        self._arrays[key].write_chunk(number, value)
-        return True
+        key = (destination.id, name)
+        if key not in self._open_arrays:
+            self._open_arrays[key] = CaseArray(Path(destination.path, name))
+        self._open_arrays[key].write_chunk(number, array)
 
 
-def _kept_file(destination: Destination, file: Path) -> str:
-    """Moves a file, which lies in a folder of its own, into the store. Gives its name there.
-
-    If the group has been swapped meanwhile, the driver misses the file and has the case computed again.
-    """
-    from neon_hpc.store.disk import keep_by_content
-    from neon_hpc.store.group import FILES
-
-    try:
-        return keep_by_content(file, Path(destination.path, FILES)) if destination.is_current() else NOT_STORED
-    except FileNotFoundError:
-        return NOT_STORED
-    finally:
-        shutil.rmtree(file.parent)
-
-
-def check_files(expected: dict[str, str]) -> None:
+def check_files(expected: Mapping[str, str]) -> None:
+    """Stop the run unless each file, given by its path, has its digest."""
     for path, content in expected.items():
         try:
             if digest(path) != content and picture_digest(path) != content:
-                raise RunError(f"{path} changed during the run. Run again to use it as it is now.")
+                raise changed_during_run(path)
         except InputError as error:
             raise RunError(f"A worker cannot read an input. {error}") from None
 
 
+def changed_during_run(name: str) -> RunError:
+    """Give the error for a file that was edited while results were being filed under its earlier content."""
+    return RunError(f"{name} changed during the run. Run again to use it as it is now.")
+
+
 def watched_inputs(inputs: "Mapping[str, Group]") -> dict[str, str]:
-    """For `check_files`. A group's metadata holds an id, which changes when another run swaps the group."""
-    return {str(file): digest(str(file)) for file in (group.path / "zarr.json" for group in inputs.values())}
+    """Give the digests of the inputs' metadata, for `check_files`. They change when another run swaps a group."""
+    files = [str(group.path / "zarr.json") for group in inputs.values()]
+    return {file: digest(file) for file in files}

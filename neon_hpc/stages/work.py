@@ -1,20 +1,20 @@
-"""A sweep while it runs: batches go out, and results go into the store."""
+"""A stage while it runs: its pending cases go out to workers, and their results go into the store."""
 
 import json
 import logging
 import pickle
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
+from typing_extensions import override
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import RunError
 from neon_hpc.runtime.resources import Request
 from neon_hpc.runtime.task import Assignment, CaseResults, Task
 from neon_hpc.runtime.work import Work
-from neon_hpc.stages.sweep.problem import Twins
-from neon_hpc.stages.task import FILES_DROPPED, FILES_READ, Destination
+from neon_hpc.stages.task import FILES_DROPPED, FILES_READ, Destination, changed_during_run
+from neon_hpc.stages.twins import Twins
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import BOOKKEEPING, PENDING, WRITTEN_BY_THE_CASES, Layout, Variable, is_valid_name
 from neon_hpc.store.open_ended import MisfitError, fitted, merged
@@ -25,85 +25,107 @@ log = logging.getLogger(__name__)
 
 
 class StageWork(Work):
+    """The pending cases of one group.
+
+    Attributes:
+        dependent_groups: Other groups whose results rest on these, and which so depend on the same files.
+    """
+
     def __init__(
         self,
         store: Store,
         group: Group,
         layout: Layout,
         derive: Derive | None,
-        task: Task[Any],
+        task: Task[Destination],
         request: Request,
         limits: Mapping[str, int],
         twins: Twins | None = None,
     ) -> None:
         pending = np.flatnonzero(group.status(verify=False) == PENDING)
-        # Of two pending twins the first is solved, and its results serve both.
-        self._names, self._also_serves = twins.names if twins else {}, np.full(group.count if twins else 0, -1)
         if twins:
-            other = twins.numbers[pending]
-            leads = (other > pending) & (twins.numbers[other] == pending) & np.isin(other, pending)
-            self._also_serves[pending[leads]] = other[leads]
-            pending = np.setdiff1d(pending, other[leads])
-        self._twins_left = int((self._also_serves >= 0).sum())
+            pending = twins.to_solve(pending)
         super().__init__(group.path.name, pickle.dumps(task), request, pending, limits)
-        self._store, self._layout, self._derive = store, layout, derive
-        self.scratch = store.run_folder / "teams" / self.name
-        self.dependent_groups: list[Group] = []  # whose own results rest on these
+        self.scratch = store.run_folder / "training" / self.name
+        self.dependent_groups: list[Group] = []
+        self._store = store
+        self._layout = layout
+        self._derive = derive
+        self._twins = twins
         self._has_noted_dropped_files = False
         self._write_to(group)
 
     @property
+    @override
     def cases_left(self) -> int:
-        return self.unanswered + self._twins_left
+        return self.unanswered + (self._twins.waiting if self._twins else 0)
 
+    @override
     def batch(self, numbers: Array, seconds: float) -> Assignment:
         return Assignment(numbers, self._layout.cases.take(numbers), seconds, self._destination)
 
+    @override
     def record(self, results: CaseResults) -> None:
         values = {name: column for name, column in results.values.items() if column is not None}
+        self._take_news_of_files(values)
+        if not self._layout.open_ended:
+            self._check_as_declared(results)
+        elif misfit := self._make_room(values):
+            self.record_failures(dict.fromkeys(results.numbers.tolist(), misfit))
+            return
+        if not self._is_all_stored(results, values):
+            self.unanswered += len(results.numbers)
+            self.put_back(results.numbers)
+            return
         if self._layout.open_ended:
-            for digests in values.pop(FILES_READ, np.zeros(0)).tolist():
-                self._note_files_read(json.loads(digests))
-            if FILES_DROPPED in values:
-                self._note_dropped_files(values.pop(FILES_DROPPED)[0])
-            try:
-                self._make_room(values)
-            except MisfitError as error:
-                self.record_failures(dict.fromkeys(results.numbers.tolist(), str(error)))
-                return
-            if not self._all_stored(results):
-                self.unanswered += len(results.numbers)
-                self.put_back(results.numbers)
-                return
             values = self._fitted(values, results)
-        self._keep(Rows(results.numbers, values | {"seconds": results.seconds}))
-        if self._names and (has_twin := self._also_serves[results.numbers] >= 0).any():
-            turned = {self._names.get(name, name): column[has_twin] for name, column in values.items()}
-            self._keep(
-                Rows(self._also_serves[results.numbers[has_twin]], turned | {"seconds": np.zeros(has_twin.sum())})
-            )
-            self._twins_left -= int(has_twin.sum())
+        rows = Rows(results.numbers, values | {"seconds": results.seconds})
+        self._keep(rows)
+        if self._twins and (served := self._twins.served_by(rows)):
+            self._keep(served)
 
+    @override
     def record_failures(self, causes: Mapping[int, str]) -> None:
-        twins = {
-            int(self._also_serves[n]): cause for n, cause in causes.items() if self._names and self._also_serves[n] >= 0
-        }
-        causes = {**causes, **twins}
-        self.failed, self._twins_left = self.failed + len(causes), self._twins_left - len(twins)
+        if self._twins:
+            causes = {**causes, **self._twins.failing_with(causes)}
+        self.failed += len(causes)
         self._writer.add(failed_rows(causes))
 
+    @override
     def save(self) -> None:
         self._writer.tick()
 
+    @override
     def close(self) -> None:
         self._writer.close()
 
+    def _keep(self, rows: Rows) -> None:
+        self._writer.add(rows)
+
+    def _write_to(self, group: Group) -> None:
+        self._group = group
+        self._writer = Writer(group, self._derive)
+        variables = group.variables
+        bulky = {name: (variable.dtype, variable.shape) for name, variable in variables.items() if variable.is_bulky}
+        self._destination = Destination(str(group.path), group.record["id"], bulky)
+        if any(variable.is_file for variable in variables.values()):
+            group.make_room_for_files()
+
+    def _take_news_of_files(self, values: dict[str, Array]) -> None:
+        """Take from the results what their cases say of the files that they read and wrote."""
+        if FILES_READ in values:
+            for digests in values.pop(FILES_READ).tolist():
+                self._note_files_read(json.loads(digests))
+        if FILES_DROPPED in values:
+            self._note_dropped_files(values.pop(FILES_DROPPED)[0])
+
     def _note_files_read(self, digests: Mapping[str, str]) -> None:
-        """Before any result that rests on them is stored."""
+        """Record the files that cases have read. This must come before any result that rests on them is stored."""
         for group in (self._group, *self.dependent_groups):
             for name, digest in digests.items():
-                if len({digest, group.files_read.get(name, digest)} - {WRITTEN_BY_THE_CASES}) > 1:
-                    raise RunError(f"{name} changed during the run. Run again to use it as it is now.")
+                contents = {digest, group.files_read.get(name, digest)} - {WRITTEN_BY_THE_CASES}
+                if len(contents) > 1:
+                    raise changed_during_run(name)
             group.note_files_read(digests)
 
     def _note_dropped_files(self, names: str) -> None:
@@ -116,46 +138,57 @@ class StageWork(Work):
             )
         self._has_noted_dropped_files = True
 
-    def _keep(self, rows: Rows) -> None:
-        self._writer.add(rows)
-
-    def _write_to(self, group: Group) -> None:
-        self._group, self._writer = group, Writer(group, self._derive)
-        bulky = {name: (v.dtype, v.shape) for name, v in group.variables.items() if v.is_bulky}
-        self._destination = Destination(str(group.path), group.record["id"], bulky)
-
-    def _all_stored(self, results: CaseResults) -> bool:
-        """Not so if a worker wrote to the group just before it was rebuilt."""
+    def _check_as_declared(self, results: CaseResults) -> None:
+        """Stop at results that the layout does not describe. Storing them could drop an imaginary part unseen."""
+        declared = {name: variable for name, variable in self._layout.variables.items() if not variable.formula}
+        missing = [name for name, variable in declared.items() if name not in results.values and not variable.optional]
+        if missing:
+            raise RunError(f"Stage '{self.name}' declares the output '{missing[0]}', and a case did not give it.")
         for name, column in results.values.items():
-            if column is None:
+            if name not in declared:
+                raise RunError(f"A case of stage '{self.name}' gave the output '{name}', which is not declared.")
+            if column is not None and not _fits(column, declared[name]):
+                raise RunError(
+                    f"Stage '{self.name}' declares '{name}' as {declared[name].dtype} of shape {declared[name].shape}, "
+                    f"and a case gave {column.dtype} of shape {column.shape[1:]}."
+                )
+
+    def _is_all_stored(self, results: CaseResults, values: Mapping[str, Array]) -> bool:
+        """Say whether the group holds what the worker stored. It does not if it was rebuilt just afterwards."""
+        if self._layout.open_ended:  # no other group is rebuilt while it runs
+            for name in [name for name, column in results.values.items() if column is None]:
                 if not all(map(self._group.arrays[name].is_whole, results.numbers.tolist())):
                     return False
-            elif (
-                name not in (FILES_READ, FILES_DROPPED)
-                and _holds_files(column)
-                and not all(self._group.file(file).exists() for file in column.tolist())
-            ):
-                return False
+        for name, column in values.items():
+            if self._group.arrays[name].variable.is_file:
+                files = map(self._group.file, column.tolist())
+                if not all(file.exists() for file in files):
+                    return False
         return True
 
     def _fitted(self, values: Mapping[str, Array], results: CaseResults) -> dict[str, Array]:
-        """Gives rows for every variable that the worker has not stored. An output that a case lacks is blank."""
-        return {
-            name: fitted(values[name], variable) if name in values else variable.blank_rows(len(results.numbers))
-            for name, variable in self._group.variables.items()
-            if name in values or name not in results.values
-        }
+        """Give rows for every variable that the worker has not stored. An output that a case lacks is blank."""
+        rows = {}
+        for name, variable in self._group.variables.items():
+            if name in values:
+                rows[name] = fitted(values[name], variable)
+            elif name not in results.values:
+                rows[name] = variable.blank_rows(len(results.numbers))
+        return rows
 
-    def _make_room(self, values: Mapping[str, Array]) -> None:
-        """Widens the group for outputs that no earlier case had, or had in so large a shape or type."""
+    def _make_room(self, values: Mapping[str, Array]) -> str | None:
+        """Widen an open-ended group for outputs that are new, larger or of a wider type, or say why that cannot be."""
         held = self._group.variables
-        wider = merged(held, {name: _variable(name, column) for name, column in values.items()})
+        try:
+            wider = merged(held, {name: _variable_for(name, column) for name, column in values.items()})
+        except MisfitError as error:
+            return str(error)
         if wider == held:
-            return
+            return None
         dims = [dim for variable in wider.values() for dim in variable.dims]
         taken = {*BOOKKEEPING, *self._layout.cases.columns, *self._layout.cases.sizes, *dims}
         if bad := [name for name in wider if name in taken or not is_valid_name(name)]:
-            raise MisfitError(
+            return (
                 f"An output cannot be called {bad[0]!r}: that is a parameter, a name that the store uses, "
                 "or no name for a folder."
             )
@@ -165,16 +198,22 @@ class StageWork(Work):
         else:
             self._group.declare(wider)
             self._write_to(self._group)
-        if any(variable.is_file for variable in wider.values()):
-            self._group.make_room_for_files()
+        return None
 
 
-def _holds_files(column: Array) -> bool:
+def _is_text(column: Array) -> bool:
     return column.dtype.kind in "UT"
 
 
-def _variable(name: str, column: Array) -> Variable:
-    if _holds_files(column):
+def _fits(column: Array, variable: Variable) -> bool:
+    if column.shape[1:] != variable.shape:
+        return False
+    return _is_text(column) if variable.dtype == "str" else np.can_cast(column.dtype, variable.dtype, "same_kind")
+
+
+def _variable_for(name: str, column: Array) -> Variable:
+    """Describe a function's output from its values. The only text that it can give is the name of a file."""
+    if _is_text(column):
         return Variable("str", is_file=True)
     shape = column.shape[1:]
     return Variable(column.dtype.name, tuple(f"{name}_dim{axis}" for axis in range(len(shape))), shape)

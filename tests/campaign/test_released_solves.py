@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from neon_hpc.problems import Circle, Domain, Footprint, Helmholtz, Material, PointSource, Rectangle
-from neon_hpc.stages.sweep.released_solves import is_still_right
+from neon_hpc.solvers.base import solver_for
 from tests.physics.references import grating, pillar
 
 GOLD = Material(index=0.22 + 6.71j)
@@ -13,6 +13,13 @@ ROD = Helmholtz(wavelength=1, polarization="Hz", shapes=(Circle(center=(0, -0.3)
 EMITTER = Helmholtz(wavelength=1, sources=(PointSource(position=(0, -0.1)),))
 GOLD_RIDGE = (Rectangle(x=(0, 0.4), y=(-0.3, 0), material=GOLD),)
 GUIDE = (Rectangle(x=(-1, 0.5), y=(0, 0.2), material=Material(index=3)),)
+
+
+def is_still_right(problem, stored):
+    solver = solver_for(problem)
+    (released,) = solver.earlier_versions
+    return solver.is_still_right(problem, stored, released)
+
 
 KEPT = {
     "a grating": grating("Hz"),

@@ -9,8 +9,8 @@ import pytest
 import neon_hpc
 from neon_hpc.campaign.campaign import Campaign
 from neon_hpc.config.document import Document
+from neon_hpc.config.templates import stored_template
 from neon_hpc.errors import InputError
-from neon_hpc.stages.sweep.templates import stored_template
 from neon_hpc.text.files import Folder
 from tests.helpers import ROOT, cli, edit, read, write
 from tests.physics.references import stack

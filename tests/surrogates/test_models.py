@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 import neon_hpc
 from neon_hpc import Neon
 from neon_hpc.api.surrogates import RangeWarning
+from neon_hpc.config.templates import stored_template
 from neon_hpc.errors import InputError
-from neon_hpc.stages.sweep.templates import stored_template
 from neon_hpc.surrogates import centreline
 from neon_hpc.surrogates.coarse import Coarse, CoarseSolver
 from neon_hpc.surrogates.labels import Labels, Split

@@ -56,7 +56,7 @@ class OnDemandSweep(StageWork):
     def __init__(
         self, store: Store, sweep: Sweep, capacity: int, wanted: Mapping[str, Array], *, retry_failed: bool
     ) -> None:
-        layout, self._sweep = sweep.layout(store, {}), sweep
+        layout, self._sweep = sweep.recorded_layout(store, {}), sweep
         self._types = {name: column.values.dtype for name, column in layout.cases.columns.items()}
         blank = {
             name: np.full(capacity, *(("", own) if own.kind == "U" else (np.nan,))) for name, own in self._types.items()
@@ -67,7 +67,7 @@ class OnDemandSweep(StageWork):
         store.set_aside(sweep.name)  # and so becomes a donor like any other
         self._donors = _donors(store, layout, (DONE,) if retry_failed else (DONE, FAILED))
         group, derived = store.install(sweep.name, layout), sweep.derived.over(layout.cases)
-        super().__init__(store, group, layout, derived, sweep.task(layout, {}), sweep.request, sweep.limits)
+        super().__init__(store, group, layout, derived, sweep.task(store, layout, {}), sweep.request, sweep.limits)
         self._queue.clear()
         self.queued = self.unanswered = self.computed = 0
         self._numbers: dict[bytes, int] = {}
@@ -212,7 +212,7 @@ def compact(store: Store, sweep: Sweep, asked_for: Mapping[str, Array] | None = 
 
     They are those of its group or else, wherever the store holds them, those `asked_for`.
     """
-    layout, group = sweep.layout(store, {}), store.stage(sweep.name)
+    layout, group = sweep.recorded_layout(store, {}), store.stage(sweep.name)
     if asked_for is not None:
         columns = _finished(store, sweep, layout, asked_for)
     elif group and can_donate(group, layout) and group.cases.columns.keys() == layout.cases.columns.keys():

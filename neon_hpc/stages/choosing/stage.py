@@ -11,10 +11,11 @@ from neon_hpc.arrays import Array, round_significant
 from neon_hpc.errors import InputError, suggestion
 from neon_hpc.runtime.resources import Request
 from neon_hpc.runtime.task import Task
-from neon_hpc.stages.base import Input, Place, Stage
+from neon_hpc.stages.base import Input, Stage
 from neon_hpc.stages.choosing.chains import Chain, Chains
 from neon_hpc.stages.choosing.earlier import on_each_solver
 from neon_hpc.stages.choosing.on_demand import OnDemandSweep, compact
+from neon_hpc.stages.entry import Entry
 from neon_hpc.stages.resources import Resources
 from neon_hpc.stages.sweep.settings import MAX_CASES
 from neon_hpc.stages.sweep.stage import Sweep
@@ -101,16 +102,17 @@ class ChoosingStage(Stage):
     """Its solves are those of `solver`, and go to that sweep's group. Its own jobs have `resources`."""
 
     def __init__(
-        self, name: str, designs: Designs, solver: Sweep, resources: Resources, inputs: Mapping[str, Input], at: Place
+        self, entry: Entry, designs: Designs, solver: Sweep, resources: Resources, inputs: Mapping[str, Input]
     ) -> None:
-        self.name, self.inputs, self.files, self.problem = name, inputs, solver.files, solver.problem
-        self.designs, self.solver, self.at, self._retries = designs, solver, at, False
+        super().__init__(entry, 0, resources=resources, inputs=inputs)
+        self.files, self.problem = solver.files, solver.problem
+        self.designs, self.solver, self._retries = designs, solver, False
         if resources.pool and solver.pool and resources.pool != solver.pool:
             raise InputError(
                 "A stage runs in one pool. Choose one whose nodes serve both kinds of work.", ("resources", "pool")
             )
         # With a solve's memory, the worker of a job can take solves in turn.
-        self._request, self._limits = resources.request(solver.request.capacity.memory), resources.limits(name)
+        self._request = resources.request(solver.request.capacity.memory)
         cpus, gpus, memory = map(max, astuple(self._request.capacity), astuple(solver.request.capacity))
         self.pool, self.request = solver.pool or resources.pool, Request(cpus=cpus, gpus=gpus, expected_memory=memory)
 
@@ -183,4 +185,4 @@ class ChoosingStage(Stage):
         chains: Iterable[tuple[Array, Chain]],
     ) -> Chains:
         ledger = OnDemandSweep(store, self.solver, self.check_solves(designs), wanted, retry_failed=self._retries)
-        return Chains(group, task, self._request, self._limits, ledger, chains)
+        return Chains(group, task, self._request, self.limits, ledger, chains)

@@ -5,10 +5,11 @@ from dataclasses import asdict, dataclass, fields, replace
 from typing import Literal
 
 import numpy as np
+from typing_extensions import override
 
 from neon_hpc.errors import InputError
 from neon_hpc.holography.channels import label
-from neon_hpc.holography.designer import Designer
+from neon_hpc.holography.designer import BUNDLED, Designer
 from neon_hpc.holography.designing import Method
 from neon_hpc.holography.fabrication import Fabrication, Lattice
 from neon_hpc.holography.lenses import FOCUS_SCORES
@@ -20,20 +21,29 @@ from neon_hpc.holography.scores import SCORES, TOLERANCE_SCORES, TOLERANCES
 from neon_hpc.holography.targets import check_size
 from neon_hpc.identity import identity_of
 from neon_hpc.problems.checks import check_whole
-from neon_hpc.stages.base import Input, Place, Stage
+from neon_hpc.stages.base import Input, Stage
 from neon_hpc.stages.design.task import CHANNELS_USED, DesignTask, mask_name
-from neon_hpc.stages.designer.stage import MODEL
+from neon_hpc.stages.designer.stage import MODEL, designer_settings
+from neon_hpc.stages.entry import Entry
 from neon_hpc.stages.holograms.release_0_1 import earlier_designs
-from neon_hpc.stages.holograms.setup import VERSION, BoundObjective, BoundTargets, OpticsSettings
-from neon_hpc.stages.holograms.target_settings import FromDials, FromFoci, FromPolarised, Size, Source, TargetSettings
+from neon_hpc.stages.holograms.setup import VERSION, BoundObjective, BoundTargets, OpticsSettings, source_of
+from neon_hpc.stages.holograms.target_settings import (
+    FromDials,
+    FromFoci,
+    FromPolarised,
+    FromStage,
+    Size,
+    Source,
+    TargetSettings,
+)
+from neon_hpc.stages.pictures.stage import PicturesStage
 from neon_hpc.stages.resources import Resources
-from neon_hpc.stages.task import SweepTask, watched_inputs
-from neon_hpc.stages.work import StageWork
+from neon_hpc.stages.task import StageTask
 from neon_hpc.store.cases import Cases, Column
-from neon_hpc.store.group import Group
+from neon_hpc.store.group import FILES, Group
 from neon_hpc.store.layout import DONE, Layout, Variable
 from neon_hpc.store.root import Store
-from neon_hpc.text.files import Folder, digest
+from neon_hpc.text.files import digest
 
 UNITS = {"psnr": "dB", "glass_psnr": "dB", "extinction": "dB", "spot_width": "µm"}
 TRAINED_ON = "designer's library"
@@ -86,25 +96,34 @@ class DesignStage(Stage):
     Then the design can be checked before the designer is trained.
     """
 
-    def __init__(
-        self,
-        name: str,
-        settings: DesignSettings,
-        source: Source,
-        designs: int,
-        model: str | None,
-        training: OpticsSettings | None,
-        objective: BoundObjective | None,
-        inputs: Mapping[str, Input],
-        folder: Folder,
-        at: Place,
-    ) -> None:
-        self.name, self.count, self.inputs = name, designs * len(settings.channels_used or [0]), inputs
-        self.request, self.pool = settings.resources.request(), settings.resources.pool
-        self.files = [*(objective.files if objective else []), *source.paths(), *filter(None, [model])]
-        self._settings, self._source, self._model, self._objective, self._at = settings, source, model, objective, at
-        self._training, self._folder = training, folder
-        self._digests = {file: digest(file) for file in self.files}
+    settings_class = DesignSettings
+
+    @classmethod
+    @override
+    def build(cls, entry: Entry) -> list[Stage]:
+        return [cls(entry)]
+
+    def __init__(self, entry: Entry) -> None:
+        settings = entry.read(DesignSettings)
+        inputs = {"library": entry.input("library", settings.library, "results")} if settings.library else {}
+        model = training = None
+        if isinstance(settings.designer, DesignerFile):
+            model = settings.designer.file
+        elif settings.designer == "bundled" and "bundled" not in entry.context.stages:
+            model = str(BUNDLED)
+        elif settings.designer:
+            inputs["designer"] = entry.input("designer", settings.designer, "designer")
+            if inputs["designer"].store is None:
+                training, inputs[TRAINED_ON] = designer_settings(entry.other(inputs["designer"].stage))
+        source = source_of(entry, "targets", settings.targets, inputs)
+        count = _design_count(entry, settings, source) * len(settings.channels_used or [0])
+        with entry.at("objective"):
+            objective = BoundObjective(settings.objective, entry.folder) if settings.objective else None
+        files = [*(objective.files if objective else []), *source.paths(), *filter(None, [model])]
+        with entry.at("designer"):
+            super().__init__(entry, count, resources=settings.resources, inputs=inputs, files=files)
+        self._settings, self._source, self._model, self._objective = settings, source, model, objective
+        self._training = training
 
     def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:
         if self._training and inputs["designer"].is_expected:
@@ -179,13 +198,13 @@ class DesignStage(Stage):
             write_mask(path, length, width, style)
         return group
 
-    def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> StageWork:
+    def task(self, store: Store, layout: Layout, inputs: Mapping[str, Group]) -> StageTask:
         settings, (optics, model, usual) = self._settings, self._optics(inputs)
-        with self._at("targets"):
+        with self.entry.at("targets"):
             stored = inputs["targets"].path if "targets" in inputs else None
             targets = BoundTargets(self._source, self._size(inputs), "test", stored).fetched(optics)
         names = layout.cases.columns["name"].values.tolist() if stored else []
-        designing = DesignTask(
+        return DesignTask(
             optics=optics,
             targets=targets,
             places={name: index for index, name in enumerate(names)},
@@ -195,16 +214,13 @@ class DesignStage(Stage):
             method=settings.method(),
             seed=settings.seed,
             variables=dict(layout.variables),
-            mask=settings.mask and (group.file(""), settings.mask),
+            mask=settings.mask and (store.path / self.name / FILES, settings.mask),
         )
-        limits = settings.resources.limits(self.name)
-        task = SweepTask(designing, self._digests | watched_inputs(inputs), {})
-        return StageWork(store, group, layout, None, task, self.request, limits)
 
     def _optics(self, inputs: Mapping[str, Group]) -> tuple[Optics, str | None, ObjectiveSettings]:
         """With the designer's file, and the objective to use if none is named."""
         model = str(inputs["designer"].file(MODEL)) if "designer" in inputs else self._model
-        with self._at("designer"):
+        with self.entry.at("designer"):
             designer = Designer.load(model) if model else None
         usual = (
             Focus(kind="focus")
@@ -214,14 +230,14 @@ class DesignStage(Stage):
             else Fidelity()
         )
         trained_for = designer.optics if designer else None
-        optics = self._settings.optics(inputs.get("library"), self._folder, self._at, trained_for)
+        optics = self._settings.optics(inputs.get("library"), self.entry, trained_for)
         if trained_for:
             self._check_designer_serves(trained_for, optics, inputs)
         return optics, model, usual
 
     def _check_before_training(self, training: OpticsSettings, inputs: Mapping[str, Group]) -> None:
-        trained_for = training.optics(inputs[TRAINED_ON], self._folder, self._at)
-        optics = self._settings.optics(inputs.get("library"), self._folder, self._at, trained_for)
+        trained_for = training.optics(inputs[TRAINED_ON], self.entry)
+        optics = self._settings.optics(inputs.get("library"), self.entry, trained_for)
         self._check_designer_serves(trained_for, optics, inputs)
         self._check(optics, self._size(inputs))
 
@@ -230,14 +246,14 @@ class DesignStage(Stage):
             # Pillars that are not solved yet can be compared in all but their results.
             trained_for, optics = _unsolved(trained_for), _unsolved(optics)
         if difference := trained_for.difference_from(optics):
-            with self._at("designer"):
+            with self.entry.at("designer"):
                 raise InputError(f"The designer was trained for other optics: {difference}.")
 
     def _check(self, optics: Optics, size: Size) -> None:
-        with self._at("targets"):
+        with self.entry.at("targets"):
             self._source.check(optics, size, "test")
         if self._settings.mask:
-            with self._at("mask"):
+            with self.entry.at("mask"):
                 check_footprint(optics.library.lattice)
 
     def _size(self, inputs: Mapping[str, Group]) -> Size:
@@ -280,6 +296,19 @@ class DesignStage(Stage):
         picture = Variable("float32", ("channel", "y", "x"), (sizes["channel"], *shape))
         side = Variable("float64", ("y", "x"), shape, "µm")
         return variables | {"length": side, "width": side, "target": picture, "reconstruction": picture}
+
+
+def _design_count(entry: Entry, settings: DesignSettings, source: Source) -> int:
+    if not isinstance(source, FromStage):
+        if settings.size is None:
+            raise InputError("Say how many pillars a design has, width first, as in 'size: [600, 600]'.")
+        return getattr(source, "count", 1)
+    if source.store is None:
+        pictures = entry.other(source.stage)
+        with pictures.at():
+            return PicturesStage(pictures).count
+    group = Store(entry.folder.original(source.store)).stage(source.stage)
+    return group.count if group else 0
 
 
 def _unsolved(optics: Optics) -> Optics:

@@ -2,6 +2,7 @@
 
 import os
 import zlib
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -23,13 +24,14 @@ from neon_hpc.holography.polarimetry import fuller_view, region_scores
 from neon_hpc.holography.targets import PolarisedTargets
 from neon_hpc.networks.precision import best_device
 from neon_hpc.stages.holograms.setup import BoundObjective, BoundTargets
+from neon_hpc.stages.task import StageTask
 from neon_hpc.store.layout import Variable
 
 CHANNELS_USED = "channels_used"
 
 
 @dataclass(kw_only=True)
-class DesignTask:
+class DesignTask(StageTask):
     """`places` gives each stored picture's place among the targets, by its name."""
 
     optics: Optics
@@ -43,7 +45,13 @@ class DesignTask:
     variables: dict[str, Variable]
     mask: tuple[Path, str] | None
 
-    def start(self, compute: Compute) -> None:
+    def __post_init__(self) -> None:
+        self.runs_user_code = bool(self.bound_objective and self.bound_objective.is_users_function)
+
+    def in_effect(self) -> AbstractContextManager[object]:
+        return self.bound_objective.in_effect() if self.bound_objective else nullcontext()
+
+    def prepare(self, on: Compute) -> None:
         if self.bound_objective:
             self.bound_objective.enter_worker()
         self._device, self._targets = best_device(), self.targets.build(self.optics)
@@ -51,7 +59,7 @@ class DesignTask:
         self._laid_out = lru_cache(1)(self._lay_out)
 
     @torch.no_grad()
-    def __call__(self, case: dict[str, Any]) -> dict[str, Any]:
+    def evaluate(self, case: dict[str, Any]) -> dict[str, Any]:
         index = self.places[case["name"]] if self.places else case["design"]
         used = case.get(CHANNELS_USED, len(self.optics.channels))
         bench, objective = self._laid_out(used)

@@ -1,15 +1,15 @@
 """`kind: designer`: train a network that designs holograms. Each case is a stretch of steps and its validation."""
 
-import time
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields, replace
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import safetensors.torch
 import torch
+from typing_extensions import override
 
-from neon_hpc.arrays import Array
 from neon_hpc.compute import Compute
 from neon_hpc.errors import InputError
 from neon_hpc.holography.designer import Designer
@@ -20,18 +20,18 @@ from neon_hpc.networks.precision import best_device
 from neon_hpc.networks.training import section
 from neon_hpc.problems.checks import check_positive
 from neon_hpc.runtime.task import Task
-from neon_hpc.stages.base import Input, Place, Stage
+from neon_hpc.stages.base import Input, Stage
+from neon_hpc.stages.entry import Entry
 from neon_hpc.stages.holograms.release_0_1 import earlier_designers
-from neon_hpc.stages.holograms.setup import VERSION, BoundObjective, BoundTargets, OpticsSettings
+from neon_hpc.stages.holograms.setup import VERSION, BoundObjective, BoundTargets, OpticsSettings, source_of
 from neon_hpc.stages.holograms.target_settings import FromStage, Generated, Source, TargetSettings
 from neon_hpc.stages.resources import TrainingResources
-from neon_hpc.stages.task import Destination, check_files, watched_inputs
-from neon_hpc.stages.training import CHECKPOINT_SECONDS, TrainingWork, keep_file, read_checkpoint
+from neon_hpc.stages.task import Destination, check_files
+from neon_hpc.stages.training import Checkpoint, TrainingWork, keep_file
 from neon_hpc.store.cases import Cases, Column
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE, Layout, Variable
 from neon_hpc.store.root import Store
-from neon_hpc.text.files import Folder, digest
 
 MODEL, CHECKPOINT = "designer.safetensors", "checkpoint.safetensors"
 VALIDATIONS, MAX_VALIDATIONS = 20, 10_000
@@ -75,23 +75,34 @@ def default_validation(targets: Source) -> Source:
     return replace(targets, count=8) if isinstance(targets, Generated) else targets
 
 
+def designer_settings(entry: Entry) -> tuple[DesignerSettings, Input]:
+    """Give a designer's settings, and its library as an input."""
+    with entry.at():
+        settings = entry.read(DesignerSettings)
+        assert settings.library
+        return settings, entry.input("library", settings.library, "results")
+
+
 class DesignerStage(Stage):
-    def __init__(
-        self,
-        name: str,
-        settings: DesignerSettings,
-        sources: Mapping[str, Source],
-        objective: BoundObjective,
-        inputs: Mapping[str, Input],
-        folder: Folder,
-        at: Place,
-    ) -> None:
-        self.name, self.count, self.inputs = name, len(settings.stops()), inputs
-        self.request, self.pool = settings.resources.request(), settings.resources.pool
-        self.files = [*objective.files, *(path for source in sources.values() for path in source.paths())]
-        self._settings, self._sources, self._objective, self._at = settings, sources, objective, at
-        self._folder = folder
-        self._digests = {file: digest(file) for file in self.files}
+    settings_class = DesignerSettings
+    provides = frozenset({"designer"})
+
+    @classmethod
+    @override
+    def build(cls, entry: Entry) -> list[Stage]:
+        return [cls(entry)]
+
+    def __init__(self, entry: Entry) -> None:
+        settings, library = designer_settings(entry)
+        inputs = {"library": library}
+        sources = {"targets": source_of(entry, "targets", settings.targets, inputs)}
+        validation = settings.validation or default_validation(sources["targets"])
+        sources["validation"] = source_of(entry, "validation", validation, inputs)
+        with entry.at("objective"):
+            objective = BoundObjective(settings.objective, entry.folder)
+        files = [*objective.files, *(path for source in sources.values() for path in source.paths())]
+        super().__init__(entry, len(settings.stops()), resources=settings.resources, inputs=inputs, files=files)
+        self._settings, self._sources, self._objective = settings, sources, objective
 
     def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:
         settings, optics = self._settings, self._optics(inputs)
@@ -104,7 +115,7 @@ class DesignerStage(Stage):
         }
         sources = {}
         for key, source in self._sources.items():
-            with self._at(key):
+            with self.entry.at(key):
                 source.check(optics, settings.size, USES[key])
             content = inputs[key].content_digest() if key in inputs else getattr(source, "count", 1)
             identity[key] = [source.identity(), content]
@@ -124,28 +135,32 @@ class DesignerStage(Stage):
             earlier=earlier_designers(training, validate_every, optics, self._objective, sources, validation_pictures),
         )
 
-    def to_do_again(self, group: Group, retry_failed: bool) -> Array:
+    @override
+    def files_needed(self, group: Group) -> Mapping[int, list[str]]:
         """If the model's file is lost, the last stretch makes it again, from the checkpoint if that is whole."""
-        if group.status(verify=False)[-1] == DONE:
-            try:
-                Designer.load(group.file(MODEL))
-            except InputError:
-                return np.array([self.count - 1])
-        return np.zeros(0, int)
+        return {self.count - 1: [MODEL]} if group.status(verify=False)[-1] == DONE else {}
+
+    @override
+    def is_whole(self, file: Path) -> bool:
+        try:
+            Designer.load(file)
+        except InputError:
+            return False
+        return True
 
     def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> TrainingWork:
         settings, bound = self._settings, []
         optics = self._optics(inputs)
         for key in self._sources:
-            with self._at(key):
+            with self.entry.at(key):
                 bound.append(self._bound(key, inputs).fetched(optics))
         training = replace(settings.training(), objective=self._objective.fetched())
-        watched = self._digests | watched_inputs(inputs)
+        watched = self.watched_files(inputs)
         task = _TrainingTask(optics, training, settings.stops(), *bound, self._objective, watched)  # type: ignore[call-arg,arg-type]
         return TrainingWork(store, group, layout, task, self.request)
 
     def _optics(self, inputs: Mapping[str, Group]) -> Optics:
-        return self._settings.optics(inputs["library"], self._folder, self._at)
+        return self._settings.optics(inputs["library"], self.entry)
 
     def _bound(self, key: str, inputs: Mapping[str, Group]) -> BoundTargets:
         stored = inputs[key].path if key in inputs else None
@@ -164,6 +179,12 @@ class _TrainingTask(Task[Destination]):
     objective: BoundObjective
     files: dict[str, str]
 
+    def __post_init__(self) -> None:
+        self.runs_user_code = self.objective.is_users_function
+
+    def in_effect(self) -> AbstractContextManager[object]:
+        return self.objective.in_effect()
+
     def start(self, compute: Compute) -> None:
         check_files(self.files)
         self.objective.enter_worker()
@@ -172,21 +193,21 @@ class _TrainingTask(Task[Destination]):
         self._curves: dict[str, torch.Tensor] | None = None
 
     def run(self, number: int, case: dict[str, Any], context: Destination) -> dict[str, Any]:
-        trainer, saved = self._trainer, time.monotonic()
+        trainer, stop = self._trainer, case["step"]
+        checkpoint = Checkpoint(context, CHECKPOINT, self._state)
         if self._curves is None:
-            if state := read_checkpoint(context, CHECKPOINT):
+            if state := checkpoint.read():
                 trainer.restore(state)
             self._curves = section(state, "curves.")
-        while trainer.steps_done < case["step"]:
-            trainer.step()
-            if is_stop := trainer.steps_done in self.stops:
-                point = [trainer.take_loss(), *trainer.validate(self._validation).values()]
-                self._curves[str(trainer.steps_done)] = torch.tensor(point, dtype=torch.float64)
-            if trainer.rank == 0 and (is_stop or time.monotonic() - saved > CHECKPOINT_SECONDS):
-                check_files(self.files)
-                state = trainer.state() | {f"curves.{step}": point for step, point in self._curves.items()}
-                keep_file(context, CHECKPOINT, safetensors.torch.save(state))
-                saved = time.monotonic()
+        for step in [step for step in self.stops if trainer.steps_done < step <= stop]:
+            checkpoint.train(trainer.step, lambda step=step: trainer.steps_done >= step)  # type: ignore[misc]
+            point = [trainer.take_loss(), *trainer.validate(self._validation).values()]
+            self._curves[str(step)] = torch.tensor(point, dtype=torch.float64)
+            checkpoint.save()
         if trainer.rank == 0 and case["step"] == self.training.steps:
             keep_file(context, MODEL, trainer.designer.to_bytes())
         return dict(zip(CURVES, self._curves[str(case["step"])].tolist(), strict=True))
+
+    def _state(self) -> dict[str, torch.Tensor]:
+        check_files(self.files)
+        return self._trainer.state() | {f"curves.{step}": point for step, point in (self._curves or {}).items()}

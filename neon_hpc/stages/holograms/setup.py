@@ -1,5 +1,6 @@
 """What training and design stages share: their optics, their targets and their objective."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,15 @@ from neon_hpc.holography.optics import Optics
 from neon_hpc.holography.perceptual import HUB_MODELS, Perceptual
 from neon_hpc.holography.targets import Targets
 from neon_hpc.identity import identity_of
-from neon_hpc.stages.base import Input, Place
+from neon_hpc.stages.base import Input
+from neon_hpc.stages.entry import Entry
 from neon_hpc.stages.holograms.downloads import hub_weights
 from neon_hpc.stages.holograms.libraries import read_library
-from neon_hpc.stages.holograms.target_settings import Size, Source
-from neon_hpc.stages.sweep.problem_files import files_of_other_store
+from neon_hpc.stages.holograms.target_settings import FromStage, Size, Source
+from neon_hpc.stages.problem_files import files_of_other_store
 from neon_hpc.stages.sweep.python import user_code
-from neon_hpc.stages.sweep.python.problem import locate_function
-from neon_hpc.stages.sweep.python.task import make_importable
+from neon_hpc.stages.sweep.python.function import locate_function
+from neon_hpc.stages.sweep.python.importing import UserModules
 from neon_hpc.store.group import Group
 from neon_hpc.text.files import Folder, digest, stamp
 
@@ -45,9 +47,10 @@ class OpticsSettings:
         except InputError as error:
             raise error.under("channels") from None
 
-    def optics(self, library: Group | None, folder: Folder, at: Place, trained_for: Optics | None = None) -> Optics:
+    def optics(self, library: Group | None, entry: Entry, trained_for: Optics | None = None) -> Optics:
         """Give the optics that these settings name. What they leave out is as the designer was trained."""
-        with at("library"):
+        folder = entry.folder
+        with entry.at("library"):
             if library:
                 if isinstance(self.library, Input) and self.library.store and "file" in _medium_above(library):
                     folder = replace(folder, copies=files_of_other_store(library, folder))
@@ -55,7 +58,7 @@ class OpticsSettings:
             else:
                 assert trained_for
                 pillars = trained_for.library
-        with at():
+        with entry.at():
             if not trained_for:
                 return Optics(pillars, self.listed_channels(), self.fabrication)
             channels = self.listed_channels() or trained_for.channels
@@ -104,6 +107,7 @@ class BoundObjective:
             self.files = [self.settings.perceptual]
             stamp(self.settings.perceptual)
             Perceptual(self.settings.perceptual)  # a file of other weights is refused before anything runs
+        self._modules = UserModules(self._roots, self.files)
         self.digests = {file: digest(file) for file in self.files}
 
     def identity(self) -> dict[str, Any]:
@@ -116,6 +120,29 @@ class BoundObjective:
             return replace(self.settings, perceptual=hub_weights(HUB_MODELS[self.settings.perceptual]))
         return self.settings
 
+    @property
+    def is_users_function(self) -> bool:
+        """Whether a task with this objective `runs_user_code`."""
+        return isinstance(self.settings, Function)
+
+    def in_effect(self) -> AbstractContextManager[object]:
+        """Give what a task's `in_effect` must."""
+        return self._modules.in_effect() if self.is_users_function else nullcontext()
+
     def enter_worker(self) -> None:
-        if isinstance(self.settings, Function):
-            make_importable(self._roots, set(self.files))
+        """Make a user's function importable. It is called inside `in_effect`."""
+        if self.is_users_function:
+            self._modules.move_to(self._roots[0])
+
+
+def source_of(entry: Entry, key: str, given: str | Source, inputs: dict[str, Input]) -> Source:
+    """Give the targets that a setting names, and add their stage, if they come from one, to `inputs`."""
+    try:
+        source = FromStage(stage=given) if isinstance(given, str) else given.located(entry.folder)
+        source.identity()
+    except InputError as error:
+        raise error.under(key) from None
+    if isinstance(source, FromStage):
+        named = Input(stage=source.stage, store=source.store, allow_failed=source.allow_failed)
+        inputs[key] = entry.input(key, named, "pictures")
+    return source

@@ -7,24 +7,24 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from typing_extensions import override
 
 from neon_hpc.arrays import Array
-from neon_hpc.compute import Compute
 from neon_hpc.errors import InputError, RunError
 from neon_hpc.holography.scenery import scenery
 from neon_hpc.holography.targets import check_size
 from neon_hpc.problems.checks import check_whole
 from neon_hpc.stages.base import Stage
+from neon_hpc.stages.entry import Entry
 from neon_hpc.stages.holograms.downloads import ARCHIVES
 from neon_hpc.stages.pictures.folder import MAX_PICTURES, PictureFolder
 from neon_hpc.stages.resources import Resources
-from neon_hpc.stages.task import SweepTask
-from neon_hpc.stages.work import StageWork
+from neon_hpc.stages.task import StageTask
 from neon_hpc.store.cases import Cases, Column
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import Layout, Variable
 from neon_hpc.store.root import Store
-from neon_hpc.text.files import Folder, stamp
+from neon_hpc.text.files import stamp
 from neon_hpc.text.pictures import picture_digest, picture_size, read_colour
 
 VERSION = 1  # raised when the same source gives other pixels
@@ -55,10 +55,22 @@ class PicturesSettings:
 class PicturesStage(Stage):
     """`note` names the files of the folder that are not read."""
 
-    def __init__(self, name: str, settings: PicturesSettings, folder: Folder) -> None:
-        self.name, self.inputs, self.files, self.settings = name, {}, [], settings
-        self.request, self.pool, self.seconds = settings.resources.request(), settings.resources.pool, 0.2
-        self._root = Path(folder.locate(settings.source))
+    settings_class = PicturesSettings
+    provides = frozenset({"pictures"})
+    seconds = 0.2
+
+    @classmethod
+    @override
+    def build(cls, entry: Entry) -> list[Stage]:
+        stage = cls(entry)
+        if stage.note:
+            entry.note(stage.note, "source")
+        return [stage]
+
+    def __init__(self, entry: Entry) -> None:
+        self.settings = settings = entry.read(PicturesSettings)
+        super().__init__(entry, 0, resources=settings.resources)
+        self._root = Path(entry.folder.locate(settings.source))
         self.note = ""
         if settings.source == GENERATED:
             columns = {"name": [f"{number:06d}" for number in range(settings.count or 0)]}
@@ -91,22 +103,18 @@ class PicturesStage(Stage):
         identity = {"pictures' version": VERSION, "source": source, "size": settings.size}
         return Layout(identity, self._cases, {"picture": picture})
 
-    def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> StageWork:
+    def task(self, store: Store, layout: Layout, inputs: Mapping[str, Group]) -> StageTask:
         settings = self.settings
         root = ARCHIVES[settings.source].fetch() if settings.source in DIV2K_NUMBERS else self._root
-        limits = settings.resources.limits(self.name)
-        return StageWork(store, group, layout, None, SweepTask(_Decoder(settings, root), {}, {}), self.request, limits)
+        return _Decoder(settings, root)
 
 
 @dataclass
-class _Decoder:
+class _Decoder(StageTask):
     settings: PicturesSettings
     root: Path
 
-    def start(self, compute: Compute) -> None:
-        pass
-
-    def __call__(self, case: dict[str, Any]) -> dict[str, Any]:
+    def evaluate(self, case: dict[str, Any]) -> dict[str, Any]:
         return {"picture": (self._colours(case) * 255).round().astype(np.uint8)}
 
     def _colours(self, case: dict[str, Any]) -> Array:

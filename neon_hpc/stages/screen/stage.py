@@ -6,20 +6,23 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from typing_extensions import override
 
 from neon_hpc.arrays import Array
+from neon_hpc.config.templates import stored_template
 from neon_hpc.errors import InputError, suggestion
 from neon_hpc.identity import identity_of
-from neon_hpc.stages.base import Input, Place
+from neon_hpc.stages.base import Stage
 from neon_hpc.stages.choosing.chains import AskSolver, AskWorker, Chain, Chains, Done
 from neon_hpc.stages.choosing.requests import Screening
 from neon_hpc.stages.choosing.settings import ChoosingSettings, ScreenSettings
-from neon_hpc.stages.choosing.stage import ChoosingStage, Designs, is_solved
+from neon_hpc.stages.choosing.stage import ChoosingStage, is_solved
+from neon_hpc.stages.choosing.sweeps import VERBATIM, DesignSweeps
+from neon_hpc.stages.entry import Entry
 from neon_hpc.stages.screen.task import PREDICTED, ScreenerTask
 from neon_hpc.stages.surrogate.stage import listed
 from neon_hpc.stages.surrogate.stored import LEARNED, last_round, learned, model_file
 from neon_hpc.stages.sweep.sampling import combine
-from neon_hpc.stages.sweep.stage import Sweep
 from neon_hpc.stages.task import watched_inputs
 from neon_hpc.store.cases import Cases
 from neon_hpc.store.group import Group
@@ -27,7 +30,7 @@ from neon_hpc.store.layout import DONE, FAILED, Layout, Variable
 from neon_hpc.store.root import Store
 from neon_hpc.surrogates.labels import Columns, row_count, rows_of
 from neon_hpc.surrogates.objective import best_first
-from neon_hpc.surrogates.surrogate import Rebuild, Surrogate
+from neon_hpc.surrogates.surrogate import Surrogate
 
 VERSION = 1  # raised when the same settings give other designs
 SCORES, BY_RANK = ("best_objective", "solves", "failed_solves"), ("objective", f"{PREDICTED}objective", "feasible")
@@ -42,23 +45,23 @@ COUNTED_OTHERWISE = (
 
 
 class Screen(ChoosingStage):
-    def __init__(
-        self,
-        name: str,
-        settings: ScreenSettings,
-        designs: Designs,
-        solver: Sweep,
-        inputs: Mapping[str, Input],
-        at: Place,
-        rebuild: Rebuild,
-    ) -> None:
-        super().__init__(name, designs, solver, settings.ranking_resources, inputs, at)
-        self._settings, self._rebuild = settings, rebuild
+    settings_class = ScreenSettings
+
+    @classmethod
+    @override
+    def build(cls, entry: Entry) -> list[Stage]:
+        return [cls(entry)]
+
+    def __init__(self, entry: Entry) -> None:
+        self._settings = settings = entry.read(ScreenSettings, verbatim=VERBATIM, tables=["pool"])
+        sweeps = DesignSweeps(entry, settings)
+        inputs = {"surrogate": entry.input("surrogate", settings.surrogate, "surrogate")}
+        super().__init__(entry, sweeps.designs, sweeps.solver, settings.ranking_resources, inputs)
         self.count = len(listed(settings.ranking))  # for each model, whose number is known only from its stage
 
     def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:
         settings, solves, models = self._settings, self.solver.layout(store, {}), inputs["surrogate"]
-        with self.at():
+        with self.entry.at():
             cases = self._cases(models)
             outputs = self._outputs(models, cases, solves)
             self.check_solves(len(cases) * settings.top)
@@ -112,7 +115,7 @@ class Screen(ChoosingStage):
             caution=settings.caution,
             refine=settings.refine,
             top=settings.top,
-            rebuild=self._rebuild,
+            rebuild=stored_template,
             files=watched_inputs(inputs),
         )
         status = group.status(verify=False)
@@ -206,7 +209,7 @@ class Screen(ChoosingStage):
             raise InputError("None of these models was trained.", ("surrogate",))
         if LEARNED in models.attributes:
             return models.attributes[LEARNED]
-        surrogate = Surrogate.load(file, self._rebuild)
+        surrogate = Surrogate.load(file, stored_template)
         example = surrogate.model.recipe.example
         return learned(example, surrogate.predict(example).mean)[LEARNED]
 

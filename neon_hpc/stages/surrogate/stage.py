@@ -5,23 +5,26 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
 import numpy as np
+from typing_extensions import override
 
-from neon_hpc.arrays import Array
+from neon_hpc.config.templates import stored_template
 from neon_hpc.errors import InputError, suggestion
 from neon_hpc.identity import identity_of
 from neon_hpc.problems.checks import check_span, check_whole
-from neon_hpc.stages.base import Input, Place, Stage
+from neon_hpc.solvers.base import problem_kinds
+from neon_hpc.stages.base import Input, Stage, done_cases
+from neon_hpc.stages.entry import Entry
+from neon_hpc.stages.problem_files import files_in, files_of_other_store
 from neon_hpc.stages.resources import TrainingResources
 from neon_hpc.stages.surrogate.earlier import earlier_identities
 from neon_hpc.stages.surrogate.stored import (
     check_same_problem,
     labels_identity,
     learned,
+    model_files,
     training_files,
-    without_model,
 )
 from neon_hpc.stages.surrogate.task import NOTHING, Study, StudyTask
-from neon_hpc.stages.sweep.problem_files import files_in, files_of_other_store
 from neon_hpc.stages.sweep.sampling import combine
 from neon_hpc.stages.task import watched_inputs
 from neon_hpc.stages.work import StageWork
@@ -32,10 +35,9 @@ from neon_hpc.surrogates.baselines import BASELINES
 from neon_hpc.surrogates.evaluation import DIMENSIONS, LEVELS, SUBSETS
 from neon_hpc.surrogates.labels import Labels, Split
 from neon_hpc.surrogates.model import Learning, ModelName
-from neon_hpc.surrogates.surrogate import Rebuild
 from neon_hpc.surrogates.training import MODELS, build_model
 from neon_hpc.text.expressions import Expression
-from neon_hpc.text.files import Folder, digest
+from neon_hpc.text.files import digest
 from neon_hpc.text.template import Template
 
 VERSION = 1  # raised when the same settings give other models
@@ -111,25 +113,31 @@ def learning_of(settings: Learning, outputs: list[str], variables: Mapping[str, 
 
 
 class SurrogateStage(Stage):
-    def __init__(
-        self,
-        name: str,
-        settings: SurrogateSettings,
-        inputs: Mapping[str, Input],
-        folder: Folder,
-        rebuild: Rebuild,
-        at: Place,
-    ) -> None:
-        self.name, self.inputs, self.files = name, inputs, []
-        self.count = settings.seeds * int(
+    settings_class = SurrogateSettings
+    provides = frozenset({"surrogate"})
+
+    @classmethod
+    @override
+    def build(cls, entry: Entry) -> list[Stage]:
+        return [cls(entry)]
+
+    def __init__(self, entry: Entry) -> None:
+        settings = entry.read(SurrogateSettings, verbatim=("coarse", "outputs"))
+        inputs = {}
+        for number, given in enumerate(listed(settings.data), 1):
+            inputs[f"data {number}"] = entry.input("data", given, "results")
+        for key in ("test", "calibration"):
+            if isinstance(given := getattr(settings, key), str | Input):
+                inputs[key] = entry.input(key, given, "results")
+        count = settings.seeds * int(
             np.prod([len(listed(getattr(settings, key))) for key in ("model", "without", "designs")])
         )
-        self.request, self.pool = settings.resources.request(), settings.resources.pool
-        self._settings, self._folder, self._rebuild, self._at = settings, folder, rebuild, at
+        super().__init__(entry, count, resources=settings.resources, inputs=inputs)
+        self._settings = settings
 
     def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:
         settings, study = self._settings, self._study(inputs)
-        with self._at():
+        with self.entry.at():
             labels, split = study.read()
             cases = combine({}, self._axes(study, labels, split))
         identity = {
@@ -156,23 +164,24 @@ class SurrogateStage(Stage):
             files_of=training_files,
         )
 
-    def to_do_again(self, group: Group, retry_failed: bool) -> Array:
-        return without_model(group, np.flatnonzero(group.status(verify=False) == DONE))
+    @override
+    def files_needed(self, group: Group) -> Mapping[int, list[str]]:
+        return model_files(group, done_cases(group))
 
     def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> StageWork:
         group.make_room_for_files()
         study = self._study(inputs)
         task = StudyTask(study, watched_inputs(inputs) | {path: digest(path) for path in study.problem_files.values()})
-        return StageWork(store, group, layout, None, task, self.request, self._settings.resources.limits(self.name))
+        return StageWork(store, group, layout, None, task, self.request, self.limits)
 
     def _problem_files(self, inputs: Mapping[str, Group]) -> dict[str, str]:
         """Gives the files that the labels were solved with. Another store's are not those of this campaign's folder."""
         paths: dict[str, str] = {}
         for key, group in inputs.items():
             if self.inputs[key].store is None:
-                solved_with = files_in(self._folder, group.attributes.get("problem", {}), group.cases)
+                solved_with = files_in(self.entry.folder, group.attributes.get("problem", {}), group.cases)
             else:
-                solved_with = files_of_other_store(group, self._folder)
+                solved_with = files_of_other_store(group, self.entry.folder)
             for name, path in solved_with.items():
                 if digest(paths.setdefault(name, path)) != digest(path):
                     raise InputError(f"Its stages were solved with different contents of the file '{name}'.")
@@ -183,19 +192,19 @@ class SurrogateStage(Stage):
         template: Template[Any] | None = None
         problem_files: dict[str, str] = {}
         problem, parameters = first.attributes.get("problem", {}), first.cases.columns
-        with self._at("data"):
+        with self.entry.at("data"):
             check_same_problem((own.record["stage"], own.attributes) for own in inputs.values())
-            if problem.get("kind") in ("helmholtz", "meta_atom"):
+            if problem.get("kind") in problem_kinds():
                 problem_files = self._problem_files(inputs)
                 solved = np.flatnonzero(first.status(verify=False) == DONE)
                 example = first.cases.one(int(solved[0]) if len(solved) else 0)
-                template = self._rebuild(problem, replace(self._folder, copies=problem_files), example)
+                template = stored_template(problem, replace(self.entry.folder, copies=problem_files), example)
         colour = template and template.placeholders.get(("wavelength",))
         usual = colour.names if colour else {"wavelength", "frequency"} & parameters.keys()
-        with self._at("conditions"):
+        with self.entry.at("conditions"):
             for name in set(settings.conditions or ()) - parameters.keys():
                 raise InputError(f"There is no parameter '{name}'.{suggestion(name, parameters)}")
-        with self._at():
+        with self.entry.at():
             learning = learning_of(settings, settings.outputs, first.variables)
         return Study(
             groups=inputs,

@@ -7,6 +7,7 @@ import numpy as np
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError, suggestion
+from neon_hpc.stages.sweep.problem import physics_of
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE
 from neon_hpc.surrogates.centreline import centreline
@@ -14,19 +15,6 @@ from neon_hpc.surrogates.labels import Labels
 from neon_hpc.text.template import Template
 
 LEARNED = "learned"
-HOW_IT_IS_SOLVED = (
-    "method",
-    "order",
-    "orders",
-    "resolution",
-    "tolerance",
-    "solver",
-    "domain",
-    "absorber",
-    "edge_layers",
-    "max_concurrent",
-    "independent_of",
-)
 
 
 def model_file(case: Mapping[str, Any]) -> str:
@@ -50,8 +38,9 @@ def learned(parameters: Iterable[str], outputs: Mapping[str, Array]) -> dict[str
     return {LEARNED: {"parameters": sorted(parameters), "outputs": types}}
 
 
-def without_model(group: Group, numbers: Array) -> Array:
-    return np.array([n for n in numbers.tolist() if not group.file(model_file(group.cases.one(n))).exists()], int)
+def model_files(group: Group, numbers: Array) -> dict[int, list[str]]:
+    """Give the name of the model's file of each of these cases, as `Stage.files_needed` does."""
+    return {number: [model_file(group.cases.one(number))] for number in numbers.tolist()}
 
 
 def last_round(group: Group, case: Mapping[str, Any]) -> dict[str, Any]:
@@ -63,18 +52,7 @@ def last_round(group: Group, case: Mapping[str, Any]) -> dict[str, Any]:
 
 def check_same_problem(problems: Iterable[tuple[str, Mapping[str, Any]]]) -> None:
     """From stages' names and attributes. Accuracy and method may differ."""
-    named = [
-        (
-            name,
-            {
-                key: value
-                for key, value in own["problem"].items()
-                if key not in HOW_IT_IS_SOLVED and value not in ([], {})
-            },
-        )
-        for name, own in problems
-        if "problem" in own
-    ]
+    named = [(name, physics_of(attributes["problem"])) for name, attributes in problems if "problem" in attributes]
     if odd := [name for name, physics in named if physics != named[0][1]]:
         raise InputError(f"'{odd[0]}' and '{named[0][0]}' are results of different problems.")
 

@@ -1,13 +1,10 @@
 """From stored results to one trained, calibrated and tested surrogate, as a worker makes it."""
 
-import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.torch
 
 from neon_hpc.compute import Compute
 from neon_hpc.errors import InputError, suggestion
@@ -15,8 +12,8 @@ from neon_hpc.networks.precision import best_device
 from neon_hpc.runtime.task import Task
 from neon_hpc.stages.surrogate.stored import checkpoint_file, model_file, read_labels
 from neon_hpc.stages.task import Destination, check_files
-from neon_hpc.stages.training import CHECKPOINT_SECONDS, keep_file, read_checkpoint
-from neon_hpc.store.group import FILES, Group
+from neon_hpc.stages.training import Checkpoint, keep_file
+from neon_hpc.store.group import Group
 from neon_hpc.surrogates.evaluation import evaluate
 from neon_hpc.surrogates.labels import Labels, Split, design_numbers
 from neon_hpc.surrogates.model import Learning, ModelName, Recipe
@@ -87,20 +84,16 @@ def train_and_keep(
     problem_files: Mapping[str, str],
 ) -> Surrogate:
     """Train from any checkpoint, calibrate on what is held out, and keep the model among the stage's files."""
-    checkpoint, saved = checkpoint_file(case), time.monotonic()
-    if state := read_checkpoint(destination, checkpoint):
+    checkpoint = Checkpoint(destination, checkpoint_file(case), trainer.state)
+    if state := checkpoint.read():
         trainer.restore(state)
-    while not trainer.is_done:
-        trainer.step()
-        if trainer.rank == 0 and time.monotonic() - saved > CHECKPOINT_SECONDS:
-            keep_file(destination, checkpoint, safetensors.torch.save(trainer.state()))
-            saved = time.monotonic()
+    checkpoint.train(trainer.step, lambda: trainer.is_done)
     surrogate = Surrogate(trainer.finished())
     if trainer.rank == 0:
         if held_out:
             surrogate.calibrate(held_out, int(design_numbers(held_out, conditions).max()) + 1)
         keep_file(destination, model_file(case), surrogate.to_bytes(problem_files))
-        Path(destination.path, FILES, checkpoint).unlink(missing_ok=True)
+        checkpoint.remove()
     return surrogate
 
 

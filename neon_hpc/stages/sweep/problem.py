@@ -1,102 +1,87 @@
-"""What a sweep needs from a kind of problem, and the list of those kinds."""
+"""What a sweep needs from the problem that it sweeps, be that a solver's or a function of the user's."""
 
-import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Protocol
 
 from neon_hpc.arrays import Array
+from neon_hpc.solvers.base import accuracy_keys
+from neon_hpc.stages.sweep.python.function import FUNCTION, HOW_IT_IS_RUN
 from neon_hpc.stages.sweep.settings import SweepSettings
+from neon_hpc.stages.task import StageTask
+from neon_hpc.stages.twins import Twins
 from neon_hpc.store.cases import Cases
 from neon_hpc.store.group import Group
-from neon_hpc.store.layout import Variable
+from neon_hpc.store.layout import Layout, Variable
 from neon_hpc.store.migration import EarlierIdentity
-from neon_hpc.text.files import Folder
+from neon_hpc.store.root import Store
 from neon_hpc.text.template import Template
-
-__all__ = ["PROBLEM_KINDS", "EarlierIdentity", "Evaluator", "OutputLayout", "SweptProblem", "Twins", "model_class"]
-
-PROBLEM_KINDS = {
-    "helmholtz": "neon_hpc.stages.sweep.helmholtz_model:HelmholtzModel",
-    "meta_atom": "neon_hpc.stages.sweep.meta_atom_model:MetaAtomModel",
-    "python": "neon_hpc.stages.sweep.python.problem:PythonModel",
-}
-
-
-class Evaluator(Protocol):
-    """Pickled to the workers. Every rank of a gang calls it, and only rank 0's answer counts."""
-
-    def start(self, comm: Any) -> None: ...
-
-    def __call__(self, case: dict[str, Any]) -> dict[str, Any]: ...
 
 
 @dataclass(frozen=True)
 class OutputLayout:
+    """The part of a group's layout that its problem decides: the variables, their axes, and further attributes."""
+
     variables: dict[str, Variable] = field(default_factory=dict)
     coordinates: dict[str, Array] = field(default_factory=dict)
-    attributes: dict[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Twins:
-    """For each case, the one whose results are its own under other names, or -1."""
-
-    numbers: Array
-    names: Mapping[str, str]
+    attributes: dict[str, object] = field(default_factory=dict)
 
 
 class SweptProblem(ABC):
-    """A problem over the cases of one sweep. `examples` are the numbers of cases that show its extremes."""
+    """A problem over the cases of one sweep.
 
-    schema: ClassVar[type]
-    open_ended: ClassVar[bool] = False  # its outputs are known only from its results
+    Attributes:
+        template: Makes the problem of a case.
+        settings: The sweep's.
+        cases: All its cases.
+        parameters: Those that it uses.
+        ranks: The number that it solves a case on.
+        open_ended: Whether its outputs are known only from its results.
+        files: Those that it reads, beyond the ones that the template names.
+        max_concurrent: The most cases of it that may run at once, over all stages.
+        seconds: The estimated time of an average case.
+        memory: The estimated bytes for the largest case.
+    """
 
-    def __init__(
-        self, template: Template[Any], settings: SweepSettings, cases: Cases, examples: list[int], folder: Folder
-    ) -> None:
-        self.template, self.settings, self.cases, self.examples, self.folder = (
-            template,
-            settings,
-            cases,
-            examples,
-            folder,
-        )
-        self.parameters, self.ranks = template.parameters, settings.resources.ranks
-        self.files: list[str] = []  # beyond those that the template names
-        self.max_concurrent: int | None = None
-        self.seconds: float | None = None  # for an average case
-        self.memory = 0.0  # for the largest
+    open_ended = False
+    max_concurrent: int | None = None
+    seconds: float | None = None
+    memory = 0.0
 
-    @classmethod
-    def table_columns(cls, raw: Mapping[str, Any], names: set[str], folder: Folder) -> set[str] | None:
-        """Which columns of a table of cases to read, given the names in the problem; None for all."""
-        return names
+    def __init__(self, template: Template[object], settings: SweepSettings, cases: Cases) -> None:
+        self.template = template
+        self.settings = settings
+        self.cases = cases
+        self.parameters = template.parameters
+        self.ranks = settings.resources.ranks
+        self.files: list[str] = []
+
+    @abstractmethod
+    def identity(self) -> dict[str, object]:
+        """Give all that decides the numbers, beside the parameters, the template's files and the inputs."""
+
+    @abstractmethod
+    def earlier_identities(self) -> list[EarlierIdentity]:
+        """Give what `identity` gave for this problem in earlier releases, as far as those results are still right."""
+
+    @abstractmethod
+    def outputs(self, earlier: Group | None = None) -> OutputLayout:
+        """Give what is stored of each case. `earlier` is a group of this family whose fields should stay usable."""
+
+    @abstractmethod
+    def task(self, store: Store, layout: Layout, inputs: Mapping[str, Group]) -> StageTask:
+        """Give what a worker does with each case."""
 
     def twins(self, cases: Cases) -> Twins | None:
+        """Give the pairs of these cases that one solve answers, if the problem has a symmetry."""
         return None
 
-    @abstractmethod
-    def identity(self) -> dict[str, Any]:
-        """All that decides the numbers, beside the parameters, the template's files and the inputs."""
-
-    def earlier_identities(self) -> list[EarlierIdentity]:
-        """What `identity` gave for this problem in earlier releases, as far as those results are still right."""
-        return []
-
     def is_unchanged(self, name: str, digest: str) -> bool:
-        """Whether a file that the cases were found to read as they ran still has this digest."""
+        """Say whether a file that the cases were found to read as they ran still has this digest."""
         return True
 
-    @abstractmethod
-    def outputs(self, earlier: Group | None) -> OutputLayout:
-        """`earlier` is the latest group of this family, whose results should stay usable."""
 
-    @abstractmethod
-    def evaluator(self, outputs: OutputLayout, inputs: Mapping[str, Group]) -> Evaluator: ...
-
-
-def model_class(kind: str) -> type[SweptProblem]:
-    module, name = PROBLEM_KINDS[kind].split(":")
-    return getattr(importlib.import_module(module), name)
+def physics_of(problem: Mapping[str, object]) -> dict[str, object]:
+    """Give a problem as a group records it, without the keys that only say how it is solved."""
+    left_out = HOW_IT_IS_RUN if problem.get("kind") == FUNCTION else accuracy_keys(problem)
+    return {key: value for key, value in problem.items() if key not in left_out and value not in ([], {})}

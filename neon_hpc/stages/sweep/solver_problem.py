@@ -1,85 +1,149 @@
-"""What sweeps of the built-in problems share."""
+"""A sweep over any `Solver`."""
 
-from abc import abstractmethod
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
+from typing_extensions import override
 
+from neon_hpc.arrays import Array, Values
 from neon_hpc.errors import GeometryError, InputError
-from neon_hpc.problems.materials import database_version, is_vacuum
-from neon_hpc.solvers.dispatch import VERSIONS
-from neon_hpc.solvers.linear import check_solver
-from neon_hpc.stages.sweep.problem import EarlierIdentity, Evaluator, OutputLayout, SweptProblem
-from neon_hpc.stages.sweep.raster import Coverage
-from neon_hpc.stages.sweep.released_solves import RELEASED_VERSIONS, is_still_right
-from neon_hpc.stages.sweep.task import SolverEvaluator
+from neon_hpc.problems.materials import Material, database_version, is_vacuum
+from neon_hpc.problems.materials_used import materials_of
+from neon_hpc.solvers.base import Cost, FieldExtent, Output, Survey, kind_of_problem, solver_for, solvers_of
+from neon_hpc.stages.sweep.problem import OutputLayout, SweptProblem
+from neon_hpc.stages.sweep.raster import field_layout
+from neon_hpc.stages.sweep.settings import SweepSettings
+from neon_hpc.stages.sweep.task import SolverTask
+from neon_hpc.stages.twins import Twins
+from neon_hpc.store.cases import Cases
 from neon_hpc.store.group import Group
+from neon_hpc.store.layout import Layout, Variable
+from neon_hpc.store.migration import EarlierIdentity
+from neon_hpc.store.root import Store
+from neon_hpc.text.template import Template
 
-PROCESS_BYTES = {"fem": 0.15e9, "rcwa": 0.3e9}
+VERSION_KEY = "solver version"
 
 
-class SolverModel(SweptProblem):
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self.method: str = self.template.example.method
-        if ("method",) in self.template.placeholders:
-            raise InputError(
-                "The method cannot be swept. To compare the two, put 'verify: N' in the stage.", ("method",)
-            )
-        if self.method == "rcwa":
-            self.ranks = 1  # its matrices are small and dense; more cases at once use the cores better
-            if self.settings.keep:
-                raise InputError("The stage keeps the field, and only 'method: fem' gives one.", ("method",))
-        self.coverage, self.materials = Coverage(), list[Any]()
-        costs, failure = [], None
-        for number in self.examples:
+class SweptSolver(SweptProblem):
+    """A solver's problem over the cases of one sweep. What it costs and gives is judged from the cases `examples`.
+
+    Attributes:
+        solver: The solver of the problem's kind and method.
+        declared: What that gives for each case.
+    """
+
+    def __init__(self, template: Template[object], settings: SweepSettings, cases: Cases, examples: list[int]) -> None:
+        super().__init__(template, settings, cases)
+        if ("method",) in template.placeholders:
+            cause = "The method cannot be swept. To compare the two, put 'verify: N' in the stage."
+            raise InputError(cause, ("method",))
+        self.solver = solver_for(template.example)
+        if not self.solver.uses_ranks:
+            self.ranks = 1
+        self._examples, costs = self._surveyed(examples)
+        if costs:
+            self.seconds = float(np.mean([cost.seconds for cost in costs]))
+        self.memory = max((cost.bytes for cost in costs), default=0) + self.ranks * self.solver.process_bytes
+        self.declared = self.solver.outputs(Survey(self._examples, list(template.placeholders), self._over_all_cases))
+        self._extents = self._field_extents() if settings.keep else []
+
+    @override
+    def identity(self) -> dict[str, object]:
+        """Leave out a half-space of vacuum where that is the default, however it is spelt."""
+        example = self.template.example
+        swept = {path[0] for path in self.template.placeholders}
+        identity = self._identity_as_spelt(self.solver.version)
+        for side in {"below", "above"} - swept:
+            media = (getattr(example, side, None), getattr(type(example), side, None))
+            if all(isinstance(medium, Material | str) and is_vacuum(medium) for medium in media):
+                identity.pop(side, None)
+        return identity
+
+    @override
+    def earlier_identities(self) -> list[EarlierIdentity]:
+        return [
+            EarlierIdentity(self._identity_as_spelt(version), partial(self._is_still_right, version))
+            for version in self.solver.earlier_versions
+        ]
+
+    @override
+    def outputs(self, earlier: Group | None = None) -> OutputLayout:
+        variables = {name: variable_of(output) for name, output in self.declared.items()}
+        axes = {dim: axis for output in self.declared.values() for dim, axis in output.axes.items()}
+        coordinates = {dim: np.asarray(axis) for dim, axis in axes.items() if np.ndim(axis)}
+        if not self._extents:
+            return OutputLayout(variables, coordinates)
+        kept = field_layout(self._extents, self.settings.raster, earlier)
+        return OutputLayout(variables | kept.variables, coordinates | kept.coordinates, kept.attributes)
+
+    @override
+    def task(self, store: Store, layout: Layout, inputs: Mapping[str, Group]) -> SolverTask:
+        return SolverTask(self.template, dict(layout.coordinates))
+
+    @override
+    def twins(self, cases: Cases) -> Twins | None:
+        """Pair the cases where the two settings of the solver's symmetry are parameters that do nothing else."""
+        symmetry = self.solver.symmetry
+        placeholders = self.template.placeholders
+        if symmetry is None or self.settings.keep or not all(path in placeholders for path in symmetry.settings):
+            return None
+        first, second = (placeholders[path].canonical() for path in symmetry.settings)
+        others = [placeholder for path, placeholder in placeholders.items() if path not in symmetry.settings]
+        free = cases.columns.keys() - {name for placeholder in others for name in placeholder.names}
+        if first == second or not {first, second} <= free:
+            return None
+        swapped = Cases(cases.sizes, {**cases.columns, first: cases.columns[second], second: cases.columns[first]})
+        return Twins(swapped.find_in(cases, np.arange(len(cases))), symmetry.renamed)
+
+    def _surveyed(self, examples: list[int]) -> tuple[list[object], list[Cost]]:
+        """Give the problems of those examples whose sizes describe a structure, and the costs that are known."""
+        problems = []
+        costs = []
+        failures = []
+        for number in examples:
             try:
                 problem = self.template(self.cases.one(number))
-                costs.append(self.survey(problem))
+                costs.append(self.solver.cost(problem))
             except GeometryError as error:
-                failure = failure or error
-            else:
-                check_solver(problem.solver if self.method == "fem" else "auto", self.ranks)
-        if failure and not costs:
-            raise failure
-        self.seconds = float(np.mean([seconds for seconds, _ in costs]))
-        self.memory = max(size for _, size in costs) + self.ranks * PROCESS_BYTES[self.method]
+                failures.append(error)
+                continue
+            self.solver.check(problem, self.ranks)
+            problems.append(problem)
+        if not problems:
+            raise failures[0]
+        return problems, list(filter(None, costs))
 
-    @abstractmethod
-    def survey(self, problem: Any) -> tuple[float, float]:
-        """Note in `coverage` and `materials` what a case needs. Gives its estimated seconds and bytes."""
+    def _over_all_cases(self, key: str) -> Array:
+        columns = {name: self.cases.broadcastable(name) for name in self.cases.columns}
+        return np.asarray(self.template.value((key,), columns))
 
-    @abstractmethod
-    def comparable_outputs(self) -> dict[str, type]:
-        """The single numbers that both methods give."""
+    def _field_extents(self) -> Sequence[FieldExtent]:
+        extents = list(filter(None, map(self.solver.field_extent, self._examples)))
+        if extents:
+            return extents
+        example = self._examples[0]
+        solvers = solvers_of(kind_of_problem(example))
+        methods = [f"'method: {name}'" for name, solver in solvers.items() if name and solver.gives_field]
+        givers = f"only {' or '.join(methods)} gives one" if methods else "this problem's solver gives none"
+        raise InputError(f"The stage keeps the field, and {givers}.", ("method",))
 
-    def identity(self) -> dict[str, Any]:
-        """A half-space of vacuum is the default, however it is spelt."""
-        spelt = self._identity_as_spelt()
-        example, placeholders = self.template.example, self.template.placeholders
-        fixed = {"below", "above"} - {path[0] for path in placeholders}
-        vacuum = {key for key in fixed if is_vacuum(getattr(example, key))}
-        return {key: value for key, value in spelt.items() if key not in vacuum}
+    def _identity_as_spelt(self, version: int) -> dict[str, object]:
+        identity = {VERSION_KEY: version, **self.template.canonical()}
+        if database := database_version(materials_of(self._examples)):
+            identity["material database"] = database
+        return identity
 
-    def _identity_as_spelt(self) -> dict[str, Any]:
-        database, version = database_version(self.materials), VERSIONS[self.template.example.kind, self.method]
-        return {
-            "solver version": version,
-            **self.template.canonical(),
-            **({"material database": database} if database else {}),
-        }
-
-    def earlier_identities(self) -> list[EarlierIdentity]:
-        released = RELEASED_VERSIONS[self.template.example.kind, self.method]
-        return [EarlierIdentity(self._identity_as_spelt() | {"solver version": released}, self.was_solved_well)]
-
-    def was_solved_well(self, parameters: dict[str, Any], stored: dict[str, Any]) -> bool:
-        """Whether release 0.1.0's answer to a case can be kept."""
+    def _is_still_right(self, version: int, parameters: Values, stored: Values) -> bool:
         try:
-            return is_still_right(self.template(parameters), stored)
+            return self.solver.is_still_right(self.template(parameters), stored, version)
         except InputError:  # solving it again says what is wrong with it
             return False
 
-    def evaluator(self, outputs: OutputLayout, inputs: Mapping[str, Group]) -> Evaluator:
-        return SolverEvaluator(self.template, outputs.coordinates)
+
+def variable_of(output: Output) -> Variable:
+    """Give the variable that stores one of a solver's outputs."""
+    shape = tuple(len(np.asarray(axis)) if np.ndim(axis) else int(axis) for axis in output.axes.values())
+    dtype = np.dtype(output.dtype).name
+    return Variable(dtype, tuple(output.axes), shape, output.unit, pad=output.pad, optional=output.optional)

@@ -1,67 +1,38 @@
-"""Solving one case of a built-in problem in a worker."""
+"""Solving the cases of a sweep in a worker."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Mapping
 
-import numpy as np
+from typing_extensions import override
 
-from neon_hpc.arrays import Array
+from neon_hpc.arrays import Array, Values
 from neon_hpc.compute import Compute
-from neon_hpc.errors import SolveError
-from neon_hpc.solvers.dispatch import solve
+from neon_hpc.solvers.base import solver_for
+from neon_hpc.stages.task import StageTask
 from neon_hpc.text.template import Template
 
-ORDER = "diffraction_order"
-BY_ORDER = ("transmitted_orders", "reflected_orders")
 
+class SolverTask(StageTask):
+    """Makes each case's problem from a template, solves it, and samples the outputs on the group's axes."""
 
-def by_other_method(problem: Any) -> Any:
-    """A tolerance that suits one method may be out of the other's reach, so that has its default aim."""
-    return replace(problem, method="rcwa" if problem.method == "fem" else "fem", tolerance=None)
+    def __init__(self, template: Template[object], axes: Mapping[str, Array]) -> None:
+        self._template = template
+        self._axes = axes
+        self._solver = solver_for(template.example)
+        self.cases_at_once = self._solver.batch_size
 
+    @override
+    def prepare(self, on: Compute) -> None:
+        self._on = on
+        self._solver.start(on)
 
-@dataclass
-class SolverEvaluator:
-    template: Template[Any]
-    coordinates: dict[str, Array]
-    comm: Any = None
+    @override
+    def evaluate(self, case: Values) -> Values:
+        return self._sampled(self._solver.solve(self._template(case), self._on))
 
-    def start(self, compute: Compute) -> None:
-        self.comm = compute.comm
-        if self.template.example.method == "rcwa":
-            import neon_hpc.solvers.modal  # noqa: F401 - here, so that it counts towards no case's time
+    @override
+    def evaluate_together(self, cases: list[Values]) -> list[Values]:
+        problems = [self._template(case) for case in cases]
+        return [self._sampled(solution) for solution in self._solver.solve_together(problems, self._on)]
 
-    def __call__(self, case: dict[str, Any]) -> dict[str, Any]:
-        solution, axes = solve(self.template(case), self.comm), self.coordinates
-        if self.comm and self.comm.rank:
-            return {}
-        values = dict(solution)
-        for name in BY_ORDER if ORDER in axes else ():
-            if (spare := (len(axes[ORDER]) - len(solution[name])) // 2) < 0:
-                raise SolveError(
-                    "More diffraction orders propagate than the stage has room for. Sweep this case by itself."
-                )
-            values[name] = np.zeros(len(axes[ORDER]))
-            values[name][spare : spare + len(solution[name])] = solution[name]
-        if "z" in axes:
-            values["field"] = solution.field(axes["x"], axes["y"], axes["z"])
-        elif "x" in axes:
-            values["field"] = solution.field(axes["x"], axes["y"][:, None])
-        return values
-
-
-@dataclass
-class VerifyingEvaluator:
-    template: Template[Any]
-    compared: list[str]
-    comm: Any = None
-
-    def start(self, compute: Compute) -> None:
-        self.comm = compute.comm
-
-    def __call__(self, case: dict[str, Any]) -> dict[str, Any]:
-        problem = self.template(case)
-        own, other = solve(problem, self.comm), solve(by_other_method(problem), self.comm)
-        differences = {f"{name}_difference": other[name] - own[name] for name in self.compared}
-        largest = float(max(map(abs, differences.values())))
-        return {"difference": largest, **differences, **{name: other[name] for name in self.compared}}
+    def _sampled(self, solution: Mapping[str, object]) -> Values:
+        return self._solver.sampled(solution, self._axes) if self._on.is_first_rank else {}

@@ -26,8 +26,10 @@ from neon_hpc.stages.sweep.python.file_watch import (
 from neon_hpc.text.files import Folder, digest
 
 LEVELS_ABOVE = 3  # that a relative path can climb
-MAX_LISTED_BYTES, MAX_LISTED_FILES = 500_000_000, 5000
-MAX_UNLISTED_BYTES, MAX_UNLISTED_FILES = 64_000_000, 1000
+MAX_LISTED_BYTES = 500_000_000
+MAX_LISTED_FILES = 5000
+MAX_UNLISTED_BYTES = 64_000_000
+MAX_UNLISTED_FILES = 1000
 MAX_FOLDERS = 200
 LARGE_BYTES = 1_000_000
 # A folder that holds one of these is a store, a repository's history or a Python environment.
@@ -55,20 +57,28 @@ class _Copy:
 
 
 class Scratch:
-    """`path` stands for the campaign's folder. `listed` are the files that count in the identity.
+    """A worker's copy of the campaign's folder.
 
-    In a submitted job, the files that were frozen take the place of the user's present ones.
+    Args:
+        campaign: That folder. In a submitted job, the files that were frozen take the place of the present ones.
+        listed: The files that count in the identity, which are copied first.
+
+    Attributes:
+        path: The folder that stands for the campaign's.
+        root: The top of the copy, a few levels above that.
+        digests: Those of the unlisted files, as they were copied.
     """
 
     def __init__(self, campaign: Folder, listed: Collection[str]) -> None:
-        self._campaign, original = campaign, campaign.path
+        self._campaign = campaign
+        original = campaign.path
         listed = [file.removeprefix(campaign.mirror or "") for file in listed]
         self._base = os.path.realpath(tempfile.mkdtemp(prefix="neon-scratch-"))
-        self._janitor = _remove_when_this_process_ends(self._base)
+        self._janitor = _remove_when_let_go(self._base)
         self._top = str([Path(original), *Path(original).parents][: LEVELS_ABOVE + 1][-1])
         self.root = os.path.join(self._base, "tree")
         self.path = self._inside(original)
-        self.digests: dict[str, str] = {}  # of the unlisted files, as they were copied
+        self.digests: dict[str, str] = {}
         self._folders: set[str] = set()
         self._copies: dict[str, _Copy] = {}
         self._links: dict[str, str] = {}
@@ -77,7 +87,7 @@ class Scratch:
         self._watch.take_events()
 
     def finish_case(self, *, keep_changes: bool = False) -> tuple[set[str], list[str]]:
-        """Gives the paths of the user's files that were read, and those of the files that are now thrown away.
+        """Give the paths of the user's files that were read, and those of the files that are now thrown away.
 
         With `keep_changes` the folder stays as it is, and later cases begin from that.
         """
@@ -95,7 +105,7 @@ class Scratch:
         return read, strays
 
     def set_apart(self, path: str) -> Path:
-        """Gives a file with the same name and content, which outlasts the case."""
+        """Give a file with the same name and content, which outlasts the case."""
         spare = Path(tempfile.mkdtemp(dir=self._base), os.path.basename(path))
         if is_within(os.path.realpath(path), self.root):
             os.link(os.path.realpath(path), spare)
@@ -103,39 +113,53 @@ class Scratch:
             shutil.copyfile(path, spare)
         return spare
 
+    def close(self) -> None:
+        """Have the folder removed."""
+        self._watch.close()
+        if self._janitor.stdin:
+            self._janitor.stdin.close()
+
     def _inside(self, original: str) -> str:
         return os.path.normpath(os.path.join(self.root, os.path.relpath(original, self._top)))
 
     def _populate(self, original: str, listed: set[str]) -> None:
         needed = {str(above) for file in (*listed, os.path.join(original, "file")) for above in Path(file).parents}
-        budgets = {
-            True: _Budget(MAX_LISTED_BYTES, MAX_LISTED_FILES),
-            False: _Budget(MAX_UNLISTED_BYTES, MAX_UNLISTED_FILES),
-        }
+        listed_budget = _Budget(MAX_LISTED_BYTES, MAX_LISTED_FILES)
+        unlisted_budget = _Budget(MAX_UNLISTED_BYTES, MAX_UNLISTED_FILES)
         waiting = deque([self._top])
         while waiting:
             folder = waiting.popleft()
             self._make_folder(self._inside(folder))
             is_campaigns = is_within(folder, original)
             for entry in self._entries(folder, needed):
-                is_listed, source = entry in listed, entry if os.path.isdir(entry) else self._campaign.locate(entry)
                 has_room = len(self._folders) + len(waiting) < MAX_FOLDERS
-                if entry in needed or (is_campaigns and has_room and _is_plain_folder(source)):
+                if entry in needed or (is_campaigns and has_room and _is_plain_folder(self._source_of(entry))):
                     waiting.append(entry)
-                elif (is_listed or is_campaigns) and _is_readable_file(source):
-                    self._add_file(source, self._inside(entry), budgets[is_listed], is_listed=is_listed)
+                elif entry in listed:
+                    self._add(entry, listed_budget, is_listed=True)
+                elif is_campaigns:
+                    self._add(entry, unlisted_budget, is_listed=False)
                 else:
-                    self._link(source, self._inside(entry))
+                    self._link(self._source_of(entry), self._inside(entry))
+
+    def _source_of(self, entry: str) -> str:
+        return entry if os.path.isdir(entry) else self._campaign.locate(entry)
 
     def _entries(self, folder: str, needed: Collection[str]) -> list[str]:
-        """Gives a folder's entries, the smallest first. One that cannot be listed can still be passed through."""
+        """Give a folder's entries, the smallest first. One that cannot be listed can still be passed through."""
         entries = {path for path in needed if os.path.dirname(path) == folder != path}
         for place in {folder, self._campaign.locate(folder)}:
             with suppress(OSError):
                 entries |= {os.path.join(folder, name) for name in os.listdir(place) if name != "__pycache__"}
         return sorted(entries, key=lambda entry: (_size(entry), entry))
 
-    def _add_file(self, source: str, path: str, budget: _Budget, *, is_listed: bool) -> None:
+    def _add(self, entry: str, budget: _Budget, *, is_listed: bool) -> None:
+        """Copy a readable file that the budget affords, and link to anything else."""
+        source = self._source_of(entry)
+        path = self._inside(entry)
+        if not _is_readable_file(source):
+            self._link(source, path)
+            return
         size = _size(source)
         if budget.affords(size):
             with suppress(FileNotFoundError, InputError):  # an editor's or a log's file may come and go
@@ -148,7 +172,7 @@ class Scratch:
             self._watch.add(path)
 
     def copy_before_writing(self, path: str) -> None:
-        """Replaces the links that lead from a path in the campaign's folder to the user's own files."""
+        """Replace the links that lead from a path in the campaign's folder to the user's own files."""
         for above in reversed(Path(path).parents):
             source = self._links.get(str(above))
             if source and is_within(str(above), self.path) and not os.path.islink(source) and above.is_symlink():
@@ -177,21 +201,27 @@ class Scratch:
         self._links[path] = source
 
     def _read_by(self, events: list[tuple[str, int]]) -> set[str]:
-        """A file that was overwritten before it was read, such as an old output, has given the case nothing."""
-        read, changed, read_after_change = set[str](), set[str](), set[str]()
+        """Give the user's files that were read. One that was overwritten first, as an old output is, was not."""
+        read: set[str] = set()
+        changed: set[str] = set()
+        read_after_change: set[str] = set()
         for path, happened in events:
             if path in self._links and happened & CLOSED_WRITABLE and os.path.islink(path):
                 self._refuse_if_written(path)
-            if path in self._copies or path in self._links:
-                is_used = happened & (CLOSED_UNWRITTEN | MOVED_AWAY) or (happened & OPENED and self.is_as_made(path))
-                if is_used:
-                    (read_after_change if path in changed else read).add(path)
-                if happened & CHANGED:
-                    changed.add(path)
+            if path not in self._copies and path not in self._links:
+                continue
+            if self._is_reading(path, happened):
+                noted = read_after_change if path in changed else read
+                noted.add(path)
+            if happened & CHANGED:
+                changed.add(path)
         return read | set(filter(self._was_appended_to, read_after_change - read))
 
+    def _is_reading(self, path: str, happened: int) -> bool:
+        return bool(happened & (CLOSED_UNWRITTEN | MOVED_AWAY) or (happened & OPENED and self.is_as_made(path)))
+
     def _was_appended_to(self, path: str) -> bool:
-        """Whether a copy still begins with all that the user wrote, as a template does that a case has added to."""
+        """Say whether a copy still begins with all that the user wrote, as a template does that a case has added to."""
         copy = self._copies.get(path)
         if copy is None or not 0 < _size(copy.source) < _size(path):
             return False
@@ -210,6 +240,7 @@ class Scratch:
         return {path for path in self._copies if self.is_as_made(path) and os.stat(path).st_atime_ns}
 
     def is_as_made(self, path: str) -> bool:
+        """Say whether a path in the scratch folder is still the copy, link or folder that was put there."""
         try:
             if path in self._links:
                 return os.readlink(path) == self._links[path]
@@ -232,6 +263,10 @@ class Scratch:
                 shutil.rmtree(path)
             else:
                 os.unlink(path)
+        self._put_back_missing()
+        return strays
+
+    def _put_back_missing(self) -> None:
         for path in sorted(self._folders):
             self._make_folder(path)
         for path, copy in self._copies.items():
@@ -240,10 +275,9 @@ class Scratch:
         for path, source in self._links.items():
             if not os.path.lexists(path):
                 os.symlink(source, path)
-        return strays
 
     def _adopt_changes(self) -> None:
-        """What a module makes as it is imported, such as a compiled program, is there for every case."""
+        """Keep for every case what a module has made as it was imported, such as a compiled program."""
         while changed := list(self._changed_entries()):
             for path in changed:
                 self._copies.pop(path, None)
@@ -260,13 +294,14 @@ class Scratch:
                     self._copies[path] = _Copy("", _state(path), is_users=False)
 
     def is_made_here(self, path: str) -> bool:
-        """Whether a path in the scratch folder stands for none of the user's files."""
+        """Say whether a path in the scratch folder stands for none of the user's files."""
         if path in self._copies:
             return not self._copies[path].is_users
         return not any(str(above) in self._links for above in (Path(path), *Path(path).parents))
 
 
 def is_within(path: str, folder: str) -> bool:
+    """Say whether a path is a folder or lies in it, by their spelling alone."""
     return path == folder or path.startswith(os.path.join(folder, ""))
 
 
@@ -291,8 +326,11 @@ def _is_plain_folder(path: str) -> bool:
     return os.path.isdir(path) and not os.path.islink(path) and not is_special
 
 
-def _remove_when_this_process_ends(folder: str) -> subprocess.Popen[bytes]:
-    """The shell waits for its input to close. It is no descendant of this process, and so outlives any kill."""
+def _remove_when_let_go(folder: str) -> subprocess.Popen[bytes]:
+    """Start a shell that removes a folder once its input is closed, as it is when this process ends.
+
+    It is no descendant of this process, and so outlives any kill.
+    """
     script = 'exec 3<&0; (read _ <&3; rm -rf "$1" || { sleep 1; rm -rf "$1"; }) >/dev/null 2>&1 &'
     janitor = subprocess.Popen(
         ["/bin/sh", "-c", script, "sh", folder], stdin=subprocess.PIPE, start_new_session=True, cwd="/"

@@ -28,36 +28,37 @@ def _library_folders() -> tuple[str, ...]:
 
 
 def is_library(path: str) -> bool:
-    """Environment modules put installed libraries on PYTHONPATH, so their folders count by name too."""
+    """Say whether a path lies among installed libraries, which environment modules may also put on PYTHONPATH."""
     is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.split(os.sep))
     return is_installed or os.path.join(path, "").startswith(_library_folders())
 
 
 def local_roots(folder: Folder) -> list[str]:
-    """The campaign's folder, then those on Python's path that hold no installed libraries."""
-    others = [os.path.abspath(entry) for entry in sys.path[0 if sys.flags.safe_path else 1 :] if os.path.isdir(entry)]
-    return [
-        folder.locate(root)
-        for root in dict.fromkeys([folder.path, *others])
-        if root == folder.path or not is_library(root)
-    ]
+    """Give the campaign's folder, and then those on Python's path that hold no installed libraries."""
+    search_path = sys.path if sys.flags.safe_path else sys.path[1:]  # without the folder of the driver's own script
+    others = [os.path.abspath(entry) for entry in search_path if os.path.isdir(entry)]
+    roots = dict.fromkeys([folder.path, *(root for root in others if not is_library(root))])
+    return [folder.locate(root) for root in roots]
 
 
 def module_files(name: str, roots: Sequence[str]) -> list[str] | None:
-    """The files that importing `name` runs, those of its packages first. None if it is not under `roots`."""
-    files, search = [], list(roots)
+    """Give the files that importing `name` runs, those of its packages first, or None if it is not under `roots`."""
+    files = []
+    search = list(roots)
     for part in name.split("."):
         spec = PathFinder.find_spec(part, search)
         if spec is None:
             return None
-        files += [spec.origin] if spec.origin else []
-        search = [os.path.dirname(spec.origin)] if spec.origin and spec.submodule_search_locations else []
-        if not spec.origin:  # a folder with no __init__.py
+        if spec.origin:
+            files.append(spec.origin)
+            search = [os.path.dirname(spec.origin)] if spec.submodule_search_locations else []
+        else:  # a folder with no __init__.py
             search = list(spec.submodule_search_locations or [])
     return files
 
 
-def parse(path: str) -> ast.Module:
+def _parse(path: str) -> ast.Module:
+    """Give the syntax tree of a source file, and an empty one for a compiled module."""
     if not path.endswith(".py"):
         return ast.Module([], [])
     try:
@@ -67,50 +68,66 @@ def parse(path: str) -> ast.Module:
 
 
 def imported_closure(files: list[str], roots: Sequence[str]) -> list[str]:
-    """`files`, and every local module that they import, directly or not, inside functions too."""
-    found = list(files)
-    for path in found:
+    """Give `files`, and every local module that they import, directly or not, inside functions too."""
+    closure = list(files)
+    for path in closure:  # which grows meanwhile
         for name, search in _imports(path, roots):
-            found += [file for file in module_files(name, search) or [] if file not in found and not is_library(file)]
-    return found
+            imported = module_files(name, search) or []
+            closure += [file for file in imported if file not in closure and not is_library(file)]
+    return closure
 
 
 def _imports(path: str, roots: Sequence[str]) -> Iterator[tuple[str, Sequence[str]]]:
-    for node in ast.walk(parse(path)):
+    """Give each name in a file's import statements that may be a module, with the folders that it is sought in."""
+    for node in ast.walk(_parse(path)):
         if isinstance(node, ast.Import):
-            yield from ((alias.name, roots) for alias in node.names)
+            for alias in node.names:
+                yield alias.name, roots
         elif isinstance(node, ast.ImportFrom):
             search = [str(Path(path).parents[node.level - 1])] if node.level else roots
-            prefix = f"{node.module}." if node.module else ""
-            yield from (
-                (name, search) for name in [node.module, *(prefix + alias.name for alias in node.names)] if name
-            )
+            if node.module:
+                yield node.module, search
+            for alias in node.names:
+                yield f"{node.module}.{alias.name}" if node.module else alias.name, search
 
 
 @dataclass(frozen=True)
 class Signature:
+    """The keywords that a function takes, those of them that it needs, and whether it takes any other too."""
+
     names: list[str]
     required: list[str]
     takes_any: bool
 
 
+def definitions(path: str) -> dict[str, ast.FunctionDef]:
+    """Give the functions that a file defines at its top level."""
+    return {node.name: node for node in _parse(path).body if isinstance(node, ast.FunctionDef)}
+
+
+def arguments_of(definition: ast.FunctionDef) -> list[tuple[ast.arg, ast.expr | None]]:
+    """Give each argument that can be passed as a keyword, with its default if it has one."""
+    given = definition.args
+    from_last = dict(zip(reversed(given.args), reversed(given.defaults), strict=False))
+    positional = [(argument, from_last.get(argument)) for argument in given.args]
+    return [*positional, *zip(given.kwonlyargs, given.kw_defaults, strict=True)]
+
+
 def signature(path: str, function: str) -> Signature | None:
-    """None where only running the module could tell."""
-    tree = parse(path)
-    definitions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
-    if function not in definitions:
-        words = {getattr(node, key, None) for node in ast.walk(tree) for key in ("id", "name", "asname")}
-        if path.endswith(".py") and not words & {function, "*", "__getattr__"}:
-            raise InputError(f"{path} has no function '{function}'.{suggestion(function, definitions)}")
+    """Give what a function takes, or None where only running the module could tell."""
+    defined = definitions(path)
+    if function not in defined:
+        if path.endswith(".py") and not _words_in(path) & {function, "*", "__getattr__"}:
+            raise InputError(f"{path} has no function '{function}'.{suggestion(function, defined)}")
         return None
-    if definitions[function].decorator_list:
+    definition = defined[function]
+    if definition.decorator_list:
         return None
-    given = definitions[function].args
-    positional = [argument.arg for argument in given.args]
-    keyword_only = {
-        argument.arg: default for argument, default in zip(given.kwonlyargs, given.kw_defaults, strict=True)
-    }
-    required = positional[: len(positional) - len(given.defaults)] + [
-        name for name, default in keyword_only.items() if default is None
-    ]
-    return Signature([*positional, *keyword_only], required, given.kwarg is not None)
+    arguments = arguments_of(definition)
+    required = [argument.arg for argument, default in arguments if default is None]
+    return Signature([argument.arg for argument, _ in arguments], required, definition.args.kwarg is not None)
+
+
+def _words_in(path: str) -> set[str | None]:
+    """Give the names that a file assigns, defines, imports or uses."""
+    return {getattr(node, key, None) for node in ast.walk(_parse(path)) for key in ("id", "name", "asname")}

@@ -1,0 +1,40 @@
+"""What the modal method is as a `Solver`, for gratings and pillars alike."""
+
+import importlib
+from collections.abc import Sequence
+from typing import TypeVar
+
+from typing_extensions import override
+
+from neon_hpc.arrays import Values
+from neon_hpc.compute import Compute
+from neon_hpc.problems.helmholtz import Helmholtz
+from neon_hpc.problems.meta_atom import MetaAtom
+from neon_hpc.solvers.base import Solver
+
+Periodic = TypeVar("Periodic", Helmholtz, MetaAtom)
+
+
+class ModalSolver(Solver[Periodic]):
+    """Solves on one rank, since the matrices are small and dense, and more cases at once use the cores better.
+
+    The method needs torch, which is imported only once something is solved.
+    """
+
+    version = 2
+    earlier_versions = (1,)
+    process_bytes = 0.3e9
+
+    @override
+    def start(self, on: Compute) -> None:
+        importlib.import_module("neon_hpc.solvers.modal")
+
+    @override
+    def solve(self, problem: Periodic, on: Compute) -> Values:
+        return self.solve_together([problem], on)[0]
+
+    @override
+    def solve_together(self, problems: Sequence[Periodic], on: Compute) -> list[Values]:
+        from neon_hpc.solvers import modal
+
+        return modal.solve_together(problems, on.device)
