@@ -1,9 +1,12 @@
 import os
+import signal
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import pytest
 from hypothesis import settings
+
+pytest_plugins = ["tests.lanes"]
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -15,7 +18,9 @@ def shared_ray():
     from neon_hpc.runtime.ray_node import local_ray
     from neon_hpc.runtime.resources import Capacity
 
+    on_terminate = signal.getsignal(signal.SIGTERM)
     with local_ray(Capacity(2, 0, 8e9)):
+        signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler would end one test, and not the session
         yield
 
 

@@ -1,3 +1,5 @@
+"""What tests of every part share."""
+
 import os
 import re
 import subprocess
@@ -16,7 +18,14 @@ from neon_hpc.solvers.linear import has_petsc
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-P", "-m", "neon_hpc"]
-PENDING, DONE, FAILED = 0, 1, 2
+
+# A case's status, as the store's format fixes it.
+PENDING = 0
+DONE = 1
+FAILED = 2
+
+# How long a test waits for an event. Only one that fails waits this out, so it is long enough for a busy machine.
+PATIENCE_SECONDS = 400
 
 
 def require(condition, reason):
@@ -30,6 +39,7 @@ def require_petsc():
 
 
 def write(name, text):
+    """Write a file without the indent that the text has in the test, and give its path."""
     path = Path(name)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
@@ -37,25 +47,30 @@ def write(name, text):
 
 
 def edit(name, old, new):
+    """Replace a text in a file, which must hold it."""
     text = Path(name).read_text(encoding="utf-8")
     assert old in text
     Path(name).write_text(text.replace(old, new), encoding="utf-8")
 
 
 def blocks(page, language):
+    """Give the code blocks in one language of a Markdown page."""
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
 def cli(*arguments, prefix=(), **options):
+    """Run neon-hpc to its end, through the command `prefix` if there is one. `options` are subprocess.run's."""
     command = [*prefix, *COMMAND, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, check=False, timeout=300, **options)
+    return subprocess.run(command, capture_output=True, text=True, check=False, timeout=PATIENCE_SECONDS, **options)
 
 
 def read(store="store", stage="scan"):
+    """Load a stage with xarray alone, as someone without neon-hpc would."""
     return xarray.open_zarr(store, group=stage, consolidated=False).load()
 
 
-def wait_until(condition, seconds=90):
+def wait_until(condition, seconds=PATIENCE_SECONDS):
+    """Call `condition` until it gives something true, and give that."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
@@ -72,22 +87,22 @@ def assert_same_results(first, second, tolerance=1e-9):
 
 
 def processes_where(belongs):
-    """The living processes whose id passes a test."""
-    found = []
+    """Give the living processes whose id passes a test."""
+    processes = []
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             if belongs(process.pid) and process.status() != psutil.STATUS_ZOMBIE:
-                found.append(process)
-    return found
+                processes.append(process)
+    return processes
 
 
 def write_model(body):
-    """HERE stands for the test's folder, through which cases can signal: their own folders are scratch."""
+    """Write model.py. HERE stands for the test's folder, through which cases can signal, as their own are scratch."""
     return write("model.py", body.replace("HERE", os.getcwd()))
 
 
 def python_campaign(body, grid="x: {start: 0, stop: 9, step: 1}", stage="", problem="", name="c.yaml"):
-    """A sweep of the function `f` that `body` defines."""
+    """Write a campaign with one sweep, `scan`, of the function `f` that `body` defines."""
     write_model(body)
     return write(
         name,

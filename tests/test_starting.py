@@ -1,7 +1,10 @@
-"""`init`, `schema` and `doctor`."""
+"""The package's names, `init`, `schema` and `doctor`."""
 
 import json
 import os
+import pydoc
+import subprocess
+import sys
 
 import jsonschema
 import pytest
@@ -11,6 +14,16 @@ from neon_hpc.api.starting import examples
 from neon_hpc.config.document import Document
 from neon_hpc.errors import InputError
 from tests.helpers import ROOT, cli, require_petsc, write
+
+
+def test_the_package_lists_its_names_and_imports_each_only_when_it_is_used():
+    program = "import sys, neon_hpc; print(*dir(neon_hpc)); print(*sys.modules)"
+    names, modules = map(str.split, subprocess.check_output([sys.executable, "-c", program], text=True).splitlines())
+    assert {"Neon", "open", "run", "solve", "status"} <= set(names) == set(neon_hpc.__all__)
+    assert not {"neon_hpc.api", "numpy"} & set(modules)
+    manual = pydoc.render_doc(neon_hpc, renderer=pydoc.plaintext)
+    assert all(f"{name}(" in manual for name in names)
+    assert not hasattr(neon_hpc, "absent")
 
 
 def test_init_copies_an_example_and_overwrites_nothing(folder):
@@ -23,10 +36,12 @@ def test_init_copies_an_example_and_overwrites_nothing(folder):
 
 def test_the_schemas_accept_what_is_shipped_and_find_a_typo():
     for site, folder in ((False, "campaigns"), (True, "cluster")):
-        jsonschema.Draft7Validator.check_schema(schema := neon_hpc.schema(site=site))
+        schema = neon_hpc.schema(site=site)
+        jsonschema.Draft7Validator.check_schema(schema)
         for path in (ROOT / folder).glob("*.yaml"):
             jsonschema.Draft7Validator(schema).validate(Document.read(path).data)
-    validator, text = jsonschema.Draft7Validator(neon_hpc.schema()), (ROOT / "campaigns/holes.yaml").read_text()
+    validator = jsonschema.Draft7Validator(neon_hpc.schema())
+    text = (ROOT / "campaigns/holes.yaml").read_text()
     for old, new in (("period", "peroid"), ("kind: sweep", "kind: swep"), ("material", "materiel"), ("size", "sise")):
         assert not validator.is_valid(Document("holes", text.replace(old, new)).data)
 
@@ -38,6 +53,6 @@ def test_the_doctor_tries_each_part(folder):
     done = cli(
         "doctor", "--json", env=os.environ | {"PATH": f"{folder / 'bin'}:{os.environ['PATH']}", "SLURM_CONF": "x"}
     )
-    found = {own["part"]: own for own in json.loads(done.stdout)}
-    assert [found[part]["state"] for part in ("PETSc", "MPI", "Ray", "Slurm")] == ["ok", "ok", "ok", "broken"]
-    assert done.returncode == 1 and "DOWN" in found["Slurm"]["found"] and "munge" in found["Slurm"]["remedy"]
+    findings = {finding["part"]: finding for finding in json.loads(done.stdout)}
+    assert [findings[part]["state"] for part in ("PETSc", "MPI", "Ray", "Slurm")] == ["ok", "ok", "ok", "broken"]
+    assert done.returncode == 1 and "DOWN" in findings["Slurm"]["found"] and "munge" in findings["Slurm"]["remedy"]

@@ -4,8 +4,9 @@ from tests.cluster.sandbox import SLURM_PROGRAMS, empty_network, slurm_cluster, 
 from tests.helpers import require
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def slurm():
+    """A Slurm of two nodes. Each file has its own, so no file sees the jobs of another lane."""
     reason = why_no_sandbox(SLURM_PROGRAMS)
     require(not reason, f"no test cluster: {reason}")
     with slurm_cluster() as sandbox:
@@ -14,6 +15,7 @@ def slurm():
 
 @pytest.fixture
 def network():
+    """A network that holds loopback alone."""
     reason = why_no_sandbox()
     require(not reason, reason)
     with empty_network() as sandbox:

@@ -1,17 +1,28 @@
-"""Network namespaces with no route out, in which tests run Slurm or a Ray cluster."""
+"""Network namespaces with no route out, in which tests run Slurm or a Ray cluster.
+
+Each has ports of its own and knows its own processes, so any number of them can be in use at once.
+"""
 
 import json
 import os
 import shutil
 import subprocess
+import time
 from contextlib import contextmanager
+from functools import partial
+from unittest import mock
 
-from tests.helpers import ROOT, cli, processes_where, wait_until
+import psutil
+
+import neon_hpc
+from neon_hpc.runtime import slurm
+from tests.helpers import PATIENCE_SECONDS, ROOT, cli, processes_where, wait_until
 
 SLURM_PROGRAMS = ("slurmctld", "slurmd", "sbatch", "munged")
 
 
 def why_no_sandbox(programs=()):
+    """Say what keeps this machine from making a sandbox that runs these programs, if anything does."""
     path = os.environ["PATH"] + ":/usr/sbin:/sbin"
     if missing := [name for name in (*programs, "unshare", "nsenter", "ip") if not shutil.which(name, path=path)]:
         return f"not installed: {', '.join(missing)} (Debian's slurmctld, slurmd, slurm-client, munge, iproute2)"
@@ -21,6 +32,8 @@ def why_no_sandbox(programs=()):
 
 
 class Sandbox:
+    """The network namespace of a process. A command that follows `prefix` runs in it, with `environment` added."""
+
     def __init__(self, pid, environment):
         self.prefix = ["nsenter", f"--target={pid}", "--net", "env", *environment]
         self._network = os.readlink(f"/proc/{pid}/ns/net")
@@ -33,6 +46,7 @@ class Sandbox:
         return subprocess.check_output([*self.prefix, *command], text=True)
 
     def submit(self, *arguments):
+        """Submit a campaign, and give the ids of its jobs."""
         done = self.cli("submit", *arguments)
         assert done.returncode == 0, done.stderr
         return [line.split()[2].rstrip(":") for line in done.stdout.splitlines() if line.startswith("Submitted")]
@@ -41,46 +55,77 @@ class Sandbox:
         return json.loads(self.cli("status", store, "--json").stdout)
 
     def ended(self, store="store"):
-        """The status, once the job has ended."""
+        """Give the status, once the job has ended."""
         return json.loads(self.cli("status", store, "--watch", "--json").stdout.splitlines()[-1])
 
-    def job_state(self, job):
-        """Slurm's state and exit code, once the job has left the queue."""
-        wait_until(lambda: not self.call("squeue", "--noheader", f"--jobs={job}", "--states=PD,R,CG,CF").strip())
-        fields = dict(word.split("=", 1) for word in self.call("scontrol", "show", "job", job).split() if "=" in word)
-        return fields["JobState"], fields["ExitCode"]
-
     def processes(self, *words):
-        """Those in this namespace, and so started by the test, whose command line holds any of the words."""
+        """Give those in this namespace, and so started by the test, whose command line holds any of the words."""
         inside = processes_where(lambda pid: os.readlink(f"/proc/{pid}/ns/net") == self._network)
         return [process for process in inside if any(word in command_line(process) for word in words)]
+
+
+class SlurmSandbox(Sandbox):
+    """A sandbox with a Slurm in it, which neon_hpc reaches from this process too. That saves starting a Python."""
+
+    def status(self, store="store"):
+        return neon_hpc.status(store)
+
+    def ended(self, store="store"):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while neon_hpc.status(store, verify=False)["state"] in ("queued", "running", "unknown"):
+            assert time.monotonic() < deadline, "the job did not end"
+            time.sleep(0.5)
+        return self.status(store)
+
+    def job_fields(self, job):
+        """Give what scontrol shows of a job."""
+        return dict(word.split("=", 1) for word in self.call("scontrol", "show", "job", job).split() if "=" in word)
+
+    def job_state(self, job):
+        """Give Slurm's state and exit code, once the job has left the queue."""
+        wait_until(lambda: not self.call("squeue", "--noheader", f"--jobs={job}", "--states=PD,R,CG,CF").strip())
+        fields = self.job_fields(job)
+        return fields["JobState"], fields["ExitCode"]
 
 
 def command_line(process):
     try:
         return " ".join(process.cmdline())
-    except Exception:
+    except (psutil.Error, OSError):
         return ""
 
 
 @contextmanager
-def _held_open(command):
+def _held_open(command, sandbox_class):
+    """Keep a command's namespace until its standard input ends, as it does when this process dies.
+
+    It has a process group of its own, so that a Ctrl-C does not hit Slurm before its jobs have been cancelled.
+    """
     holder = subprocess.Popen(
         [*command, "bash", "-c", 'echo "$$ ${SLURM_CONF:-}"; read -r _'],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
+        process_group=0,
     )
     try:
         pid, *configuration = holder.stdout.readline().split()
-        yield Sandbox(pid, [f"SLURM_CONF={path}" for path in configuration])
+        yield sandbox_class(pid, [f"SLURM_CONF={path}" for path in configuration])
     finally:
-        holder.communicate("\n", timeout=90)
+        holder.communicate("\n", timeout=PATIENCE_SECONDS)
 
 
+@contextmanager
 def slurm_cluster():
-    return _held_open([ROOT / "slurm/test-cluster"])
+    """Start a Slurm of two nodes. Outside it, Slurm's commands would search the DNS, so all of ours are sent inside."""
+    with (
+        _held_open([ROOT / "slurm/test-cluster"], SlurmSandbox) as sandbox,
+        mock.patch.object(slurm, "call", partial(slurm.call, *sandbox.prefix)),
+    ):
+        yield sandbox
 
 
 def empty_network():
-    return _held_open(["unshare", "--net", "bash", "-c", 'PATH=$PATH:/sbin ip link set lo up && exec "$@"', "-"])
+    """Make a network that holds loopback alone."""
+    command = ["unshare", "--net", "bash", "-c", 'PATH=$PATH:/sbin ip link set lo up && exec "$@"', "-"]
+    return _held_open(command, Sandbox)

@@ -1,6 +1,7 @@
 """A Ray cluster that someone else started, reached through its Jobs API."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,12 +11,13 @@ import pytest
 
 from neon_hpc.runtime.lifetime import kill_tree
 from neon_hpc.runtime.ray_node import QUIET, new_token, short_temporary_folder
+from tests.cluster.campaigns import done, gated_campaign, open_gates
 from tests.helpers import edit, python_campaign, read, wait_until, write
 
 
 @pytest.fixture
 def cluster(network, folder):
-    """Its node cannot see what lies in the folder `unshared`."""
+    """A sandbox with a Ray cluster of one node, which cannot see what lies in the folder `unshared`."""
     home = Path(short_temporary_folder())
     (home / "ray_bootstrap_config.yaml").write_text("{}")  # else the dashboard probes cloud metadata addresses
     (folder / "unshared").mkdir()
@@ -41,11 +43,11 @@ def cluster(network, folder):
     finally:
         kill_tree(head.pid)
         head.communicate()
-        subprocess.run(["rm", "-rf", home], check=True)
+        shutil.rmtree(home)
 
 
 def test_submit_status_logs_cancel_and_refusals(cluster):
-    python_campaign("import time\ndef f(x):\n    time.sleep(x)\n    return {'y': 2 * x}", grid="x: [0, 0.1, 0.2]")
+    python_campaign("def f(x): return {'y': 2 * x}", grid="x: [0, 0.1, 0.2]")
     cluster.submit("c.yaml", "--site", "ray", "--store", "it's $HOME")
     assert cluster.ended("it's $HOME")["state"] == "finished"
     np.testing.assert_array_equal(read("it's $HOME").y, [0, 0.2, 0.4])
@@ -54,12 +56,15 @@ def test_submit_status_logs_cancel_and_refusals(cluster):
     cluster.submit("c.yaml", "--site", "ray", "--store", "unshared/store")
     assert "all nodes share" in cluster.ended("unshared/store")["detail"]
 
-    edit("c.yaml", "[0, 0.1, 0.2]", "[0, 500]")
+    gated_campaign(cases=2)
+    open_gates(up_to=1)
     cluster.submit("c.yaml", "--site", "ray", "--store", "store")
-    wait_until(lambda: cluster.status()["stages"]["scan"]["done"])
+    wait_until(done)
+    running = cluster.status()
+    assert (running["state"], running["stages"]["scan"]["done"]) == ("running", 1)
     assert cluster.cli("cancel", "store").returncode == 0
     assert cluster.status()["state"] == "cancelled"
-    wait_until(lambda: not cluster.processes("neon_hpc", "ray::Worker"), 30)
+    wait_until(lambda: not cluster.processes("neon_hpc", "ray::Worker"))
 
     edit("c.yaml", "grid:", "resources: {gpus: 1}, grid:")
     assert "Each worker needs" in cluster.cli("submit", "c.yaml", "--site", "ray", "--store", "store").stderr

@@ -1,9 +1,13 @@
+"""Site files, and what is made of them before any site is asked."""
+
+import json
 from pathlib import Path
 
 import pytest
 
 import neon_hpc
 from neon_hpc.campaign.site_file import read_site
+from neon_hpc.campaign.submissions import Submission
 from neon_hpc.errors import InputError
 from neon_hpc.runtime.site import Pool
 from neon_hpc.runtime.slurm import batch_script
@@ -25,6 +29,27 @@ def test_the_batch_script():
     )
     script = batch_script('say "$x"', pool, Path("/data/run"), Path("/data/run/50%.log"), ["/opt/my python", "it's"])
     assert script == (Path(__file__).parent / "golden.sbatch").read_text()
+
+
+def test_a_short_job_is_warned_a_sixth_of_its_time_before_the_limit():
+    script = batch_script("c", Pool(cpus=1, walltime="1 min"), Path("/run"), Path("/run/0.log"), ["true"])
+    assert "#SBATCH --time=1\n#SBATCH --signal=B:USR2@10\n" in script
+
+
+def test_a_submission_of_an_earlier_release_is_read_and_written_as_it_was(folder):
+    released = (Path(__file__).parent / "released_job.json").read_text()
+    record = write("store/_run/jobs/0001/job.json", released)
+    write(record.with_name("0.json"), '{"state": "finished", "detail": ""}')
+    write(record.with_name("1.json"), '{"state": "stopped", "detail": "The disk is full."}')
+    submission = Submission.read(record.parent)
+    assert [(job.stages, job.pool.gpus, job.handle) for job in submission.jobs] == [
+        (["solve"], None, "41"),
+        (["train"], 4, "42"),
+    ]
+    assert submission.jobs[1].command[-3:] == ["job", "store/_run/jobs/0001", "1"]
+    assert (submission.status().state, submission.status().detail) == ("stopped", "The disk is full.")
+    submission.save()
+    assert json.loads(record.read_text()) == json.loads(released)
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "cluster").glob("*.yaml")), ids=lambda path: path.stem)
