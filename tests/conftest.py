@@ -2,6 +2,8 @@ import os
 import signal
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Ray lowers the priority of its workers, which would then starve beside other lanes or on a busy machine.
+os.environ.setdefault("RAY_worker_niceness", "0")
 
 import pytest
 from hypothesis import settings

@@ -5,12 +5,12 @@ from tests.cluster.campaigns import JOB_PROCESSES, done, gated_campaign, open_ga
 from tests.helpers import ROOT, assert_same_results, edit, read, require_petsc, wait_until, write, write_model
 
 
-def test_a_frozen_campaign_runs_on_both_nodes_with_mpi_and_equals_the_local_run(slurm, folder, shared_ray):
+def test_a_frozen_campaign_runs_on_both_nodes_with_mpi_and_equals_the_local_run(slurm, folder):
     require_petsc()
     write("c.yaml", (ROOT / "campaigns/grating.yaml").read_text())
     name = 'it\'s "$(touch hacked)" `id` %j#1'
     edit("c.yaml", "name: grating", f"name: {name}")
-    neon_hpc.run("c.yaml", "local")
+    neon_hpc.run("c.yaml", "local", use_ray=False)
     edit("c.yaml", "problems:", "problems:\n  where: {kind: python, function: 'model:f', depends_on: [../data.txt]}")
     edit("c.yaml", "stages:", "stages:\n  where: {kind: sweep, problem: where, grid: {x: [1, 2, 3, 4, 5, 6, 7, 8]}}")
     write("../data.txt", "7")

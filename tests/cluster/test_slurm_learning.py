@@ -19,7 +19,7 @@ STALLING_LOSS = """
 """
 
 
-def test_ray_train_spans_both_nodes_and_goes_on_after_a_cancel(slurm, folder, shared_ray):
+def test_ray_train_spans_both_nodes_and_goes_on_after_a_cancel(slurm, folder):
     stages = """
         stages:
           photos: {kind: pictures, source: generated, count: 4, size: [16, 16]}
@@ -33,9 +33,9 @@ def test_ray_train_spans_both_nodes_and_goes_on_after_a_cancel(slurm, folder, sh
           width: w}}
     """
     write("losses.py", STALLING_LOSS)
-    neon_hpc.run(write("c.yaml", stages), "store", only=["photos", "library"])
+    neon_hpc.run(write("c.yaml", stages), "store", only=["photos", "library"], use_ray=False)
     shutil.copytree("store", "alone")
-    neon_hpc.run("c.yaml", "alone")
+    neon_hpc.run("c.yaml", "alone", use_ray=False)
     edit("c.yaml", "resources: {workers: 1}", "batch: 3, resources: {workers: 3}")
     assert "3 workers of 1 CPUs" in slurm.cli("submit", "c.yaml", "--site", site(), "--store", "store").stderr
     edit("c.yaml", "batch: 3, resources: {workers: 3}", "resources: {workers: 2}")
@@ -45,11 +45,11 @@ def test_ray_train_spans_both_nodes_and_goes_on_after_a_cancel(slurm, folder, sh
     slurm.cli("cancel", "store")
     wait_until(lambda: not slurm.processes(*JOB_PROCESSES))
     edit("c.yaml", "workers: 2", "workers: 1")
-    assert 0 < neon_hpc.run("c.yaml", "store")["stages"]["net"]["computed"] < 20
+    assert 0 < neon_hpc.run("c.yaml", "store", use_ray=False)["stages"]["net"]["computed"] < 20
     assert_same_results(read(stage="net"), read("alone", "net"), tolerance=1e-5)
 
 
-def test_active_learning_over_two_nodes_is_the_same_after_a_kill_in_mid_round(slurm, folder, shared_ray):
+def test_active_learning_over_two_nodes_is_the_same_after_a_kill_in_mid_round(slurm, folder):
     edit(bowl(), "pause: 0,", "pause: 0.02,")
     edit("c.yaml", "variables: {seeds: 2", "report: true\nvariables: {seeds: 1")
     slurm.submit("c.yaml", "--site", site(), "--store", "store")
@@ -68,5 +68,5 @@ def test_active_learning_over_two_nodes_is_the_same_after_a_kill_in_mid_round(sl
         for x, y, c in zip(kept.x.values, kept.y.values, kept.colour.values, strict=True)
     )
     assert Path("store.html").exists()
-    neon_hpc.run("c.yaml", "undisturbed")
+    neon_hpc.run("c.yaml", "undisturbed", use_ray=False)
     assert_same_study("store", "undisturbed")
