@@ -1,3 +1,5 @@
+"""Every linear solver, on any number of ranks, gives the same answer or none."""
+
 import os
 import pickle
 import subprocess
@@ -39,21 +41,28 @@ if MPI.COMM_WORLD.rank == 0:
     pickle.dump([numbers(solution) for solution in solutions], open(sys.argv[1], "wb"))
 """
 
+# Ranks that wait sleep instead of spinning, since there may be more of them than cores.
+MPI_SETTINGS = {"UCX_TLS": "self,sm", "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1", "MPIR_CVAR_POLLS_BEFORE_YIELD": "10"}
+
 
 def numbers(solution):
     return np.hstack([*solution.values(), solution.field(np.linspace(-0.4, 0.4, 9), 0.17)])
 
 
+@pytest.fixture(scope="module")
+def numbers_by_scipy():
+    return [numbers(solve(replace(problem, solver="scipy"))) for problem in PROBLEMS]
+
+
 @pytest.mark.parametrize("ranks", [1, 2, 3])
-def test_scipy_and_mumps_on_any_number_of_ranks_agree(ranks, tmp_path):
+def test_scipy_and_mumps_on_any_number_of_ranks_agree(ranks, numbers_by_scipy, tmp_path):
     require_petsc()
-    (tmp_path / "problems").write_bytes(pickle.dumps([replace(problem, solver="mumps") for problem in PROBLEMS]))
-    command = [*mpi_launcher(), "-n", str(ranks), sys.executable, "-c", ON_RANKS, tmp_path / "problems"]
-    subprocess.run(
-        command, check=True, cwd=ROOT, timeout=200, stdin=subprocess.DEVNULL, env=os.environ | {"UCX_TLS": "self,sm"}
-    )
-    for problem, found in zip(PROBLEMS, pickle.loads((tmp_path / "problems").read_bytes()), strict=True):
-        np.testing.assert_allclose(found, numbers(solve(replace(problem, solver="scipy"))), atol=1e-9, rtol=0)
+    exchange = tmp_path / "problems"
+    exchange.write_bytes(pickle.dumps([replace(problem, solver="mumps") for problem in PROBLEMS]))
+    command = [*mpi_launcher(), "-n", str(ranks), sys.executable, "-c", ON_RANKS, exchange]
+    subprocess.run(command, check=True, cwd=ROOT, timeout=200, stdin=subprocess.DEVNULL, env=os.environ | MPI_SETTINGS)
+    for by_mumps, by_scipy in zip(pickle.loads(exchange.read_bytes()), numbers_by_scipy, strict=True):
+        np.testing.assert_allclose(by_mumps, by_scipy, atol=1e-9, rtol=0)
 
 
 @pytest.mark.parametrize("method", ["bicgstab", "gmres", "tfqmr"])

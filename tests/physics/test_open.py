@@ -1,3 +1,7 @@
+"""Problems that are open on all sides, against series, closed forms, and each other."""
+
+from functools import cache
+
 import numpy as np
 import pytest
 from scipy import sparse, special
@@ -21,6 +25,7 @@ from neon_hpc.problems import (
 from tests.physics.references import box, cylinder, stack
 
 polarizations = pytest.mark.parametrize("polarization", ["Ez", "Hz"])
+shared_solve = cache(solve)  # for an answer with which several tests compare theirs
 
 
 def rod(radius, epsilon, polarization, **changes):
@@ -155,7 +160,8 @@ def test_what_a_mirror_takes_from_an_emitter_is_absorbed(changes):
 
 
 def test_an_emitter_in_water_reaches_the_far_field():
-    mirror, source = Rectangle(y=(0, 0.2), material="Au"), PointSource(position=(0, -0.1))
+    mirror = Rectangle(y=(0, 0.2), material="Au")
+    source = PointSource(position=(0, -0.1))
     measured, clear = (
         solve(Helmholtz(wavelength=0.6, below=water, shapes=(mirror,), sources=(source,)))["radiated_power"]
         for water in ("H2O", Material(index=1.332))
@@ -176,13 +182,14 @@ def test_a_guide_that_ends_on_the_domain_s_edge_goes_on(polarization, form):
             domain=domain,
             sources=(PointSource(position=(0, 0)),),
         )
-        return solve(problem)["radiated_power"]
+        return shared_solve(problem)["radiated_power"]
 
-    along, across = (-1, 1.2), (-0.1, 0.1)
+    along = (-1, 1.2)
+    across = (-0.1, 0.1)
     guide = {
         "rectangle": box(along, across, silicon),
         "polygon": box((-1, 1.3), across, silicon, as_polygon=True),
-        "pixels": Pixels(x=along, y=(-0.1, 0.3), values=[[12, 12], [1, 1]]),
+        "pixels": Pixels(x=along, y=(-0.1, 0.3), values=((12, 12), (1, 1))),
         "upright": box(across, along, silicon),
     }[form]
     domain = Domain(y=along) if form == "upright" else Domain(x=along)
@@ -191,9 +198,8 @@ def test_a_guide_that_ends_on_the_domain_s_edge_goes_on(polarization, form):
 
 def test_a_guide_that_leaves_aslant_goes_on_as_it_runs():
     def power(guide, **changes):
-        return solve(Helmholtz(wavelength=1, shapes=(guide,), sources=(PointSource(position=(0, 0)),), **changes))[
-            "radiated_power"
-        ]
+        problem = Helmholtz(wavelength=1, shapes=(guide,), sources=(PointSource(position=(0, 0)),), **changes)
+        return solve(problem)["radiated_power"]
 
     half = 0.1 * np.hypot(1, 0.3)
     corners = [(x, 0.3 * x + y) for x, y in ((-0.8, -half), (0.8, -half), (0.8, half), (-0.8, half))]
@@ -206,17 +212,18 @@ def test_a_guide_that_leaves_aslant_goes_on_as_it_runs():
     [(0.633, Material(epsilon=-18.3 + 0.48j), 0.27, 27.134), (1, Material(epsilon=-50), 0.45, 0)],
 )
 def test_an_emitter_between_metals_near_their_cut_off(wavelength, metal, gap, emitted):
-    slot, source = Rectangle(y=(0, gap), material="air"), PointSource(position=(0, 0.12))
-    solution = solve(Helmholtz(wavelength=wavelength, below=metal, above=metal, shapes=(slot,), sources=(source,)))
+    gap_of_air = Rectangle(y=(0, gap), material="air")
+    source = PointSource(position=(0, 0.12))
+    solution = solve(
+        Helmholtz(wavelength=wavelength, below=metal, above=metal, shapes=(gap_of_air,), sources=(source,))
+    )
     assert solution["radiated_power"] + solution["absorbed_power"] == pytest.approx(emitted, rel=1e-4, abs=1e-9)
 
 
 def test_a_mode_that_leaks_within_a_billionth_of_one_angle_reaches_the_far_field():
     def radiated(*film):
-        oxide, core = (
-            Rectangle(y=(0, 0.9), material=Material(index=1.44)),
-            Rectangle(y=(0.9, 1.12), material=Material(index=3.48)),
-        )
+        oxide = Rectangle(y=(0, 0.9), material=Material(index=1.44))
+        core = Rectangle(y=(0.9, 1.12), material=Material(index=3.48))
         source = PointSource(position=(0, 1.01))
         return solve(
             Helmholtz(wavelength=1.55, below=Material(index=3.48), shapes=(oxide, core, *film), sources=(source,))
@@ -234,13 +241,16 @@ def test_aluminium_at_a_terahertz_needs_no_fine_mesh_inside():
         return solution["scattering_width"], solution["absorption_width"]
 
     # A good conductor scatters as a perfect one, and absorbs in proportion to its skin depth.
-    (scattered, absorbed), (better_scattered, better_absorbed) = widths(-3.4e4 + 6.4e5j), widths(-13.6e4 + 25.6e5j)
+    scattered, absorbed = widths(-3.4e4 + 6.4e5j)
+    better_scattered, better_absorbed = widths(-13.6e4 + 25.6e5j)
     assert scattered == pytest.approx(better_scattered, rel=0.005)
     assert absorbed == pytest.approx(2 * better_absorbed, rel=0.02)
 
 
 def test_order_one_is_the_five_point_stencil_on_pixel_centres():
-    count, step, k = 41, 0.05, 2 * np.pi
+    count = 41
+    step = 0.05
+    k = 2 * np.pi
     epsilon = 1 + 2 * np.random.default_rng(0).random((count, count)) + 8j  # so lossy that the edges do not matter
     second = sparse.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(count, count)) / step**2
     load = np.zeros((count, count), complex)

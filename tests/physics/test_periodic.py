@@ -1,4 +1,8 @@
+"""Periodic problems, against transfer matrices, stored references, and what physics guarantees."""
+
+import re
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -20,9 +24,12 @@ from neon_hpc.problems import (
     Polygon,
     Rectangle,
 )
+from neon_hpc.problems.helmholtz import OUTPUT_NAMES
+from neon_hpc.solvers.helmholtz.solution import Solution, scalar_outputs
 from tests.physics.references import GRATING, WAVELENGTHS, WIDTHS, box, grating, stack
 
 polarizations = pytest.mark.parametrize("polarization", ["Ez", "Hz"])
+shared_solve = cache(solve)  # for an answer with which several tests compare theirs
 
 
 def slab(thickness=0.3, epsilon=2.25, wavelength=0.8, **changes):
@@ -69,11 +76,11 @@ def test_layers_match_the_transfer_matrix_in_amplitude_and_phase(layers, below, 
 @pytest.mark.parametrize("as_polygon", [False, True], ids=["quads", "triangles"])
 @pytest.mark.parametrize(("polarization", "tolerance"), [("Ez", 1e-5), ("Hz", 1e-4)])
 def test_the_grating(polarization, tolerance, as_polygon):
-    found = [
-        [solve(grating(polarization, w, wavelength, as_polygon))["transmittance"] for wavelength in WAVELENGTHS]
-        for w in WIDTHS
+    transmittances = [
+        [solve(grating(polarization, width, wavelength, as_polygon))["transmittance"] for wavelength in WAVELENGTHS]
+        for width in WIDTHS
     ]
-    np.testing.assert_allclose(found, GRATING[polarization], atol=tolerance, rtol=0)
+    np.testing.assert_allclose(transmittances, GRATING[polarization], atol=tolerance, rtol=0)
 
 
 @pytest.mark.parametrize("as_polygon", [False, True], ids=["quads", "triangles"])
@@ -161,7 +168,8 @@ def test_any_cell_conserves_power_and_is_reciprocal(shapes, angle, polarization)
         below=Material(index=1.5),
         shapes=tuple(shapes),
     )
-    solution, mirrored = solve(problem), solve(replace(problem, angle=-angle))
+    solution = solve(problem)
+    mirrored = solve(replace(problem, angle=-angle))
     assert solution["transmittance"] + solution["reflectance"] + solution["absorptance"] == pytest.approx(1, abs=1e-8)
     assert solution["transmitted_orders"].sum() == pytest.approx(solution["transmittance"], abs=1e-8)
     assert solution["r"] == pytest.approx(mirrored["r"], abs=1e-6)
@@ -172,7 +180,8 @@ def test_shapes_wrap_around_the_period(shift):
     def rods(x):
         return (Circle(center=(x, 0.2), radius=0.2, material=Material(epsilon=6)),)
 
-    assert solve(grating(shapes=rods(shift)))["t"] == pytest.approx(solve(grating(shapes=rods(0)))["t"], abs=1e-5)
+    centred = shared_solve(grating(shapes=rods(0)))
+    assert solve(grating(shapes=rods(shift)))["t"] == pytest.approx(centred["t"], abs=1e-5)
 
 
 @pytest.mark.parametrize("method", ["fem", "rcwa"])
@@ -214,7 +223,8 @@ def test_a_tolerance_covers_the_absorber():
 
 
 def test_reference_planes_move_the_phase():
-    plain, moved = solve(slab()), solve(slab(reference_planes=(-0.1, 0.5)))
+    plain = solve(slab())
+    moved = solve(slab(reference_planes=(-0.1, 0.5)))
     k = 2 * np.pi / 0.8
     assert moved["t"] == pytest.approx(plain["t"] * np.exp(0.3j * k))
     assert moved["r"] == pytest.approx(plain["r"] * np.exp(0.2j * k))
@@ -227,8 +237,9 @@ def test_reference_planes_move_the_phase():
     [({"as_polygon": True}, 1e-3), ({"absorber": Absorber()}, 1e-3), ({"order": 1, "resolution": 80}, 0.1)],
 )
 def test_the_field_is_the_same_on_every_mesh_and_beyond_it(polarization, changes, tolerance):
-    x, y = np.linspace(-1.3, 1.3, 31), np.linspace(-1.5, 1.6, 37)[:, None]
-    expected = solve(grating(polarization, domain=Domain(y=(-2, 2)))).field(x, y)
+    x = np.linspace(-1.3, 1.3, 31)
+    y = np.linspace(-1.5, 1.6, 37)[:, None]
+    expected = shared_solve(grating(polarization, domain=Domain(y=(-2, 2)))).field(x, y)
     np.testing.assert_allclose(
         solve(grating(polarization, **changes)).field(x, y), expected, atol=tolerance * abs(expected).max()
     )
@@ -244,7 +255,8 @@ def test_a_sheet_of_current_radiates_its_closed_form(order, tolerance):
             wavelength=1, period=0.4, angle=30, below=glass, above=glass, sources=sheet, probes=probes, order=order
         )
     )
-    kx, ky = 3 * np.pi * np.sin(np.pi / 6), 3 * np.pi * np.cos(np.pi / 6)
+    kx = 3 * np.pi * np.sin(np.pi / 6)
+    ky = 3 * np.pi * np.cos(np.pi / 6)
     strength = -2 * np.pi / ky
     assert solution["spot"] == pytest.approx(strength * np.exp(1j * (0.1 * kx + 0.3 * ky)), abs=tolerance)
     assert solution["cut_field"] == pytest.approx(
@@ -261,3 +273,15 @@ def test_a_pixel_map_is_the_shape_that_it_draws(polarization):
     assert solve(grating(polarization, shapes=pixels))["t"] == pytest.approx(
         solve(grating(polarization))["t"], abs=1e-9
     )
+
+
+@pytest.mark.parametrize("period", [0.2, None])
+@pytest.mark.parametrize("sources", [{}, {"sources": (LineSource(x=(0, 0.1), y=0.5),)}], ids=["plane wave", "line"])
+def test_every_output_is_announced_reserved_and_documented(period, sources):
+    problem = slab(period=period, **sources)
+    solution = solve(problem)
+    scalars = {name: value for name, value in solution.items() if np.ndim(value) == 0}
+    kinds = {name: complex if np.iscomplexobj(value) else float for name, value in scalars.items()}
+    assert kinds == scalar_outputs(problem)
+    assert set(solution) <= set(OUTPUT_NAMES)
+    assert all(re.search(rf"\b{name}[,:]", Solution.__doc__) for name in solution)

@@ -45,7 +45,7 @@ class MeshAxis:
 
 
 @dataclass(frozen=True)
-class _Interval:
+class _AxisInterval:
     """The strip of blocks between two faces, with the worst that any block in it asks of the mesh.
 
     Attributes:
@@ -126,7 +126,7 @@ class Blocks:
             self._axes[axis, accuracy] = MeshAxis(np.array(lines), np.array(crowding))
         return self._axes[axis, accuracy]
 
-    def _element_starts(self, axis: int, interval: _Interval, accuracy: Accuracy) -> list[float]:
+    def _element_starts(self, axis: int, interval: _AxisInterval, accuracy: Accuracy) -> list[float]:
         size_in_vacuum = accuracy.element_wavelengths * self.scene.wavelength
         count = self._equal_element_count(axis, interval, accuracy, size_in_vacuum)
         first_sizes = [size_in_vacuum / interval.decay_index] * 2
@@ -141,7 +141,9 @@ class Blocks:
         parts = np.arange(len(starts) * accuracy.subdivision) / accuracy.subdivision
         return np.interp(parts, range(len(starts) + 1), [*starts, interval.end]).tolist()
 
-    def _equal_element_count(self, axis: int, interval: _Interval, accuracy: Accuracy, size_in_vacuum: float) -> int:
+    def _equal_element_count(
+        self, axis: int, interval: _AxisInterval, accuracy: Accuracy, size_in_vacuum: float
+    ) -> int:
         """Give the number of elements in an interval, before those at its ends are split into layers."""
         scene = self.scene
         count = axes.element_count(interval.length, size_in_vacuum / interval.wave_index)
@@ -169,7 +171,7 @@ class Blocks:
         return max(layers + accuracy.corner_layers, 0)
 
 
-def _crowding(interval: _Interval, element_count: int) -> list[int]:
+def _crowding(interval: _AxisInterval, element_count: int) -> list[int]:
     """Let the element at each corner crowd towards it. A single element between two corners stays flat."""
     crowding = [axes.FLAT] * element_count
     at_start, at_end = interval.has_corner
@@ -183,7 +185,7 @@ def _crowding(interval: _Interval, element_count: int) -> list[int]:
 
 def _intervals(
     axis: int, faces: Array, waves: Array, decay: Array, exponents: Array, reaches: Array
-) -> list[_Interval]:
+) -> list[_AxisInterval]:
     """Gather the two indices of the blocks, and the exponents and reaches of their vertices, across one axis."""
     places = faces.tolist()
     wave_indices = waves.max(axis=axis).tolist()
@@ -191,7 +193,7 @@ def _intervals(
     worst_exponents = exponents.min(axis=axis).tolist()
     least_reaches = reaches.min(axis=axis).tolist()
     return [
-        _Interval(
+        _AxisInterval(
             start=places[number],
             end=places[number + 1],
             wave_index=wave_indices[number],
