@@ -11,8 +11,9 @@ from tests.helpers import ROOT, blocks, write
 from tests.reports.pages import read_page
 
 
-def test_the_first_campaign(folder, shared_ray):
-    assert neon_hpc.run(write("film.yaml", blocks("docs/campaigns.md", "yaml")[0]))["stages"]["scan"]["done"] == 6
+def test_the_first_campaign(folder):
+    campaign = write("film.yaml", blocks("docs/campaigns.md", "yaml")[0])
+    assert neon_hpc.run(campaign, use_ray=False)["stages"]["scan"]["done"] == 6
 
 
 def test_a_function_of_one_s_own(folder, shared_ray):
@@ -39,24 +40,24 @@ def test_links_lead_somewhere(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-def test_the_hologram_example(folder, shared_ray):
+def test_the_hologram_example(folder):
     Path("my photos").mkdir()
     Image.radial_gradient("L").save("my photos/spot.png")
-    neon_hpc.run(write("c.yaml", blocks("docs/holograms.md", "yaml")[0].replace("510, 384", "200, 160")), "store")
+    neon_hpc.run(write("c.yaml", blocks("docs/holograms.md", "yaml")[0].replace("510, 384", "200, 160")), "store", use_ray=False)
     designs = neon_hpc.open("store", "designs")
     assert (designs.psnr > designs.glass_psnr).all() and len(list(folder.glob("store/designs/_files/spot-*.oas"))) == 1
 
 
-def test_the_surrogate_examples(folder, shared_ray):
+def test_the_surrogate_examples(folder):
     exec(blocks("docs/surrogates.md", "python")[0], names := {})
     assert names["spectrum"]["transmission"][1] == pytest.approx(names["result"]["transmission"], abs=1e-5)
-    neon_hpc.run(write("c.yaml", blocks("docs/surrogates.md", "yaml")[0]), "store")
+    neon_hpc.run(write("c.yaml", blocks("docs/surrogates.md", "yaml")[0]), "store", use_ray=False)
     fit = neon_hpc.open("store", "fit").squeeze()
     assert fit.model == "corrected" and fit.test_error < fit.baseline_mae.sel(subset="test").mean("output").min()
 
 
-def test_the_active_learning_example(folder, shared_ray):
-    neon_hpc.run(write("c.yaml", blocks("docs/active-learning.md", "yaml")[0]), "store")
+def test_the_active_learning_example(folder):
+    neon_hpc.run(write("c.yaml", blocks("docs/active-learning.md", "yaml")[0]), "store", use_ray=False)
     confirmed = neon_hpc.open("store", "best").squeeze().load()
     best = confirmed.isel(rank=0)
     assert best.objective == best.reflectance.min() == best.best_objective and best.height < best.width

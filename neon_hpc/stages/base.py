@@ -136,13 +136,19 @@ class Stage(ABC):
         task = self.task(store, layout, inputs).watching(self.watched_files(inputs))
         return StageWork(store, group, layout, self.derived, task, self.request, self.limits)
 
-    def usual_identity(self, settings: object, inputs: Mapping[str, Group]) -> dict[str, object]:
-        """Give the usual identity for a `Layout`: the version, the settings, and the content of files and inputs.
+    def usual_identity(
+        self, settings: object, inputs: Mapping[str, Group], leave_out: Iterable[str] = ()
+    ) -> dict[str, object]:
+        """Give an identity for a `Layout` that counts the version, the settings, and the content of files and inputs.
 
-        Stored results are used again wherever it is the same. It leaves out defaults, resources, the paths of `files`,
-        and the settings that have the key of an input.
+        It does not count defaults, resources, the paths of `files`, or the settings that have the key of an input.
+
+        Args:
+            settings: The stage's settings.
+            inputs: The groups of its inputs.
+            leave_out: The further settings that do not count, such as those that only make the cases.
         """
-        counted = _with_digests(identity_of(settings, leave_out=self.inputs), self.digests)
+        counted = _with_digests(identity_of(settings, leave_out=[*self.inputs, *leave_out]), self.digests)
         assert isinstance(counted, dict)
         return {
             "version": self.version,

@@ -80,17 +80,17 @@ def test_a_sweep_solves_one_of_each_turned_pair_and_verifies_by_elements(folder,
     assert (check.method, 0 < check.difference.max() < 0.02) == ("fem", True)
 
 
-def test_a_pillar_wider_than_its_cell_fails_with_its_twin(folder, shared_ray):
-    neon_hpc.run(write("c.yaml", PROBLEM + SWEEP.replace("verify: 2", "")), "store")
+def test_a_pillar_wider_than_its_cell_fails_with_its_twin(folder):
+    neon_hpc.run(write("c.yaml", PROBLEM + SWEEP.replace("verify: 2", "")), "store", use_ray=False)
     data = read(stage="library").isel(wavelength=0)
     np.testing.assert_array_equal(data.status, np.where((data.length > 0.4) | (data.width > 0.4), FAILED, DONE))
 
 
-def test_a_width_that_also_sets_the_height_has_no_twin(folder, shared_ray):
+def test_a_width_that_also_sets_the_height_has_no_twin(folder):
     text = PROBLEM.replace("600 nm", "3 * width") + SWEEP.replace("verify: 2", "").replace(", 0.3, 0.5]", "]").replace(
         "[0.5, ", "["
     )
-    neon_hpc.run(write("c.yaml", text), "store")
+    neon_hpc.run(write("c.yaml", text), "store", use_ray=False)
     assert (read(stage="library").seconds > 0).all()
 
 
@@ -108,9 +108,9 @@ def test_elements_on_two_ranks_keep_the_near_field(folder, shared_ray):
     np.testing.assert_allclose(data.field, direct.field(data.x, data.y, data.z), rtol=0, atol=1e-7, equal_nan=False)
 
 
-def test_a_grating_is_verified_by_modes(folder, shared_ray):
+def test_a_grating_is_verified_by_modes(folder):
     write("c.yaml", (ROOT / "campaigns/grating.yaml").read_text().replace("keep: [field]", "verify: 4"))
-    neon_hpc.run("c.yaml", "store", variables={"ranks": 1})
+    neon_hpc.run("c.yaml", "store", variables={"ranks": 1}, use_ray=False)
     assert 0 < read(stage="scan_verify").difference.max() < 1e-3
 
 
@@ -183,13 +183,13 @@ def test_a_table_that_is_unclear_names_the_place(folder, text, message):
         imported(text)
 
 
-def test_a_table_names_its_problem_and_moves_phases_from_the_ports_as_a_sweep_would_have_them(folder, shared_ray):
+def test_a_table_names_its_problem_and_moves_phases_from_the_ports_as_a_sweep_would_have_them(folder):
     at_ports = neon_hpc.solve(pillar(reference_planes=(-0.3, 1.0)))
     row = ("200", "150", "0.532", *(f"{at_ports[name].conjugate():.12f}".replace("j", "i") for name in ("jxx", "jyy")))
     table = imported(comsol([row]), PROBLEM + TABLE + "    problem: pillar\n    ports: [-300 nm, 1000 nm]\n")
     write("c.yaml", PROBLEM + SWEEP.replace("verify: 2", ""))
     edit("c.yaml", "length: [0.1, 0.2, 0.3, 0.5], width: [0.5, 0.2, 0.1]", "length: 0.2, width: 0.15")
-    neon_hpc.run("c.yaml", "swept")
+    neon_hpc.run("c.yaml", "swept", use_ray=False)
     swept = read("swept", "library")
     assert (table.jxx.item(), table.jyy.item()) == pytest.approx((swept.jxx.item(), swept.jyy.item()), abs=1e-9)
     assert table.problem == swept.problem and table.problem["period"] == 0.4

@@ -56,19 +56,19 @@ def snapshot():
     return {path: path.read_bytes() for path in Path("store").rglob("*") if path.is_file()}
 
 
-def test_a_plan_counts_what_a_run_computes_after_a_rename_a_new_order_or_a_failure(folder, shared_ray):
+def test_a_plan_counts_what_a_run_computes_after_a_rename_a_new_order_or_a_failure(folder):
     write("model.py", MODEL)
-    neon_hpc.run(write("c.yaml", CHAIN), "store")
+    neon_hpc.run(write("c.yaml", CHAIN), "store", use_ray=False)
     edit("c.yaml", "scan", "renamed")
     edit("c.yaml", "x: [1, 2, 3], y: [0, 1]", "y: [1, 0], x: [3, 1, 2]")
     before = snapshot()
     assert new() == {"renamed": 0, "second": 0, "third": 0}
     assert snapshot() == before
-    assert not any(stage["computed"] for stage in neon_hpc.run("c.yaml", "store")["stages"].values())
+    assert not any(stage["computed"] for stage in neon_hpc.run("c.yaml", "store", use_ray=False)["stages"].values())
     edit("c.yaml", "[3, 1, 2]", "[3, 1, 2, 0]")
     assert new() == {"renamed": 2, "second": 1, "third": 1}
     assert new(only=["third"]) == {"third": 0}
-    neon_hpc.run("c.yaml", "store")
+    neon_hpc.run("c.yaml", "store", use_ray=False)
     assert new() == {"renamed": 0, "second": 0, "third": 0}
     assert "2 failed cases" in neon_hpc.plan("c.yaml", "store")["stages"]["second"]["reason"]
     assert new(retry_failed=True) == {"renamed": 2, "second": 1, "third": 1}

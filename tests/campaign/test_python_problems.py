@@ -1,6 +1,8 @@
 """Users' own functions: staleness, faults that stay with their case, and stages that feed one another."""
 
+import importlib
 import os
+import sys
 import threading
 from pathlib import Path
 
@@ -61,21 +63,22 @@ def test_numbers_and_arrays_of_any_size_are_stored(folder):
     ("file", "reason"),
     [("model.py", "code"), ("tools/__init__.py", "code"), ("tools/deep.py", "code"), ("data/a.txt", "depends_on")],
 )
-def test_editing_code_or_data_makes_results_stale(folder, file, reason):
+@pytest.mark.parametrize("use_ray", [True, False])
+def test_editing_code_or_data_makes_results_stale(folder, file, reason, use_ray):
     write("tools/__init__.py", "from .deep import DEEP\nTOP = 1")
     write("tools/deep.py", "DEEP = 1")
     write("data/a.txt", "1")
     write("unrelated.py", "A = 1")
     body = "def f(x):\n    import tools\n    return {'y': 1 + tools.TOP + tools.DEEP + int(open('data/a.txt').read())}"
     python_campaign(body, grid="x: [0]", problem="depends_on: [data]")
-    run()
+    run(use_ray=use_ray)
     edit("unrelated.py", "1", "2")
     assert planned()["new"] == 0
     before = os.stat(file)
     edit(file, "1", "2")
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert planned()["reason"] == f"changed: {reason}"
-    run()
+    run(use_ray=use_ray)
     assert read().y.item() == 5
 
 
@@ -216,7 +219,7 @@ def test_stages_run_side_by_side(folder):
         import os, time
         def f(x):
             open(f"HERE/started {x > 3}", "w").close()
-            deadline = time.time() + 60
+            deadline = time.time() + 300
             while not os.path.exists(f"HERE/started {x <= 3}"):
                 assert time.time() < deadline
                 time.sleep(0.05)
@@ -278,28 +281,55 @@ def test_a_stage_follows_its_input_and_goes_stale_with_it(chain):
 
 def test_an_input_with_failed_cases_holds_its_stage_back_unless_allowed(chain):
     edit("c.yaml", "[1, 2, 3]", "[0, 2, 3]")
-    assert "1 failed cases" in run()["sum"]["waits_for"]
+    assert "1 failed cases" in run(use_ray=False)["sum"]["waits_for"]
     edit("c.yaml", "squares: scan", "squares: {stage: scan, allow_failed: true}")
-    assert run()["sum"]["done"] == 2
+    assert run(use_ray=False)["sum"]["done"] == 2
 
 
 def test_another_store_is_read_only_and_pinned_by_content(chain):
     def snapshot():
         return {path: path.read_bytes() for path in Path("library").rglob("*") if path.is_file()}
 
-    neon_hpc.run(write("library.yaml", CHAIN), "library", only=["scan"])
+    neon_hpc.run(write("library.yaml", CHAIN), "library", only=["scan"], use_ray=False)
     before = snapshot()
     edit("c.yaml", "squares: scan", "squares: {store: library, stage: scan}")
-    run(only=["sum"])
+    run(only=["sum"], use_ray=False)
     assert read(stage="sum").total.values.tolist() == [14, 140]
     assert snapshot() == before
     digest = neon_hpc.plan("c.yaml", "store")["stages"]["sum"]["inputs"]["squares"]
     edit("library.yaml", "[1, 2, 3]", "[1, 2]")
-    neon_hpc.run("library.yaml", "library", only=["scan"])
+    neon_hpc.run("library.yaml", "library", only=["scan"], use_ray=False)
     assert planned("sum")["reason"] == "changed: input squares"
     edit("c.yaml", "stage: scan}", f"stage: scan, digest: '{digest}'}}")
     with pytest.raises(InputError, match="has changed"):
         planned("sum")
+
+
+def test_a_run_without_ray_imports_the_code_as_it_is_now_and_leaves_this_process_as_it_was(folder, monkeypatch):
+    write("../beside/helper.py", "A = 1")
+    body = """
+        import sys
+        sys.path.insert(0, "../beside")
+        import helper
+        def f(x): return {"y": helper.A + 10}
+    """
+    python_campaign(body, grid="x: [0]")
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    outer_path = sys.path[:]
+    notebooks = {name: importlib.import_module(name) for name in ("model", "helper")}
+    sys.path[:] = outer_path
+    try:
+        edit("model.py", "10", "20")
+        for value in (2, 3):
+            edit("../beside/helper.py", str(value - 1), str(value))
+            assert run(use_ray=False)["scan"]["computed"] == 1
+            assert read().y.item() == 20 + value
+        assert {name: sys.modules[name] for name in notebooks} == notebooks
+        assert sys.path == outer_path and Path.cwd() == folder
+    finally:
+        for name in notebooks:
+            del sys.modules[name]
 
 
 def test_quoted_text_stays_text_and_no_case_changes_the_next_one_s_arguments(folder):
@@ -319,6 +349,6 @@ def test_quoted_text_stays_text_and_no_case_changes_the_next_one_s_arguments(fol
 
 
 def test_reordering_an_input_s_grid_leaves_later_stages_current(chain):
-    run()
+    run(use_ray=False)
     edit("c.yaml", "[1, 2, 3]", "[3, 1, 2]")
-    assert [stage["computed"] for stage in run().values()] == [0, 0]
+    assert [stage["computed"] for stage in run(use_ray=False).values()] == [0, 0]

@@ -60,12 +60,12 @@ def test_a_store_of_release_0_1_opens_whole(folder):
     assert 0 < neon_hpc.Neon.from_pretrained("store", "models").predict(thickness=0.2)["transmittance"] <= 1
 
 
-def test_a_store_of_release_0_1_computes_again_only_what_has_changed(folder, shared_ray):
+def test_a_store_of_release_0_1_computes_again_only_what_has_changed(folder):
     shutil.unpack_archive(HERE / "release-0.1.0.zip")
     before = neon_hpc.open("store").load()
     planned = neon_hpc.plan("c.yaml", "store")["stages"]
     assert {name for name, stage in planned.items() if stage["new"]} == COMPUTED_AGAIN.keys()
-    stages = neon_hpc.run("c.yaml", "store")["stages"]
+    stages = neon_hpc.run("c.yaml", "store", use_ray=False)["stages"]
     assert {name for name, stage in stages.items() if stage["computed"]} == COMPUTED_AGAIN.keys()
     assert all(stage["done"] == stage["total"] > 0 for stage in stages.values())
     for name in stages.keys() - COMPUTED_AGAIN.keys():

@@ -16,8 +16,8 @@ from neon_hpc.text.files import Folder
 from tests.helpers import DONE, edit, python_campaign, read, wait_until, write
 
 
-def run():
-    return neon_hpc.run("c.yaml", "store")["stages"]["scan"]
+def run(**options):
+    return neon_hpc.run("c.yaml", "store", **options)["stages"]["scan"]
 
 
 def planned(folder="."):
@@ -73,7 +73,8 @@ UNLISTED = {
 }
 
 
-def test_files_that_a_function_reads_count_without_being_listed(folder, shared_ray):
+@pytest.mark.parametrize("use_ray", [True, False])
+def test_files_that_a_function_reads_count_without_being_listed(folder, shared_ray, use_ray):
     for name, text in (UNLISTED | {"notes.txt": "1"}).items():
         write(name, text)
     body = """
@@ -91,7 +92,7 @@ def test_files_that_a_function_reads_count_without_being_listed(folder, shared_r
             return {"y": sum(map(float, terms))}
     """
     python_campaign(body, grid="x: [0]")
-    run()
+    run(use_ray=use_ray)
     assert read().y.item() == len(UNLISTED)
     write("notes.txt", "2")
     for name in UNLISTED:
@@ -104,7 +105,7 @@ def test_files_that_a_function_reads_count_without_being_listed(folder, shared_r
     edit("../copy/c.yaml", '"model:f",', '"model:f", independent_of: [by_py*],')
     write("spectra/b.txt", "10")
     assert planned("../copy")["new"] == 0
-    run()
+    run(use_ray=use_ray)
     assert read().y.item() == len(UNLISTED) + 10
     Path("spectra/b.txt").unlink()
     assert run()["computed"] == 0
@@ -186,7 +187,7 @@ def test_a_killed_worker_leaves_no_scratch_folder(folder):
     )
     path = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False).stdout.strip()
     assert "neon-scratch" in path
-    wait_until(lambda: not os.path.exists(path), 20)
+    wait_until(lambda: not os.path.exists(path))
 
 
 @pytest.mark.parametrize("has_inotify", [True, False])

@@ -1,4 +1,4 @@
-"""Helmholtz campaigns through Ray into the store, and what a second run does."""
+"""Helmholtz campaigns into the store, and what a second run does."""
 
 import json
 import shutil
@@ -12,8 +12,6 @@ from neon_hpc.errors import InputError
 from neon_hpc.problems import Helmholtz, Material, Rectangle
 from tests.helpers import DONE, FAILED, PENDING, ROOT, assert_same_results, edit, read, require_petsc, write
 from tests.physics.references import GRATING, grating, stack
-
-pytestmark = pytest.mark.usefixtures("shared_ray")
 
 SLAB = """
     problems:
@@ -36,7 +34,7 @@ SLAB = """
 
 def run(**options):
     """How many cases each stage computed."""
-    return [stage["computed"] for stage in neon_hpc.run("c.yaml", "store", **options)["stages"].values()]
+    return [stage["computed"] for stage in neon_hpc.run("c.yaml", "store", use_ray=False, **options)["stages"].values()]
 
 
 def planned():
@@ -55,9 +53,9 @@ def assert_is_the_slab(data, epsilon=4):
 
 
 @pytest.fixture(scope="module")
-def finished_slab(tmp_path_factory, shared_ray):
+def finished_slab(tmp_path_factory):
     path = tmp_path_factory.mktemp("slab")
-    neon_hpc.run(write(path / "c.yaml", SLAB), path / "store")
+    neon_hpc.run(write(path / "c.yaml", SLAB), path / "store", use_ray=False)
     return path
 
 
@@ -68,7 +66,7 @@ def slab(folder, finished_slab):
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
-def test_the_shipped_grating(folder, ranks):
+def test_the_shipped_grating(folder, shared_ray, ranks):
     if ranks > 1:
         require_petsc()
     result = neon_hpc.run(ROOT / "campaigns/grating.yaml", variables={"ranks": ranks})
@@ -195,7 +193,7 @@ def test_values_that_a_kill_left_without_their_status_are_blanked(slab):
 
 def test_a_case_with_impossible_sizes_fails_alone_and_holds_no_number(slab):
     edit("c.yaml", "[0.1, 0.2, 0.3]", "[0.1, -0.2]")
-    result = neon_hpc.run("c.yaml", "store")
+    result = neon_hpc.run("c.yaml", "store", use_ray=False)
     data = read()
     assert result["state"] == "failed"
     assert data.status.values.tolist() == [[DONE] * 2, [FAILED] * 2]
@@ -238,7 +236,7 @@ def test_editing_one_swept_file_costs_one_case_and_moving_the_study_none(folder)
 
 
 def test_repeated_shapes_take_vector_parameters(folder):
-    neon_hpc.run(ROOT / "campaigns/holes.yaml", "store", variables={"designs": 2})
+    neon_hpc.run(ROOT / "campaigns/holes.yaml", "store", variables={"designs": 2}, use_ray=False)
     case = read().isel(case=1).sel(wavelength=2.0)
     widths = [case[f"w{i}"].item() for i in range(1, 11)]
     holes = tuple(

@@ -26,6 +26,7 @@ class UserModules:
         self._roots = roots
         self._files = files
         self._names = {_top_level_name(file, roots) for file in files} - sys.stdlib_module_names
+        self._libraries = {"__main__"}  # the modules that are known to stay
         self._working_folder: str | None = None
         self._search_path: list[str] | None = None
         self._modules: dict[str, ModuleType] = {}
@@ -56,8 +57,13 @@ class UserModules:
             os.chdir(outer_folder)
 
     def _swap_modules(self, others: dict[str, ModuleType]) -> dict[str, ModuleType]:
-        """Replace the loaded modules that have the user's names with these others, and give them."""
-        names = [name for name in list(sys.modules) if name.partition(".")[0] in self._names]
+        """Replace all loaded modules that are a user's with these others, and give them."""
+        names = []
+        for name in sys.modules.keys() - self._libraries:
+            if name.partition(".")[0] in self._names or _is_local(sys.modules[name]):
+                names.append(name)
+            else:
+                self._libraries.add(name)
         taken = {name: sys.modules.pop(name) for name in names}
         sys.modules.update(others)
         return taken
@@ -73,8 +79,6 @@ class UserModules:
 
         def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
             path = os.path.abspath(loader.path)
-            if self._working_folder and _top_level_name(path, [self._working_folder]) == name.partition(".")[0]:
-                self._names.add(name.partition(".")[0])  # it may have been imported by a computed name
             if path in self._files or not is_library(path):
                 return loader.source_to_code(loader.get_data(loader.path), loader.path)
             return cached(loader, name)
@@ -84,6 +88,12 @@ class UserModules:
             yield
         finally:
             SourceFileLoader.get_code = cached  # type: ignore[method-assign]
+
+
+def _is_local(module: object) -> bool:
+    """Say whether a module has a source outside the installed libraries. Asking a lazy one would load it."""
+    file = vars(module).get("__file__") if type(module) is ModuleType else None
+    return isinstance(file, str) and file.endswith(".py") and not is_library(os.path.abspath(file))
 
 
 def _top_level_name(file: str, roots: list[str]) -> str | None:
