@@ -1,6 +1,6 @@
 """What a campaign costs beyond its solves, on all the cores of this machine.
 
-python -m benchmarks.campaigns [solves] [million] [uneven] [snakemake] [driver] [growth]
+python -m benchmarks.campaigns [solves] [million] [uneven] [snakemake] [driver] [stages] [start] [growth]
 """
 
 import contextlib
@@ -66,6 +66,33 @@ def million(count=1_000_000):
         end=" ",
     )
     print(f"plan {before:.2f} s before, {after:.2f} s after, {edited:.2f} s with a value added")
+
+
+def stages():
+    """Campaigns of 20 and of 200 sweeps of three solves each."""
+    times = {}
+    for count in (20, 200):
+        problem = "{kind: helmholtz, wavelength: wavelength, period: 0.2, above: {index: index}}"
+        sweeps = [
+            f"  s{number}: {{kind: sweep, problem: face, grid: {{wavelength: [1, 2, 3], index: [{2 + number / 100}]}}}}"
+            for number in range(count)
+        ]
+        arguments = [write("c.yaml", "\n".join([f"problems: {{face: {problem}}}", "stages:", *sweeps])), "--store", count]
+        first = measure(*NEON, "run", *arguments).seconds
+        times[count] = np.array([first, best_of_three("plan", *arguments), best_of_three("run", *arguments)])
+        print("{} stages: first run {:.1f} s, plan {:.1f} s, rerun {:.1f} s".format(count, *times[count]))
+    print("ten times the stages: {:.1f}, {:.1f} and {:.1f} times the time".format(*times[200] / times[20]))
+
+
+def start():
+    """What slab.yaml takes from the command to the store beyond its solves, as the best of three."""
+    for label, options in (("--no-ray", ["--no-ray"]), ("with Ray", [])):
+        runs = []
+        for attempt in range(3):
+            store = f"store{len(options)}{attempt}"
+            whole = measure(*NEON, "run", ROOT / "campaigns/slab.yaml", "--store", store, *options).seconds
+            runs.append((whole, float(neon_hpc.open(store).seconds.sum())))
+        print("slab.yaml, {}: {:.2f} s, of which its solves take {:.2f} s".format(label, *min(runs)))
 
 
 def growth():
@@ -137,6 +164,6 @@ def driver():
 
 if __name__ == "__main__":
     on_one_thread()
-    for name in sys.argv[1:] or ["solves", "million", "uneven", "snakemake", "driver"]:
+    for name in sys.argv[1:] or ["solves", "million", "uneven", "snakemake", "driver", "stages", "start"]:
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             globals()[name]()

@@ -20,6 +20,10 @@ from neon_hpc.text.files import Folder
 
 __all__ = ["Campaign", "CampaignFile", "parse_overrides"]
 
+NAME_RULE = (
+    "This name becomes a folder's, so it cannot hold a slash or a character that does not print, "
+    "start with . or _, or be longer than 200 bytes."
+)
 PRESET = "preset"  # the variable that chooses one of the presets
 
 
@@ -148,7 +152,7 @@ class Campaign:
 
 def _check_outline(name: str, file: CampaignFile) -> None:
     if not is_valid_name(name):
-        raise InputError("The name becomes a folder's: it cannot hold a slash, nor start with . or _.", ("name",))
+        raise InputError(NAME_RULE, ("name",))
     _check_kinds(file.problems, problem_kinds(), "problems")
     _check_kinds(file.stages, stage_kinds(), "stages")
     if not file.stages:
@@ -158,7 +162,7 @@ def _check_outline(name: str, file: CampaignFile) -> None:
 def _check_kinds(entries: Mapping[str, Written], kinds: Collection[str], section: str) -> None:
     for name, written in entries.items():
         if not is_valid_name(name):
-            raise InputError("This name cannot hold a slash, nor start with . or _.", (section, name))
+            raise InputError(NAME_RULE, (section, name))
         if "kind" not in written:
             raise InputError(f"The key 'kind' is missing. Choose from: {', '.join(kinds)}.", (section, name))
         kind = written["kind"]
