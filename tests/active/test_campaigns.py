@@ -18,6 +18,7 @@ from neon_hpc.store.root import Store
 from tests.active.bowl import assert_same_study, bowl, solves
 from tests.helpers import DONE, FAILED, ROOT, cli, edit, read, write
 from tests.reports.pages import read_page
+from tests.surrogates.running import run_here
 
 SCREEN = """
       best:
@@ -41,11 +42,12 @@ LINE = """
 
 
 def test_a_study_grows_by_the_difference_and_solves_nothing_twice(folder, shared_ray):
-    first = neon_hpc.run(bowl(), "store", variables={"seeds": 1, "rounds": 1})
-    grown = neon_hpc.run(bowl(SCREEN), "store")
-    assert [own["stages"]["study"]["computed"] for own in (first, grown)] == [8, 24]
+    first = run_here(bowl(), "store", variables={"seeds": 1, "rounds": 1})
+    grown = run_here(bowl(SCREEN), "store")
+    assert [run["stages"]["study"]["computed"] for run in (first, grown)] == [8, 24]
     assert len(solves()) == len(set(solves()))
-    study, ledger = read(stage="study"), read(stage="study_solves")
+    study = read(stage="study")
+    solved = read(stage="study_solves")
     assert study.test_error.dims == ("strategy", "seed", "round") and (study.status == DONE).all()
     assert study.strategy.values.tolist() == ["objective", "spread", "random", "sobol"]
     assert (study.solves == 2 * (12 + 4 * study["round"])).all()
@@ -55,7 +57,7 @@ def test_a_study_grows_by_the_difference_and_solves_nothing_twice(folder, shared
     true = ((study.x - 0.3) ** 2 + (study.y - 0.6) ** 2 + study.colour).where(study.x <= 0.9)
     np.testing.assert_allclose(study.depth, true.transpose(*study.depth.dims))
     assert (study.failed_solves == 2 * (study.x > 0.9).sum("pick").cumsum("round")).all() and study.failed_solves.any()
-    assert ((ledger.status == FAILED) == (ledger.x > 0.9)).all()
+    assert ((solved.status == FAILED) == (solved.x > 0.9)).all()
     assert "too wide" in grown["stages"]["study_solves"]["failures"][0]["cause"]
     best = study.best_objective.isel(round=-1)
     np.testing.assert_allclose(best, true.mean("colour").min(["pick", "round"]))
@@ -78,18 +80,19 @@ def test_a_study_grows_by_the_difference_and_solves_nothing_twice(folder, shared
     )
     model = neon_hpc.Neon.from_pretrained("store", "study", strategy="random", seed=1)
     test = read(stage="study_test")
-    found = model.predict(x=test.x.values[:, None], y=test.y.values[:, None], colour=test.colour.values)
+    predicted = model.predict(x=test.x.values[:, None], y=test.y.values[:, None], colour=test.colour.values)
     mae = study.mae.sel(strategy="random", seed=1, round=3, subset="test", output="depth")
-    np.testing.assert_allclose(abs(found["depth"] - test.depth).mean(), mae, rtol=1e-4)
+    np.testing.assert_allclose(abs(predicted["depth"] - test.depth).mean(), mae, rtol=1e-4)
     page = read_page(neon_hpc.report("store"))
     assert {"Learning curves", "The surrogate beside the solver"} <= {text.split(".")[0] for text in page.pictures}
     assert neon_hpc.export("store", "best", "best.nc") == []
 
-    neon_hpc.run(bowl(), "fresh")
+    neon_hpc.run("c.yaml", "fresh")  # at once and on Ray's workers
     assert_same_study("store", "fresh")
-    neon_hpc.run("c.yaml", "store", variables={"rounds": 0})  # the solves follow the study, though no chain runs
+    xarray.testing.assert_equal(read("fresh", "best").drop_vars("seconds"), screen.drop_vars("seconds"))
+    run_here(bowl(), "store", variables={"rounds": 0})  # the solves follow the study, though no chain runs
     assert read(stage="study_solves").sizes["case"] == 2 * 2 * 12
-    assert not any(own["computed"] for own in neon_hpc.run("c.yaml", "store")["stages"].values())
+    assert not any(stage["computed"] for stage in run_here("c.yaml", "store")["stages"].values())
     assert_same_study("store", "fresh")
 
 
@@ -107,42 +110,41 @@ def test_a_pool_is_shared_with_an_earlier_sweep_and_chains_stop(folder, shared_r
              test: 10, stop: {solves: 17, error: 1e-9}, surrogate: {steps: 30, resources: {cpus: 2}}}
         """,
     )
-    neon_hpc.run(campaign, "store", only=["all"])
+    run_here(campaign, "store", only=["all"])
+    # On Ray, where training needs other workers than the solves do.
     assert neon_hpc.run(campaign, "store")["stages"]["study_solves"]["computed"] == 0
     study = read(stage="study").isel(seed=0)
     np.testing.assert_array_equal(study.solves, [[8, 14, 17, np.nan, np.nan, np.nan]] * 3)
-    held = {
-        pair
-        for key in ("test", "validation")
-        for own in [read(stage=f"study_{key}")]
-        for pair in zip(own.x.values, own["shape"].values, strict=True)
-    }
+
+    def designs_in(data):
+        return {pair for pair in zip(data.x.values.flat, data["shape"].values.ravel(), strict=True) if pair[1]}
+
+    held = designs_in(read(stage="study_test")) | designs_in(read(stage="study_validation"))
     for strategy in study.strategy.values:
-        own = study.sel(strategy=strategy)
-        picked = {pair for pair in zip(own.x.values.flat, own["shape"].values.ravel(), strict=True) if pair[1]}
+        picked = designs_in(study.sel(strategy=strategy))
         assert len(picked) == 17 and len(held) == 20 and not picked & held
     edit("c.yaml", "error: 1e-9", "error: 100")
-    neon_hpc.run(campaign, "store")
+    run_here(campaign, "store")
     assert (read(stage="study").solves.count("round") == 1).all()
 
 
-def test_failures_end_a_chain_until_they_are_retried(folder, shared_ray):
+def test_failures_end_a_chain_until_they_are_retried(folder):
     write(
         "model.py",
         f"import os\ndef f(x):\n    assert x < 0 or os.path.exists({str(folder / 'licence')!r})\n    return {{'y': x}}",
     )
     campaign = write("c.yaml", LINE)
-    assert neon_hpc.run(campaign, "store")["state"] == "failed"
+    assert run_here(campaign, "store")["state"] == "failed"
     assert read(stage="study").error[0, 0].values.tolist() == [
         "Every solve of the initial designs failed.",
         "An earlier round failed.",
     ]
     Path("licence").touch()
-    assert neon_hpc.run(campaign, "store", retry_failed=True)["state"] == "finished"
+    assert run_here(campaign, "store", retry_failed=True)["state"] == "finished"
     assert (read(stage="study").failed_solves == 0).all() and (read(stage="study_solves").status == DONE).all()
 
 
-def test_a_chain_that_had_stopped_goes_on_if_a_retried_solve_spoils_its_error(folder, shared_ray):
+def test_a_chain_that_had_stopped_goes_on_if_a_retried_solve_spoils_its_error(folder):
     write(
         "model.py",
         f"import os\ndef f(x):\n    assert x < 0.6 or os.path.exists({str(folder / 'licence')!r})\n    return "
@@ -152,18 +154,16 @@ def test_a_chain_that_had_stopped_goes_on_if_a_retried_solve_spoils_its_error(fo
         "c.yaml",
         LINE.replace("test: held", "test: held, validation: held, stop: {error: 1}").replace("[-1, -2]", "[0.5]"),
     )
-    neon_hpc.run(campaign, "store")
+    run_here(campaign, "store")
     assert (read(stage="study").solves.count("round") == 1).all()
     Path("licence").touch()
-    neon_hpc.run(campaign, "store", retry_failed=True)
+    run_here(campaign, "store", retry_failed=True)
     assert (read(stage="study").solves.count("round") == 2).all()
 
 
-def test_a_new_solver_version_solves_again_only_what_was_wrong_and_repeats_only_what_rests_on_that(
-    folder, shared_ray, monkeypatch
-):
+def test_a_new_solver_version_solves_again_only_what_was_wrong_and_repeats_only_what_rests_on_that(folder, monkeypatch):
     write("model.py", "def f(x): return {'y': x}")
-    neon_hpc.run(write("c.yaml", LINE), "store")
+    run_here(write("c.yaml", LINE), "store")
     before = read(stage="study")
     wrong = before.x.sel(strategy="sobol", seed=0, round=1, pick=0).item()
     released = PythonModel.identity
@@ -174,7 +174,7 @@ def test_a_new_solver_version_solves_again_only_what_was_wrong_and_repeats_only_
         lambda model: [EarlierIdentity(released(model), lambda case, outputs: case["x"] != wrong)],
     )
     assert neon_hpc.plan("c.yaml", "store")["stages"]["study"]["new"] == 1
-    stages = neon_hpc.run("c.yaml", "store")["stages"]
+    stages = run_here("c.yaml", "store")["stages"]
     assert {name: stage["computed"] for name, stage in stages.items()} == {"held": 0, "study": 1, "study_solves": 1}
     xarray.testing.assert_equal(read(stage="study").drop_vars("seconds"), before.drop_vars("seconds"))
     assert stages["study_solves"]["done"] == 5
@@ -188,16 +188,17 @@ def test_the_order_of_choices_decides_the_picks_and_so_counts_in_the_identity(fo
             "c.yaml",
             LINE.replace("[-1, -2]", "[-1], a: [1], b: [1]").replace("outputs", f"choices: {choices}, outputs"),
         )
-        campaign, store = Campaign("c.yaml"), Store("store", must_exist=False)
+        campaign = Campaign("c.yaml")
+        store = Store("store", must_exist=False)
         held = replace(campaign.stages["held"].layout(store, {}), variables={"y": Variable()}, open_ended=False)
         return campaign.stages["study"].layout(store, {"test": ExpectedGroup("held", held)}).family
 
     assert family("{a: [1, 2], b: [1, 2]}") != family("{b: [1, 2], a: [1, 2]}")
 
 
-def test_the_shipped_studies(folder, shared_ray):
+def test_the_shipped_studies(folder):
     for name in ("neon-active", "holes-active", "neon-design"):
-        assert neon_hpc.run(ROOT / f"campaigns/{name}.yaml", name, variables={"preset": "small"})["state"] == "finished"
+        assert run_here(ROOT / f"campaigns/{name}.yaml", name, variables={"preset": "small"})["state"] == "finished"
     assert read("neon-active", "study").test_error.sizes == {"model": 3, "strategy": 4, "seed": 2, "round": 2}
     holes = read("holes-active", "study").isel(seed=0, round=1, pick=slice(4))
     assert len(np.unique(holes.w1)) == 20 and set(holes.frequency.values.flat) == {0.5, 0.75, 1}

@@ -15,6 +15,7 @@ from neon_hpc.text.files import Folder
 from tests.helpers import ROOT, cli, edit, read, write
 from tests.physics.references import stack
 from tests.reports.pages import read_page
+from tests.surrogates.running import run_here
 
 TABLE = """
     stages:
@@ -29,9 +30,10 @@ def table_campaign():
     return write("c.yaml", TABLE)
 
 
-def test_the_study(folder, shared_ray):
-    result = neon_hpc.run(ROOT / "campaigns/neon-study.yaml", "store", variables={"preset": "small", "steps": 150})
-    ladder, ablation = read(stage="ladder"), read(stage="ablation")
+def test_the_study(folder):
+    result = run_here(ROOT / "campaigns/neon-study.yaml", "store", variables={"preset": "small", "steps": 150})
+    ladder = read(stage="ladder")
+    ablation = read(stage="ablation")
     assert result["state"] == "finished" and ladder.test_error.dims == ("model", "designs", "seed")
     assert (ladder.training_rows == 72).all() and len(np.unique(ablation.test_error)) == 8
     assert (ladder.ood_error.sel(model="field") < ladder.ood_error.sel(model="A")).all()
@@ -54,7 +56,7 @@ def test_the_study(folder, shared_ray):
     assert (errors.mae < 0.55 * errors.baseline_mae.sel(baseline="mean")).all()
 
 
-def test_the_peds_campaign_on_labels_of_our_own_solver(folder, shared_ray):
+def test_the_peds_campaign_on_labels_of_our_own_solver(folder):
     text = (
         (ROOT / "campaigns/peds.yaml").read_text().replace("rows: 1280", "rows: 60").replace("[1281, 2304]", "[61, 80]")
     )
@@ -70,7 +72,7 @@ def test_the_peds_campaign_on_labels_of_our_own_solver(folder, shared_ray):
     for name, part in (("train", slice(80)), ("valid", slice(80, 100))):
         header = ",".join([*names, "t_re", "t_im"])
         np.savetxt(f"peds/{name}.csv", np.c_[rows, t.real, t.imag][part], delimiter=",", header=header, comments="")
-    assert len(Campaign("peds.yaml").stages) == 4 and neon_hpc.run("peds.yaml", "store")["state"] == "finished"
+    assert len(Campaign("peds.yaml").stages) == 4 and run_here("peds.yaml", "store")["state"] == "finished"
     assert cli("predict", "store", "corrected", "peds/valid.csv", "-o", "out.csv").returncode == 0
     out = np.genfromtxt("out.csv", delimiter=",", names=True)
     error = np.linalg.norm(out["t_re"] + 1j * out["t_im"] - t[80:]) / np.linalg.norm(t[80:])
@@ -82,14 +84,14 @@ def test_the_peds_campaign_on_labels_of_our_own_solver(folder, shared_ray):
 
 
 def test_a_table_is_learned_alike_by_one_worker_and_two(folder, shared_ray):
-    neon_hpc.run(table_campaign(), "store")
+    run_here(table_campaign(), "store")
     edit("c.yaml", "steps", "seeds: 2, steps")
     assert neon_hpc.run("c.yaml", "store")["stages"]["fit"]["computed"] == 1
     edit("c.yaml", "workers: 1", "workers: 2")
-    neon_hpc.run("c.yaml", "team")
+    neon_hpc.run("c.yaml", "two")
     alone = read(stage="fit")
     assert alone.model == "A" and alone.test_error.max() < 0.02 and alone.ood_error.isnull().all()
-    np.testing.assert_allclose(read("team", "fit").test_error, alone.test_error, rtol=0.02)
+    np.testing.assert_allclose(read("two", "fit").test_error, alone.test_error, rtol=0.02)
 
     Path("in.csv").write_text("\ufeffMy table\r\nnote; A ;Kind_of\r\n=1+1;0,5;q\r\n\r\n-3;2,5;p\r\n", newline="")
     done = cli("predict", "store", "fit", "in.csv", "-o", "out.csv")
@@ -117,4 +119,4 @@ def test_a_table_is_learned_alike_by_one_worker_and_two(folder, shared_ray):
 def test_mistakes_are_named_before_any_training(folder, new, message):
     edit(table_campaign(), "outputs: [y]", new)
     with pytest.raises(InputError, match=message):
-        neon_hpc.run("c.yaml", "store")
+        run_here("c.yaml", "store")

@@ -43,7 +43,7 @@ def template(*shapes, **more):
 def solved(problem, parameters, *names):
     rows = [
         dict(zip(parameters, values, strict=True))
-        for values in zip(*(own.tolist() for own in parameters.values()), strict=True)
+        for values in zip(*(column.tolist() for column in parameters.values()), strict=True)
     ]
     solutions = [neon_hpc.solve(problem(row)) for row in rows]
     return Labels(parameters, {name: np.array([solution[name] for solution in solutions]) for name in names})
@@ -60,23 +60,26 @@ def recipe(name, problem, labels, outputs, **learning):
 def test_the_bundled_model_is_within_its_bound_everywhere():
     spans = {"thickness": (0.1, 0.5), "epsilon_real": (1.5, 6), "wavelength": (0.7, 1.0)}
     grid = dict(zip(spans, np.ix_(*(np.linspace(*span, 21) for span in spans.values())), strict=True))
-    found, true = Neon.from_pretrained().predict(**grid, interval=0.9), slab(**grid)
-    assert abs(found["transmission"] - true).max() < 0.002 and abs(found["reflection"] + true - 1).max() < 0.002
-    np.testing.assert_allclose(found["intensity"], (1 + np.sqrt(1 - true)) ** 2, atol=0.01)
-    assert 0.75 < ((found["transmission_low"] <= true) & (true <= found["transmission_high"])).mean() < 0.97
+    predicted = Neon.from_pretrained().predict(**grid, interval=0.9)
+    true = slab(**grid)
+    assert abs(predicted["transmission"] - true).max() < 0.002 and abs(predicted["reflection"] + true - 1).max() < 0.002
+    np.testing.assert_allclose(predicted["intensity"], (1 + np.sqrt(1 - true)) ** 2, atol=0.01)
+    assert 0.75 < ((predicted["transmission_low"] <= true) & (true <= predicted["transmission_high"])).mean() < 0.97
 
 
 def test_the_bundled_model_takes_numbers_and_says_what_is_wrong():
-    model, usual = Neon.from_pretrained(), {"thickness": 0.30, "epsilon_real": 2.25, "wavelength": 0.80}
-    found = model.predict(**usual)
-    assert list(found) == ["transmission", "reflection", "intensity"] and type(found["intensity"]) is float
+    model = Neon.from_pretrained()
+    usual = {"thickness": 0.30, "epsilon_real": 2.25, "wavelength": 0.80}
+    predicted = model.predict(**usual)
+    assert list(predicted) == ["transmission", "reflection", "intensity"] and type(predicted["intensity"]) is float
     assert model.predict(**usual | {"thickness": []})["reflection"].shape == (0,)
     with pytest.warns(RangeWarning, match="values of wavelength, such as 1.55, lie outside the 0.7 to 1"):
         assert 0 <= model.predict(**usual | {"wavelength": 1.55})["transmission"] <= 1
     for change, message in (({"epsilon": 2}, "Did you mean 'epsilon_real'"), ({"thickness": np.nan}, "finite")):
         with pytest.raises(InputError, match=message):
             model.predict(**usual | change)
-    x, y = np.array([0.05]), np.linspace(-0.3, 0.6, 10)
+    x = np.array([0.05])
+    y = np.linspace(-0.3, 0.6, 10)
     true = neon_hpc.solve(
         template({"kind": "rectangle", "y": [0, 0.3], "material": {"epsilon": 2.25}})({"wavelength": 0.8})
     )
@@ -85,11 +88,11 @@ def test_the_bundled_model_takes_numbers_and_says_what_is_wrong():
 
 @given(st.integers(0, 999), st.integers(1, 8))
 def test_no_design_is_in_two_parts_and_fewer_designs_are_among_more(seed, count):
-    size, wavelength = (own.ravel() for own in np.meshgrid(np.arange(30.0), [1.0, 2.0, 3.0]))
+    size, wavelength = (axis.ravel() for axis in np.meshgrid(np.arange(30.0), [1.0, 2.0, 3.0]))
     labels = Labels({"size": size, "wavelength": wavelength}, {"y": size})
     split = Split(test=labels[size < 4], calibration=0.25, outside={"size": (24, 40)}, conditions={"wavelength"})
-    parts = {key: set(own.parameters["size"]) for key, own in split(labels, seed).items()}
-    assert [len(own) for own in parts.values()] == [15, 5, 4, 6] and len(set().union(*parts.values())) == 30
+    parts = {key: set(part.parameters["size"]) for key, part in split(labels, seed).items()}
+    assert [len(sizes) for sizes in parts.values()] == [15, 5, 4, 6] and len(set().union(*parts.values())) == 30
     few = split(labels, seed, count)["train"]
     assert len(few) == 3 * count and set(few.parameters["size"]) <= set(
         split(labels, seed, count + 1)["train"].parameters["size"]
@@ -105,8 +108,13 @@ def test_power_is_physical(through, back, lost):
         "absorptance": np.full(2, lost),
     }
     guess = {"transmittance": np.array([through]), "reflectance": np.array([back]), "absorptance": np.array([0.5])}
-    found = np.concatenate(list(OutputScaling.of(known).physical(guess).values()))
-    assert found.min() >= 0 and found.max() <= 1 and found.sum() == pytest.approx(1) and (lost or found[2] == 0)
+    predicted = np.concatenate(list(OutputScaling.of(known).physical(guess).values()))
+    assert (
+        predicted.min() >= 0
+        and predicted.max() <= 1
+        and predicted.sum() == pytest.approx(1)
+        and (lost or predicted[2] == 0)
+    )
 
 
 def test_the_true_field_costs_the_study_s_losses_nothing():
@@ -149,14 +157,13 @@ def test_the_coarse_solver_is_near_for_any_shape_and_has_gradients(shape):
         "side": np.array(["Hz", "Ez", "Hz"]),
     }
     labels = solved(problem, parameters, "t")
-    kinds, settings = (
-        {"t": {"shape": []}, "turn": {"shape": []}},
-        Coarse(orders=6, outputs={"turn": "max(degrees(phase(t)), 0)"}),
-    )
+    kinds = {"t": {"shape": []}, "turn": {"shape": []}}
+    settings = Coarse(orders=6, outputs={"turn": "max(degrees(phase(t)), 0)"})
     solver = CoarseSolver(problem, settings, kinds, labels[[0]].parameters)
-    found = solver(parameters, handles := torch.zeros(3, solver.handles, requires_grad=True))
-    np.testing.assert_allclose(found["t"].detach(), labels.outputs["t"], atol=0.03)
-    assert torch.autograd.grad(found["turn"].sum(), handles)[0][:, :3].abs().min() > 0
+    handles = torch.zeros(3, solver.handles, requires_grad=True)
+    predicted = solver(parameters, handles)
+    np.testing.assert_allclose(predicted["t"].detach(), labels.outputs["t"], atol=0.03)
+    assert torch.autograd.grad(predicted["turn"].sum(), handles)[0][:, :3].abs().min() > 0
 
 
 def test_a_corrected_model_of_pillars_beats_its_coarse_solver_and_goes_on_from_its_state():
@@ -170,17 +177,17 @@ def test_a_corrected_model_of_pillars_beats_its_coarse_solver_and_goes_on_from_i
     }
     problem = stored_template(pillar | {"shape": {"length": "size", "width": 0.15}}, Folder("."), {"size": 0.1})
     labels = solved(problem, {"size": np.linspace(0.1, 0.3, 11)}, "jxx")
-    own = recipe("corrected", problem, labels[::2], ["jxx"], steps=100, solver_steps=40)
-    whole, resumed = (SurrogateTrainer(own, labels[::2], 0, CPU) for _ in range(2))
+    corrected = recipe("corrected", problem, labels[::2], ["jxx"], steps=100, solver_steps=40)
+    whole, resumed = (SurrogateTrainer(corrected, labels[::2], 0, CPU) for _ in range(2))
     for _ in range(30):
         whole.step()
     resumed.restore({name: value.clone() for name, value in whole.state().items()})
-    found, again = (
+    predicted, again = (
         Surrogate(trainer.finished()).predict(labels[1::2].parameters).mean["jxx"] for trainer in (whole, resumed)
     )
-    coarse = whole.model.solver(labels[1::2].parameters, torch.zeros(5, 4))["jxx"].numpy()
-    np.testing.assert_array_equal(found, again)
-    assert abs(found - labels[1::2].outputs["jxx"]).mean() < abs(coarse - labels[1::2].outputs["jxx"]).mean() / 3
+    coarse = whole.model.solver.unadjusted(labels[1::2].parameters)["jxx"].numpy()
+    np.testing.assert_array_equal(predicted, again)
+    assert abs(predicted - labels[1::2].outputs["jxx"]).mean() < abs(coarse - labels[1::2].outputs["jxx"]).mean() / 3
 
 
 def test_intervals_cover_as_they_say_or_are_not_given():
@@ -190,7 +197,10 @@ def test_intervals_cover_as_they_say_or_are_not_given():
         SurrogateTrainer(recipe("A", None, labels[:100], ["z", "pair"], steps=300), labels[:100], 0, CPU).finished()
     )
     surrogate.calibrate(labels[100:2100], 2000)
-    predicted = surrogate.predict((test := labels[2100:]).parameters)
+    test = labels[2100:]
+    predicted = surrogate.predict(test.parameters)
+    for name, true in test.outputs.items():  # so that wide intervals around the mean do not pass
+        assert abs(predicted.mean[name] - true).mean() < abs(true - true.mean(0)).mean() / 3
     for level in (0.5, 0.9):
         for name, radius in surrogate.radii(predicted, level).items():
             assert (abs(predicted.mean[name] - test.outputs[name]) <= radius).mean() == pytest.approx(level, abs=0.04)
@@ -199,7 +209,7 @@ def test_intervals_cover_as_they_say_or_are_not_given():
 
 
 def test_held_out_labels_win_and_a_far_wavelength_splits_no_design():
-    size, wavelength = (own.ravel() for own in np.meshgrid(np.arange(20.0), [1.0, 2.0, 3.0]))
+    size, wavelength = (axis.ravel() for axis in np.meshgrid(np.arange(20.0), [1.0, 2.0, 3.0]))
     labels = Labels({"size": size, "wavelength": wavelength}, {"y": 0 * size})
     finer = Labels(labels.parameters, {"y": 0 * size + 1})[size < 4]
     parts = Split(test=finer, calibration=0.25, outside={"wavelength": (2.5, 4)}, conditions={"wavelength"})(labels, 0)
@@ -212,7 +222,7 @@ def test_a_transmission_in_percent_is_not_clipped():
     assert OutputScaling.of(percent).physical(percent)["transmission"].tolist() == [20, 90]
 
 
-def test_a_model_refuses_a_material_file_that_has_changed(folder):
+def test_a_model_keeps_its_material_file_though_that_changes(folder):
     table = write("nk.csv", "wavelength (um),n,k\n0.5,1.5,0\n2,1.5,0\n")
     layer = {"kind": "rectangle", "y": [0, "size"], "material": {"file": "nk.csv"}}
     problem = stored_template(

@@ -14,6 +14,7 @@ from neon_hpc.store.root import Store
 from neon_hpc.text.files import digest
 from tests.helpers import edit, read, write
 from tests.physics.references import stack
+from tests.surrogates.running import run_here
 
 LABELS = """
     problems:
@@ -54,12 +55,12 @@ def as_release_0_1_wrote_it(model, folder):
     model.write_bytes(safetensors.torch.save(tensors, {"neon_hpc.surrogate": json.dumps(record)}))
 
 
-def test_a_surrogate_on_another_store_s_sweep_reads_that_sweep_s_files_and_can_be_moved(folder, shared_ray):
+def test_a_surrogate_on_another_store_s_sweep_reads_that_sweep_s_files_and_can_be_moved(folder):
     table("theirs", 2)
-    neon_hpc.run(write("theirs/c.yaml", LABELS), "theirs/store")
+    run_here(write("theirs/c.yaml", LABELS), "theirs/store")
     table("theirs", 2.5)  # edited since, and not solved again
     table("mine", 3)
-    neon_hpc.run(write("mine/c.yaml", FIT), "mine/store")
+    run_here(write("mine/c.yaml", FIT), "mine/store")
     assert read("mine/store", "fit").test_error.item() < 0.01
     shutil.move("mine", "moved")
     assert neon_hpc.plan("moved/c.yaml", "moved/store")["stages"]["fit"]["new"] == 0
@@ -78,7 +79,7 @@ def test_a_surrogate_on_another_store_s_sweep_reads_that_sweep_s_files_and_can_b
     assert error_of("moved/store", 2) < 0.01
 
 
-def test_a_surrogate_of_an_imported_table_goes_stale_with_its_problem_s_file_and_with_its_labels(folder, shared_ray):
+def test_a_surrogate_of_an_imported_table_goes_stale_with_its_problem_s_file_and_with_its_labels(folder):
     table(".", 2)
     write("rows.csv", "thickness,transmittance\n" + "".join(f"{n / 40},{0.5 + n / 50}\n" for n in range(1, 13)))
     stages = """
@@ -87,7 +88,7 @@ def test_a_surrogate_of_an_imported_table_goes_stale_with_its_problem_s_file_and
       fit: {kind: surrogate, data: rows, outputs: [transmittance], designs: 8, steps: 1, solver_steps: 0}
     """
     write("c.yaml", LABELS.partition("      labels")[0] + stages)
-    assert neon_hpc.run("c.yaml", "store")["stages"]["fit"]["done"] == 1
+    assert run_here("c.yaml", "store")["stages"]["fit"]["done"] == 1
     table(".", 3)
     assert neon_hpc.plan("c.yaml", "store")["stages"]["fit"]["reason"] == "changed: the problem's files"
     table(".", 2)
@@ -102,8 +103,8 @@ def test_a_surrogate_of_an_imported_table_goes_stale_with_its_problem_s_file_and
 
     edit("c.yaml", "file: rows.csv,", "file: rows.csv, rows: 5,")
     with pytest.raises(InputError, match="8 are needed"):
-        neon_hpc.run("c.yaml", "store")
+        run_here("c.yaml", "store")
     assert neon_hpc.status("store")["stages"]["fit"]["done"] == 0
     edit("c.yaml", " rows: 5,", "")
-    fit = neon_hpc.run("c.yaml", "store")["stages"]["fit"]
+    fit = run_here("c.yaml", "store")["stages"]["fit"]
     assert (fit["done"], fit["computed"]) == (1, 0)
