@@ -30,7 +30,7 @@ EVOLUTIONS = {"defaults": {}, "popsize 5": {"popsize": 5}, "popsize 3": {"popsiz
 def evolution(store):
     """SciPy's differential evolution on the same filter and solver. Counts are of designs, at six wavelengths each."""
     stage = Campaign(ROOT / "campaigns/neon-design.yaml").stages["filters"]
-    space, template = stage.designs.space, stage.solver.model.template
+    space, template = stage.designs.space, stage.solver.swept.template
     study, screen = (neon_hpc.open(store, name).sel(strategy="objective").load() for name in ("study", "filters"))
     designs = float((study.solves.max("round") + screen.solves).median()) / space.rows_per_design
     ours = float(screen.best_objective.median())
@@ -42,7 +42,7 @@ def evolution(store):
         def cost(unit):
             design = space.at(unit[None])
             solved = modal.solve(next(batches(template, space.rows(design), torch.device("cpu")))[1])
-            costs.append(stage.designs.scores(design, {"transmittance": solved["transmittance"].numpy()})[0][0])
+            costs.append(stage.designs.merit(design, {"transmittance": solved["transmittance"].numpy()}).cost[0])
             return costs[-1]
 
         differential_evolution(cost, [(0, 1)] * len(space.names), rng=seed, **options)

@@ -86,7 +86,7 @@ class Picker:
 
         far_count = count // 2
         near_count = count - far_count
-        order = Merit(*merit).best_first()
+        order = merit.best_first()
         near = rows_of(solved, order[(self.generator.geometric(BEST_CHANCE, near_count) - 1) % len(order)])
         far = rows_of(ranked, self.generator.permutation(row_count(ranked))[:far_count])
         reach = np.r_[np.geomspace(*NEAR, near_count), np.ones(far_count)]

@@ -114,7 +114,8 @@ def errors(term: str, field: Tensor, rows: PreparedRows) -> Tensor:
 def _along_line(problem: Helmholtz, probe_number: int) -> dict[str, Tensor]:
     """Give what `errors` needs of a batch of problems, each over (row, point). The 'turn' is z."""
     line = problem.probes[probe_number]
-    assert isinstance(line, LineProbe) and isinstance(line.y, tuple | list) and line.samples
+    assert isinstance(line, LineProbe) and line.samples  # as `centreline` has found it
+    assert isinstance(line.y, tuple | list) and not isinstance(line.x, tuple | list | None)
     batch = ProblemBatch(problem)
     x = batch.real(line.x)
     start, end = (batch.real(height)[:, None] for height in line.y)

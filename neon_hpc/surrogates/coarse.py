@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import torch
@@ -29,6 +29,11 @@ SolverTemplate = Template[Helmholtz | MetaAtom]
 ROWS_AT_ONCE = 1024
 PILLAR_HANDLES = 4  # the wavelength, and the pillar's ε, length and width
 COMMON_HANDLES = 3  # of a 2D problem: the wavelength, and the ε and the width of all shapes together
+
+
+def is_built_in(template: Template[object] | SolverTemplate) -> TypeGuard[SolverTemplate]:
+    """Tell whether a problem is one whose physics the models know, unlike a function's or a plug-in solver's."""
+    return isinstance(template.example, Helmholtz | MetaAtom)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +75,7 @@ class CoarseSolver:
     def __init__(
         self, template: SolverTemplate | None, settings: Coarse, kinds: Mapping[str, OutputKind], example: Columns
     ) -> None:
-        if template is None or getattr(template.example, "period", None) is None:
+        if template is None or not is_built_in(template) or template.example.period is None:
             raise InputError("The coarse solver needs a periodic problem. A table can name one under 'problem'.")
         self._template = template
         self._orders = settings.orders

@@ -62,6 +62,12 @@ def evaluate(surrogate: Surrogate, parts: Mapping[str, Labels]) -> dict[str, Arr
     return figures
 
 
+def mean_errors(figures: Mapping[str, Array]) -> dict[str, float]:
+    """Give the 'test_error' and the 'ood_error' of what `evaluate` gave: each subset's mean over all outputs."""
+    test, outside = figures["mae"].mean(1).tolist()
+    return {"test_error": test, "ood_error": outside}
+
+
 def _figures_by_output(surrogate: Surrogate, labels: Labels) -> dict[str, dict[str, float | list[float]]]:
     predicted = surrogate.predict(labels.parameters)
     radii = {level: surrogate.radii(predicted, level) for level in LEVELS}

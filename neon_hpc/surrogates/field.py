@@ -131,7 +131,8 @@ class FieldModel(SurrogateNetwork):
 
     def _problems(self, parameters: Columns) -> list[tuple[Array, Helmholtz]]:
         assert self.recipe.template
-        return list(batches(self.recipe.template, parameters, self.device))
+        problems = batches(self.recipe.template, parameters, self.device)
+        return [(numbers, problem) for numbers, problem in problems if isinstance(problem, Helmholtz)]  # as all are
 
     def _set_basis(self, form: WeakForm) -> None:
         """B is the norm's inverse square root, times the size of the drive, which makes the weights about one."""

@@ -50,11 +50,6 @@ class Merit(NamedTuple):
         return np.lexsort([self.cost, self.excess])
 
 
-def best_first(cost: Array, excess: Array) -> Array:
-    """Order designs as `Merit.best_first` does."""
-    return Merit(cost, excess).best_first()
-
-
 class DesignObjective:
     """The function from a design's outputs to its `Merit`.
 

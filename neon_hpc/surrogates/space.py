@@ -13,13 +13,6 @@ from neon_hpc.surrogates.labels import Columns, row_count, rows_of, stacked
 NONE_TAKEN = np.zeros(0, "S16")  # no keys
 
 
-class Range(Interval):
-    """An interval by its ends."""
-
-    def __init__(self, low: float, high: float, is_log: bool = False) -> None:
-        super().__init__(min=low, max=high, spacing="log" if is_log else "linear")
-
-
 @dataclass(frozen=True, kw_only=True)
 class Space:
     """All the designs of a study. One is a row of the `pool`, or else a value from each of `ranges` and `choices`.

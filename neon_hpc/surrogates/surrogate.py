@@ -11,7 +11,7 @@ American Statistical Association 113, 1094 (2018).
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ import torch
 from torch import Tensor
 
 from neon_hpc.arrays import Array
-from neon_hpc.networks.model_files import model_bytes, opened_model
+from neon_hpc.networks.model_files import model_bytes
 from neon_hpc.networks.training import prefixed, section
 from neon_hpc.surrogates.coarse import Coarse, SolverTemplate
 from neon_hpc.surrogates.labels import Columns, Labels, row_count, rows_of
@@ -33,7 +33,6 @@ from neon_hpc.text.files import Folder
 
 FILE_KIND = "surrogate"
 FLOOR_SHARE = 0.3  # of the median spread, added to every spread: members can agree by chance
-Rebuild = Callable[[dict[str, Any], Folder, dict[str, Any]], SolverTemplate]
 
 
 @dataclass(frozen=True)
@@ -141,14 +140,6 @@ class Surrogate:
         if template:
             tensors |= prefixed(packed(problem_files), "files.")
         return model_bytes(FILE_KIND, record, tensors)
-
-    @classmethod
-    def load(cls, path: str | Path, rebuild: Rebuild) -> "Surrogate":
-        """Load a model's file, with the template that `rebuild` makes of its problem."""
-        with opened_model(FILE_KIND, path) as (record, tensors):
-            folder = problem_folder(Path(path), record, tensors)
-            template = record["problem"] and rebuild(record["problem"], folder, record["example"])
-            return cls.from_file(record, tensors, template)
 
     @classmethod
     def from_file(

@@ -91,6 +91,7 @@ class WeakForm:
 
 def weak_form(problem: Helmholtz, highest: int) -> WeakForm:
     """Assemble the module's equations for a problem from `batches`, with Fourier orders from −highest to highest."""
+    assert problem.period is not None
     batch = ProblemBatch(problem)
     bottom, top = extent(problem)
     height = (top - bottom)[:, None]

@@ -10,15 +10,15 @@ import xarray
 import neon_hpc
 from neon_hpc.campaign.campaign import Campaign
 from neon_hpc.errors import InputError
-from neon_hpc.stages.sweep.python.problem import PythonModel
+from neon_hpc.stages.sweep.python.problem import SweptFunction
 from neon_hpc.store.expected import ExpectedGroup
 from neon_hpc.store.layout import Variable
 from neon_hpc.store.migration import EarlierIdentity
 from neon_hpc.store.root import Store
 from tests.active.bowl import assert_same_study, bowl, solves
-from tests.helpers import DONE, FAILED, ROOT, cli, edit, read, write
+from tests.helpers import DONE, FAILED, ROOT, edit, read, write
 from tests.reports.pages import read_page
-from tests.surrogates.running import run_here
+from tests.surrogates.running import output_of, run_here
 
 SCREEN = """
       best:
@@ -166,10 +166,10 @@ def test_a_new_solver_version_solves_again_only_what_was_wrong_and_repeats_only_
     run_here(write("c.yaml", LINE), "store")
     before = read(stage="study")
     wrong = before.x.sel(strategy="sobol", seed=0, round=1, pick=0).item()
-    released = PythonModel.identity
-    monkeypatch.setattr(PythonModel, "identity", lambda model: released(model) | {"version": 2})
+    released = SweptFunction.identity
+    monkeypatch.setattr(SweptFunction, "identity", lambda model: released(model) | {"version": 2})
     monkeypatch.setattr(
-        PythonModel,
+        SweptFunction,
         "earlier_identities",
         lambda model: [EarlierIdentity(released(model), lambda case, outputs: case["x"] != wrong)],
     )
@@ -207,7 +207,7 @@ def test_the_shipped_studies(folder):
     index = np.sqrt(slabs.epsilon_real)
     true = 1 / (1 + ((index - 1 / index) / 2 * np.sin(2 * np.pi * index * slabs.thickness / slabs.wavelength)) ** 2)
     np.testing.assert_allclose(slabs.objective, np.sqrt(((true - 0.75) ** 2).mean("wavelength")), atol=1e-7)
-    assert "C designs 12 conservative" in cli("compare", "neon-design", "slabs").stdout
+    assert "C designs 12 conservative" in output_of("compare", "neon-design", "slabs")
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from neon_hpc.text.files import Folder
 from tests.helpers import ROOT, cli, edit, read, write
 from tests.physics.references import stack
 from tests.reports.pages import read_page
-from tests.surrogates.running import run_here
+from tests.surrogates.running import output_of, run_here
 
 TABLE = """
     stages:
@@ -43,7 +43,7 @@ def test_the_study(folder):
     assert rows["C"]["difference"] == pytest.approx((paired.mean(), 12.706 * abs(np.diff(paired).item()) / 2), rel=1e-3)
     assert list(rows) == ["A", "B", "C", "field", "mean", "gaussian_process", "coarse"]
     assert "Calibration" in " ".join(read_page(neon_hpc.report("store")).pictures)
-    assert "C without source" in cli("compare", "store", "ablation").stdout
+    assert "C without source" in output_of("compare", "store", "ablation")
     # The spectrum runs from 0.76 to 0.95, so no constant is within 0.09 of it. After these 150 steps, of the 1,000 in
     # the study, B is within 0.010 and `field`, which learns more slowly, within 0.061.
     wavelengths = np.linspace(0.72, 0.92, 6)
@@ -73,7 +73,7 @@ def test_the_peds_campaign_on_labels_of_our_own_solver(folder):
         header = ",".join([*names, "t_re", "t_im"])
         np.savetxt(f"peds/{name}.csv", np.c_[rows, t.real, t.imag][part], delimiter=",", header=header, comments="")
     assert len(Campaign("peds.yaml").stages) == 4 and run_here("peds.yaml", "store")["state"] == "finished"
-    assert cli("predict", "store", "corrected", "peds/valid.csv", "-o", "out.csv").returncode == 0
+    output_of("predict", "store", "corrected", "peds/valid.csv", "-o", "out.csv")
     out = np.genfromtxt("out.csv", delimiter=",", names=True)
     error = np.linalg.norm(out["t_re"] + 1j * out["t_im"] - t[80:]) / np.linalg.norm(t[80:])
     assert (
@@ -100,7 +100,8 @@ def test_a_table_is_learned_alike_by_one_worker_and_two(folder, shared_ray):
     assert (first["note"], second["note"], first["A"]) == ("'=1+1", "-3", "0.5")
     assert float(first["y_low"]) < float(first["y"]) == pytest.approx(np.sin(1.5) + 1, abs=0.03)
     edit("in.csv", ";q", ";r")
-    assert "has not seen kind_of = 'r'" in cli("predict", "store", "fit", "in.csv", "-o", "out.csv").stderr
+    with pytest.raises(InputError, match="has not seen kind_of = 'r'"):
+        output_of("predict", "store", "fit", "in.csv", "-o", "out.csv")
 
 
 @pytest.mark.parametrize(

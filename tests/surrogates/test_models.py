@@ -1,6 +1,9 @@
 """The surrogates as a library: splits, physics, calibration, and the bundled model."""
 
+import subprocess
+import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -23,6 +26,7 @@ from neon_hpc.surrogates.surrogate import Surrogate
 from neon_hpc.surrogates.training import SurrogateTrainer, build_model
 from neon_hpc.surrogates.weak_form import POLYNOMIALS, weak_form
 from neon_hpc.text.files import Folder
+from neon_hpc.text.template import Template
 from tests.helpers import write
 
 CPU = torch.device("cpu")
@@ -236,3 +240,14 @@ def test_a_model_keeps_its_material_file_though_that_changes(folder):
     assert Neon.from_pretrained("model").predict(size=0.2)["t"] == pytest.approx(labels.outputs["t"][1], abs=0.01)
     table.write_text(table.read_text().replace("1.5", "1.6"))
     assert Neon.from_pretrained("model").predict(size=0.2)["t"] == pytest.approx(labels.outputs["t"][1], abs=0.01)
+
+
+def test_a_periodic_problem_of_another_package_has_no_coarse_solver():
+    foreign = Template(SimpleNamespace(period=0.5), {})
+    with pytest.raises(InputError, match="needs a periodic problem"):
+        CoarseSolver(foreign, Coarse(), {"t": {"shape": []}}, {"size": np.ones(1)})
+
+
+def test_the_bundled_model_loads_without_ray_or_zarr():
+    code = "import sys, neon_hpc; neon_hpc.Neon.from_pretrained(); print({'ray', 'zarr'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -1,10 +1,10 @@
 """Which results of active learning and screening stay right when the identity of their solver has changed."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from typing_extensions import override
 
 from neon_hpc.arrays import Array
 from neon_hpc.stages.sweep.sampling import combine
@@ -17,8 +17,16 @@ from neon_hpc.surrogates.labels import Columns, row_count, stacked
 
 
 @dataclass(frozen=True, kw_only=True)
-class _RestingOnSolves(EarlierIdentity):
-    """A case is still right if every solve that it asked for is, and every solve of the rounds before it."""
+class RestingOnSolves(EarlierIdentity):
+    """An earlier identity whose cases are still right if their solves are, and those of the rounds before them.
+
+    Attributes:
+        store: The store that holds the solves.
+        solves: Their present layout.
+        solver_family: The family that they had under this identity.
+        design_parameters: The present order of a design's parameters.
+        rows_asked_for: Gives the solves that some cases of a group have asked for.
+    """
 
     store: Store
     solves: Layout
@@ -27,43 +35,28 @@ class _RestingOnSolves(EarlierIdentity):
     rows_asked_for: Callable[[Group, Array], Columns]
 
     @property
+    @override
     def keeps_all(self) -> bool:
         return self.solver_family == self.solves.family
 
+    @override
     def kept(self, group: Group, numbers: Array) -> Array:
         # Their order decides the picks, and release 0.1.0 did not count it.
         if group.attributes["design_parameters"] != self.design_parameters:
             return np.zeros(len(numbers), bool)
         if self.keeps_all or not len(numbers):
             return np.ones(len(numbers), bool)
-        rows = [self.rows_asked_for(group, np.array([number])) for number in range(group.count)]
-        asked_by = np.repeat(np.arange(group.count), [row_count(part) for part in rows])
-        is_right = ~np.isin(np.arange(group.count), asked_by[~self._are_right(stacked(rows))])
-        chains = is_right.reshape(-1, group.sizes.get("round", 1))
-        return np.logical_and.accumulate(chains, 1).ravel()[numbers]
+        rows_by_case = [self.rows_asked_for(group, np.array([number])) for number in range(group.count)]
+        case_of_row = np.repeat(np.arange(group.count), [row_count(rows) for rows in rows_by_case])
+        is_right = np.ones(group.count, bool)
+        is_right[case_of_row[~self._are_right(stacked(rows_by_case))]] = False
+        by_chain = is_right.reshape(-1, group.sizes.get("round", 1))
+        return np.logical_and.accumulate(by_chain, 1).ravel()[numbers]
 
     def _are_right(self, rows: Columns) -> Array:
+        """Tell for each row whether its earlier solve would be carried over today."""
         cases = combine(rows, {})
-        first, places = np.unique(cases.find_in(cases, np.arange(len(cases))), return_inverse=True)
-        distinct = replace(self.solves, cases=combine(cases.take(first), {}))
+        first_of_each, places = np.unique(cases.find_in(cases, np.arange(len(cases))), return_inverse=True)
+        distinct = replace(self.solves, cases=combine(cases.take(first_of_each), {}))
         reuse = find_reuse(distinct, None, self.store.groups_of([self.solver_family]), retry_failed=True)
         return reuse.status[places] == DONE
-
-
-def on_each_solver(
-    identity_with: Callable[[str], Mapping[str, Any]],
-    store: Store,
-    solves: Layout,
-    design_parameters: list[str],
-    rows_asked_for: Callable[[Group, Array], Columns],
-) -> Iterator[EarlierIdentity]:
-    """`identity_with` gives the stage's identity for a family of its solves."""
-    for family in solves.families:
-        yield _RestingOnSolves(
-            identity_with(family),
-            store=store,
-            solves=solves,
-            solver_family=family,
-            design_parameters=design_parameters,
-            rows_asked_for=rows_asked_for,
-        )

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import numpy as np
+from typing_extensions import override
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError
@@ -14,6 +14,7 @@ from neon_hpc.stages.surrogate.stored import model_file
 from neon_hpc.stages.surrogate.task import Study
 from neon_hpc.store.group import Group
 from neon_hpc.store.migration import EarlierIdentity
+from neon_hpc.surrogates.surrogate import FILE_KIND
 from neon_hpc.text.files import digest
 
 
@@ -24,26 +25,30 @@ class _TrainedOnTheseFiles(EarlierIdentity):
     digests: Collection[str] = ()
 
     @property
+    @override
     def keeps_all(self) -> bool:
         return not self.digests
 
+    @override
     def kept(self, group: Group, numbers: Array) -> Array:
         return np.array([self.keeps_all or self._read_these(group, number) for number in numbers.tolist()], bool)
 
     def _read_these(self, group: Group, number: int) -> bool:
         try:
-            with opened_model("surrogate", group.file(model_file(group.cases.one(number)))) as (record, _):
+            with opened_model(FILE_KIND, group.file(model_file(group.cases.one(number)))) as (record, _):
                 return set(record["files"].values()) <= set(self.digests)
         except InputError:
             return False
 
 
 def earlier_identities(study: Study, inputs: Mapping[str, Group]) -> list[EarlierIdentity]:
-    identity: dict[str, Any] = {
+    """Give the identities under which release 0.1.0 may have stored a study's models."""
+    identity = {
         "surrogates' version": 1,
         "learning": asdict(study.learning),
         "outputs": study.outputs,
         "split": [study.shares, study.outside, sorted(study.conditions), study.ranges],
-        "problem": study.template and study.template.canonical(),
+        "problem": study.template.canonical() if study.template else None,
     }
-    return with_inputs([_TrainedOnTheseFiles(identity, digests=[*map(digest, study.problem_files.values())])], inputs)
+    digests = [digest(path) for path in study.problem_files.values()]
+    return with_inputs([_TrainedOnTheseFiles(identity, digests=digests)], inputs)

@@ -1,96 +1,125 @@
 """Labels and trained models, as stages keep them."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping
+from typing import TypedDict
 
 import numpy as np
 
-from neon_hpc.arrays import Array
+from neon_hpc.arrays import Array, Values
 from neon_hpc.errors import InputError, suggestion
-from neon_hpc.stages.sweep.problem import physics_of
+from neon_hpc.store.cases import is_digest
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE
 from neon_hpc.surrogates.centreline import centreline
-from neon_hpc.surrogates.labels import Labels
-from neon_hpc.text.template import Template
+from neon_hpc.surrogates.coarse import SolverTemplate
+from neon_hpc.surrogates.labels import Columns, Labels
 
-LEARNED = "learned"
-
-
-def model_file(case: Mapping[str, Any]) -> str:
-    """The same for a case whatever the order of its dimensions."""
-    return "-".join(f"{key}={case[key]}" for key in sorted(case)).replace(" ", "_") + ".safetensors"
+LEARNED = "learned"  # the attribute of a group of models that holds a `Learned`
 
 
-def checkpoint_file(case: Mapping[str, Any]) -> str:
-    return f"checkpoint-{model_file(case)}"
+class Learned(TypedDict):
+    """The `parameters` that a stage's models take, and the type of each of their `outputs` that is a single number."""
+
+    parameters: list[str]
+    outputs: dict[str, str]
 
 
-def training_files(case: Mapping[str, Any]) -> list[str]:
-    return [model_file(case), checkpoint_file(case)]
-
-
-def learned(parameters: Iterable[str], outputs: Mapping[str, Array]) -> dict[str, Any]:
-    """Gives the attribute that says what a stage's models take, and the type of each single number that they give."""
+def learned(parameters: Iterable[str], outputs: Columns) -> Learned:
+    """Describe models by the names of their parameters and by some rows of their outputs."""
     types = {
         name: "complex128" if np.iscomplexobj(rows) else "float64" for name, rows in outputs.items() if rows.ndim == 1
     }
-    return {LEARNED: {"parameters": sorted(parameters), "outputs": types}}
+    return {"parameters": sorted(parameters), "outputs": types}
+
+
+def model_file(case: Values) -> str:
+    """Give the name of a case's model among its group's files, whatever the order of the case's dimensions."""
+    return "-".join(f"{key}={case[key]}" for key in sorted(case)).replace(" ", "_") + ".safetensors"
+
+
+def checkpoint_file(case: Values) -> str:
+    """Give the name of the file from which a case's unfinished training goes on."""
+    return f"checkpoint-{model_file(case)}"
+
+
+def training_files(case: Values) -> list[str]:
+    """Give the names of all the files that may belong to a case."""
+    return [model_file(case), checkpoint_file(case)]
 
 
 def model_files(group: Group, numbers: Array) -> dict[int, list[str]]:
-    """Give the name of the model's file of each of these cases, as `Stage.files_needed` does."""
+    """Give the file that each of these trained cases must have, as `Stage.files_needed` does."""
     return {number: [model_file(group.cases.one(number))] for number in numbers.tolist()}
 
 
-def last_round(group: Group, case: Mapping[str, Any]) -> dict[str, Any]:
-    """Of active learning, the latest round of this chain that has a model. Other stages' cases stay as they are."""
-    rounds = group.cases.columns["round"].values[::-1].tolist() if "round" in group.sizes else []
-    found = (own for number in rounds if group.file(model_file(own := {**case, "round": number})).exists())
-    return next(found, dict(case))
+def last_round(group: Group, case: Values) -> Values:
+    """Give the latest round of a chain of active learning that has a model. Other stages' cases stay as they are."""
+    if "round" in group.sizes:
+        for number in reversed(group.cases.columns["round"].values.tolist()):
+            trained = case | {"round": number}
+            if group.file(model_file(trained)).exists():
+                return trained
+    return dict(case)
 
 
-def check_same_problem(problems: Iterable[tuple[str, Mapping[str, Any]]]) -> None:
-    """From stages' names and attributes. Accuracy and method may differ."""
-    named = [(name, physics_of(attributes["problem"])) for name, attributes in problems if "problem" in attributes]
-    if odd := [name for name, physics in named if physics != named[0][1]]:
-        raise InputError(f"'{odd[0]}' and '{named[0][0]}' are results of different problems.")
-
-
-def label_names(group: Group, outputs: list[str], template: Template[Any] | None) -> list[str]:
-    """Gives the variables that training reads: the outputs, and the field along the problem's centreline."""
-    line = centreline(template)
-    return [*outputs, *({f"{line.name}_field"} & group.variables.keys() if line else ())]
-
-
-def labels_identity(inputs: Mapping[str, Group], outputs: list[str], template: Template[Any] | None) -> dict[str, str]:
-    """An input counts by the labels that are read from it, so a further output of its problem changes nothing."""
+def labels_identity(inputs: Mapping[str, Group], outputs: list[str], template: SolverTemplate | None) -> dict[str, str]:
+    """Count each input by the labels that are read from it, so that a further output of its problem changes nothing."""
     return {
-        f"input {key}": group.content_digest(label_names(group, outputs, template)) for key, group in inputs.items()
+        f"input {key}": group.content_digest(_label_names(group, outputs, template)) for key, group in inputs.items()
     }
 
 
-def read_labels(group: Group, outputs: list[str], template: Template[Any] | None, *, allow_failed: bool) -> Labels:
-    """With `allow_failed`, a case that gave no number for one of the outputs is left out, as a failed one is."""
-    for name in set(outputs) - group.variables.keys():
-        cause = f"'{group.record['stage']}' has no output '{name}'.{suggestion(name, group.variables)}"
-        raise InputError(cause, ("outputs", outputs.index(name)))
-    for name in outputs:
-        if group.variables[name].is_file:
-            raise InputError(f"'{name}' is a file, and only numbers can be learned.", ("outputs", outputs.index(name)))
-    done, names = np.flatnonzero(group.status() == DONE), label_names(group, outputs, template)
-    parameters = {name: own for name, own in sorted(group.cases.take(done).items()) if not name.endswith("_digest")}
-    labels = Labels(parameters, {name: group.arrays[name].read(done) for name in names})
+def read_labels(
+    inputs: Mapping[str, Group], outputs: list[str], template: SolverTemplate | None, may_have_failed: Collection[str]
+) -> dict[str, Labels]:
+    """Read the done cases of each input, in an order that their content alone decides, as their digest does.
+
+    Args:
+        inputs: The groups to read.
+        outputs: The outputs that are learned.
+        template: The problem, whose field along the centreline is read too where a group has it.
+        may_have_failed: The keys of the inputs in which a case that gave no number for some output is left out, as a
+            failed one is. In the others it is refused.
+    """
+    return {
+        key: _labels_of(group, outputs, template, allow_failed=key in may_have_failed) for key, group in inputs.items()
+    }
+
+
+def _labels_of(group: Group, outputs: list[str], template: SolverTemplate | None, *, allow_failed: bool) -> Labels:
+    stage = group.record["stage"]
+    _check_outputs(group, outputs)
+    done = np.flatnonzero(group.status() == DONE)
+    parameters = {name: values for name, values in sorted(group.cases.take(done).items()) if not is_digest(name)}
     if not parameters or not len(done):
-        raise InputError(f"'{group.record['stage']}' has no parameters, or no case that is done.", ("data",))
+        raise InputError(f"'{stage}' has no parameters, or no case that is done.", ("data",))
+    labels = Labels(
+        parameters, {name: group.arrays[name].read(done) for name in _label_names(group, outputs, template)}
+    )
     for name in outputs:
         is_whole = np.isfinite(labels.outputs[name]).reshape(len(labels), -1).all(1)
         if not is_whole.all() and not (allow_failed and is_whole.any()):
             raise InputError(
-                f"'{name}' of '{group.record['stage']}' is not a number in {(~is_whole).sum():,} cases. "
+                f"'{name}' of '{stage}' is not a number in {(~is_whole).sum():,} cases. "
                 "To learn from the others, set allow_failed on that input.",
                 ("outputs",),
             )
         labels = labels[is_whole]
-    # In an order that the content alone decides, as a stage's digest does.
-    return labels[np.lexsort([own.real if own.dtype.kind == "c" else own for own in labels.parameters.values()])]
+    return labels[np.lexsort([values.real for values in labels.parameters.values()])]
+
+
+def _check_outputs(group: Group, outputs: list[str]) -> None:
+    variables = group.variables
+    for index, name in enumerate(outputs):
+        if name not in variables:
+            cause = f"'{group.record['stage']}' has no output '{name}'.{suggestion(name, variables)}"
+            raise InputError(cause, ("outputs", index))
+        if variables[name].is_file:
+            raise InputError(f"'{name}' is a file, and only numbers can be learned.", ("outputs", index))
+
+
+def _label_names(group: Group, outputs: list[str], template: SolverTemplate | None) -> list[str]:
+    line = centreline(template)
+    if line and f"{line.name}_field" in group.variables:
+        return [*outputs, f"{line.name}_field"]
+    return outputs

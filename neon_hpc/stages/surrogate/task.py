@@ -2,32 +2,44 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
-import numpy as np
+import torch
+from typing_extensions import override
 
+from neon_hpc.arrays import Values
 from neon_hpc.compute import Compute
 from neon_hpc.errors import InputError, suggestion
-from neon_hpc.networks.precision import best_device
 from neon_hpc.runtime.task import Task
+from neon_hpc.stages.surrogate.settings import NOTHING, terms_in
 from neon_hpc.stages.surrogate.stored import checkpoint_file, model_file, read_labels
 from neon_hpc.stages.task import Destination, check_files
 from neon_hpc.stages.training import Checkpoint, keep_file
 from neon_hpc.store.group import Group
-from neon_hpc.surrogates.evaluation import evaluate
+from neon_hpc.surrogates.coarse import SolverTemplate
+from neon_hpc.surrogates.evaluation import evaluate, mean_errors
 from neon_hpc.surrogates.labels import Labels, Split, design_numbers
 from neon_hpc.surrogates.model import Learning, ModelName, Recipe
 from neon_hpc.surrogates.scaling import InputScaling, OutputScaling
 from neon_hpc.surrogates.surrogate import Surrogate
 from neon_hpc.surrogates.training import SurrogateTrainer
-from neon_hpc.text.template import Template
-
-NOTHING = "nothing"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Study:
-    """`groups` holds the data, and the labels for 'test' and 'calibration' unless those are `shares` of it."""
+    """What all the cases of a surrogate stage share.
+
+    Attributes:
+        groups: The data, and the labels for 'test' and 'calibration' unless those are `shares`.
+        may_have_failed: The keys of those groups whose failed cases are left out.
+        outputs: What is learned.
+        shares: The shares of the data's designs for 'test' and 'calibration'.
+        outside: The ranges that are out of distribution.
+        conditions: The parameters in which the rows of one design differ.
+        ranges: Where the model 'field' holds its residual.
+        template: The labels' problem, if it is a solver's.
+        problem_files: The path of each file that the problem names.
+        learning: The models' size and training.
+    """
 
     groups: Mapping[str, Group]
     may_have_failed: Collection[str]
@@ -36,42 +48,43 @@ class Study:
     outside: dict[str, tuple[float, float]]
     conditions: Collection[str]
     ranges: dict[str, tuple[float, float]]
-    template: Template[Any] | None
+    template: SolverTemplate | None
     problem_files: dict[str, str]
     learning: Learning
 
     def read(self) -> tuple[Labels, Split]:
-        parts = {
-            key: read_labels(group, self.outputs, self.template, allow_failed=key in self.may_have_failed)
-            for key, group in self.groups.items()
-        }
+        """Read the data, and give it with the rule that splits it."""
+        parts = read_labels(self.groups, self.outputs, self.template, self.may_have_failed)
         first = next(iter(parts.values()))
         for key, part in parts.items():
             if part.parameters.keys() != first.parameters.keys():
+                setting = key.split()[0]  # as in 'data 2'
                 raise InputError(
                     "Its stages must have the same parameters: "
                     f"{sorted(part.parameters)} are not {sorted(first.parameters)}.",
-                    (key.split()[0],),
+                    (setting,),
                 )
-        held_out: dict[str, Any] = {
-            key: self.shares[key] if key in self.shares else parts.pop(key) for key in ("test", "calibration")
-        }
-        return Labels.joined(list(parts.values())), Split(outside=self.outside, conditions=self.conditions, **held_out)
+        test = parts.pop("test") if "test" in parts else self.shares["test"]
+        calibration = parts.pop("calibration") if "calibration" in parts else self.shares["calibration"]
+        split = Split(test=test, calibration=calibration, outside=self.outside, conditions=self.conditions)
+        return Labels.joined(list(parts.values())), split
 
-    def recipe(self, model: ModelName, without: str, train: Labels, choices: Labels | None = None) -> Recipe:
-        inputs = InputScaling.of(train.parameters)
-        for name in self.ranges.keys() - inputs.ranges.keys():
-            raise InputError(f"'{name}' is no numeric parameter.{suggestion(name, inputs.ranges)}", ("ranges", name))
+    def recipe(self, model: ModelName, without: str, train: Labels, data: Labels) -> Recipe:
+        """Give a model that is scaled to its labels, `train`, and takes any text that stands in all the `data`."""
+        ranges = InputScaling.of(train.parameters).ranges
+        if unknown := self.ranges.keys() - ranges.keys():
+            name = min(unknown)
+            raise InputError(f"'{name}' is no numeric parameter.{suggestion(name, ranges)}", ("ranges", name))
         if model == "field":  # which learns from its residual where there are no labels
-            inputs = replace(inputs, ranges=inputs.ranges | {name: list(span) for name, span in self.ranges.items()})
+            ranges |= {name: list(span) for name, span in self.ranges.items()}
         return Recipe(
             name=model,
-            without=() if without == NOTHING else tuple(without.split(" and ")),
+            without=terms_in(without),
             learning=self.learning,
-            inputs=replace(inputs, choices=InputScaling.of((choices or train).parameters).choices),
+            inputs=replace(InputScaling.of(data.parameters), ranges=ranges),
             outputs=OutputScaling.of({name: train.outputs[name] for name in self.outputs}),
             template=self.template,
-            example=train[np.zeros(1, int)].parameters,
+            example=train[:1].parameters,
         )
 
 
@@ -80,10 +93,21 @@ def train_and_keep(
     held_out: Labels | None,
     conditions: Collection[str],
     destination: Destination,
-    case: Mapping[str, Any],
+    case: Values,
     problem_files: Mapping[str, str],
 ) -> Surrogate:
-    """Train from any checkpoint, calibrate on what is held out, and keep the model among the stage's files."""
+    """Train from any checkpoint, calibrate on what is held out, and keep the model among the stage's files.
+
+    Of several workers that share the training, only the first calibrates and keeps.
+
+    Args:
+        trainer: The training, at its start.
+        held_out: The labels to calibrate on, if there are any.
+        conditions: The parameters in which the rows of one of their designs differ.
+        destination: The stage's group.
+        case: The case, which names the files.
+        problem_files: The path of each file that the model's problem names.
+    """
     checkpoint = Checkpoint(destination, checkpoint_file(case), trainer.state)
     if state := checkpoint.read():
         trainer.restore(state)
@@ -91,7 +115,7 @@ def train_and_keep(
     surrogate = Surrogate(trainer.finished())
     if trainer.rank == 0:
         if held_out:
-            surrogate.calibrate(held_out, int(design_numbers(held_out, conditions).max()) + 1)
+            surrogate.calibrate(held_out, designs=int(design_numbers(held_out, conditions).max()) + 1)
         keep_file(destination, model_file(case), surrogate.to_bytes(problem_files))
         checkpoint.remove()
     return surrogate
@@ -99,27 +123,31 @@ def train_and_keep(
 
 @dataclass
 class StudyTask(Task[Destination]):
+    """Trains and tests the model of each case. `files` gives the digest of each file that must not change meanwhile."""
+
     study: Study
     files: dict[str, str]
 
+    @override
     def start(self, compute: Compute) -> None:
-        self._labels, self._split = self.study.read()
+        self._device = torch.device(compute.device)
+        self._data, self._split = self.study.read()
         check_files(self.files)
 
-    def run(self, number: int, case: dict[str, Any], context: Destination) -> dict[str, Any]:
-        parts = self._split(self._labels, case["seed"], case.get("designs"))
-        recipe = self.study.recipe(case["model"], case.get("without", NOTHING), parts["train"], self._labels)
-        trainer = SurrogateTrainer(recipe, parts["train"], case["seed"], best_device())
-        surrogate = train_and_keep(
-            trainer, parts["calibration"], self.study.conditions, context, case, self.study.problem_files
-        )
+    @override
+    def run(self, number: int, case: Values, context: Destination) -> Values:
+        study = self.study
+        parts = self._split(self._data, case["seed"], case.get("designs"))
+        recipe = study.recipe(case["model"], case.get("without", NOTHING), parts["train"], self._data)
+        trainer = SurrogateTrainer(recipe, parts["train"], case["seed"], self._device)
+        surrogate = train_and_keep(trainer, parts["calibration"], study.conditions, context, case, study.problem_files)
         check_files(self.files)
         if trainer.rank:
             return {}
-        found = evaluate(surrogate, parts)
-        test_error, ood_error = found["mae"].mean(1).tolist()
-        counts = {
+        figures = evaluate(surrogate, parts)
+        return {
+            **mean_errors(figures),
             "training_rows": float(len(parts["train"])),
             "calibration_designs": float(surrogate.calibration_designs),
+            **figures,
         }
-        return {"test_error": test_error, "ood_error": ood_error, **counts, **found}
