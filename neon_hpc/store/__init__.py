@@ -1,1 +1,14 @@
-"""The Zarr store: the only state of a campaign. It knows neither physics nor Ray."""
+"""The Zarr store, which is the only state of a campaign. It knows neither physics nor Ray.
+
+A store is a folder:
+
+    zarr.json       the campaign that last ran here                            root.py, records.py
+    STAGE/          a group: an array for each parameter and each output       group.py, arrays.py
+    STAGE/_files/   what a stage keeps that is no array, such as a model
+    _aside/         groups that edits have replaced, which serve as donors     donors.py, reuse.py
+    _run/           the lock, the record and log of the run, and its jobs      lock.py
+
+A kill or a power cut at any moment loses no result that was shown as done. Three rules see to that. A file is
+replaced whole and never changed (disk.py). A case's values are written before its status (writer.py). A group is built
+out of sight and renamed into place (root.py).
+"""

@@ -4,15 +4,17 @@ import hashlib
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from neon_hpc.arrays import Array
+from neon_hpc.arrays import NOWHERE, Array, KeyIndex, Values
 
 # A parameter that names a file has a second column, under its name and this suffix, with a digest of the file's
 # contents. So a case whose file has changed is another case.
 DIGEST_SUFFIX = "_digest"
+
+_KEY_LIMIT = 2**62  # keys stay below this, so that they fit into 64-bit integers
 
 
 def is_digest(name: str) -> bool:
@@ -22,38 +24,49 @@ def is_digest(name: str) -> bool:
 
 @dataclass(frozen=True)
 class Column:
+    """The values of one parameter, with an axis for each of the dimensions `dims` that it varies along."""
+
     dims: tuple[str, ...]
     values: Array
 
 
 @dataclass(frozen=True)
 class Cases:
-    """Values are compared exactly, so they must have been rounded."""
+    """A grid of cases, a list of them, or the product of both.
+
+    Attributes:
+        sizes: The length of each dimension, in the order of the axes.
+        columns: Each parameter's values. They are compared exactly, so they must have been rounded.
+    """
 
     sizes: Mapping[str, int]
     columns: Mapping[str, Column]
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of an array that holds one number for each case."""
         return tuple(self.sizes.values())
 
     def __len__(self) -> int:
         return math.prod(self.shape)
 
     def broadcastable(self, name: str, values: Array | None = None) -> Array:
-        """A column, or other `values` in its place, with a dimension of length 1 for each that it lacks."""
+        """Give a column, or other `values` in its place, with an axis of length 1 for each dimension that it lacks."""
         column = self.columns[name]
         shape = [size if dim in column.dims else 1 for dim, size in self.sizes.items()]
         return (column.values if values is None else values).reshape(shape)
 
     def take(self, numbers: Array) -> dict[str, Array]:
+        """Give each parameter's values in the cases with these numbers."""
         place = dict(zip(self.sizes, np.unravel_index(numbers, self.shape), strict=True))
         return {name: column.values[tuple(place[dim] for dim in column.dims)] for name, column in self.columns.items()}
 
-    def one(self, number: int) -> dict[str, Any]:
+    def one(self, number: int) -> Values:
+        """Give the parameters of one case as plain Python values."""
         return {name: values.tolist()[0] for name, values in self.take(np.array([number])).items()}
 
     def digest(self) -> str:
+        """Give a digest of the dimensions and all the values, in their order."""
         total = hashlib.sha256(repr(list(self.sizes.items())).encode())
         for name, column in sorted(self.columns.items()):
             is_text = column.values.dtype.kind in "UTO"
@@ -62,74 +75,85 @@ class Cases:
         return total.hexdigest()
 
     def in_sorted_order(self) -> tuple["Cases", Array]:
-        """With a grid's axes in the order of their names and each one rising; and those cases' numbers here."""
-        axes = {
+        """Put a grid's axes into the order of their names, and make each one rise.
+
+        Returns:
+            The sorted cases, and the number that each of them has here.
+        """
+        orders = {
             dim: np.argsort(self.columns[dim].values) if dim in self.columns else np.arange(size)
             for dim, size in self.sizes.items()
         }
-        dims = sorted(self.sizes)
 
-        def reordered(values: Array, own: tuple[str, ...]) -> Array:
-            return values[np.ix_(*(axes[dim] for dim in own))].transpose([own.index(dim) for dim in sorted(own)])
+        def reordered(values: Array, dims: tuple[str, ...]) -> Array:
+            rising = values[np.ix_(*(orders[dim] for dim in dims))]
+            return rising.transpose([dims.index(dim) for dim in sorted(dims)])
 
         columns = {
             name: Column(tuple(sorted(column.dims)), reordered(column.values, column.dims))
             for name, column in self.columns.items()
         }
         numbers = reordered(np.arange(len(self)).reshape(self.shape), tuple(self.sizes))
-        return Cases({dim: self.sizes[dim] for dim in dims}, columns), numbers.ravel()
+        return Cases(dict(sorted(self.sizes.items())), columns), numbers.ravel()
 
     def find_in(self, other: "Cases", among: Array) -> Array:
-        """For each case, the first of the case numbers `among` in `other` that has the same values; -1 if none does."""
+        """Give for each case the first of the case numbers `among` that has the same values in `other`, or -1."""
         if self.columns.keys() != other.columns.keys() or not len(among):
-            return np.full(len(self), -1)
-        return _first_equal(*self._keys_with(other), among)
+            return np.full(len(self), NOWHERE)
+        keys, other_keys = self._keys_with(other)
+        return KeyIndex(other_keys[among], among).find(keys)
 
     def counterparts_in(self, other: "Cases") -> Array:
-        """For each case, the number of the same case in `other`; -1 if there is none.
+        """Give for each case the number of the same case in `other`, or -1.
 
         Repeated rows are separate cases: the third row with some values is the third with those values there.
         """
         if self.columns.keys() != other.columns.keys() or not len(other):
-            return np.full(len(self), -1)
-        mine, theirs = self._keys_with(other)
-        my_repeats = _earlier_repeats(mine)
-        if my_repeats.any():
-            mine, theirs, count = _codes(mine, theirs)
-            mine = mine + count * my_repeats
-            theirs = theirs + count * _earlier_repeats(theirs)
-        return _first_equal(mine, theirs, np.arange(len(other)))
+            return np.full(len(self), NOWHERE)
+        keys, other_keys = self._keys_with(other)
+        repeats = _earlier_repeats(keys)
+        if repeats.any():
+            keys, other_keys, distinct = _shared_codes(keys, other_keys)
+            keys = keys + distinct * repeats
+            other_keys = other_keys + distinct * _earlier_repeats(other_keys)
+        return KeyIndex(other_keys, np.arange(len(other))).find(keys)
 
     def _keys_with(self, other: "Cases") -> tuple[Array, Array]:
-        """An integer for each case here and there, which are equal where all the values are."""
-        mine, theirs, bound = np.zeros(self.shape, np.int64), np.zeros(other.shape, np.int64), 1
+        """Give an integer for each case here and in `other`. Two are equal exactly where all the values are.
+
+        The codes of a case's values are the digits of its key. Keys mean nothing beyond this pair of sets; for keys
+        that do, at a higher cost, see `neon_hpc.arrays.row_keys`.
+        """
+        keys = np.zeros(self.shape, np.int64)
+        other_keys = np.zeros(other.shape, np.int64)
+        bound = 1
         for name, column in self.columns.items():
-            codes, other_codes, count = _codes(column.values, other.columns[name].values)
-            if bound * count >= 2**62:
-                mine, theirs, bound = _codes(mine, theirs)
-            mine = mine * count + self.broadcastable(name, codes)
-            theirs = theirs * count + other.broadcastable(name, other_codes)
-            bound *= count
-        return mine.ravel(), theirs.ravel()
-
-
-def _first_equal(mine: Array, theirs: Array, among: Array) -> Array:
-    keys, first = np.unique(theirs[among], return_index=True)
-    place = np.searchsorted(keys, mine).clip(max=len(keys) - 1)
-    return np.where(keys[place] == mine, among[first[place]], -1)
+            codes = _shared_codes(column.values, other.columns[name].values)
+            if bound * codes.distinct >= _KEY_LIMIT:
+                keys, other_keys, bound = _shared_codes(keys, other_keys)
+            keys = keys * codes.distinct + self.broadcastable(name, codes.first)
+            other_keys = other_keys * codes.distinct + other.broadcastable(name, codes.second)
+            bound *= codes.distinct
+        return keys.ravel(), other_keys.ravel()
 
 
 def _earlier_repeats(keys: Array) -> Array:
-    """For each key, how many equal ones come before it."""
+    """Count for each key how many equal ones come before it."""
     order = np.argsort(keys, kind="stable")
     repeats = np.empty(len(keys), np.int64)
     repeats[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
     return repeats
 
 
-def _codes(first: Array, second: Array) -> tuple[Array, Array, int]:
-    """Small integers that are equal where the values are, and how many of them there are."""
-    if (first.dtype.kind == "U") != (second.dtype.kind == "U"):
-        return np.zeros(first.shape, np.int64), np.ones(second.shape, np.int64), 2
-    distinct, codes = np.unique(np.concatenate([first.ravel(), second.ravel()]), return_inverse=True)
-    return codes[: first.size].reshape(first.shape), codes[first.size :].reshape(second.shape), len(distinct)
+class _Codes(NamedTuple):
+    first: Array
+    second: Array
+    distinct: int
+
+
+def _shared_codes(first: Array, second: Array) -> _Codes:
+    """Number the distinct values of two arrays from 0, and give both arrays in those numbers."""
+    if (first.dtype.kind == "U") != (second.dtype.kind == "U"):  # a text never equals a number
+        return _Codes(np.zeros(first.shape, np.int64), np.ones(second.shape, np.int64), 2)
+    values, codes = np.unique(np.concatenate([first.ravel(), second.ravel()]), return_inverse=True)
+    return _Codes(codes[: first.size].reshape(first.shape), codes[first.size :].reshape(second.shape), len(values))

@@ -11,16 +11,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from zarr.core.buffer import Buffer
+import zarr
+from typing_extensions import override
+from zarr.abc.buffer import Buffer
 from zarr.storage import LocalStore
 
-PARTIAL = ".partial"
+METADATA = "zarr.json"  # the file in which Zarr describes a group or an array
+PARTIAL = ".partial"  # the suffix of a draft
 
 # Makes the content of the first file appear as the second.
 Share = Callable[[Path, Path], None]
 
 
 def sync(path: Path) -> None:
+    """Wait until a file's content, or a folder's list of names, is on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -29,6 +33,7 @@ def sync(path: Path) -> None:
 
 
 def make_folder(folder: Path) -> None:
+    """Make a folder and any that are missing above it, and sync each one's parent."""
     if not folder.is_dir():
         make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
@@ -37,7 +42,7 @@ def make_folder(folder: Path) -> None:
 
 @contextmanager
 def replacing(path: Path, draft_name: str | None = None) -> Iterator[Path]:
-    """A draft to write, which takes the place of `path` only once it is whole."""
+    """Give a draft to write, which takes the place of `path` only once it is whole. By default a draft is hidden."""
     make_folder(path.parent)
     draft = path.with_name(draft_name or f".{uuid.uuid4().hex}{PARTIAL}")
     try:
@@ -49,13 +54,20 @@ def replacing(path: Path, draft_name: str | None = None) -> Iterator[Path]:
     sync(path.parent)
 
 
-def write_file(path: Path, data: Any) -> None:
+def delete_drafts(folder: Path) -> None:
+    """Delete the hidden drafts that a kill left in a folder."""
+    for draft in folder.glob(f".*{PARTIAL}"):
+        draft.unlink()
+
+
+def write_file(path: Path, data: bytes | bytearray | memoryview) -> None:
+    """Write a file so that a reader finds either all of the old content or all of the new."""
     with replacing(path) as draft:
         draft.write_bytes(data)
 
 
 def link_or_copy(source: Path, target: Path) -> None:
-    """A store's files are replaced and never changed, so two groups can safely hold the same one."""
+    """Give a file a second name. A store's files are replaced and never changed, so two groups can hold one."""
     target.unlink(missing_ok=True)
     try:
         os.link(source, target)
@@ -65,7 +77,7 @@ def link_or_copy(source: Path, target: Path) -> None:
 
 
 def keep_by_content(source: Path, folder: Path) -> str:
-    """Copies a file into a folder, under a name that starts with a digest of its content. Gives that name."""
+    """Copy a file into a folder, under a name that starts with a digest of its content, and give that name."""
     with source.open("rb") as file:
         name = f"{hashlib.file_digest(file, 'sha256').hexdigest()[:20]}-{source.name[-60:]}"
     if not (folder / name).exists():
@@ -75,17 +87,19 @@ def keep_by_content(source: Path, folder: Path) -> str:
 
 
 def move(source: Path, target: Path) -> None:
+    """Rename a file or folder. Its new place is synced before its old one, so that it is never in neither."""
     source.rename(target)
     sync(target.parent)
     sync(source.parent)
 
 
-def write_json(path: Path, content: Any) -> None:
+def write_json(path: Path, content: object) -> None:
+    """Write a JSON file as safely as `write_file` does."""
     write_file(path, json.dumps(content, indent=1).encode())
 
 
 def read_json(path: Path) -> Any:
-    """None if the file is missing or damaged."""
+    """Give the content of a JSON file, or None if the file is missing or damaged."""
     try:
         return json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -93,19 +107,31 @@ def read_json(path: Path) -> Any:
 
 
 def folder_bytes(folder: Path) -> int:
+    """Add up the sizes of all the files below a folder. Symbolic links are not followed."""
     return sum(path.lstat().st_size for path in folder.rglob("*") if not path.is_dir())
 
 
-class SyncedStore(LocalStore):
-    """Zarr's own local store renames files into place, but never syncs them."""
+def mark_as_empty_group(folder: Path) -> None:
+    """Make a folder of other files an empty Zarr group, which Zarr's readers pass over in silence."""
+    if not read_json(folder / METADATA):
+        (folder / METADATA).unlink(missing_ok=True)
+        zarr.create_group(SyncedStore(folder))
 
+
+class SyncedStore(LocalStore):
+    """A Zarr store whose writes are synced. Zarr's own renames files into place, but never syncs them."""
+
+    @override
     def set_sync(self, key: str, value: Buffer) -> None:
-        self._check_writable()
+        if self.read_only:
+            raise ValueError(f"{self.root} was opened for reading only.")
         write_file(self.root / key, value.as_buffer_like())
 
+    @override
     async def set(self, key: str, value: Buffer) -> None:
         await asyncio.to_thread(self.set_sync, key, value)
 
+    @override
     async def set_if_not_exists(self, key: str, value: Buffer) -> None:
         if not await self.exists(key):
             await self.set(key, value)

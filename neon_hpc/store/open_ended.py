@@ -10,11 +10,15 @@ from neon_hpc.store.layout import Variable
 
 
 class MisfitError(Exception):
-    """Two results for one output that no array can hold together."""
+    """No array can hold two results for one output together."""
 
 
 def merged(held: Mapping[str, Variable], more: Mapping[str, Variable]) -> dict[str, Variable]:
-    """Gives variables with room for the results of both."""
+    """Give variables with room for the results of both sets.
+
+    Raises:
+        MisfitError: If an output is a file in one set only, or is an array of another rank in each.
+    """
     variables = dict(held)
     for name, variable in more.items():
         variables[name] = _with_room_for_both(name, held[name], variable) if name in held else variable
@@ -28,14 +32,14 @@ def _with_room_for_both(name: str, first: Variable, second: Variable) -> Variabl
         raise MisfitError(f"The output '{name}' is a file in some cases, and a number in others.")
     dtype = np.result_type(first.dtype, second.dtype).name
     if not first.shape or not second.shape:
-        return replace(first if first.shape else second, dtype=dtype)
+        return replace(first if first.shape else second, dtype=dtype)  # a single number fits into any shape
     if len(first.shape) != len(second.shape):
         raise MisfitError(f"Its '{name}' has the shape {second.shape}, and that of earlier cases {first.shape}.")
     return replace(first, dtype=dtype, shape=tuple(map(max, first.shape, second.shape)))
 
 
 def fitted(rows: Array, variable: Variable) -> Array:
-    """Gives rows in a variable's shape. A single number fills its row, and a shorter array is followed by NaN."""
+    """Give rows in a variable's shape. A single number fills its row, and a shorter array is followed by NaN."""
     if variable.is_file:
         return rows.astype(np.dtypes.StringDType())
     if rows.shape[1:] == variable.shape:

@@ -12,23 +12,32 @@ import psutil
 from neon_hpc.errors import DISK_FULL, RunError
 from neon_hpc.store.disk import PARTIAL, replacing
 
+_MAX_NAME_IN_DRAFT = 100  # characters, which leaves room for the host and the process
+
 
 @contextmanager
 def writing_output(path: Path) -> Iterator[Path]:
-    """Gives a draft to write, which takes the place of `path` once it is whole.
+    """Give a draft to write, which takes the place of `path` once it is whole.
 
     A draft is in plain sight and names its process, so one that a kill left behind is deleted by the next output.
+
+    Raises:
+        RunError: If the disk is full.
     """
     host = socket.gethostname()
-    for leftover in path.parent.glob(f"*{PARTIAL}"):
-        writer = re.search(rf"\.{re.escape(host)}-(\d+){PARTIAL}$", leftover.name)
-        if writer and not psutil.pid_exists(int(writer[1])):
-            with suppress(OSError):
-                leftover.unlink()
+    _delete_drafts_of_dead_processes(path.parent, host)
     try:
-        with replacing(path, f"{path.name[:100]}.{host}-{os.getpid()}{PARTIAL}") as draft:
+        with replacing(path, f"{path.name[:_MAX_NAME_IN_DRAFT]}.{host}-{os.getpid()}{PARTIAL}") as draft:
             yield draft
     except OSError as error:
         if error.errno in DISK_FULL:
             raise RunError(f"{path} was not written: its disk is full.") from None
         raise
+
+
+def _delete_drafts_of_dead_processes(folder: Path, host: str) -> None:
+    for draft in folder.glob(f"*{PARTIAL}"):
+        writer = re.search(rf"\.{re.escape(host)}-(?P<pid>\d+){PARTIAL}$", draft.name)
+        if writer and not psutil.pid_exists(int(writer["pid"])):
+            with suppress(OSError):
+                draft.unlink()

@@ -2,85 +2,118 @@
 
 import shutil
 import uuid
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import zarr
 
 from neon_hpc.errors import DISK_FULL, InputError
 from neon_hpc.store.arrays import DamagedError
-from neon_hpc.store.disk import SyncedStore, folder_bytes, make_folder, move, read_json
+from neon_hpc.store.disk import METADATA, SyncedStore, folder_bytes, make_folder, mark_as_empty_group, move, read_json
+from neon_hpc.store.donors import note_migration
 from neon_hpc.store.group import Group
-from neon_hpc.store.layout import DONE, FAILED, Layout, Variable
+from neon_hpc.store.layout import DONE, FAILED, Attributes, Layout, Variable
 from neon_hpc.store.open_ended import MisfitError
-from neon_hpc.store.reuse import Reuse, fill, find_reuse, holds_everything_of, note_migration
+from neon_hpc.store.records import RootAttributes
+from neon_hpc.store.reuse import Reuse, fill, find_reuse, holds_everything_of
 from neon_hpc.store.writer import Derive
 
+FORMAT = "neon-hpc"
 FORMAT_VERSION = 1
-ASIDE, RUN = "_aside", "_run"
+ASIDE = "_aside"
+RUN = "_run"
+
+# Folders within RUN.
+_BUILDING = "building"
+_TRASH = "trash"
+
+
+@dataclass
+class _FamilyIndex:
+    """Where the groups of each family lie. A group may since have left its path.
+
+    Attributes:
+        current: The names of the stages, by family.
+        aside: The names of the folders in ASIDE, by family.
+        latest_aside: The highest number that a folder in ASIDE has.
+    """
+
+    current: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    aside: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    latest_aside: int = 0
 
 
 class Store:
-    """Anything that changes a store is for the holder of its lock."""
+    """The folder that holds a campaign's results. Anything that changes it is for the holder of its lock.
+
+    Args:
+        path: The store's folder.
+        must_exist: If False, the folder may also be empty or missing. Nothing is written until `describe`.
+
+    Attributes:
+        path: The store's folder, as an absolute path.
+        run_folder: The folder for locks, logs and jobs.
+
+    Raises:
+        InputError: If the path holds something else, or a store of a later format.
+    """
 
     def __init__(self, path: str | Path, *, must_exist: bool = True) -> None:
         self.path = Path(path).expanduser().resolve()
         self.run_folder = self.path / RUN
-        self._open_groups: dict[Path, tuple[bytes, Group | None]] = {}
-        if not self.attributes:
-            if must_exist:
-                raise InputError(
-                    f"{path} is not a neon-hpc store." if self.path.exists() else f"{path} does not exist."
-                )
-            if (
-                self.path.exists()
-                and not self.run_folder.is_dir()
-                and (self.path.is_file() or any(self.path.iterdir()))
-            ):
-                raise InputError(f"{path} holds something that is not a neon-hpc store. Choose another with --store.")
-        elif (version := self.attributes["format_version"]) > FORMAT_VERSION:
+        self._opened_groups: dict[Path, tuple[bytes, Group | None]] = {}
+        self._known_index: _FamilyIndex | None = None
+        version = self.attributes.get("format_version")
+        if version is None and must_exist:
+            raise InputError(f"{path} is not a neon-hpc store." if self.path.exists() else f"{path} does not exist.")
+        if version is None and self._holds_something_else():
+            raise InputError(f"{path} holds something that is not a neon-hpc store. Choose another with --store.")
+        if version is not None and version > FORMAT_VERSION:
             raise InputError(
                 f"{path} has format {version}, and this neon-hpc reads up to {FORMAT_VERSION}. Upgrade it."
             )
 
     @property
-    def attributes(self) -> dict[str, Any]:
-        metadata = read_json(self.path / "zarr.json")
-        attributes = metadata.get("attributes", {}) if isinstance(metadata, dict) else {}
-        return attributes if attributes.get("format") == "neon-hpc" else {}
+    def attributes(self) -> RootAttributes:
+        """What the root says at this moment, or nothing if there is no store yet. Each use reads its file anew."""
+        metadata = read_json(self.path / METADATA)
+        if isinstance(metadata, dict) and metadata.get("attributes", {}).get("format") == FORMAT:
+            return metadata["attributes"]
+        return {}
 
-    def describe(self, attributes: Mapping[str, Any]) -> None:
-        """Record the campaign. Zarr replaces the root's metadata in one rename."""
+    def describe(self, attributes: Mapping[str, object]) -> None:
+        """Record the campaign, and make the store if there is none. Zarr replaces the root's metadata in one rename."""
         make_folder(self.run_folder)
-        content = {"format": "neon-hpc", "format_version": FORMAT_VERSION, **attributes}
         if not self.attributes:
-            (self.path / "zarr.json").unlink(missing_ok=True)
-        zarr.open_group(SyncedStore(self.path), mode="a", zarr_format=3).attrs.put(content)
-        for folder in (self.run_folder, self.path / ASIDE):
-            if not read_json(folder / "zarr.json"):
-                (folder / "zarr.json").unlink(missing_ok=True)
-                zarr.create_group(SyncedStore(folder))
+            (self.path / METADATA).unlink(missing_ok=True)
+        content: Attributes = {"format": FORMAT, "format_version": FORMAT_VERSION, **attributes}
+        zarr.open_group(SyncedStore(self.path), mode="a", zarr_format=3).attrs.put(dict(content))
+        mark_as_empty_group(self.run_folder)
+        mark_as_empty_group(self.path / ASIDE)
 
     def stage(self, name: str) -> Group | None:
+        """Open a stage's group, or give None if it has not started or its metadata is damaged."""
         return _readable(self.path / name)
 
     def groups_of(self, families: Collection[str], *, only_aside: bool = False) -> Iterator[Group]:
-        """Gives the groups of these families: current ones first, then the latest set aside."""
-        paths = [path for family in families for path in self._paths_by_family.get(family, ())]
-        aside_folder = self.path / ASIDE
-        aside = sorted((path for path in paths if path.parent == aside_folder), key=_aside_number, reverse=True)
-        for path in aside if only_aside else [*sorted(set(paths) - set(aside)), *aside]:
+        """Give the groups of these families: current ones first, then the latest set aside."""
+        current = set() if only_aside else {name for family in families for name in self._index.current[family]}
+        aside = {name for family in families for name in self._index.aside[family]}
+        paths = [self.path / name for name in sorted(current)]
+        paths += [self.path / ASIDE / name for name in sorted(aside, key=_aside_number, reverse=True)]
+        for path in paths:
             group = self._opened(path)
             if group and group.family in families:
                 yield group
 
     def reuse(self, name: str, layout: Layout, *, retry_failed: bool = False) -> Reuse:
-        others = (group for group in self.groups_of(layout.families) if group.path != self.path / name)
+        """Find all that the store holds for a stage with this layout. Nothing is written."""
+        path = self.path / name
+        others = (group for group in self.groups_of(layout.families) if group.path != path)
         return find_reuse(layout, self.stage(name), others, retry_failed=retry_failed)
 
     def install(
@@ -94,14 +127,22 @@ class Store:
     ) -> Group:
         """Make a stage's group match a layout, with every result that the store holds for it.
 
-        `variables` rebuilds an open-ended group with those, in place of the ones that it has.
+        A group that cannot stay is set aside only once its successor is whole, and deleted only if that holds all its
+        results.
+
+        Args:
+            name: The name of the stage.
+            layout: What its group must hold.
+            derive: Works out the outputs that are arithmetic on the others, for the cases that are carried over.
+            retry_failed: Whether failed cases become pending.
+            variables: Rebuilds an open-ended group with these, in place of the ones that it has.
         """
         if variables:
             wider = replace(layout, variables=variables, is_unchanged=None)
             reuse = find_reuse(wider, self.stage(name), [], retry_failed=False)
         else:
             reuse = self.reuse(name, layout, retry_failed=retry_failed)
-        building = self.run_folder / "building"
+        building = self.run_folder / _BUILDING
         shutil.rmtree(building, ignore_errors=True)
         if group := reuse.current:
             group.tidy(layout, retry_failed=retry_failed)
@@ -113,105 +154,119 @@ class Store:
         if not reuse.current:
             self.set_aside(name)
             move(building, self.path / name)
-            self._paths_by_family.setdefault(layout.family, set()).add(self.path / name)
+            self._index.current[layout.family].add(name)
         group = Group(self.path / name)
-        for other in self.groups_of([layout.family], only_aside=True):
-            if _is_spare(group, other, layout):
-                self._delete(other.path)
+        self._delete_spares_of(group, layout)
         return group
 
     def set_aside(self, name: str, *, with_failures: bool = False) -> None:
-        """A group with no done case is deleted, unless it has failed ones and those are to be kept."""
+        """Move a stage's group to ASIDE, where it serves as a donor.
+
+        A group with no done case is deleted instead, unless it has failed ones and those are to be kept.
+        """
         path = self.path / name
         if not path.exists():
             return
         group = _readable(path)
-        if group and not np.isin(group.status(verify=False), [DONE, FAILED] if with_failures else [DONE]).any():
+        worth_keeping = [DONE, FAILED] if with_failures else [DONE]
+        if group and not np.isin(group.status(verify=False), worth_keeping).any():
             self._delete(path)
             return
-        self._latest_aside += 1
-        target = self.path / ASIDE / f"{self._latest_aside:04d}-{name}"
+        self._index.latest_aside += 1
+        target = self.path / ASIDE / f"{self._index.latest_aside:04d}-{name}"
         make_folder(target.parent)
         move(path, target)
         if group:
-            self._paths_by_family.setdefault(group.family, set()).add(target)
+            self._index.aside[group.family].add(target.name)
 
     def keep_only(self, names: Collection[str]) -> None:
-        """The first step of a run, once it holds the lock. Until then, another run may have changed the store."""
-        self.__dict__.pop("_paths_by_family", None)
-        self.__dict__.pop("_latest_aside", None)
-        for path in self._current():
+        """Set aside the groups of all other stages. A run does this first, once it holds the lock."""
+        self._known_index = None  # until the lock was held, another run may have changed the store
+        for path in self._current_paths():
             if path.name not in names:
                 self.set_aside(path.name)
 
     def prune(self, *, dry_run: bool = False) -> dict[str, int]:
-        """Delete what was set aside. Gives each group's bytes."""
-        sizes = {path.name: folder_bytes(path) for path in self._aside()}
-        for name in () if dry_run else sizes:
-            self._delete(self.path / ASIDE / name)
-        for leftover in () if dry_run else ("trash", "building"):
-            shutil.rmtree(self.run_folder / leftover, ignore_errors=True)
+        """Delete what was set aside or left half built, and give the bytes of each group that was set aside."""
+        sizes = {path.name: folder_bytes(path) for path in self._aside_paths()}
+        if not dry_run:
+            for name in sizes:
+                self._delete(self.path / ASIDE / name)
+            for leftover in (_TRASH, _BUILDING):
+                shutil.rmtree(self.run_folder / leftover, ignore_errors=True)
         return sizes
 
-    @cached_property
-    def _paths_by_family(self) -> dict[str, set[Path]]:
-        """Read once, so that the time of a run is linear in the number of stages. A group may have left its path."""
-        paths: dict[str, set[Path]] = {}
-        for path in [*self._current(), *self._aside()]:
-            with suppress(DamagedError):
-                paths.setdefault(Group(path).family, set()).add(path)
-        return paths
+    def _holds_something_else(self) -> bool:
+        """Tell whether a path with no store's metadata is in use. A first run that was killed leaves only RUN."""
+        if not self.path.exists() or self.run_folder.is_dir():
+            return False
+        return self.path.is_file() or any(self.path.iterdir())
 
-    @cached_property
-    def _latest_aside(self) -> int:
-        return max(map(_aside_number, self._aside()), default=0)
+    @property
+    def _index(self) -> _FamilyIndex:
+        """The folders are searched once and not for each stage, so that a run's time is linear in its stages."""
+        if self._known_index is None:
+            aside_paths = self._aside_paths()
+            index = _FamilyIndex(latest_aside=max((_aside_number(path.name) for path in aside_paths), default=0))
+            for names, paths in ((index.current, self._current_paths()), (index.aside, aside_paths)):
+                for path in paths:
+                    with suppress(DamagedError):
+                        names[Group(path).family].add(path.name)
+            self._known_index = index
+        return self._known_index
 
     def _opened(self, path: Path) -> Group | None:
-        """A group is opened once for each version of its metadata, however many stages look into it."""
+        """Open a group once for each version of its metadata, however many stages look into it."""
         try:
-            metadata = (path / "zarr.json").read_bytes()
+            metadata = (path / METADATA).read_bytes()
         except OSError:
             return None
-        if self._open_groups.get(path, (None,))[0] != metadata:
-            self._open_groups[path] = metadata, _readable(path)
-        return self._open_groups[path][1]
+        known_metadata, group = self._opened_groups.get(path, (None, None))
+        if known_metadata != metadata:
+            group = _readable(path)
+            self._opened_groups[path] = (metadata, group)
+        return group
 
-    def _current(self) -> list[Path]:
+    def _current_paths(self) -> list[Path]:
         return sorted(file.parent for file in self.path.glob("*/status") if file.parent.name not in (ASIDE, RUN))
 
-    def _aside(self) -> list[Path]:
+    def _aside_paths(self) -> list[Path]:
+        """List the groups that were set aside, the latest first."""
         paths = (path for path in (self.path / ASIDE).glob("*-*") if path.name.split("-")[0].isdigit())
-        return sorted(paths, key=_aside_number, reverse=True)
+        return sorted(paths, key=lambda path: _aside_number(path.name), reverse=True)
+
+    def _delete_spares_of(self, group: Group, layout: Layout) -> None:
+        """Delete the groups that were set aside and hold no result that this one lacks."""
+        for other in self.groups_of([layout.family], only_aside=True):
+            try:
+                is_spare = holds_everything_of(group, other, layout)
+            except (DamagedError, MisfitError):
+                continue
+            if is_spare:
+                self._delete(other.path)
 
     def _delete(self, path: Path) -> None:
-        """Out of sight first, so that a kill leaves no half of a group."""
-        trash = self.run_folder / "trash"
+        """Move a group out of sight and then delete it, so that a kill leaves no half of a group."""
+        trash = self.run_folder / _TRASH
         try:
             make_folder(trash)
             move(path, trash / uuid.uuid4().hex)
         except OSError as error:
             if error.errno not in DISK_FULL:
                 raise
-            (path / "zarr.json").unlink(missing_ok=True)  # which needs no space, and leaves no group either
+            (path / METADATA).unlink(missing_ok=True)  # which needs no space, and leaves no group either
             trash = path
         shutil.rmtree(trash)
 
 
-def _aside_number(path: Path) -> int:
-    return int(path.name.split("-")[0])
+def _aside_number(name: str) -> int:
+    """Give the number in a name such as '0012-scan'."""
+    return int(name.split("-")[0])
 
 
 def _readable(path: Path) -> Group | None:
     try:
         group = Group(path)
-        _ = group.arrays
+        return group if group.arrays else None
     except DamagedError:
         return None
-    return group
-
-
-def _is_spare(group: Group, other: Group, layout: Layout) -> bool:
-    try:
-        return holds_everything_of(group, other, layout)
-    except (DamagedError, MisfitError):
-        return False

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from neon_hpc.arrays import Array
+from neon_hpc.store.arrays import update_coordinate
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE, FAILED, PENDING
 
@@ -20,9 +21,12 @@ Derive = Callable[[Array, Mapping[str, Array]], Mapping[str, Array]]
 
 @dataclass(frozen=True)
 class Rows:
-    """Finished cases, with a row for each in `values`. Bulky values that are already stored are left out.
+    """Cases that ended in the same way, and what is to be stored for them.
 
-    Pending rows give parameters to cases that had none.
+    Attributes:
+        numbers: The numbers of the cases.
+        values: A row for each case, by the name of the array. Bulky values that are already stored are left out.
+        status: DONE or FAILED. With PENDING, `values` gives parameters to cases that had none.
     """
 
     numbers: Array
@@ -31,82 +35,110 @@ class Rows:
 
 
 def failed_rows(causes: Mapping[int, str]) -> Rows:
+    """Make the rows of failed cases from their errors by case number. What UTF-8 cannot hold is replaced."""
     texts = np.array([cause.encode(errors="replace").decode() for cause in causes.values()], np.dtypes.StringDType())
     return Rows(np.array(list(causes)), {"error": texts}, FAILED)
 
 
 def write_rows(group: Group, blocks: list[Rows], derive: Derive | None = None) -> None:
-    """Values first and status last, so that a case shown as done is whole."""
-    if named := [block for block in blocks if block.status == PENDING]:
-        for name, parameter in group.parameter_arrays.items():
-            parameter[np.concatenate([b.numbers for b in named])] = np.concatenate([b.values[name] for b in named])
-    if not (blocks := [block for block in blocks if block.status != PENDING]):
-        return
-    blocks = [_with_optional_values(group, block) if block.status == DONE else block for block in blocks]
+    """Store parameters first, then values, and the status last, so that a case shown as done is whole."""
+    named = [block for block in blocks if block.status == PENDING]
+    if named:
+        for name in group.record["parameters"]:
+            update_coordinate(group.path / name, _numbers(named), _values(named, name))
+    finished = [_completed(group, block, derive) for block in blocks if block.status != PENDING]
+    if finished:
+        numbers = _numbers(finished)
+        status = np.concatenate([np.full(len(block.numbers), block.status) for block in finished])
+        _write_values(group, finished, failed=numbers[status == FAILED])
+        group.arrays["status"].write(numbers, status)
+
+
+def _completed(group: Group, block: Rows, derive: Derive | None) -> Rows:
+    """Add the derived outputs to done rows, and NaN for optional ones: a done case needs a chunk in every array."""
+    if block.status != DONE:
+        return block
+    values = dict(block.values)
+    for name, variable in group.variables.items():
+        if variable.optional and not variable.is_bulky and name not in values:
+            values[name] = variable.blank_rows(len(block.numbers))
     if derive:
-        blocks = [
-            Rows(b.numbers, {**b.values, **derive(b.numbers, b.values)}) if b.status == DONE else b for b in blocks
-        ]
-    failed = np.concatenate([np.zeros(0, int), *(block.numbers for block in blocks if block.status == FAILED)])
+        values = {**values, **derive(block.numbers, values)}
+    return Rows(block.numbers, values)
+
+
+def _write_values(group: Group, blocks: list[Rows], failed: Array) -> None:
     for name, array in group.arrays.items():
-        if having := [block for block in blocks if name in block.values]:
-            array.write(np.concatenate([b.numbers for b in having]), np.concatenate([b.values[name] for b in having]))
+        with_values = [block for block in blocks if name in block.values]
+        if with_values:
+            array.write(_numbers(with_values), _values(with_values, name))
         if array.variable.is_bulky:
-            array.erase(failed)
-    statuses = np.concatenate([np.full(len(block.numbers), block.status) for block in blocks])
-    group.arrays["status"].write(np.concatenate([block.numbers for block in blocks]), statuses)
+            array.erase(failed)  # a worker may have stored it before the case failed
 
 
-def _with_optional_values(group: Group, block: Rows) -> Rows:
-    """A done case needs a chunk in every array, so what it lacks is written as NaN."""
-    blanks = {
-        name: variable.blank_rows(len(block.numbers))
-        for name, variable in group.variables.items()
-        if variable.optional and not variable.is_bulky and name not in block.values
-    }
-    return Rows(block.numbers, {**block.values, **blanks})
+def _numbers(blocks: list[Rows]) -> Array:
+    return np.concatenate([block.numbers for block in blocks])
+
+
+def _values(blocks: list[Rows], name: str) -> Array:
+    return np.concatenate([block.values[name] for block in blocks])
 
 
 class Writer:
-    """Writes in the background, so that a slow disk keeps no worker waiting."""
+    """A queue of rows that a thread writes in the background, so that a slow disk keeps no worker waiting.
+
+    Rows reach the disk in the order in which they were added. The error of a failed write is raised by a later call.
+
+    Args:
+        group: The group to write to, which must have no other writer.
+        derive: Works out the outputs that are arithmetic on the others.
+    """
 
     def __init__(self, group: Group, derive: Derive | None = None) -> None:
-        self.group, self._derive = group, derive
+        self.group = group
+        self._derive = derive
         self._waiting: list[Rows] = []
         self._waiting_bytes = 0
         self._thread = ThreadPoolExecutor(1, "store")
         self._writing: Future[None] | None = None
-        self._last = 0.0
+        self._last_start = 0.0
 
     def add(self, rows: Rows) -> None:
+        """Queue rows. If too many wait, this blocks until the write in progress ends, and starts the next."""
         self._waiting.append(rows)
         self._waiting_bytes += sum(values.nbytes for values in rows.values.values())
         if self._waiting_bytes > MAX_WAITING_BYTES:
-            self._begin()
+            self._start_writing()
 
     def tick(self) -> None:
+        """Start a write if none is in progress and the last began FLUSH_SECONDS ago. This never blocks."""
         if self._writing is None or self._writing.done():
-            self._wait()
-            if time.monotonic() - self._last >= FLUSH_SECONDS:
-                self._begin()
+            self._finish_writing()
+            if time.monotonic() - self._last_start >= FLUSH_SECONDS:
+                self._start_writing()
 
     def flush(self) -> None:
-        self._begin()
-        self._wait()
+        """Wait until all rows that were added are on the disk."""
+        self._start_writing()
+        self._finish_writing()
 
     def close(self) -> None:
+        """Flush, and end the thread."""
         try:
             self.flush()
         finally:
             self._thread.shutdown()
 
-    def _wait(self) -> None:
-        writing, self._writing = self._writing, None
+    def _finish_writing(self) -> None:
+        writing = self._writing
+        self._writing = None  # so that its error is raised only once
         if writing:
             writing.result()
 
-    def _begin(self) -> None:
-        self._wait()
+    def _start_writing(self) -> None:
+        self._finish_writing()
         if self._waiting:
             self._writing = self._thread.submit(write_rows, self.group, self._waiting, self._derive)
-            self._waiting, self._waiting_bytes, self._last = [], 0, time.monotonic()
+            self._waiting = []
+            self._waiting_bytes = 0
+            self._last_start = time.monotonic()
