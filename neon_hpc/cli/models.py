@@ -13,6 +13,7 @@ from neon_hpc.cli.options import Json, StoreArgument
 from neon_hpc.errors import InputError
 
 MaskOption = Annotated[Path, typer.Option("--output", "-o", help="The mask: .oas, .gds or .npz.", metavar="OUT")]
+SurrogateStage = Annotated[str, typer.Argument(help="Of the kind surrogate or active_learning.", metavar="STAGE")]
 
 
 def design(
@@ -31,16 +32,20 @@ def design(
     as_json: Json = False,
 ) -> None:
     """Turn a picture into a hologram's mask, with a preview beside it."""
-    if size and not (sides := re.fullmatch(r"\s*(\d{1,9})\s*[xX×,]\s*(\d{1,9})\s*", size)):
-        raise InputError(f"--size takes a width and a height, as in 2040x1536; got '{size}'.")
+    pillars = _width_and_height(size) if size else None
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # page faults would take a third of torch's time
     from neon_hpc.api import holograms
     from neon_hpc.cli import holograms as display
 
-    wanted = (int(sides[1]), int(sides[2])) if size and sides else None
-    display.design(
-        holograms.design(pictures, output, model=model, refine=refine, size=wanted, srgb=srgb), output, as_json
-    )
+    hologram = holograms.design(pictures, output, model=model, refine=refine, size=pillars, srgb=srgb)
+    display.design(hologram, output, as_json)
+
+
+def _width_and_height(text: str) -> tuple[int, int]:
+    sides = re.fullmatch(r"\s*(\d{1,9})\s*[xX×,]\s*(\d{1,9})\s*", text)
+    if not sides:
+        raise InputError(f"--size takes a width and a height, as in 2040x1536; got '{text}'.")
+    return int(sides[1]), int(sides[2])
 
 
 def mask(
@@ -56,9 +61,6 @@ def mask(
     print(f"Mask: {output}")
 
 
-SurrogateStage = Annotated[str, typer.Argument(help="Of the kind surrogate or active_learning.", metavar="STAGE")]
-
-
 def predict(
     store: StoreArgument,
     stage: SurrogateStage,
@@ -72,13 +74,11 @@ def predict(
     """Add a surrogate's predictions and intervals to a table of parameters."""
     from neon_hpc.api import surrogates
 
-    chosen = {
-        key: value for key, value in (("model", model), ("strategy", strategy), ("seed", seed)) if value is not None
-    }
+    choices = {"model": model, "strategy": strategy, "seed": seed}
+    chosen = {key: value for key, value in choices.items() if value is not None}
     with warnings.catch_warnings(record=True) as caught:
-        count = surrogates.predict_table(
-            surrogates.Neon.from_pretrained(store, stage, **chosen), table, output, interval or None
-        )
+        surrogate = surrogates.Neon.from_pretrained(store, stage, **chosen)
+        count = surrogates.predict_table(surrogate, table, output, interval or None)
     for warning in caught:
         print(f"Warning: {warning.message}", file=sys.stderr)
     print(f"{count:,} rows: {output}")

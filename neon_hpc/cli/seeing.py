@@ -25,8 +25,9 @@ def preview(
     from neon_hpc.api import reports
     from neon_hpc.campaign.campaign import parse_overrides
 
-    values, variables = parse_overrides(at or [], "--at"), parse_overrides(assignments or [])
-    print(f"Preview: {reports.preview(file, output, stage=stage, at=values, variables=variables)}")
+    parameters = parse_overrides(at or [], "--at")
+    variables = parse_overrides(assignments or [])
+    print(f"Preview: {reports.preview(file, output, stage=stage, at=parameters, variables=variables)}")
 
 
 def report(
@@ -46,11 +47,12 @@ def compare(
     stage: Annotated[str, typer.Argument(help="Of the kind surrogate, active_learning or screen.", metavar="STAGE")],
 ) -> None:
     """Show a stage's models, strategies or searches side by side, paired by seed."""
-    from neon_hpc.api.stores import open_stage
+    from neon_hpc.api.stores import stage_of
     from neon_hpc.cli.tables import print_table
-    from neon_hpc.reports.comparison import comparison_table
+    from neon_hpc.reports.comparison import comparison_of
+    from neon_hpc.store.root import Store
 
-    table = comparison_table(open_stage(store, stage))
+    table = comparison_of(stage_of(Store(store), stage)).table()
     print_table(table.headings, table.rows)
     print(table.caption)
 

@@ -1,35 +1,37 @@
-"""A few rows that show what a stage found."""
+"""A few rows that show what a stage found. Every run prints them, so they need neither xarray nor matplotlib."""
 
 import numpy as np
 
 from neon_hpc.arrays import Array
 from neon_hpc.reports.parts import Table, cell
+from neon_hpc.store.cases import is_digest
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE
 
-ROWS, PARAMETERS, OUTPUTS = 8, 4, 3
+MAX_ROWS = 8
+MAX_PARAMETERS = 4
+MAX_OUTPUTS = 3
 
 
 def spread(values: Array, count: int) -> Array:
-    """At most so many, evenly from first to last."""
+    """Pick at most so many of the values, evenly from the first to the last."""
     return values[np.linspace(0, len(values) - 1, min(count, len(values))).round().astype(int)]
 
 
 def single_outputs(group: Group) -> list[str]:
-    """Those that are one number, the user's own first."""
+    """Name the outputs that are one number for each case, those that the user defined by a formula first."""
     variables = group.variables
-    return sorted(
-        (name for name in variables if not variables[name].shape and not variables[name].is_file),
-        key=lambda name: not variables[name].formula,
-    )
+    names = [name for name, variable in variables.items() if not variable.shape and not variable.is_file]
+    return sorted(names, key=lambda name: not variables[name].formula)
 
 
 def excerpt(group: Group) -> Table:
-    """Evenly spread done cases, with the user's own outputs first."""
+    """Tabulate the first parameters and outputs of a few evenly spread cases that are done."""
     done = np.flatnonzero(group.status(verify=False) == DONE)
-    numbers, scalars = spread(done, ROWS), single_outputs(group)
-    parameters = {name: values for name, values in group.cases.take(numbers).items() if not name.endswith("_digest")}
-    outputs = ((name, group.arrays[name].read(numbers)) for name in scalars[: 2 * OUTPUTS])
-    shown = [*list(parameters.items())[:PARAMETERS], *[own for own in outputs if not np.isnan(own[1]).all()][:OUTPUTS]]
-    rows = [list(map(cell, row)) for row in zip(*(values.tolist() for _, values in shown), strict=True)]
-    return Table(f"{len(rows)} of {len(done):,} cases", [name for name, _ in shown], rows)
+    numbers = spread(done, MAX_ROWS)
+    parameters = [(name, values) for name, values in group.cases.take(numbers).items() if not is_digest(name)]
+    candidates = [(name, group.arrays[name].read(numbers)) for name in single_outputs(group)[: 2 * MAX_OUTPUTS]]
+    outputs = [(name, values) for name, values in candidates if not np.isnan(values).all()]
+    columns = dict(parameters[:MAX_PARAMETERS] + outputs[:MAX_OUTPUTS])
+    rows = [list(map(cell, row)) for row in zip(*(values.tolist() for values in columns.values()), strict=True)]
+    return Table(f"{len(rows)} of {len(done):,} cases", list(columns), rows)

@@ -10,7 +10,7 @@ import time
 import uuid
 from collections.abc import Callable
 from types import TracebackType
-from typing import NotRequired, Self, TypedDict
+from typing import Literal, NotRequired, Self, TypedDict
 
 import psutil
 from filelock import FileLock, Timeout
@@ -27,6 +27,8 @@ _BIRTH_TOLERANCE_SECONDS = 2
 _PID_NAMESPACE = "/proc/self/ns/pid"
 _RECORD_FILE = "run.json"
 _STOP_FILE = "stop.json"
+
+RunState = Literal["running", "finished", "failed", "interrupted", "stopped", "died"]
 
 
 class ProcessRecord(TypedDict):
@@ -52,7 +54,7 @@ class RunRecord(ProcessRecord):
         token: A random name for this run.
         job: The folder name of the submission that it belongs to, if any.
         after_job: That of the store's latest submission when the run started.
-        state: 'running', or how it ended.
+        state: Whether it is running, or how it ended. An error has 'stopped' it, and 'failed' means that cases did.
         started: When it started, in seconds since 1970.
         beat: When it last wrote this record, likewise.
         message: The error that stopped it.
@@ -63,7 +65,7 @@ class RunRecord(ProcessRecord):
     token: str
     job: str | None
     after_job: str | None
-    state: str
+    state: RunState
     started: float
     beat: NotRequired[float]
     message: NotRequired[str]
@@ -144,8 +146,12 @@ class RunLock:
         *,
         leaves_record: bool = True,
     ) -> None:
+        process = this_process()
         self.record = RunRecord(
-            **this_process(),
+            host=process["host"],
+            namespace=process["namespace"],
+            pid=process["pid"],
+            born=process["born"],
             token=uuid.uuid4().hex,
             job=job,
             state="running",

@@ -26,6 +26,10 @@ def fill_store():
     with_made_up_results(store, stage, stage.layout(store, {}))
 
 
+def run(**options):
+    return neon_hpc.run("c.yaml", "store", use_ray=False, **options)
+
+
 def new(stage="scan", folder="."):
     return neon_hpc.plan(Path(folder, "c.yaml"), Path(folder, "store"), only=[stage])["stages"][stage]["new"]
 
@@ -60,7 +64,7 @@ def test_a_hidden_file_in_a_listed_folder_counts_and_an_editor_s_litter_does_not
 
 def test_a_released_function_s_results_are_carried_over_and_then_go_stale_with_a_swap(folder):
     shutil.unpack_archive(RELEASED)
-    assert neon_hpc.run("c.yaml", "store", only=["mean"])["stages"]["mean"]["done"] == 2
+    assert run(only=["mean"])["stages"]["mean"]["done"] == 2
     swap("scales/a/n.txt", "scales/b/n.txt")
     assert new("mean") == 2
 
@@ -94,31 +98,31 @@ def test_the_order_within_an_argument_counts_and_that_of_the_arguments_does_not(
     assert new() == 10
 
 
-def test_repeated_rows_are_separate_cases(folder, shared_ray):
+def test_repeated_rows_are_separate_cases(folder):
     python_campaign("import os\ndef f(w): return {'y': int.from_bytes(os.urandom(6))}", grid="", stage="cases: w.csv")
     write("w.csv", "w\n1\n1\n2\n1\n")
-    neon_hpc.run("c.yaml", "store")
+    run()
     first = read().y.values
     write("w.csv", "w\n2\n1\n1\n1\n1\n")
-    assert neon_hpc.run("c.yaml", "store")["stages"]["scan"]["computed"] == 1
+    assert run()["stages"]["scan"]["computed"] == 1
     second = read().y.values
     assert second[:4].tolist() == first[[2, 0, 1, 3]].tolist() and len(set(second)) == 5
     write("w.csv", "w\n1\n")
-    neon_hpc.run("c.yaml", "store")
+    run()
     write("w.csv", "w\n2\n1\n1\n1\n1\n")
-    assert neon_hpc.run("c.yaml", "store")["stages"]["scan"]["computed"] == 0
+    assert run()["stages"]["scan"]["computed"] == 0
     np.testing.assert_array_equal(read().y, second)
 
 
 def test_a_dataset_kept_across_a_rerun_never_pairs_old_coordinates_with_new_values(folder):
     python_campaign("def f(x): pass", grid="x: [1, 2, 3]")
     fill_store()
-    neon_hpc.run("c.yaml", "store")
+    run()
     kept = neon_hpc.open("store")
-    neon_hpc.run("c.yaml", "store")
+    run()
     assert kept.status.values.tolist() == [1, 1, 1]
     edit("c.yaml", "[1, 2, 3]", "[3, 2, 1]")
-    neon_hpc.run("c.yaml", "store")
+    run()
     with pytest.raises(InputError, match="Open it again"):
         kept.seconds.load()
 
@@ -169,7 +173,7 @@ def test_a_setting_that_changes_a_learner_s_results_makes_them_stale(migrated, s
 def migrated_once(tmp_path_factory):
     folder = tmp_path_factory.mktemp("migrated")
     shutil.unpack_archive(RELEASED, folder)
-    neon_hpc.run(folder / "c.yaml", folder / "store", only=["best", "study"])
+    neon_hpc.run(folder / "c.yaml", folder / "store", only=["best", "study"], use_ray=False)
     neon_hpc.prune(folder / "store")
     return folder
 

@@ -6,7 +6,9 @@ class Page(HTMLParser):
 
     def __init__(self):
         super().__init__()
-        self.tags, self.texts, self.pictures = set(), [], {}
+        self.tags = set()
+        self.texts = []
+        self.pictures = {}
 
     def handle_starttag(self, tag, attrs):
         attributes = dict(attrs)
@@ -16,7 +18,8 @@ class Page(HTMLParser):
             self.pictures[attributes["alt"]] = attributes["src"]
 
     def handle_data(self, data):
-        self.texts += [data.strip()] * bool(data.strip())
+        if text := data.strip():
+            self.texts.append(text)
 
 
 def read_page(path):

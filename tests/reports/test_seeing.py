@@ -2,6 +2,10 @@
 
 import csv
 import itertools
+import shutil
+import subprocess
+import sys
+from importlib.metadata import EntryPoint
 from pathlib import Path
 
 import numpy as np
@@ -12,17 +16,19 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
 import neon_hpc
+from neon_hpc import plugins
 from neon_hpc.errors import InputError
 from neon_hpc.problems import Circle, Footprint, Helmholtz, Material
+from neon_hpc.reports import Comparison, Picture, StageResults, Table, panels
 from neon_hpc.reports.drawing import cell_edges
 from neon_hpc.reports.geometry import drawing
-from neon_hpc.reports.reading import StageResults
 from neon_hpc.store.root import Store
 from tests.helpers import ROOT, cli, write
 from tests.physics.references import pillar
 from tests.reports.pages import read_page
 
 NAME = "<img src=x onerror=alert(1)> $a^$"
+PILLAR_COLOUR = (0x5B, 0x9B, 0xD5)
 MODEL = """
     import numpy as np
     def f(x, y, name):
@@ -33,7 +39,7 @@ MODEL = """
 
 
 @pytest.fixture(scope="module")
-def store(tmp_path_factory, shared_ray):
+def store(tmp_path_factory):
     folder = tmp_path_factory.mktemp("é #1")
     write(folder / "model.py", MODEL)
     campaign = f"""
@@ -44,7 +50,7 @@ def store(tmp_path_factory, shared_ray):
             {{kind: sweep, problem: mine, grid: {{name: ["=SUM(A1)", "$^$"], x: &five [5, 1, 2, 3, 4], y: *five}}}}
           later: {{kind: sweep, problem: mine, grid: {{name: a, x: 9, y: 9}}}}
     """
-    neon_hpc.run(write(folder / "c.yaml", campaign), folder / "s.zarr", only=[NAME])
+    neon_hpc.run(write(folder / "c.yaml", campaign), folder / "s.zarr", only=[NAME], use_ray=False)
     return folder / "s.zarr"
 
 
@@ -106,7 +112,8 @@ def test_damage_is_told_and_never_drawn(folder):
 def test_a_preview_shows_the_shapes_on_the_solver_s_mesh():
     rod = Helmholtz(wavelength=1, shapes=(Circle(radius=0.4, material=Material(epsilon=4)),))
     materials, meshed, _ = drawing({"rod": rod}).axes
-    picture, segments = materials.images[0], np.array(meshed.collections[0].get_segments())
+    picture = materials.images[0]
+    segments = np.array(meshed.collections[0].get_segments())
     area = np.prod(np.diff(np.reshape(picture.get_extent(), (2, 2))))
     assert (picture.get_array() == 4).mean() * area == pytest.approx(np.pi * 0.4**2, rel=0.01)
     assert (abs(np.hypot(*segments.T) - 0.4) < 1e-9).all(0).sum() >= 8
@@ -126,7 +133,7 @@ def test_a_pillar_s_preview_shows_its_footprint_with_its_length_along_x(shape, s
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     left, bottom, right, top = figure.axes[0].get_window_extent().extents.round().astype(int)
-    is_pillar = (np.asarray(canvas.buffer_rgba())[::-1][bottom:top, left:right, :3] == (0x5B, 0x9B, 0xD5)).all(axis=2)
+    is_pillar = (np.asarray(canvas.buffer_rgba())[::-1][bottom:top, left:right, :3] == PILLAR_COLOUR).all(axis=2)
     assert is_pillar.mean() == pytest.approx(share, rel=0.05)
     assert is_pillar.any(axis=0).mean() == pytest.approx(0.75, abs=0.02)
 
@@ -137,6 +144,13 @@ def test_previews_of_campaigns(folder, name):
         assert picture.height == 528 * (1 + (name == "neon-design"))
         colours = np.asarray(picture.convert("RGB"), int)
     assert (colours[..., 2] > colours[..., 0] + 60).mean() > 0.01  # the shapes are blue, and all text is black
+
+
+def test_a_campaign_s_pillar_is_previewed_to_scale_from_above_and_from_the_side(folder):
+    with Image.open(neon_hpc.preview(ROOT / "campaigns/pillars.yaml", at={"length": 0.3, "width": 0.1})) as picture:
+        is_pillar = (np.asarray(picture.convert("RGB")) == PILLAR_COLOUR).all(axis=2)
+    for view, length_to_depth in zip(np.array_split(is_pillar, 2, axis=1), (0.3 / 0.1, 0.3 / 0.6), strict=True):
+        assert view.any(axis=0).sum() / view.any(axis=1).sum() == pytest.approx(length_to_depth, rel=0.05)
 
 
 def test_a_preview_takes_parameters(folder):
@@ -155,3 +169,57 @@ def test_a_curve_s_name_holds_every_axis_and_tells_close_values_apart(folder):
     assert StageResults(Store("s").stage("scan")).title(dict.fromkeys("abcd", 1)) == "a 1.5502, b 2, c 2, d 2"
     np.testing.assert_allclose(cell_edges(np.array([1, 10, 100])), 10 ** np.arange(-0.5, 3))
     np.testing.assert_allclose(cell_edges(np.array([1, 21, 41])), [-9, 11, 31, 51])
+
+
+def outside_parts(results):
+    figure, axes = panels(1, 1)
+    axes[0, 0].plot(results.data.x, results["y"])
+    yield Picture.of("An outside picture", figure)
+    yield Table.of("An outside table", [{"cases": len(results.done), "sum": float(results.small().y.sum())}])
+
+
+def outside_comparison(data):
+    return Comparison([{"y": (float(data.y.mean()), 0.5)}])
+
+
+@pytest.fixture
+def outside_store(folder):
+    """A store with a stage of the kind 'outside', whose outputs have names that the shipped kinds use."""
+    write("rows.csv", "x,y\n1,2\n2,4\n")
+    stage = "{kind: table, file: rows.csv, parameters: {x: x}, outputs: {y: y, baseline_mae: y, failed_solves: y}}"
+    neon_hpc.run(write("c.yaml", f"stages: {{scan: {stage}}}"), "s")
+    Store("s").stage("scan").update_record(kind="outside")
+    return "s"
+
+
+def test_a_kind_that_offers_nothing_is_shown_as_a_sweep_and_cannot_be_compared(outside_store):
+    page = read_page(neon_hpc.report(outside_store))
+    assert list(page.pictures) == ["Along x"] and "outside" in page.texts
+    with pytest.raises(InputError, match="active_learning, screen or surrogate can be compared"):
+        neon_hpc.compare(outside_store)
+
+
+def test_another_package_shows_and_compares_its_kind(outside_store, monkeypatch):
+    for group, function in ((plugins.REPORTS, "outside_parts"), (plugins.COMPARISONS, "outside_comparison")):
+        monkeypatch.setitem(plugins.offered(group), "outside", EntryPoint("outside", f"{__name__}:{function}", group))
+    page = read_page(neon_hpc.report(outside_store))
+    assert list(page.pictures) == ["An outside picture"]
+    assert page.texts[page.texts.index("An outside table") :][1:5] == ["cases", "sum", "2", "6"]
+    assert neon_hpc.compare(outside_store) == [{"y": (3.0, 0.5)}]
+
+
+def test_every_shipped_kind_of_a_released_store_is_shown_with_neither_torch_nor_ray(folder):
+    shutil.unpack_archive(ROOT / "tests/campaign/release-0.1.0.zip")
+    program = """if True:
+        import sys
+        import neon_hpc.reports.summary
+        assert not {"matplotlib", "xarray"} & sys.modules.keys()
+        neon_hpc.report("store")
+        for stage, column in (("models", "model"), ("study", "strategy"), ("best", "search")):
+            assert column in neon_hpc.compare("store", stage)[0]
+        import neon_hpc.stages.pictures.report
+        assert not {"torch", "ray"} & sys.modules.keys()
+    """
+    subprocess.run([sys.executable, "-c", program], check=True)
+    captions = {caption.split(".")[0] for caption in read_page(Path("store.html")).pictures}
+    assert {"Training", "The design, as fabricated", "Learning curves", "The surrogate beside the solver"} <= captions
