@@ -95,9 +95,8 @@ def preview(
         InputError: If the campaign is faulty or has nothing to draw, or a name or the picture's ending is unknown.
     """
     from neon_hpc.campaign.campaign import Campaign
+    from neon_hpc.campaign.preview import drawing, shown_problems
     from neon_hpc.reports.drawing import style
-    from neon_hpc.reports.geometry import drawing
-    from neon_hpc.stages.sweep.examples import shown_problems
 
     path = Path(output or f"{Path(file).stem}.preview.png")
     suffix = _checked_suffix(path, PICTURE_SUFFIXES)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.filesize import decimal
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn
@@ -15,9 +15,10 @@ from neon_hpc.reports.summary import excerpt
 from neon_hpc.store.cases import is_digest
 from neon_hpc.store.root import Store
 
+if TYPE_CHECKING:  # which would make 'status' import all that reads a campaign
+    from neon_hpc.campaign.plan import Plan, StagePlan
+
 StageProgress = Mapping[str, Any]
-Plan = Mapping[str, Any]
-StagePlan = Mapping[str, Any]
 
 LOG_EVERY_SECONDS = 10
 MAX_SECONDS = 1e9  # of a time that is shown; a stage that has hardly begun may promise more than timedelta holds
@@ -101,7 +102,7 @@ def results(status: Status) -> None:
         print(f"Report: {status['report']}")
 
 
-def plan(result: Plan) -> None:
+def plan(result: "Plan") -> None:
     """Print a table of what a run would compute and cost, and which stages would not fit on this machine."""
     headings = ["stage", "new", "cached", "failed", "core-hours", "memory", "stored", "why"]
     print_table(headings, [_plan_row(name, stage) for name, stage in result["stages"].items()])
@@ -110,7 +111,7 @@ def plan(result: Plan) -> None:
             print(f"'run' would refuse '{name}' here, though a cluster may take it. {stage['refused_here']}")
 
 
-def _plan_row(name: str, stage: StagePlan) -> list[str]:
+def _plan_row(name: str, stage: "StagePlan") -> list[str]:
     counts = [f"{count:,}" for count in (stage["new"], stage["cached"], stage["failed"])]
     core_hours = "?" if stage["core_hours"] is None else f"{stage['core_hours']:,.3g}"
     return [name, *counts, core_hours, size(stage["memory_bytes"]), size(stage["store_bytes"]), stage["reason"]]

@@ -24,14 +24,13 @@ from neon_hpc.reports.drawing import (
 from neon_hpc.reports.parts import Part, Picture, Table, cell
 from neon_hpc.reports.reading import StageResults, loaded, thinned
 from neon_hpc.reports.summary import excerpt, single_outputs, spread
-from neon_hpc.store.cases import is_digest
+from neon_hpc.solvers.base import minor_outputs
+from neon_hpc.store.cases import CASE, is_digest
 
 SPECTRAL_AXES = ("wavelength", "frequency", "wl", "lambda")  # a parameter of such a name is drawn along x
-UNSHOWN = ("lower_plane", "upper_plane", "transmitted_orders", "reflected_orders")
 FLAT_ABSORPTION = 1e-9  # absorption that varies by less than this is rounding
 
 FEW_VALUES = 4  # an axis with no more values than this makes neither a spectrum nor the side of a map
-CASE = "case"  # the dimension of cases that are listed one by one
 
 # How much is shown, so that the page stays small and quick for a stage of any size.
 MAX_OUTPUTS_IN_TABLE = 100
@@ -57,7 +56,7 @@ class _Statistics(NamedTuple):
 
 def sweep_parts(results: StageResults) -> Iterator[Part]:
     """Show the single outputs against the parameters, a few cases of each array, and two tables."""
-    minor = UNSHOWN
+    minor = minor_outputs(results.group.attributes.get("problem", {}))
     statistics = _statistics(results)
     varying = [name for name in statistics if name not in minor and _varies(results.data[name], statistics[name])]
     if varying:

@@ -10,6 +10,8 @@ import numpy as np
 
 from neon_hpc.arrays import NOWHERE, Array, KeyIndex, Values
 
+CASE = "case"  # the dimension of cases that are listed one by one
+
 # A parameter that names a file has a second column, under its name and this suffix, with a digest of the file's
 # contents. So a case whose file has changed is another case.
 DIGEST_SUFFIX = "_digest"

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from neon_hpc.store.cases import CASE
+
 if TYPE_CHECKING:  # a worker that reads no input imports neither xarray nor Zarr
     import xarray
 
@@ -37,6 +39,6 @@ def open_input(group: str | Path) -> "xarray.Dataset":
     """
     dataset = open_dataset(group, with_dask=False).drop_vars("seconds")
     dims = sorted(map(str, dataset.status.dims))
-    if dims == ["case"]:
+    if dims == [CASE]:
         return dataset
     return dataset.sortby([dim for dim in dims if dim in dataset.coords]).transpose(*dims, ...)

@@ -59,11 +59,11 @@ class Donor:
         is_given = counterparts != NOWHERE
         if is_given.any():
             is_given[is_given] = self.has_outcome[counterparts[is_given]]
-            is_given[is_given] = usable(self.group, counterparts[is_given], self.outcome, self._layout)
+            is_given[is_given] = _is_still_right(self.group, counterparts[is_given], self.outcome, self._layout)
         return Transfer(self.group, self.outcome, numbers[is_given], counterparts[is_given])
 
 
-def usable(donor: Group, numbers: Array, outcome: int, layout: Layout) -> Array:
+def _is_still_right(donor: Group, numbers: Array, outcome: int, layout: Layout) -> Array:
     """Tell for each of these cases of a donor, which all have one outcome, whether it is still right for a layout."""
     if donor.family == layout.family:
         return np.ones(len(numbers), bool)

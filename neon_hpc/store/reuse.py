@@ -10,16 +10,10 @@ import numpy as np
 from neon_hpc.arrays import NOWHERE, Array
 from neon_hpc.store.arrays import DamagedError
 from neon_hpc.store.carrying import carry_over
-from neon_hpc.store.carrying import read_onto_axes as read_onto_axes
-from neon_hpc.store.carrying import share_files as share_files
 from neon_hpc.store.disk import Share, link_or_copy
-from neon_hpc.store.donors import Donor, Transfer, donors_among
-from neon_hpc.store.donors import can_donate as can_donate
+from neon_hpc.store.donors import Donor, Transfer, can_donate, donors_among
 from neon_hpc.store.donors import changed_files as changed_files
 from neon_hpc.store.donors import covers as covers
-from neon_hpc.store.donors import note_migration as note_migration
-from neon_hpc.store.donors import solved as solved
-from neon_hpc.store.donors import usable as usable
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE, FAILED, PENDING, Layout, Variable
 from neon_hpc.store.open_ended import MisfitError, merged

@@ -17,11 +17,11 @@ from PIL import Image
 
 import neon_hpc
 from neon_hpc import plugins
+from neon_hpc.campaign.preview import drawing
 from neon_hpc.errors import InputError
 from neon_hpc.problems import Circle, Footprint, Helmholtz, Material
 from neon_hpc.reports import Comparison, Picture, StageResults, Table, panels
 from neon_hpc.reports.drawing import cell_edges
-from neon_hpc.reports.geometry import drawing
 from neon_hpc.store.root import Store
 from tests.helpers import ROOT, cli, write
 from tests.physics.references import pillar
