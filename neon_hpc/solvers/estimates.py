@@ -1,5 +1,8 @@
 """The error that truncation leaves in an answer, estimated from how much a refinement changed it.
 
+Every solver solves a problem at least twice. `largest_change` measures how far the answers differ, `remaining_error`
+turns that into the error of the finer one, and the solver refines until that is within `aim_of` the problem.
+
 Outputs may be plain numbers, or tensors whose first axis is a batch.
 """
 
@@ -10,6 +13,7 @@ from typing import Any
 from neon_hpc.errors import SolveError
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.meta_atom import OUTPUTS, MetaAtom
+from neon_hpc.solvers.faces import Real
 from neon_hpc.text.extremes import most
 
 ESTIMATE = "error_estimate"
@@ -17,69 +21,84 @@ DEFAULT_AIMS = {"helmholtz": 0.003, "meta_atom": 0.01}
 
 _SHARES = ("transmittance", "reflectance", "absorptance", "t", "r", "transmitted_orders", "reflected_orders")
 _POWERS = ("scattering_width", "absorption_width", "power_above", "power_below", "radiated_power", "absorbed_power")
-_LEAST_POWER_SHARE = 0.01
+_LEAST_POWER_SHARE = 0.01  # of the largest power
+_ROUNDING_POWER_SHARE = 1e-7  # of the sources' squared amplitudes
 _LEAST_GAIN = 1.01
+# These keep a relative change finite where its output is zero.
+_LEAST_SCALE = 1e-12
+_LEAST_INTENSITY = 1e-300
 
 
 def aim_of(problem: Helmholtz | MetaAtom) -> float | None:
-    """The error within which a problem must settle, or None if the user has fixed how finely it is solved."""
+    """Give the error within which a problem must settle, or None if the user has fixed how finely it is solved."""
+    if problem.tolerance:
+        return problem.tolerance
     fixed = problem.orders if problem.method == "rcwa" else problem.order
-    return problem.tolerance or (DEFAULT_AIMS[problem.kind] if fixed is None else None)
+    return DEFAULT_AIMS[problem.kind] if fixed is None else None
 
 
-def remaining_error(change: Any, gain: float) -> Any:
-    """The error of the finer of two answers, if the step between them divides the error by `gain`.
+def remaining_error(change: Real, gain: float) -> Real:
+    """Estimate the error of the finer of two answers, if the step between them divides the error by `gain`.
 
-    With errors of gain × e and e, the change is (gain − 1) × e.
+    This is Richardson's argument. With errors of gain × e and e, the `change` is (gain − 1) × e.
     """
     return change / (max(gain, _LEAST_GAIN) - 1)
 
 
 def largest_change(problem: Helmholtz | MetaAtom, coarse: Mapping[str, Any], fine: Mapping[str, Any]) -> Any:
-    """How far two answers to a problem differ, in the measure of `tolerance`.
+    """Measure how far two answers to a problem differ, as its `tolerance` does.
 
-    That is absolute for shares of the incident power and for amplitudes. It is relative for other powers, down to a
-    hundredth of the largest, and for fields it is relative to the brightest probe.
+    The measure is absolute for shares of the incident power and for amplitudes. It is relative for other powers, down
+    to a hundredth of the largest, and for fields it is relative to the brightest probe.
+
+    Returns:
+        The largest change of any output: a number, or a tensor with one for each member.
     """
-
-    def change(name: str) -> Any:
-        return _largest_entry(fine[name] - coarse[name], name)
-
     if isinstance(problem, MetaAtom):
-        return most(*map(change, OUTPUTS))
-    changes = [change(name) for name in _SHARES if name in fine]
+        scales = dict.fromkeys(OUTPUTS, 1.0)
+    else:
+        scales = {name: 1.0 for name in _SHARES if name in fine}
+        scales |= _power_scales(problem, fine) | _field_scales(problem, fine)
+    return most(*(_size(fine[name] - coarse[name], name) / scale for name, scale in scales.items()))
 
-    powers = [name for name in _POWERS if name in fine]
+
+def _power_scales(problem: Helmholtz, outputs: Mapping[str, Real]) -> dict[str, Real]:
+    """Give what the change of each power is measured against."""
+    powers = {name: abs(outputs[name]) for name in _POWERS if name in outputs}
     # A source between mirrors may give out nothing at all, and rounding is then all that changes.
-    nothing = 1e-7 * sum(abs(getattr(source, "amplitude", 0)) ** 2 for source in problem.sources)
-    least_power = most(1e-12, nothing, *(_LEAST_POWER_SHARE * abs(fine[name]) for name in powers))
-    changes += [change(name) / most(abs(fine[name]), least_power) for name in powers]
+    rounding = _ROUNDING_POWER_SHARE * sum(abs(getattr(source, "amplitude", 0)) ** 2 for source in problem.sources)
+    least_power = most(_LEAST_SCALE, rounding, *(_LEAST_POWER_SHARE * power for power in powers.values()))
+    return {name: most(power, least_power) for name, power in powers.items()}
 
+
+def _field_scales(problem: Helmholtz, outputs: Mapping[str, Real]) -> dict[str, Real]:
+    """Give what the change of each probe's outputs, and of the peak intensity, is measured against."""
     aim = aim_of(problem) or math.inf
     means = [probe.name for probe in problem.probes]
-    profiles = [f"{name}_field" for name in means if f"{name}_field" in fine]
+    profiles = [f"{name}_field" for name in means if f"{name}_field" in outputs]
     # Where every probe lies in the dark, no method can give its field to a relative error.
-    dark = aim * most(1e-12, *(abs(getattr(source, "amplitude", 1)) for source in problem.sources))
-    brightest = most(dark, *(abs(fine[name]) for name in means))
-    changes += [change(name) / brightest for name in means]
+    dark = aim * most(_LEAST_SCALE, *(abs(getattr(source, "amplitude", 1)) for source in problem.sources))
+    brightest = most(dark, *(abs(outputs[name]) for name in means))
+    scales = dict.fromkeys(means, brightest)
 
     # Profiles and peaks may lie on a corner, where no tighter tolerance than the default could be met.
-    leniency = min(aim / DEFAULT_AIMS[problem.kind], 1)
-    changes += [leniency * change(name) / most(brightest, _largest_entry(fine[name], name)) for name in profiles]
-    if "peak_intensity" in fine:
-        changes.append(leniency * change("peak_intensity") / max(2 * fine["peak_intensity"], 1e-300))
-    return most(*changes)
+    strictness = min(aim / DEFAULT_AIMS[problem.kind], 1)
+    for name in profiles:
+        scales[name] = most(brightest, _size(outputs[name], name)) / strictness
+    if "peak_intensity" in outputs:  # an intensity changes by twice the share that its field does
+        scales["peak_intensity"] = most(2 * outputs["peak_intensity"], _LEAST_INTENSITY) / strictness
+    return scales
 
 
-def _largest_entry(values: Any, name: str) -> Any:
-    """The size of a single-valued output, or the largest along an array's own axis."""
+def _size(values: Any, name: str) -> Any:
+    """Give the size of an output that is one number, or the largest along an array's own axis."""
     if not name.endswith(("_orders", "_field")) or not getattr(values, "ndim", 0):
         return abs(values)
     return abs(values).amax(-1) if hasattr(values, "amax") else abs(values).max()
 
 
 def unsettled(problem: Helmholtz | MetaAtom, estimate: float, advice: str = "") -> SolveError:
-    """The failure of a problem whose finest affordable solve still misses its aim."""
+    """Make the error for a problem whose finest affordable solve still misses its aim."""
     if problem.tolerance:
         cause = f"The tolerance {problem.tolerance:g} was not met: the finest solve is uncertain by {estimate:.1e}."
     else:

@@ -33,7 +33,7 @@ Complex = TypeVar("Complex", complex, "Tensor")
 _SAME_PERMITTIVITY = 1e-12
 
 
-def structure_faces(heights: Sequence[Real], below: "complex | Tensor", above: "complex | Tensor") -> tuple[Real, Real]:
+def structure_faces(heights: Sequence[Real], below: Complex, above: Complex) -> tuple[Real, Real]:
     """Give the heights of a 2D structure's lowest and highest face. y = 0 is a face too if the half-spaces differ.
 
     Args:

@@ -3,9 +3,13 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from neon_hpc.arrays import Values
+
 
 class NamedOutputs(Mapping[str, Any]):
-    outputs: dict[str, Any]
+    """The base of the solutions that also hold a field. A subclass sets `outputs`."""
+
+    outputs: Values
 
     def __getitem__(self, name: str) -> Any:
         return self.outputs[name]

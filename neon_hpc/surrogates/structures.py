@@ -3,109 +3,139 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from neon_hpc.arrays import Array
+from neon_hpc.arrays import Array, Values
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.materials import Material, MaterialLike
 from neon_hpc.problems.meta_atom import MetaAtom
-from neon_hpc.problems.shapes import Circle, Pixels, Polygon, Rectangle
-from neon_hpc.solvers.modal.batch import ProblemBatch
+from neon_hpc.problems.shapes import Circle, Pixels, Polygon, Rectangle, Shape
+from neon_hpc.solvers.modal.batch import ProblemBatch, SomeProblem
+from neon_hpc.solvers.modal.tiles import Tiles
 from neon_hpc.surrogates.labels import Columns
 from neon_hpc.text.template import Template
 
 SLICES = 6  # of a curved or slanted shape
 
+# The two ends of a rectangle along one axis, for each row.
+_Ends = tuple[Tensor, ...]
 
-def batches(template: Template[Any], parameters: Columns, device: torch.device) -> Iterator[tuple[Array, Any]]:
-    """Rows that share their text parameters, and their problem, whose wavelength has a value for each of them."""
-    texts = [name for name, values in parameters.items() if values.dtype.kind == "U"]
-    count = len(next(iter(parameters.values())))
-    kinds = (
-        np.unique([parameters[name] for name in texts], axis=1, return_inverse=True)[1].ravel()
-        if texts
-        else np.zeros(count)
-    )
-    for rows in (np.flatnonzero(kinds == kind) for kind in np.unique(kinds)):
-        values = {
-            name: str(own[rows[0]]) if name in texts else torch.tensor(own[rows], dtype=torch.float64)
-            for name, own in parameters.items()
+
+def batches(template: Template[SomeProblem], parameters: Columns, device: torch.device) -> Iterator[tuple[Array, Any]]:
+    """Turn rows of parameters into problems of tensors, one for each set of rows that share their text parameters.
+
+    Args:
+        template: A periodic problem with placeholders.
+        parameters: The values of the placeholders for each row.
+        device: Where the problems are to be solved.
+
+    Yields:
+        The numbers of some rows, and their problem. Its wavelength has a value for each of those rows, its materials
+        are permittivities, and its circles and polygons have been cut into rectangles.
+    """
+    texts = [name for name, column in parameters.items() if column.dtype.kind == "U"]
+    for rows in _rows_with_equal(texts, parameters):
+        values: Values = {
+            name: str(column[rows[0]]) if name in texts else torch.tensor(column[rows], dtype=torch.float64)
+            for name, column in parameters.items()
         }
         problem = template(values)
         wavelength = torch.as_tensor(problem.wavelength, dtype=torch.float64).expand(len(rows)).to(device)
-        yield rows, _plain(replace(problem, wavelength=wavelength))
-
-
-def _plain(problem: Helmholtz | MetaAtom) -> Helmholtz | MetaAtom:
-    batch = ProblemBatch(problem)
-
-    def fixed(material: MaterialLike) -> Any:
-        return Material(epsilon=batch.permittivity(material))  # type: ignore[arg-type]
-
-    media = {"below": fixed(problem.below), "above": fixed(problem.above)}
-    if isinstance(problem, MetaAtom):
-        return replace(problem, material=fixed(problem.material), **media)
-    shapes: list[Any] = []
-    for shape in problem.shapes:
-        if isinstance(shape, Pixels):
-            shapes.append(shape)
-        else:
-            material = fixed(shape.material)
-            shapes += [Rectangle(x=x, y=y, material=material) for x, y in _slices(shape, batch)]
-    return replace(problem, shapes=tuple(shapes), **media)
-
-
-def _slices(shape: Rectangle | Circle | Polygon, batch: ProblemBatch) -> Iterator[tuple[Any, Any]]:
-    if isinstance(shape, Rectangle):
-        yield shape.x and tuple(map(batch.real, shape.x)), tuple(map(batch.real, shape.y))
-    elif isinstance(shape, Circle):
-        x, y, radius = map(batch.real, (*shape.center, shape.radius))
-        for low, high in itertools.pairwise(np.linspace(-1, 1, SLICES + 1).tolist()):
-            area = np.diff([edge * np.sqrt(1 - edge**2) + np.arcsin(edge) for edge in (low, high)]).item()
-            half = radius * area / (2 * (high - low))
-            yield (x - half, x + half), (y + low * radius, y + high * radius)
-    else:
-        xs, ys = (torch.stack([batch.real(vertex[axis]) for vertex in shape.vertices]) for axis in (0, 1))
-        faces = torch.lerp(ys.amin(0), ys.amax(0), batch.arange(SLICES + 1)[:, None] / SLICES)
-        for bottom, top in itertools.pairwise(faces):
-            above = ys - (bottom + top) / 2
-            crosses = (above > 0) != (above.roll(1, 0) > 0)
-            places = torch.lerp(xs, xs.roll(1, 0), above / (above - above.roll(1, 0)))
-            places = places.where(crosses, xs.amax(0)).sort(0).values[: int(crosses.sum(0).max())]
-            yield from ((tuple(pair), (bottom, top)) for pair in places.split(2))
+        yield rows, _as_rectangles(_with_tensors(problem, wavelength=wavelength))
 
 
 def extent(problem: Helmholtz) -> tuple[Tensor, Tensor]:
-    """The lowest and the highest face."""
-    lowest, highest = ProblemBatch(problem).faces(problem)
-    return lowest, highest
+    """Give the heights in µm of the lowest and the highest face of each row's structure."""
+    return ProblemBatch(problem).faces(problem)
 
 
 def permittivity_at(problem: Helmholtz, x: Tensor, y: Tensor) -> Tensor:
-    """Of a problem from `batches`, at places that broadcast to (row, …, …)."""
-    batch, (x, y) = ProblemBatch(problem), torch.broadcast_tensors(x, y)
+    """Give the permittivity of a periodic problem from `batches`, at places in µm that broadcast to [row, …, …]."""
+    batch = ProblemBatch(problem)
+    period = batch.real(problem.period)[:, None, None]
     below, above = (batch.permittivity(side)[:, None, None] for side in (problem.below, problem.above))
-    found = torch.where(y < 0, below, above)
+    canvas = torch.where(torch.broadcast_tensors(x, y)[1] < 0, below, above)
     for shape in problem.shapes:
-        assert isinstance(shape, Rectangle | Pixels)
-        (bottom, top), across = (batch.real(face)[:, None, None] for face in shape.bounds()[1]), torch.zeros_like(x)
-        if shape.x is not None:
-            left, right, period = (batch.real(value)[:, None, None] for value in (*shape.x, problem.period))
-            across = (x - left) % period / (right - left)
-        up = (y - bottom) / (top - bottom)
-        if isinstance(shape, Pixels):
-            pixels = torch.tensor(shape.permittivities().copy(), device=x.device)
-            own = pixels[
-                tuple(
-                    (share * side).long().clamp(0, side - 1)
-                    for share, side in zip((up, across), pixels.shape, strict=True)
-                )
-            ]
-        else:
-            own = batch.permittivity(shape.material)[:, None, None]
-        found = torch.where((up >= 0) & (up < 1) & (across < 1), own, found)
-    return found
+        tiles = Tiles.of(shape, batch)
+        canvas = tiles.painted(canvas, x, tiles.row_at(y), period)
+    return canvas
+
+
+def _rows_with_equal(names: list[str], parameters: Columns) -> list[Array]:
+    """Sort the numbers of the rows into sets that agree in these parameters."""
+    kinds: Array = np.zeros(len(next(iter(parameters.values()))))
+    if names:
+        kinds = np.unique([parameters[name] for name in names], axis=1, return_inverse=True)[1].ravel()
+    return [np.flatnonzero(kinds == kind) for kind in np.unique(kinds)]
+
+
+def _with_tensors(problem: SomeProblem, **fields: Any) -> SomeProblem:
+    """Replace fields of a problem, where a tensor may stand for a number although the annotations do not say so."""
+    return replace(problem, **fields)
+
+
+def _as_rectangles(problem: SomeProblem) -> SomeProblem:
+    batch = ProblemBatch(problem)
+    media = {"below": _looked_up(problem.below, batch), "above": _looked_up(problem.above, batch)}
+    if isinstance(problem, MetaAtom):
+        return _with_tensors(problem, material=_looked_up(problem.material, batch), **media)
+    shapes = tuple(part for shape in problem.shapes for part in _rectangles(shape, batch))
+    return _with_tensors(problem, shapes=shapes, **media)
+
+
+def _looked_up(material: MaterialLike, batch: ProblemBatch) -> Material:
+    return Material(epsilon=batch.permittivity(material))  # type: ignore[arg-type]
+
+
+def _rectangles(shape: Shape, batch: ProblemBatch) -> list[Shape]:
+    """Cut a shape into rectangles. A pixel map stays as it is."""
+    slices: list[tuple[_Ends | None, _Ends]]
+    match shape:
+        case Pixels():
+            return [shape]
+        case Rectangle():
+            x = None if shape.x is None else tuple(map(batch.real, shape.x))
+            slices = [(x, tuple(map(batch.real, shape.y)))]
+        case Circle():
+            slices = list(_circle_slices(shape, batch))
+        case Polygon():
+            slices = list(_polygon_slices(shape, batch))
+        case _:
+            assert_never(shape)
+    material = _looked_up(shape.material, batch)
+    return [Rectangle(x=x, y=y, material=material) for x, y in slices]  # type: ignore[arg-type]
+
+
+def _circle_slices(circle: Circle, batch: ProblemBatch) -> Iterator[tuple[_Ends, _Ends]]:
+    """Yield the ends along x and y of equally thick slices, each with the area of the circle's part at its height."""
+    x, y, radius = map(batch.real, (*circle.center, circle.radius))
+
+    def area_up_to(height: float) -> float:
+        """Give the area of a unit circle between its middle and a height."""
+        return height * np.sqrt(1 - height**2) + np.arcsin(height)
+
+    for low, high in itertools.pairwise(np.linspace(-1, 1, SLICES + 1).tolist()):
+        half_width = radius * float(area_up_to(high) - area_up_to(low)) / (2 * (high - low))
+        yield (x - half_width, x + half_width), (y + low * radius, y + high * radius)
+
+
+def _polygon_slices(polygon: Polygon, batch: ProblemBatch) -> Iterator[tuple[_Ends, _Ends]]:
+    """Yield the ends along x and y of equally thick slices, which are as wide as the polygon is halfway up each.
+
+    A row whose outline is crossed less often than another's gets slices of no width.
+    """
+    xs, ys = (torch.stack([batch.real(vertex[axis]) for vertex in polygon.vertices]) for axis in (0, 1))
+    faces = torch.lerp(ys.amin(0), ys.amax(0), batch.arange(SLICES + 1)[:, None] / SLICES)
+    for bottom, top in itertools.pairwise(faces):
+        rise = ys - (bottom + top) / 2  # of each vertex over the middle of the slice
+        previous_rise = rise.roll(1, 0)
+        side_crosses = (rise > 0) != (previous_rise > 0)
+        crossings = torch.lerp(xs, xs.roll(1, 0), rise / (rise - previous_rise))
+        most_crossings = int(side_crosses.sum(0).max())
+        crossings = crossings.where(side_crosses, xs.amax(0)).sort(0).values[:most_crossings]
+        for pair in crossings.split(2):
+            yield tuple(pair), (bottom, top)

@@ -104,7 +104,8 @@ def test_a_gold_bar_in_the_infrared_is_refined_to_its_value(method):
     ids=["ellipse", "circle", "slim ellipse", "cross", "stubby cross", "lossy silicon", "lossy half-spaces", "grazing"],
 )
 def test_the_two_methods_agree(problem):
-    by_modes, by_elements = solve(problem), solve(replace(problem, method="fem", order=3))
+    by_modes = solve(problem)
+    by_elements = solve(replace(problem, method="fem", order=3))
     assert dict(by_elements) == pytest.approx({name: by_modes[name] for name in by_elements}, abs=0.015)
 
 
@@ -121,11 +122,14 @@ def test_an_empty_cell_gives_fresnel_s_value(method, kind, wavelength):
 
 @methods
 def test_loss_has_one_sign_in_the_layer_and_in_both_half_spaces(method):
-    below, film, above = 2 + 0.3j, 5 + 0.5j, 1.5 + 0.2j
+    below = 2 + 0.3j
+    film = 5 + 0.5j
+    above = 1.5 + 0.2j
     media = {key: Material(epsilon=value) for key, value in (("below", below), ("material", film), ("above", above))}
-    solution, (t, r) = solve(pillar(0.4, 0.4, 0.7, method=method, **media)), stack(0.7, [(film, 0.6)], below, above)
-    found = solution["jxx"], solution["transmittance_x"], solution["reflectance_y"]
-    assert found == pytest.approx((t, abs(t) ** 2, abs(r) ** 2), abs=1e-3)
+    solution = solve(pillar(0.4, 0.4, 0.7, method=method, **media))
+    t, r = stack(0.7, [(film, 0.6)], below, above)
+    outputs = solution["jxx"], solution["transmittance_x"], solution["reflectance_y"]
+    assert outputs == pytest.approx((t, abs(t) ** 2, abs(r) ** 2), abs=1e-3)
     assert 0.3 < solution["absorptance_x"] < 1
 
 
@@ -167,10 +171,8 @@ def test_gradients_match_finite_differences(kind, width):
 
 
 def test_a_batch_gives_what_its_members_give():
-    lengths, wavelengths = (
-        torch.tensor([0.1, 0.2, 0.3], dtype=torch.float64),
-        torch.tensor([[0.5], [0.7]], dtype=torch.float64),
-    )
+    lengths = torch.tensor([0.1, 0.2, 0.3], dtype=torch.float64)
+    wavelengths = torch.tensor([[0.5], [0.7]], dtype=torch.float64)
     batch = modal.solve(pillar(lengths, 0.2, wavelengths, material="TiO2", orders=5))["jyy"]
     alone = [
         [solve(pillar(length, 0.2, wavelength, material="TiO2", orders=5))["jyy"] for length in lengths.tolist()]
@@ -181,15 +183,26 @@ def test_a_batch_gives_what_its_members_give():
 
 @methods
 def test_reference_planes_move_the_phase(method):
-    plain, moved = (jones(pillar(0.2, 0.2, method=method, reference_planes=planes)) for planes in (None, (-0.1, 0.9)))
+    problem = pillar(method=method, order=2, orders=4)  # the shift is exact, however coarse the solve
+    plain, moved = (jones(replace(problem, reference_planes=planes)) for planes in (None, (-0.1, 0.9)))
     np.testing.assert_allclose(moved, plain * np.exp(2j * np.pi / 0.532 * (1.46 * 0.1 + 0.3)))
 
 
+@pytest.mark.parametrize(
+    "settings", [{"method": "rcwa", "orders": 4}, {"method": "fem", "order": 2}], ids=["rcwa", "fem"]
+)
+def test_a_footprint_of_a_new_kind_is_not_taken_for_a_rectangle(settings):
+    problem = pillar(**settings)
+    object.__setattr__(problem.shape, "kind", "ring")
+    with pytest.raises(AssertionError, match="ring"):
+        solve(problem)
+    with pytest.raises(AssertionError, match="ring"):
+        modal.solve_coarsely(problem, 2)
+
+
 def test_the_near_field_averages_to_the_jones_matrix_and_keeps_the_mirror_symmetries():
-    solution, across = (
-        solve(pillar(0.25, 0.12, 0.633, method="fem", order=3, edge_layers=1)),
-        (np.arange(40) - 19.5) * 0.01,
-    )
+    solution = solve(pillar(0.25, 0.12, 0.633, method="fem", order=3, edge_layers=1))
+    across = (np.arange(40) - 19.5) * 0.01
     field = solution.field(across, across, [0.3, 0.67])
     onward = np.exp(2j * np.pi * 0.07 / 0.633) * np.sqrt(1.46)
     assert [field[0, 0, 1].mean(), field[1, 1, 1].mean()] == pytest.approx(

@@ -152,7 +152,8 @@ def test_gradients_are_right_where_faces_coincide():
         shapes = (Rectangle(y=(-0.1, film - 0.1), material=Material(epsilon=9)), *ridges)
         return modal.solve(grating(shapes=shapes, above=Material(index=above), orders=5))["transmittance"]
 
-    start, step = torch.tensor([0.3, 0, 1.45], dtype=torch.float64), 1e-7
+    start = torch.tensor([0.3, 0, 1.45], dtype=torch.float64)
+    step = 1e-7
     differences = [(transmittance(*(start + step * unit)) - transmittance(*start)) / step for unit in torch.eye(3)]
     gradient = torch.autograd.grad(transmittance(*start.requires_grad_()), start)[0]
     np.testing.assert_allclose(gradient, differences, atol=1e-4)
@@ -165,7 +166,8 @@ def test_the_methods_agree_on_what_lossy_half_spaces_take(polarization, sources)
     gap = Rectangle(y=(0, 0.3), material="air")
     media = {"below": Material(index=1.5 + 0.1j), "above": Material(index=1.2 + 0.2j)}
     problem = grating(polarization, shapes=(gap, ridge), sources=sources, probes=PROBES[:1], **media)
-    by_elements, by_modes = solve(problem), solve(replace(problem, method="rcwa"))
+    by_elements = solve(problem)
+    by_modes = solve(replace(problem, method="rcwa"))
     for name in {"reflectance", "transmittance", "power_below", "power_above"} & by_modes.keys():
         assert by_modes[name] == pytest.approx(by_elements[name], abs=1e-3)
 

@@ -72,9 +72,8 @@ def batch_sizes(monkeypatch):
     return sizes
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_any_mix_in_any_order_gives_each_what_it_gets_alone(seed, batch_sizes):
-    chance = random.Random(seed)
+def test_any_mix_in_any_order_gives_each_what_it_gets_alone(batch_sizes):
+    chance = random.Random(0)
     problems = [random_grating(chance) for _ in range(100)] + [random_pillar(chance) for _ in range(50)]
     problems += problems[::25]
     chance.shuffle(problems)

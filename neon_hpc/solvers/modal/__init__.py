@@ -18,13 +18,13 @@ from neon_hpc.solvers.modal.pillar import solve_pillar_by_fourier
 from neon_hpc.solvers.modal.refinement import shared_ladder, solve_until_settled
 from neon_hpc.solvers.modal.together import solve_in_batches
 
-__all__ = ["solve", "solve_coarsely", "solve_plainly", "solve_together"]
+__all__ = ["solve", "solve_coarsely", "solve_together"]
 
 
 def solve(problem: Helmholtz | MetaAtom) -> dict[str, torch.Tensor]:
     """Solve a grating or a meta-atom by the modal method, in batches and with gradients.
 
-    Any length, wavelength, angle, index, permittivity or amplitude of the problem may be a tensor. The tensors
+    Each length, wavelength, angle, index, permittivity or amplitude of the problem may be a tensor. The tensors
     broadcast to a batch, and the outputs have a gradient for each one that requires it. The `values` of a pixel map may
     be a tensor too, whose axes before y and x are the batch. The work is in double precision, on the tensors' device.
 
@@ -79,11 +79,6 @@ def solve_together(problems: Sequence[Helmholtz | MetaAtom], device: str = "cpu"
     """
     with torch.inference_mode():
         return solve_in_batches([_by_modes(problem) for problem in problems], torch.device(device))
-
-
-def solve_plainly(problem: Helmholtz | MetaAtom) -> Values:
-    """Solve one problem as `solve_together` does."""
-    return solve_together([problem])[0]
 
 
 def solve_coarsely(problem: Helmholtz | MetaAtom, orders: int) -> dict[str, torch.Tensor]:

@@ -1,6 +1,5 @@
 """A problem's numbers as flat batches in double precision. Single precision can be off by 0.05."""
 
-import builtins
 import copy
 import dataclasses
 from collections.abc import Iterator
@@ -56,12 +55,12 @@ class ProblemBatch:
         """The number of members that decide for themselves, which is 1 where the batch decides as a whole."""
         return self.size if self.is_independent else 1
 
-    def real(self, value: float | Tensor) -> Tensor:
-        """Give a real number of the problem as [member]."""
+    def real(self, value: object) -> Tensor:
+        """Give a field of the problem that holds a real number, or a tensor of them, as [member]."""
         return torch.as_tensor(value, dtype=torch.float64, device=self.device).expand(self.shape).reshape(-1)
 
-    def complex(self, value: builtins.complex | Tensor) -> Tensor:
-        """Give a complex number of the problem as [member]."""
+    def complex(self, value: object) -> Tensor:
+        """Give a field of the problem that holds a complex number, or a tensor of them, as [member]."""
         return torch.as_tensor(value, dtype=torch.complex128, device=self.device).expand(self.shape).reshape(-1)
 
     def arange(self, *ends: int) -> Tensor:

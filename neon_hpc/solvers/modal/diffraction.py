@@ -30,7 +30,6 @@ class DiffractionOrders:
 
     def __init__(self, problem: Helmholtz, batch: ProblemBatch, highest: int) -> None:
         problem.check_suits_rcwa()
-        assert problem.period is not None
         self.highest = highest
         self.numbers = batch.arange(-highest, highest + 1)
         self.k = 2 * math.pi / batch.wavelength[:, None]

@@ -120,7 +120,6 @@ class _Grating:
 
     def _height(self, item: Emitter | Probe) -> Tensor:
         y = item.y if isinstance(item, Line) else item.position[1]
-        assert y is not None and not isinstance(y, tuple)  # the problem has refused lines that are not along x
         return self.batch.real(y)[:, None]
 
     def _stretch(self, item: Emitter | Probe) -> tuple[Tensor, Tensor]:

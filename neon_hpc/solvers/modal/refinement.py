@@ -87,7 +87,6 @@ def _permittivities(problem: Helmholtz | MetaAtom, batch: ProblemBatch) -> list[
 
 def _periods(problem: Helmholtz | MetaAtom, batch: ProblemBatch) -> Tensor:
     """Give each member's period in wavelengths."""
-    assert problem.period is not None
     return (batch.real(problem.period) / batch.wavelength).detach()
 
 

@@ -97,9 +97,10 @@ def _form(node: object) -> Hashable:
     if isinstance(node, tuple):
         return tuple(map(_form, node))
     if isinstance(node, Pixels):
-        return Pixels, node.shades().shape, _form(node.epsilon)
+        return node.kind, node.shades().shape, _form(node.epsilon)
     if dataclasses.is_dataclass(node):
-        return type(node), *(part if key in _SETTINGS else _form(part) for key, part in vars(node).items())
+        fields = tuple(part if key in _SETTINGS else _form(part) for key, part in vars(node).items())
+        return type(node).__name__, fields
     return object()  # equal to no other, so that such a problem is solved alone
 
 

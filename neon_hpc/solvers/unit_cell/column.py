@@ -1,4 +1,15 @@
-"""Elements along z: continuous for the fields that lie in a plane, and one order lower and discontinuous for Ez."""
+"""Elements along z: continuous for the fields that lie in a plane, and one order lower and discontinuous for Ez.
+
+::
+
+    ●──×───●────×────●───×──●────×───●───×────●   → z
+    └───── order 3 ─────────┴──── order 2 ────┘
+
+    ● a plane, which holds (Ex, Ey), at a Lobatto point      × a level, which holds Ez, at a Gauss point
+
+Integrating at those same points makes both mass matrices diagonal. The derivative of a function on the planes is
+exactly a function on the levels, as edge elements need.
+"""
 
 import numpy as np
 from numpy.polynomial import legendre
@@ -8,38 +19,59 @@ from neon_hpc.arrays import Array
 from neon_hpc.solvers.quadrature import gauss, lobatto
 
 
-def _lagrange(nodes: Array, places: Array, derivative: int = 0) -> Array:
-    """[place, node], for nodes and places on [0, 1]."""
-    coefficients = np.linalg.inv(legendre.legvander(2 * nodes - 1, len(nodes) - 1))
-    return legendre.legval(2 * places - 1, legendre.legder(coefficients, derivative, scl=2)).T
-
-
 class VerticalBasis:
-    """Planes lie at Lobatto points and Ez's levels at Gauss points, which makes both mass matrices diagonal."""
+    """The planes and levels of a column of elements.
+
+    Args:
+        heights: The ends of the elements in µm, from the lowest up.
+        orders: The polynomial order of each element.
+
+    Attributes:
+        level_count: The number of levels. There is one more plane.
+        plane_weights: What each element adds to the quadrature weight of each plane, as [element, plane].
+        level_weights: The same for the levels.
+        slope: The derivative along z, from values on the planes to values on the levels.
+    """
 
     def __init__(self, heights: Array, orders: list[int]) -> None:
-        self.heights, self.orders = heights, orders
-        self.starts = np.r_[0, np.cumsum(orders)]
-        levels = int(self.starts[-1])
-        self.plane_weights, self.level_weights = np.zeros((len(orders), levels + 1)), np.zeros((len(orders), levels))
-        slope = np.zeros((levels, levels + 1))
-        for element, (first, order, size) in enumerate(zip(self.starts, orders, np.diff(heights), strict=False)):
-            self.plane_weights[element, first : first + order + 1] = size * lobatto(order)[1]
-            self.level_weights[element, first : first + order] = size * gauss(order)[1]
-            slope[first : first + order, first : first + order + 1] = (
-                _lagrange(lobatto(order)[0], gauss(order)[0], 1) / size
-            )
-        self.slope = sparse.csr_array(slope)  # from planes to levels
+        self.heights = heights
+        self._orders = orders
+        self._starts = np.r_[0, np.cumsum(orders)]
+        self.level_count = int(self._starts[-1])
+        self.plane_weights = np.zeros((len(orders), self.level_count + 1))
+        self.level_weights = np.zeros((len(orders), self.level_count))
+        slope = np.zeros((self.level_count, self.level_count + 1))
+        for element, (order, size) in enumerate(zip(orders, np.diff(heights), strict=True)):
+            planes, levels = self._planes_and_levels(element)
+            plane_points, plane_weights = lobatto(order)
+            level_points, level_weights = gauss(order)
+            self.plane_weights[element, planes] = size * plane_weights
+            self.level_weights[element, levels] = size * level_weights
+            slope[levels, planes] = _lagrange(plane_points, level_points, derivative=1) / size
+        self.slope = sparse.csr_array(slope)
 
     def plane_at(self, height: float) -> int:
-        return int(self.starts[abs(self.heights - height).argmin()])
+        """Give the number of the plane at the end of an element that is nearest to a height."""
+        return int(self._starts[abs(self.heights - height).argmin()])
 
     def interpolation(self, z: Array) -> tuple[Array, Array]:
-        """From the planes, and from the levels, to heights."""
-        from_planes, from_levels = np.zeros((len(z), self.starts[-1] + 1)), np.zeros((len(z), self.starts[-1]))
+        """Give the matrices from values on the planes, and from values on the levels, to values at the heights z."""
+        from_planes = np.zeros((len(z), self.level_count + 1))
+        from_levels = np.zeros((len(z), self.level_count))
         for row, element in enumerate(np.searchsorted(self.heights[1:-1], z)):
-            first, order = self.starts[element], self.orders[element]
-            place = (z[row : row + 1] - self.heights[element]) / (self.heights[element + 1] - self.heights[element])
-            from_planes[row, first : first + order + 1] = _lagrange(lobatto(order)[0], place)
-            from_levels[row, first : first + order] = _lagrange(gauss(order)[0], place)
+            planes, levels = self._planes_and_levels(element)
+            bottom, top = self.heights[element : element + 2]
+            place = (z[row : row + 1] - bottom) / (top - bottom)
+            from_planes[row, planes] = _lagrange(lobatto(self._orders[element])[0], place)
+            from_levels[row, levels] = _lagrange(gauss(self._orders[element])[0], place)
         return from_planes, from_levels
+
+    def _planes_and_levels(self, element: int) -> tuple[slice, slice]:
+        first, last = self._starts[element : element + 2]
+        return slice(first, last + 1), slice(first, last)
+
+
+def _lagrange(nodes: Array, places: Array, derivative: int = 0) -> Array:
+    """Evaluate the Lagrange polynomials of some nodes on [0, 1], or their derivatives, as [place, node]."""
+    coefficients = np.linalg.inv(legendre.legvander(2 * nodes - 1, len(nodes) - 1))
+    return legendre.legval(2 * places - 1, legendre.legder(coefficients, derivative, scl=2)).T

@@ -1,9 +1,10 @@
 """Raising the elements' order, or adding layers at the pillar's edges, until the answer settles."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,18 +15,31 @@ from neon_hpc.solvers.linear import Ranks, check_solver
 from neon_hpc.solvers.unit_cell.resolution import LAYER_RATIO, Cell
 from neon_hpc.solvers.unit_cell.solver import CellSolution, solve_once
 
+if TYPE_CHECKING:  # importing mpi4py.MPI starts MPI
+    from mpi4py.MPI import Intracomm
+
 # By how much, at least, one more order divides the error of the smooth field.
 ORDER_GAIN = 8.0
 # With no layer, the edges limit what an order gains.
 UNGRADED_ORDER_GAIN = 2.0
 # These take about two minutes and 6 GB.
 MAX_REFINED_UNKNOWNS = 120_000
+# The exponent ν at the rim of a thin conductor.
+_RIM_EXPONENT = 0.5
 
 
-def solve(problem: MetaAtom, comm: Any = None) -> CellSolution:
-    """Solve in this process, or together with the other ranks of an mpi4py communicator, which all get the answer.
+def solve(problem: MetaAtom, comm: "Intracomm | None" = None) -> CellSolution:
+    """Solve a meta-atom by finite elements, and refine it until it meets its aim.
 
-    The solves with one order less, and with one layer less, tell which of the two the answer needs more of.
+    The error has two parts: that of the smooth field, which a higher order reduces, and that of the singular field at
+    the pillar's edges, which more layers of small elements reduce. Each step refines for the larger part.
+
+    Args:
+        problem: The meta-atom. With an `order` and no `tolerance` it is solved once, just as asked.
+        comm: The mpi4py communicator of the ranks that solve it together, which all get the answer.
+
+    Raises:
+        SolveError: The finest affordable solve misses the aim, or an answer does not conserve power.
     """
     ranks = Ranks(comm)
     check_solver(problem.solver, ranks.size)
@@ -38,26 +52,31 @@ def solve(problem: MetaAtom, comm: Any = None) -> CellSolution:
         return solve_once(replace(problem, order=order, edge_layers=layers), ranks)
 
     start = Cell.of(problem)
-    order, layers = max(start.order, 2), start.edge_layers
-    # An edge's error goes as the innermost layer's size to the 2ν. The rim of a thin conductor has ν = 1/2.
-    exponent = min(worst_metal_exponent(np.array([start.below, start.pillar, start.above])), 0.5)
-    layer_gain = LAYER_RATIO ** (-2 * exponent)
+    most_unknowns = max(MAX_REFINED_UNKNOWNS, 2 * start.unknowns())
+    cell = replace(start, order=max(start.order, 2))
     while True:
-        solution = solution_with(order, layers)
-        change = largest_change(problem, solution_with(order - 1, layers), solution)
-        if layers:
-            by_order = remaining_error(change, ORDER_GAIN)
-            by_layers = remaining_error(largest_change(problem, solution_with(order, layers - 1), solution), layer_gain)
-        else:
-            by_order, by_layers = 0.0, remaining_error(change, UNGRADED_ORDER_GAIN)
+        solution = solution_with(cell.order, cell.edge_layers)
+        by_order, by_layers = _error_parts(cell, solution_with)
         estimate = math.hypot(by_order, by_layers)
         if estimate <= aim:
             solution.outputs[ESTIMATE] = estimate
             return solution
-        if by_layers > by_order and layers < MAX_EDGE_LAYERS:
-            layers += 1
+        if by_layers > by_order and cell.edge_layers < MAX_EDGE_LAYERS:
+            cell = replace(cell, edge_layers=cell.edge_layers + 1)
         else:
-            order += 1
-        finer = replace(start, order=order, edge_layers=layers)
-        if order > MAX_ELEMENT_ORDER or finer.unknowns() > max(MAX_REFINED_UNKNOWNS, 2 * start.unknowns()):
+            cell = replace(cell, order=cell.order + 1)
+        if cell.order > MAX_ELEMENT_ORDER or cell.unknowns() > most_unknowns:
             raise unsettled(problem, estimate)
+
+
+def _error_parts(cell: Cell, solution_with: Callable[[int, int], CellSolution]) -> tuple[float, float]:
+    """Estimate the errors of the smooth field and of the edges, from the solves with one order and one layer less."""
+    solution = solution_with(cell.order, cell.edge_layers)
+    order_change = largest_change(cell.problem, solution_with(cell.order - 1, cell.edge_layers), solution)
+    if not cell.edge_layers:
+        return 0.0, remaining_error(order_change, UNGRADED_ORDER_GAIN)
+    layer_change = largest_change(cell.problem, solution_with(cell.order, cell.edge_layers - 1), solution)
+    # An edge's error goes as the innermost layer's size to the 2ν.
+    exponent = min(worst_metal_exponent(np.array([cell.below, cell.pillar, cell.above])), _RIM_EXPONENT)
+    layer_gain = LAYER_RATIO ** (-2 * exponent)
+    return remaining_error(order_change, ORDER_GAIN), remaining_error(layer_change, layer_gain)
