@@ -5,6 +5,7 @@
 
 import os
 import signal
+import sys
 import time
 import uuid
 from contextlib import suppress
@@ -15,6 +16,7 @@ import pytest
 # Every process that the tests start inherits this variable, even one that leaves its parent and its session.
 MARK = "NEON_HPC_TEST_RUN"
 TIDY_SECONDS = 5
+KILL_SECONDS = 20
 
 _mark_value = pytest.StashKey[str]()
 
@@ -59,22 +61,51 @@ def pytest_unconfigure(config):
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     deadline = time.monotonic() + TIDY_SECONDS
-    while leftovers := _started_by_tests(config.stash[_mark_value]):
+    search = _Search(config.stash[_mark_value])
+    while leftovers := search.living():
+        if time.monotonic() > deadline + KILL_SECONDS:
+            print(f"These processes do not end: {leftovers}", file=sys.stderr)
+            break
         if time.monotonic() > deadline:
             _kill(leftovers)
-        if time.monotonic() > deadline + TIDY_SECONDS:
-            break
         time.sleep(0.1)
 
 
-def _started_by_tests(mark_value):
-    """Give the living processes that carry this session's mark, with their descendants, which may have lost it."""
-    processes = set()
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            if process.pid != os.getpid() and process.environ().get(MARK) == mark_value:
-                processes.update([process, *process.children(recursive=True)])
-    return processes
+class _Search:
+    """Finds the processes that this session's tests started, and no others.
+
+    A process that changes its title loses the mark. It is known by an ancestor or, like slurmstepd, by its sandbox.
+    """
+
+    def __init__(self, mark_value):
+        self._mark_value = mark_value
+        self._our_network = _network(os.getpid())
+        self._sandboxes = set()
+
+    def living(self):
+        processes = set()
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                if _network(process.pid) in self._sandboxes:
+                    processes.add(process)
+                elif process.pid != os.getpid() and process.environ().get(MARK) == self._mark_value:
+                    processes.update([process, *process.children(recursive=True)])
+                    self._note_sandbox(process.pid)
+        return processes
+
+    def _note_sandbox(self, pid):
+        if _network(pid) not in (self._our_network, None):
+            # This stays open, or the number of a network that has gone could pass to a stranger's.
+            descriptor = os.open(f"/proc/{pid}/ns/net", os.O_RDONLY)
+            self._sandboxes.add(os.fstat(descriptor).st_ino)
+
+
+def _network(pid):
+    """Give the number of a process's network namespace, or None if it has ended or the system has no such thing."""
+    try:
+        return os.stat(f"/proc/{pid}/ns/net").st_ino
+    except OSError:
+        return None
 
 
 def _kill(processes):
