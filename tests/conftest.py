@@ -1,5 +1,6 @@
 import os
 import signal
+from contextlib import ExitStack
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # Ray lowers the priority of its workers, which would then starve beside other lanes or on a busy machine.
@@ -19,9 +20,11 @@ def shared_ray():
     """One local Ray, which `neon_hpc.run` uses because this process is connected to it."""
     from neon_hpc.runtime.ray_node import local_ray
     from neon_hpc.runtime.resources import Capacity
+    from tests.helpers import start_ray_patiently
 
     on_terminate = signal.getsignal(signal.SIGTERM)
-    with local_ray(Capacity(2, 0, 8e9)):
+    with ExitStack() as stack:
+        start_ray_patiently(lambda: stack.enter_context(local_ray(Capacity(2, 0, 8e9))))
         signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler would end one test, and not the session
         yield
 

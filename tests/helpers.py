@@ -14,6 +14,7 @@ import psutil
 import pytest
 import xarray
 
+from neon_hpc.errors import RunError
 from neon_hpc.solvers.linear import has_petsc
 
 ROOT = Path(__file__).parents[1]
@@ -76,6 +77,14 @@ def wait_until(condition, seconds=PATIENCE_SECONDS):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.1)
     return result
+
+
+def start_ray_patiently(start):
+    """Call `start`, and again if it raises RunError. Ray allows a node a fixed 30 s, which a busy machine can miss."""
+    for _ in range(2):
+        with suppress(RunError):
+            return start()
+    return start()
 
 
 def assert_same_results(first, second, tolerance=1e-9):

@@ -2,10 +2,13 @@
 
 import itertools
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from neon_hpc.errors import InputError, suggestion
 from neon_hpc.shipped import shipped
+
+if TYPE_CHECKING:
+    from pydantic.json_schema import JsonSchemaValue
 
 
 def examples() -> dict[str, str]:
@@ -48,7 +51,7 @@ def init(example: str, output: str | Path | None = None) -> Path:
     return path
 
 
-def schema(*, site: bool = False) -> dict[str, Any]:
+def schema(*, site: bool = False) -> "JsonSchemaValue":
     """Give the JSON Schema of a campaign file, with which an editor completes and checks it.
 
     Args:

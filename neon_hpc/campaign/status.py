@@ -13,7 +13,7 @@ from neon_hpc.campaign.backends.base import ACTIVE, JobState
 from neon_hpc.campaign.submissions import Submission
 from neon_hpc.errors import RunError
 from neon_hpc.store import lock
-from neon_hpc.store.failures import failures_by_cause
+from neon_hpc.store.failures import CommonFailure, failures_by_cause
 from neon_hpc.store.layout import FAILED
 from neon_hpc.store.root import Store
 
@@ -47,7 +47,7 @@ class StageStatus(TypedDict):
     rate: float | None
     seconds_left: float | None
     waits_for: str | None
-    failures: list[dict[str, Any]]
+    failures: list[CommonFailure]
     computed: NotRequired[int]
 
 
@@ -142,7 +142,7 @@ def _activity(store: Store) -> _Activity:
     return _Activity(reported.state, reported.detail, reported.wall_time_left, progress, activity.blocked)
 
 
-def _recorded_activity(record: lock.Record) -> _Activity:
+def _recorded_activity(record: lock.RunRecord) -> _Activity:
     activity = _Activity(record["state"], record.get("message", ""), blocked=record.get("blocked", {}))
     if activity.state in ("running", "died"):
         silence = max(time.time() - record["beat"], 0)
@@ -152,7 +152,7 @@ def _recorded_activity(record: lock.Record) -> _Activity:
     return activity
 
 
-def _ran_after(record: lock.Record, submission: Submission) -> bool:
+def _ran_after(record: lock.RunRecord, submission: Submission) -> bool:
     """Tell whether a record is that of a plain run which started after the submission."""
     return record["job"] is None and record["after_job"] == submission.folder.name
 

@@ -174,7 +174,7 @@ def refuse_if_active(store: Store) -> None:
         submission.backend.refuse_if_in_doubt(status.detail)
 
 
-def has_ended(store: Store, record: lock.Record, own_job: str | None = None) -> bool:
+def has_ended(store: Store, record: lock.RunRecord, own_job: str | None = None) -> bool:
     """Tell whether a run that looks alive is known to be over, because the job that it belonged to is.
 
     Args:

@@ -4,46 +4,51 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from neon_hpc.errors import RunError
 from neon_hpc.runtime.lifetime import kill_tree
 from neon_hpc.runtime.ray_node import QUIET, new_token, short_temporary_folder
 from tests.cluster.campaigns import done, gated_campaign, open_gates
-from tests.helpers import edit, python_campaign, read, wait_until, write
+from tests.helpers import PATIENCE_SECONDS, edit, python_campaign, read, start_ray_patiently, wait_until, write
+
+DASHBOARD_TIMEOUTS = ("RAY_DASHBOARD_STARTUP_TIMEOUT_S", "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT")
 
 
-@pytest.fixture
-def cluster(network, folder):
-    """A sandbox with a Ray cluster of one node, which cannot see what lies in the folder `unshared`."""
+@contextmanager
+def ray_head(network):
+    """Keep up a cluster of one node with its dashboard, which cannot see what lies in the folder `unshared`."""
     home = Path(short_temporary_folder())
     (home / "ray_bootstrap_config.yaml").write_text("{}")  # else the dashboard probes cloud metadata addresses
-    (folder / "unshared").mkdir()
-    token = new_token()
-    network.prefix += [f"{name}={value}" for name, value in token.items()]
-    start = [
-        str(Path(sys.executable).with_name("ray")),
-        "start",
-        "--head",
-        "--block",
-        "--num-cpus=2",
-        f"--temp-dir={home}",
-    ]
     hide = ["unshare", "--mount", "bash", "-c", 'mount -t tmpfs none unshared && exec "$@"', "-"]
+    start = [Path(sys.executable).with_name("ray"), "start", "--head", "--block", "--num-cpus=2", f"--temp-dir={home}"]
+    patience = dict.fromkeys(DASHBOARD_TIMEOUTS, str(PATIENCE_SECONDS))
     head = subprocess.Popen(
         [*network.prefix, *hide, *start, "--object-store-memory=200000000"],
-        env=os.environ | QUIET | {"HOME": str(home)},
+        env=os.environ | QUIET | patience | {"HOME": str(home)},
         stdout=subprocess.PIPE,
     )
     try:
-        assert any(b"Ray runtime started" in line for line in head.stdout)
-        yield network
+        if not any(b"Ray runtime started" in line for line in head.stdout):
+            raise RunError("Ray did not start.")
+        yield
     finally:
         kill_tree(head.pid)
         head.communicate()
         shutil.rmtree(home)
+
+
+@pytest.fixture
+def cluster(network, folder):
+    (folder / "unshared").mkdir()
+    network.prefix += [f"{name}={value}" for name, value in new_token().items()]
+    with ExitStack() as stack:
+        start_ray_patiently(lambda: stack.enter_context(ray_head(network)))
+        yield network
 
 
 def test_submit_status_logs_cancel_and_refusals(cluster):

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from neon_hpc.stages.base import Stage
 
 
-class LocalBackend(Backend[lock.Record]):
+class LocalBackend(Backend[lock.ProcessRecord]):
     """A job is a process in a session of its own, which outlives the terminal. Its driver starts its own Ray."""
 
     keys = frozenset({"cpus", "gpus", "memory"})
@@ -32,7 +32,7 @@ class LocalBackend(Backend[lock.Record]):
         return name
 
     @override
-    def submit(self, job: Job, script: str, after: lock.Record | None) -> lock.Record:
+    def submit(self, job: Job, script: str, after: lock.ProcessRecord | None) -> lock.ProcessRecord:
         with job.file("log").open("ab") as log:
             process = subprocess.Popen(
                 job.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
@@ -40,15 +40,15 @@ class LocalBackend(Backend[lock.Record]):
         return lock.this_process(process.pid)
 
     @override
-    def job_id(self, handle: lock.Record) -> int:
+    def job_id(self, handle: lock.ProcessRecord) -> int:
         return handle["pid"]
 
     @override
-    def status(self, job: Job, handle: lock.Record) -> JobStatus:
+    def status(self, job: Job, handle: lock.ProcessRecord) -> JobStatus:
         if not lock.is_on_this_machine(handle):
             return JobStatus("unknown", f"It was started on {handle['host']}.")
         return JobStatus("running" if lock.process_lives(handle) else "died", f"process {handle['pid']}")
 
     @override
-    def cancel(self, handle: lock.Record) -> None:
+    def cancel(self, handle: lock.ProcessRecord) -> None:
         os.kill(handle["pid"], signal.SIGTERM)
