@@ -2,31 +2,59 @@
 
 import time
 from collections import deque
-from typing import Any
+from typing import NamedTuple, TypedDict
 
 from neon_hpc.runtime.work import Work
 
-WINDOW_SECONDS = 30.0
+WINDOW_SECONDS = 30.0  # over which the rate is taken
 WINDOW_SAMPLES = 10  # kept however old, for cases that take longer than the window
 
 
-class Progress:
-    def __init__(self, total: int, work: Work) -> None:
-        self.total, self.work = total, work
-        self._samples = deque([(time.monotonic(), work.cases_left)])
+class StageProgress(TypedDict):
+    """How far a run is with one stage.
 
-    def snapshot(self) -> dict[str, Any]:
-        now, left = time.monotonic(), self.work.cases_left
-        if left != self._samples[-1][1]:
-            self._samples.append((now, left))
-        while len(self._samples) > WINDOW_SAMPLES and now - self._samples[1][0] > WINDOW_SECONDS:
+    Attributes:
+        total: The stage's cases.
+        finished: Those that have a result or a failure, from this run or an earlier one.
+        new_failures: Those that have failed in this run.
+        rate: Cases per second, of late.
+        seconds_left: The time that the rest take at that rate, or None before any case has finished.
+    """
+
+    total: int
+    finished: int
+    new_failures: int
+    rate: float
+    seconds_left: float | None
+
+
+class _Sample(NamedTuple):
+    time: float
+    cases_left: int
+
+
+class Progress:
+    """Follows the work on a stage that has `total` cases."""
+
+    def __init__(self, total: int, work: Work) -> None:
+        self._total = total
+        self._work = work
+        self._samples = deque([_Sample(time.monotonic(), work.cases_left)])
+
+    def snapshot(self) -> StageProgress:
+        """Give the progress as it is now. The rate rests on the counts that earlier calls have seen."""
+        now = _Sample(time.monotonic(), self._work.cases_left)
+        if now.cases_left != self._samples[-1].cases_left:
+            self._samples.append(now)
+        while len(self._samples) > WINDOW_SAMPLES and now.time - self._samples[1].time > WINDOW_SECONDS:
             self._samples.popleft()
-        then, left_then = self._samples[0]
-        rate = (left_then - left) / max(now - then, 1e-9)
-        return {
-            "total": self.total,
-            "finished": self.total - left,
-            "new_failures": self.work.failed,
-            "rate": rate,
-            "seconds_left": left / rate if rate > 0 else None,
-        }
+        oldest = self._samples[0]
+        seconds = now.time - oldest.time
+        rate = (oldest.cases_left - now.cases_left) / seconds if seconds else 0.0
+        return StageProgress(
+            total=self._total,
+            finished=self._total - now.cases_left,
+            new_failures=self._work.failed,
+            rate=rate,
+            seconds_left=now.cases_left / rate if rate > 0 else None,
+        )

@@ -2,9 +2,12 @@
 
 import json
 import shlex
+import sys
 import time
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -12,12 +15,6 @@ from neon_hpc.cli.options import STOPPED, File, Json, Only, RetryFailed, Set, St
 
 EXIT_CODES = {"finished": 0, "failed": 1, "interrupted": 130}
 WATCH_SECONDS = 3
-
-
-def _choices(assignments: list[str] | None, only: list[str] | None, retry_failed: bool) -> dict[str, Any]:
-    from neon_hpc.campaign.campaign import parse_overrides
-
-    return {"variables": parse_overrides(assignments or []), "only": only or [], "retry_failed": retry_failed}
 
 
 def run(
@@ -33,9 +30,20 @@ def run(
     from neon_hpc.api import campaigns
     from neon_hpc.cli import display
 
-    with display.progress_bars() as show:
-        choices = _choices(assignments, only, retry_failed)
-        result = campaigns.run(file, store, cpus=cpus, use_ray=not no_ray, on_progress=show, **choices)
+    with ExitStack() as bars:
+        show = bars.enter_context(display.progress_bars())
+        if no_ray and sys.stderr.isatty():
+            _when_a_debugger_starts(bars.close)  # they would be drawn over its prompt
+        result = campaigns.run(
+            file,
+            store,
+            variables=_variables(assignments),
+            only=only or (),
+            retry_failed=retry_failed,
+            cpus=cpus,
+            use_ray=not no_ray,
+            on_progress=show,
+        )
     display.results(result)
     raise typer.Exit(EXIT_CODES.get(result["state"], STOPPED))
 
@@ -52,8 +60,11 @@ def plan(
     from neon_hpc.api import campaigns
     from neon_hpc.cli import display
 
-    result = campaigns.plan(file, store, **_choices(assignments, only, retry_failed))
-    print(json.dumps(result, indent=2)) if as_json else display.plan(result)
+    result = campaigns.plan(file, store, variables=_variables(assignments), only=only or (), retry_failed=retry_failed)
+    if as_json:
+        print(json.dumps(result, indent=2))
+    else:
+        display.plan(result)
 
 
 def submit(
@@ -68,7 +79,15 @@ def submit(
     """Hand a campaign to Slurm, a Ray cluster or the background."""
     from neon_hpc.api import campaigns
 
-    result = campaigns.submit(file, site, store, dry_run=dry_run, **_choices(assignments, only, retry_failed))
+    result = campaigns.submit(
+        file,
+        site,
+        store,
+        variables=_variables(assignments),
+        only=only or (),
+        retry_failed=retry_failed,
+        dry_run=dry_run,
+    )
     for job in result["jobs"]:
         print(job["script"] if dry_run else f"Submitted job {job['id']}: {', '.join(job['stages'])}")
     if not dry_run:
@@ -86,9 +105,10 @@ def status(
 
     while True:
         result = stores.status(store, verify=not watch)
-        print(json.dumps(result, indent=None if watch else 2), flush=True) if as_json else display.status(
-            result, afresh=watch
-        )
+        if as_json:
+            print(json.dumps(result, indent=None if watch else 2), flush=True)
+        else:
+            display.status(result, afresh=watch)
         if not watch or result["state"] not in ("queued", "running", "unknown"):
             return
         time.sleep(WATCH_SECONDS)
@@ -127,13 +147,31 @@ def prune(
 
 
 def job(folder: Path, step: int) -> None:
+    """Supervise one job of the submission in a folder. A site runs this."""
     from neon_hpc.campaign.job import Supervisor
 
     raise typer.Exit(Supervisor(folder, step).supervise())
 
 
 def drive(folder: Path, step: int, address: Annotated[str | None, typer.Argument()] = None) -> None:
+    """Make one attempt at a job's stages, on the Ray at an address. The job's supervisor runs this."""
     from neon_hpc.api.reports import report_if_asked
     from neon_hpc.campaign import job
 
     job.drive(folder, step, address, report_if_asked)
+
+
+def _variables(assignments: list[str] | None) -> dict[str, object]:
+    from neon_hpc.config.variables import parse_overrides
+
+    return parse_overrides(assignments or [])
+
+
+def _when_a_debugger_starts(action: Callable[[], None]) -> None:
+    """Listen for Python's audit events. A hook on breakpoint() would have the debugger stop in the hook's own frame."""
+
+    def listen(event: str, arguments: object) -> None:
+        if event in ("builtins.breakpoint", "pdb.Pdb"):
+            action()
+
+    sys.addaudithook(listen)

@@ -4,7 +4,6 @@ A gang's ranks, Ray Train's workers and a run without Ray all use this loop, and
 """
 
 import os
-import pickle
 import sys
 import time
 import traceback
@@ -20,10 +19,13 @@ MAX_CAUSE_LENGTH = 600
 
 
 class TaskStarted(NamedTuple):
-    """The task is ready for cases. The fields are its attributes, which only a process that unpickles it can see."""
+    """The task is ready for cases. Only a process that has unpickled it can see its `cases_at_once`."""
 
     cases_at_once: int
-    runs_user_code: bool
+
+
+class TaskStopped(NamedTuple):
+    """The task has stopped, and its process is fit for another."""
 
 
 class JointCall(NamedTuple):
@@ -57,42 +59,47 @@ class BatchEnded(NamedTuple):
     crash: str | None = None
 
 
-Message = TaskStarted | JointCall | CaseDone | CaseFailed | RunMustStop | BatchEnded
+Message = TaskStarted | TaskStopped | JointCall | CaseDone | CaseFailed | RunMustStop | BatchEnded
 
 
 class CaseLoop:
     """One process's copy of a task, and the running of its cases.
 
     Args:
-        task: The pickled task.
+        task: The task, which has not been started.
         compute: What the task is told of its ranks and its device.
         send: Takes each message.
         agree: For processes that run each case together: gives all of them the first one's decision. An unforeseen
             error then leaves the loop, since the others may not have met it and would wait for this process for ever.
+
+    Attributes:
+        last_error: The cause of an error that has left the loop, as told while the task was in effect.
     """
 
     def __init__(
         self,
-        task: bytes,
+        task: Task[object],
         compute: Compute,
         send: Callable[[Message], None],
         agree: Callable[[bool], bool] | None = None,
     ) -> None:
-        self._task: Task[object] = pickle.loads(task)
+        self._task = task
         self._compute = compute
         self._send = send
         self._agree = agree
         self._must_stop = False
+        self.last_error: str | None = None
 
-    def start(self) -> None:
-        """Start the task, and send `TaskStarted` or else `RunMustStop`."""
+    def start(self) -> bool:
+        """Start the task, and say whether it has. The message is `TaskStarted` or else `RunMustStop`."""
         with self._task.in_effect():
             try:
                 self._task.start(self._compute)
             except (Exception, SystemExit) as error:
                 self._handle_failed_start(error)
-                return
-        self._send(TaskStarted(self._task.cases_at_once, self._task.runs_user_code))
+                return False
+        self._send(TaskStarted(self._task.cases_at_once))
+        return True
 
     def run(self, batch: Assignment) -> None:
         """Answer for the cases of a batch in their order, until its time is up. One call is always made."""
@@ -117,8 +124,7 @@ class CaseLoop:
         try:
             answers = self._task.run_together(numbers, [dict(case) for case in cases], context)
         except (Exception, SystemExit) as error:
-            if self._is_beyond_the_loop(error):
-                raise
+            self._raise_if_beyond_the_loop(error)
             self._send(JointCall(0))
             return False
         seconds = (time.perf_counter() - started) / len(numbers)
@@ -135,25 +141,25 @@ class CaseLoop:
             try:
                 values = self._task.run(number, case, context)
             except (Exception, SystemExit) as error:
-                if self._is_beyond_the_loop(error):
-                    raise
                 self._handle_failed_case(error)
             else:
                 self._send(CaseDone(values, time.perf_counter() - started))
 
-    def _is_beyond_the_loop(self, error: BaseException) -> bool:
-        """Say whether an error must end the loop, where others end a case."""
-        is_foreseen = isinstance(error, NeonError) or is_disk_full(error)
-        return self._agree is not None and not is_foreseen
+    def _raise_if_beyond_the_loop(self, error: BaseException) -> None:
+        is_foreseen = isinstance(error, NeonError) or _is_disk_full(error)
+        if self._agree and not is_foreseen:
+            self.last_error = describe(error)
+            raise error
 
     def _handle_failed_start(self, error: BaseException) -> None:
         self._show_traceback()
         self._stop_run(describe(error))
 
     def _handle_failed_case(self, error: BaseException) -> None:
+        self._raise_if_beyond_the_loop(error)
         if isinstance(error, RunError):
             self._stop_run(str(error))
-        elif is_disk_full(error):
+        elif _is_disk_full(error):
             self._stop_run(f"The disk is full ({error}).")
         else:
             if not isinstance(error, NeonError):
@@ -178,7 +184,7 @@ def _calls(batch: Assignment, at_once: int) -> Iterator[tuple[list[int], list[Va
         yield numbers[first : first + at_once], cases
 
 
-def is_disk_full(error: BaseException) -> bool:
+def _is_disk_full(error: BaseException) -> bool:
     """Say whether an error means that a disk, or a quota on it, is full."""
     return isinstance(error, OSError) and error.errno in DISK_FULL
 

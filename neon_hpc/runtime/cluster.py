@@ -4,7 +4,7 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -49,7 +49,7 @@ class Cluster:
         """Give what each node has, and the words for the largest in a message."""
         if self.is_local:
             return [self._local_capacity()], "this machine"
-        from neon_hpc.runtime.scheduler import live_nodes
+        from neon_hpc.runtime.reservations import live_nodes
 
         return list(live_nodes().values()), "the cluster's best node"
 
@@ -63,14 +63,21 @@ class Cluster:
         return [node] * request.workers
 
     @contextmanager
-    def executor(self, is_cancelled: Callable[[], bool]) -> Iterator[Executor]:
-        """Give the executor for a run, with Ray started or reached if it needs that."""
+    def executor(
+        self, is_cancelled: Callable[[], bool], upcoming: Callable[[], Collection[Request]]
+    ) -> Iterator[Executor]:
+        """Give the executor for a run, with Ray started or reached if it needs that.
+
+        Args:
+            is_cancelled: Says whether another process has asked the run to stop.
+            upcoming: Gives the requests of the stages that wait for their inputs.
+        """
         with ExitStack() as stack:
             if self.use_ray:
                 ray_is_alive = self._reach_ray(stack)
                 from neon_hpc.runtime.scheduler import Scheduler
 
-                yield stack.enter_context(closing(Scheduler(ray_is_alive)))
+                yield stack.enter_context(closing(Scheduler(ray_is_alive, upcoming)))
             else:
                 from neon_hpc.runtime.inline import InlineExecutor
 
@@ -81,7 +88,7 @@ class Cluster:
         import ray
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-        from neon_hpc.runtime.scheduler import live_nodes
+        from neon_hpc.runtime.reservations import live_nodes
 
         def look() -> str:
             return "" if file.is_file() and token in file.read_text() else f"The node {socket.gethostname()} cannot see"

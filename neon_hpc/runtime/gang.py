@@ -12,28 +12,53 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import psutil
+from typing_extensions import Buffer, override
 
 from neon_hpc.errors import InputError
+from neon_hpc.runtime.case_loop import Message
 from neon_hpc.runtime.lifetime import guarded, kill_tree
 from neon_hpc.runtime.ray_node import TOKEN, short_temporary_folder
 from neon_hpc.runtime.resources import Request
+from neon_hpc.runtime.task import Assignment, TaskOrder
+from neon_hpc.runtime.threads import thread_variables
 
 MAX_OUTPUT_LINES = 2000  # between two reports; the latest are kept
+MAX_LINE_BYTES = 2000
+MAX_QUOTED_LENGTH = 300  # of the last line, in a cause of death
+ACCEPT_SECONDS = 0.2  # between two looks at whether a gang that has yet to connect still lives
+DYING_SECONDS = 1.0  # that a gang whose connection has broken gets to give its exit code
+LAST_OUTPUT_SECONDS = 0.5
+READ_BUFFER_BYTES = 1 << 20
+# Quick cases' answers are read after a pause, unless a read was so large that the socket might fill in that time.
+READ_PAUSE_SECONDS = 0.04
+LARGE_READ_BYTES = 8000
 # Huge pages speed large factorisations, and a heap that is kept spares small solves their page faults.
 MALLOC_SETTINGS = "glibc.malloc.hugetlb=1:glibc.malloc.trim_threshold=67108864:glibc.malloc.mmap_threshold=33554432"
-_THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_DEFAULT_VARIABLES = {
+    "UCX_TLS": "self,sm",
+    "GLIBC_TUNABLES": MALLOC_SETTINGS,
+    "THP_MEM_ALLOC_ENABLE": "1",
+    "PYTHONUNBUFFERED": "1",
+}
+# The cluster's token, Ray's hook that would start a Ray for breakpoint(), and what srun left for an MPI job of its own.
+_HIDDEN_PREFIXES = (TOKEN, "PYTHONBREAKPOINT", "PMI_", "PMIX_", "SLURM_STEP", "SLURM_PROCID", "SLURM_NODELIST")
 
 
 def mpi_launcher() -> list[str]:
-    """MPICH's gforker keeps to this node, even inside a Slurm job, and opens no port."""
+    """Give the command that starts ranks on this node alone, even inside a Slurm job.
+
+    MPICH's gforker is preferred, since it opens no port.
+
+    Raises:
+        InputError: If there is no mpiexec.
+    """
     search = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-    if not (mpiexec := shutil.which("mpiexec", path=search)):
+    mpiexec = shutil.which("mpiexec", path=search)
+    if not mpiexec:
         raise InputError("Several ranks need mpiexec, which is not on the PATH. conda-forge's mpich has it.")
     if gforker := shutil.which(f"{mpiexec}.gforker"):
         return [gforker]
@@ -43,87 +68,57 @@ def mpi_launcher() -> list[str]:
 
 
 def gang_environment(request: Request) -> dict[str, str]:
-    """Without the cluster's token, and without what srun left for an MPI job of its own."""
-    hidden = (
-        TOKEN,
-        "PMI_",
-        "PMIX_",
-        "SLURM_STEP",
-        "SLURM_PROCID",
-        "SLURM_NODELIST",
-        *("SLURM_",) * (request.ranks > 1),
-    )
+    """Give this process's environment, with the request's threads, and without what a gang must not see."""
+    hidden = (*_HIDDEN_PREFIXES, "SLURM_") if request.ranks > 1 else _HIDDEN_PREFIXES
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
-    defaults = {
-        "UCX_TLS": "self,sm",
-        "GLIBC_TUNABLES": MALLOC_SETTINGS,
-        "THP_MEM_ALLOC_ENABLE": "1",
-        "PYTHONUNBUFFERED": "1",
-    }
-    return defaults | inherited | dict.fromkeys(_THREAD_SETTINGS, str(request.cpus))
-
-
-class _Unhurried(io.RawIOBase):
-    """While many answers are still to come, reads them a few at a time: each waking takes the core from the gang."""
-
-    def __init__(self, connection: socket.socket, many_to_come: Callable[[], bool]) -> None:
-        self._connection, self._many_to_come, self._last_size = connection, many_to_come, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        if self._last_size < 8000 and self._many_to_come():
-            time.sleep(0.04)
-        self._last_size = self._connection.recv_into(buffer)
-        return self._last_size
+    return _DEFAULT_VARIABLES | inherited | thread_variables(request.cpus)
 
 
 class Gang:
-    """`messages` gets all that rank 0 sends, and None when it is gone."""
+    """The processes of one worker, started for a request's ranks and threads.
 
-    def __init__(self, task: bytes, request: Request, many_to_come: Callable[[], bool]) -> None:
-        self._many_to_come = many_to_come
-        self.messages: queue.SimpleQueue[tuple[Any, ...] | None] = queue.SimpleQueue()
+    Attributes:
+        messages: All that rank 0 sends, and then None when it is gone.
+        expects_many_answers: Whether to read answers a few at a time. Each waking takes the core from the gang.
+    """
+
+    def __init__(self, request: Request) -> None:
+        self.messages: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
+        self.expects_many_answers = False
+        self._request = request
         self._output: deque[str] = deque(maxlen=MAX_OUTPUT_LINES)
         self._last_line = ""
-        self._connection: socket.socket | None = None
         folder = short_temporary_folder()
         try:
             with socket.socket(socket.AF_UNIX) as listener:
-                listener.bind(address := os.path.join(folder, "gang"))
+                address = os.path.join(folder, "gang")
+                listener.bind(address)
                 listener.listen()
-                launcher = [*mpi_launcher(), "-n", str(request.ranks)] if request.ranks > 1 else []
-                self._process = subprocess.Popen(
-                    guarded(
-                        [*launcher, sys.executable, "-P", "-m", "neon_hpc.runtime.member", address, str(request.ranks)]
-                    ),
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.STDOUT,
-                    env=gang_environment(request),
-                    process_group=0,
-                )
-                self._printer = threading.Thread(target=self._gather_output, daemon=True)
-                self._printer.start()
-                listener.settimeout(0.2)
-                while self._connection is None and self._process.poll() is None:
-                    with suppress(TimeoutError):
-                        self._connection = listener.accept()[0]
+                self._process = _launch(request, address)
+                self._output_reader = threading.Thread(target=self._gather_output, daemon=True)
+                self._output_reader.start()
+                self._connection = self._accept(listener)
         finally:
             shutil.rmtree(folder)
         threading.Thread(target=self._gather_messages, daemon=True).start()
-        self.send(task)
 
-    def send(self, item: Any) -> None:
+    def can_serve(self, request: Request) -> bool:
+        """Say whether it may take another task. Under a limit on memory, what earlier ones left would count."""
+        is_alike = (request.ranks, request.cpus) == (self._request.ranks, self._request.cpus)
+        return is_alike and request.memory is None and not self.has_exited()
+
+    def send(self, item: TaskOrder | Assignment | None) -> None:
+        """Send to rank 0. If that has died, `messages` will show it."""
         if self._connection:
-            with suppress(OSError):  # a death shows in `messages`
+            with suppress(OSError):
                 self._connection.sendall(pickle.dumps(item, pickle.HIGHEST_PROTOCOL))
 
     def has_exited(self) -> bool:
+        """Say whether its first process, which is mpiexec for several ranks, has ended."""
         return self._process.poll() is not None
 
     def memory(self) -> int:
+        """Give the resident bytes of all its processes, and of those that they have started."""
         total = 0
         with suppress(psutil.NoSuchProcess):
             root = psutil.Process(self._process.pid)
@@ -132,40 +127,50 @@ class Gang:
         return total
 
     def take_output(self) -> str:
+        """Give what it has printed since the last call."""
         return "".join(self._output.popleft() for _ in range(len(self._output)))
 
     def cause_of_death(self) -> str:
-        self.close(patience=1.0)
+        """Close a gang that has died, and say how it did."""
+        self.close(patience=DYING_SECONDS)
         code = self._process.returncode
-        cause = (
-            f"was killed by {signal.Signals(-code).name}"
-            if -code in signal.valid_signals()
-            else f"exited with code {code}"
-        )
         if code == -signal.SIGKILL:
-            cause += ", most often for want of memory"
-        return f"Its process {cause}." + (f" Last output: {self._last_line[:300]}" if self._last_line else "")
+            cause = "was killed by SIGKILL, most often for want of memory"
+        elif -code in signal.valid_signals():
+            cause = f"was killed by {signal.Signals(-code).name}"
+        else:
+            cause = f"exited with code {code}"
+        last_words = f" Last output: {self._last_line[:MAX_QUOTED_LENGTH]}" if self._last_line else ""
+        return f"Its process {cause}.{last_words}"
 
     def close(self, patience: float = 0.0) -> None:
-        """With `patience`, the processes may first end by themselves, and so hand back a licence."""
+        """End its processes. For `patience` seconds they may end by themselves, and so hand back a licence."""
         if self._connection:
             with suppress(OSError):
                 self._connection.shutdown(socket.SHUT_RDWR)
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(patience)
-        if self._process.poll() is None:
+        if not self.has_exited():
             kill_tree(self._process.pid)
             self._process.wait()
         assert self._process.stdin
         self._process.stdin.close()
-        self._printer.join(0.5)
+        self._output_reader.join(LAST_OUTPUT_SECONDS)
+
+    def _accept(self, listener: socket.socket) -> socket.socket | None:
+        """Wait for rank 0 to connect, or for the gang to die."""
+        listener.settimeout(ACCEPT_SECONDS)
+        while not self.has_exited():
+            with suppress(TimeoutError):
+                return listener.accept()[0]
+        return None
 
     def _gather_messages(self) -> None:
         if self._connection:
             with (
                 suppress(EOFError, OSError, pickle.UnpicklingError),
                 self._connection,
-                io.BufferedReader(_Unhurried(self._connection, self._many_to_come), 1 << 20) as channel,
+                io.BufferedReader(_UnhurriedReader(self._connection, self), READ_BUFFER_BYTES) as channel,
             ):
                 while True:
                     self.messages.put(pickle.load(channel))
@@ -174,6 +179,40 @@ class Gang:
     def _gather_output(self) -> None:
         assert self._process.stdout
         with self._process.stdout as pipe:
-            while line := pipe.readline(2000).decode(errors="replace"):
+            while line := pipe.readline(MAX_LINE_BYTES).decode(errors="replace"):
                 self._output.append(line)
                 self._last_line = line.strip() or self._last_line
+
+
+def _launch(request: Request, address: str) -> subprocess.Popen[bytes]:
+    command = [sys.executable, "-P", "-m", "neon_hpc.runtime.rank", address, str(request.ranks)]
+    if request.ranks > 1:
+        command = [*mpi_launcher(), "-n", str(request.ranks), *command]
+    return subprocess.Popen(
+        guarded(command),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env=gang_environment(request),
+        process_group=0,
+    )
+
+
+class _UnhurriedReader(io.RawIOBase):
+    """A gang's socket, which pauses before each read while the gang `expects_many_answers`."""
+
+    def __init__(self, connection: socket.socket, gang: Gang) -> None:
+        self._connection = connection
+        self._gang = gang
+        self._last_size = 0
+
+    @override
+    def readable(self) -> bool:
+        return True
+
+    @override
+    def readinto(self, buffer: Buffer) -> int:
+        if self._gang.expects_many_answers and self._last_size < LARGE_READ_BYTES:
+            time.sleep(READ_PAUSE_SECONDS)
+        self._last_size = self._connection.recv_into(buffer)
+        return self._last_size

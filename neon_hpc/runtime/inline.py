@@ -98,13 +98,13 @@ class _InlineLoop(CaseLoop):
     """Leaving a debugger ends the run and fails no case, and tracebacks go to the run's log as a worker's do."""
 
     @override
-    def _is_beyond_the_loop(self, error: BaseException) -> bool:
-        return isinstance(error, BdbQuit)
+    def _raise_if_beyond_the_loop(self, error: BaseException) -> None:
+        if isinstance(error, BdbQuit):
+            raise error
 
     @override
     def _handle_failed_start(self, error: BaseException) -> None:
-        if isinstance(error, BdbQuit):
-            raise error
+        self._raise_if_beyond_the_loop(error)
         super()._handle_failed_start(error)
 
     @override
@@ -121,7 +121,7 @@ class _InlineWorker:
         self._messages: deque[bytes] = deque()
         self._is_interrupted = False
         self._cases_at_once = 1
-        self._loop = _InlineLoop(work.task, Compute(device=work.request.device), self._send)
+        self._loop = _InlineLoop(pickle.loads(work.task), Compute(device=work.request.device), self._send)
 
     def start(self) -> None:
         with threads_limited_to(self._work.request.cpus), self._interruptible():

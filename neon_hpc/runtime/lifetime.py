@@ -16,7 +16,7 @@ def die_with_parent() -> None:
 
 
 def guarded(command: list[str]) -> list[str]:
-    """A command whose whole process group is killed once its standard input closes, as it does when its starter dies.
+    """Wrap a command so that its process group is killed once its standard input closes, as when its starter dies.
 
     The guard is no descendant of anything, so whatever kills the others leaves it to finish the job.
     """
@@ -25,6 +25,7 @@ def guarded(command: list[str]) -> list[str]:
 
 
 def kill_tree(pid: int) -> None:
+    """Kill a process and all its descendants, of which any may have ended already."""
     import psutil
 
     with suppress(psutil.NoSuchProcess):

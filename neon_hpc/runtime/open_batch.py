@@ -2,7 +2,6 @@
 
 import time
 from collections import defaultdict, deque
-from collections.abc import Hashable
 
 import numpy as np
 
@@ -33,7 +32,7 @@ class OpenBatch:
         self.call_started = time.monotonic()
         self.case_seconds = 0.0
         self._report_started = time.monotonic()
-        self._results_by_form: dict[Hashable, dict[int, CaseDone]] = defaultdict(dict)
+        self._results_by_form: dict[tuple[object, ...], dict[int, CaseDone]] = defaultdict(dict)
 
     def hear(self, message: Message) -> None:
         """Take in the loop's next message."""
@@ -75,7 +74,7 @@ class OpenBatch:
             self.report.cut_short = self.joint_cases
 
 
-def _form(values: Values) -> Hashable:
+def _form(values: Values) -> tuple[object, ...]:
     """Give what the results of cases must have in common to share columns."""
     return tuple(
         (name, getattr(value, "shape", ()), getattr(value, "dtype", type(value))) for name, value in values.items()

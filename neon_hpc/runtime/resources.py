@@ -1,13 +1,15 @@
 """What a worker asks for, and what a node has."""
 
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import astuple, dataclass
+from functools import cached_property
 
 from neon_hpc.errors import InputError
 from neon_hpc.runtime import machine
 
-_BYTE_UNITS = {"k": 1, "m": 2, "g": 3, "t": 4}
+_BYTE_POWERS = {"k": 1, "m": 2, "g": 3, "t": 4}
 _SECONDS = {
     "ms": 1e-3,
     "s": 1,
@@ -23,45 +25,81 @@ _SECONDS = {
     "day": 86400,
 }
 _NUMBER = r"(\d+\.?\d*(?:e[+-]?\d{1,2})?|\.\d+)"
+_MAX_TIME_LENGTH = 50  # the pattern for a sum of times could take very long over a long text
+_ROUNDING = 1e-9  # of sums of shares of a GPU
 
 
 def parse_bytes(value: object) -> float:
-    """'4 GB' is decimal; '4 GiB' and Slurm's '4G' are binary."""
+    """Give the bytes in an amount of memory. '4 GB' is decimal; '4 GiB' and Slurm's '4G' are binary."""
     match = re.fullmatch(rf"{_NUMBER}\s*([kmgt])(b|ib)?", str(value).strip().lower())
     if not match or not float(match[1]):
         raise InputError(f"Expected an amount of memory with its unit, such as '4 GB'; got {value!r}.")
-    return float(float(match[1]) * (1000 if match[3] == "b" else 1024) ** _BYTE_UNITS[match[2]])
+    number, prefix, suffix = match.groups()
+    base = 1000 if suffix == "b" else 1024
+    return float(number) * base ** _BYTE_POWERS[prefix]
 
 
 def parse_seconds(value: object) -> float:
-    """Seconds, '10 min', '1 h 30 min', or [days-]hours:minutes:seconds."""
+    """Give the seconds in a plain number, in '10 min' or '1 h 30 min', or in [days-]hours:minutes:seconds."""
     text = str(value).strip().lower()
     seconds = 0.0
     if clock := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)", text):
-        seconds = sum(int(part or 0) * unit for part, unit in zip(clock.groups(), (86400, 3600, 60, 1), strict=True))
+        parts = zip(clock.groups(default="0"), ("d", "h", "m", "s"), strict=True)
+        seconds = sum(int(count) * _SECONDS[unit] for count, unit in parts)
     elif re.fullmatch(_NUMBER, text):
         seconds = float(text)
-    elif len(text) < 50 and re.fullmatch(rf"({_NUMBER}\s*({'|'.join(_SECONDS)})s?\s*)+", text):
-        parts = re.findall(rf"{_NUMBER}\s*([a-z]+)", text)
-        seconds = sum(float(number) * _SECONDS.get(unit, _SECONDS.get(unit[:-1], 0)) for number, unit in parts)
+    elif len(text) < _MAX_TIME_LENGTH and re.fullmatch(rf"({_NUMBER}\s*({'|'.join(_SECONDS)})s?\s*)+", text):
+        terms = re.findall(rf"{_NUMBER}\s*([a-z]+)", text)
+        seconds = sum(float(number) * _seconds_in(unit) for number, unit in terms)
     if not seconds:
         raise InputError(f"Expected a time such as '30 s', '10 min', '2 h' or '02:00:00'; got {value!r}.")
     return seconds
 
 
+def _seconds_in(unit: str) -> float:
+    """Give the length of a unit, which may be in the plural."""
+    return _SECONDS.get(unit) or _SECONDS.get(unit[:-1], 0)
+
+
 @dataclass(frozen=True)
 class Capacity:
+    """An amount of resources, which a node has or a worker holds.
+
+    Attributes:
+        cpus: Cores.
+        gpus: GPUs, or a share of one.
+        memory: Bytes.
+    """
+
     cpus: float
     gpus: float = 0
     memory: float = 0
 
+    @classmethod
+    def from_ray(cls, amounts: Mapping[str, float]) -> "Capacity":
+        """Read Ray's resources by name, in which one that is used up may be missing."""
+        return cls(amounts.get("CPU", 0), amounts.get("GPU", 0), amounts.get("memory", 0))
+
+    def for_ray(self) -> dict[str, float]:
+        """Give the amounts by Ray's names, without those that are zero."""
+        amounts = {"CPU": self.cpus, "GPU": self.gpus, "memory": int(self.memory)}
+        return {name: amount for name, amount in amounts.items() if amount}
+
     def holds(self, other: "Capacity") -> bool:
-        return self.cpus >= other.cpus - 1e-9 and self.gpus >= other.gpus - 1e-9 and self.memory >= other.memory
+        """Say whether it has at least as much of everything as `other`."""
+        has_cpus = self.cpus >= other.cpus - _ROUNDING
+        has_gpus = self.gpus >= other.gpus - _ROUNDING
+        return has_cpus and has_gpus and self.memory >= other.memory
+
+    def shares_a_kind_with(self, other: "Capacity") -> bool:
+        """Say whether there is a kind of resource of which both have more than none."""
+        return any(min(amounts) > _ROUNDING for amounts in zip(astuple(self), astuple(other), strict=True))
 
     def room_for(self, other: "Capacity") -> int:
-        """How many of `other` it holds at once."""
+        """Give how many of `other` it holds at once."""
         pairs = zip(astuple(self), astuple(other), strict=True)
-        return max(int(min(own / needed for own, needed in pairs if needed) + 1e-9), 0)
+        scarcest = min(available / needed for available, needed in pairs if needed)
+        return max(int(scarcest + _ROUNDING), 0)
 
     def __add__(self, other: "Capacity") -> "Capacity":
         return Capacity(self.cpus + other.cpus, self.gpus + other.gpus, self.memory + other.memory)
@@ -70,27 +108,35 @@ class Capacity:
         return Capacity(self.cpus - other.cpus, self.gpus - other.gpus, self.memory - other.memory)
 
     def __str__(self) -> str:
-        memory = f", {self.memory / 1e9:,.1f} GB" if 0 < self.memory < float("inf") else ""
+        memory = f", {self.memory / 1e9:,.1f} GB" if 0 < self.memory < math.inf else ""
         return f"{self.cpus:g} CPUs, {self.gpus:g} GPUs{memory}"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """For one worker, which solves one case at a time on one node.
+    """What one worker needs, all on one node.
 
-    `cpus` is for each rank, the rest for all together. Several `workers` take each case together, from any nodes.
+    Attributes:
+        workers: With more than 1, so many of them take each case together under Ray Train, from any nodes.
+        ranks: The MPI processes of the worker's gang.
+        cpus: The cores, and threads, of each rank.
+        gpus: The GPUs of all ranks together, or a share of one.
+        memory: The bytes of all ranks together. A case that takes more fails.
+        expected_memory: Stands in for `memory` in deciding how many workers fit, and limits nothing.
+        timeout: The seconds after which a case fails.
     """
 
     workers: int = 1
     ranks: int = 1
     cpus: int = 1
     gpus: float = 0
-    memory: float | None = None  # a case that takes more fails
-    expected_memory: float = 0  # only for deciding how many workers fit
+    memory: float | None = None
+    expected_memory: float = 0
     timeout: float | None = None
 
-    @property
+    @cached_property
     def capacity(self) -> Capacity:
+        """What the worker holds of its node."""
         return Capacity(self.ranks * self.cpus, self.gpus, self.memory or self.expected_memory)
 
     @property
@@ -99,6 +145,7 @@ class Request:
         return "cuda" if self.gpus else "cpu"
 
     def fits(self, nodes: Iterable[Capacity]) -> bool:
+        """Say whether these nodes, if empty, hold all its workers at once."""
         return sum(node.room_for(self.capacity) for node in nodes) >= self.workers
 
 

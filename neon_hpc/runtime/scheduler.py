@@ -1,313 +1,370 @@
-"""Hands a cluster's cores to all stages that have work, and takes them back the moment they are idle."""
+"""The executor on Ray. It asks for workers for all stages that have cases, feeds them, and lets them go."""
 
 import logging
 import queue
 import time
-from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from concurrent.futures import Future
+from functools import partial
 
-import numpy as np
-import ray
 from ray.exceptions import RayError, RayTaskError
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+from typing_extensions import override
 
-from neon_hpc.arrays import Array
 from neon_hpc.errors import RunError
-from neon_hpc.runtime.executor import Executor
-from neon_hpc.runtime.resources import Capacity
+from neon_hpc.runtime import ray_private
+from neon_hpc.runtime.actors import ActorInRoom
+from neon_hpc.runtime.executor import STEP_SECONDS, Executor
+from neon_hpc.runtime.reservations import Demand, Reservation, Reservations, Room, live_nodes
+from neon_hpc.runtime.resources import Capacity, Request
+from neon_hpc.runtime.roster import Roster, WorkerRecord, WorkerState
+from neon_hpc.runtime.shares import Shares
 from neon_hpc.runtime.task import WorkerReport
-from neon_hpc.runtime.work import Work
-from neon_hpc.runtime.worker import Worker
+from neon_hpc.runtime.work import BATCH_SECONDS, Work
 
 log = logging.getLogger(__name__)
 
-BATCH_SECONDS = 0.5
 # Batches lengthen with the number of workers, so that reports never come faster than this.
 MAX_REPORTS_PER_SECOND = 750
+# Rooms of a kind are asked for as many at a time as are in use, so that their number doubles, but no more than this.
+MAX_WAITING_ROOMS = 64
 SURVEY_SECONDS = 2.0
 HOMELESS_SECONDS = 90.0
+CLOSING_SECONDS = 4.0
+RAY_TRAIN_START_SECONDS = 60.0  # for which nothing else is reserved, at most, while Ray Train takes over a room
+IDLE_SECONDS = 60.0  # that a worker waits for more cases
+WANTED_IDLE_SECONDS = 2.0  # the same while Ray refuses more workers to some stage
 MAX_LOST_AT_START = 20
-# How long a worker waits for its crew to queue more: while other work could use its room, and while none could.
-WANTED_IDLE_SECONDS, IDLE_SECONDS = 2.0, 60.0
-
-
-def live_nodes() -> dict[str, Capacity]:
-    return {
-        node["NodeID"]: Capacity(*(node["Resources"].get(kind, 0) for kind in ("CPU", "GPU", "memory")))
-        for node in ray.nodes()
-        if node["Alive"]
-    }
-
-
-@dataclass(eq=False)
-class _Slot:
-    work: Work
-    nodes: list[str]  # one, or one for each worker of a team
-    actor: Any
-    capacity: Capacity
-    state: str = "starting"  # then "working" or "idle", then "closing"
-    idle_since: float = 0.0
-    numbers: Array = field(default_factory=lambda: np.zeros(0, int))
+MAX_QUOTED_LENGTH = 300
+LOST_BATCH_PIECES = 8
 
 
 class Scheduler(Executor):
-    def __init__(self, ray_is_alive: Callable[[], bool]) -> None:
+    """Runs all work side by side on the Ray that this process is connected to.
+
+    Args:
+        ray_is_alive: Says whether that Ray still lives. Calls to a dead one would hang.
+        upcoming: Gives the requests of the stages that may yet be added, for which spare workers are kept.
+    """
+
+    def __init__(self, ray_is_alive: Callable[[], bool], upcoming: Callable[[], Collection[Request]] = tuple) -> None:
         self._ray_is_alive = ray_is_alive
-        self._actor_class: Any = ray.remote(Worker)
-        self._added: list[Work] = []
-        self._works: list[Work] = []  # with their crews
-        self._slots: set[_Slot] = set()
-        self._workers: Counter[Work] = Counter()
-        self._starting: Counter[Work] = Counter()
-        self._limited: Counter[str] = Counter()
+        self._upcoming = upcoming
+        self._works: list[Work] = []
+        self._queues: list[Work] = []  # of all those works
+        self._refused: list[Work] = []  # the queues that want workers for which Ray has no room
+        self._roster = Roster()
+        self._actors: dict[WorkerRecord, ActorInRoom] = {}
+        self._shares = Shares(self._roster, ray_private.free_resources)
+        self._events: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()  # from Ray's threads
+        self._reservations = Reservations(partial(self._defer, self._hear_reservation))
+        self._awaiting_ray_train: set[WorkerRecord] = set()
         self._nodes: dict[str, Capacity] = {}
-        self._free: dict[str, Capacity] = {}
-        self._answers: queue.SimpleQueue[tuple[_Slot, Any]] = queue.SimpleQueue()
-        self._surveyed, self._may_place, self._lost_at_start = 0.0, True, 0
-        self._claims: dict[str, Work] = {}  # nodes that are being emptied for a stage whose workers are wide
         self._homeless_since: dict[Work, float] = {}
+        self._next_survey = 0.0
+        self._lost_at_start = 0
+        self._must_place = False
 
-    @property
-    def worker_count(self) -> int:
-        return len(self._slots)
-
+    @override
     def add(self, work: Work) -> None:
-        self._added.append(work)
-        self._works += work.queues
-        self._may_place = True
+        self._works.append(work)
+        self._queues += work.queues
 
-    def step(self, seconds: float = 0.1) -> list[Work]:
-        """Keep workers busy for a while. Gives the work that has finished."""
+    @override
+    def step(self) -> list[Work]:
         if not self._ray_is_alive():
             raise RunError("Ray died. Results shown as done are safe: run again to go on.")
-        deadline = time.monotonic() + seconds
-        if time.monotonic() - self._surveyed > SURVEY_SECONDS:
+        if time.monotonic() > self._next_survey:
             self._survey()
-        while (left := deadline - time.monotonic()) > 0 and not any(work.is_finished for work in self._added):
-            if self._may_place:
-                self._place(deadline)
-            try:
-                slot, future = self._answers.get(timeout=left)
-            except queue.Empty:
+        self._must_place = True
+        deadline = time.monotonic() + STEP_SECONDS
+        while not any(work.is_finished for work in self._works):
+            if self._must_place and (self._events.empty() or time.monotonic() > deadline):
+                self._place()
+            if time.monotonic() > deadline:
                 break
-            if slot in self._slots:
-                self._handle(slot, future)
-        finished = [work for work in self._added if work.is_finished]
+            self._handle_next_event(deadline)
+        finished = [work for work in self._works if work.is_finished]
         for work in finished:
-            self._added.remove(work)
-            self._works = [other for other in self._works if other not in work.queues]
-            for slot in [slot for slot in self._slots if slot.work in work.queues]:
-                if slot.state == "starting":
-                    self._remove(slot)
-                elif slot.state == "idle":
-                    self._dismiss(slot)
+            self._retire(work)
         return finished
 
+    @override
     def close(self) -> None:
-        """Workers that are closing get a moment to do so. The others are killed."""
-        deadline = time.monotonic() + 4
-        while any(slot.state == "closing" for slot in self._slots) and time.monotonic() < deadline:
-            try:
-                slot, _ = self._answers.get(timeout=0.1)
-            except queue.Empty:
-                continue
-            if slot in self._slots:
-                self._remove(slot)
-        for slot in list(self._slots):
-            self._remove(slot)
+        if not self._ray_is_alive():
+            return
+        self._reservations.ask_for({})
+        for worker in self._roster:
+            if worker.state is not WorkerState.STOPPING:
+                self._remove(worker)
+        deadline = time.monotonic() + CLOSING_SECONDS
+        while self._roster.having(WorkerState.STOPPING) and time.monotonic() < deadline:
+            self._handle_next_event(deadline)
+        for worker in self._roster:
+            self._remove(worker)
+
+    def _defer(self, handler: Callable[..., None], *arguments: object) -> None:
+        self._events.put(partial(handler, *arguments))
+
+    def _handle_next_event(self, deadline: float) -> None:
+        try:
+            event = self._events.get(timeout=max(deadline - time.monotonic(), 0))
+        except queue.Empty:
+            return
+        event()
 
     def _survey(self) -> None:
-        nodes, now = live_nodes(), time.monotonic()
-        for slot in [slot for slot in self._slots if not nodes.keys() >= set(slot.nodes)]:
-            log.warning("%s: a node was lost; %d cases go back in the queue", slot.work.name, len(slot.numbers))
-            slot.work.put_back(slot.numbers)
-            self._remove(slot)
-        self._free = {node: self._free.get(node, capacity) for node, capacity in nodes.items()}
-        self._nodes, self._surveyed, self._may_place = nodes, now, True
-        for work in self._works:
-            if work.request.fits(nodes.values()):
+        """Take back the cases on nodes that were lost, and stop the run if a stage has long had no node to run on."""
+        self._nodes = live_nodes()
+        now = time.monotonic()
+        self._next_survey = now + SURVEY_SECONDS
+        for worker in self._roster:
+            if worker.node is not None and worker.node not in self._nodes:
+                log.warning("%s: a node was lost; %d cases go back in the queue", worker.work.name, len(worker.numbers))
+                worker.work.put_back(worker.numbers)
+                self._remove(worker)
+        for work in self._queues:
+            if work.request.fits(self._nodes.values()):
                 self._homeless_since.pop(work, None)
             elif now - self._homeless_since.setdefault(work, now) > HOMELESS_SECONDS:
                 raise RunError(f"No node is left that has {work.request.capacity} for stage '{work.name}'.")
 
-    def _wants_worker(self, work: Work) -> bool:
-        return work.queued > self._starting[work] and all(
-            self._limited[key] < most for key, most in work.limits.items()
-        )
+    def _retire(self, work: Work) -> None:
+        self._works.remove(work)
+        self._queues = [other for other in self._queues if other not in work.queues]
+        for worker in self._roster.having(WorkerState.IDLE):
+            if worker.work in work.queues:
+                self._release(worker)
 
-    def _cores(self, work: Work, extra_workers: int = 0) -> float:
-        return (self._workers[work] + extra_workers) * work.request.capacity.cpus
+    # Finding workers for cases
 
-    def _place(self, deadline: float) -> None:
-        """On each node in turn, the stage with the fewest cores goes first. Nodes without GPUs fill first."""
-        for slot in [slot for slot in self._slots if slot.state == "idle" and self._next_work(slot)]:
-            self._feed(slot)
-        self._claims = {
-            node: work
-            for node, work in self._claims.items()
-            if node in self._free and self._wants_worker(work) and not self._workers[work]
-        }
-        nodes = sorted(self._free, key=lambda node: self._nodes[node].gpus)
-        for work in [work for work in self._works if work.request.workers > 1 and self._wants_worker(work)]:
-            places = [node for node in nodes for _ in range(self._free[node].room_for(work.request.capacity))]
-            if len(places) >= work.request.workers:
-                self._start(work, places[: work.request.workers])
-        for node in nodes:
-            while wanting := [work for work in self._candidates(node) if self._free[node].holds(work.request.capacity)]:
-                self._start(min(wanting, key=lambda work: (self._cores(work), -work.request.capacity.cpus)), [node])
-                if time.monotonic() > deadline:
-                    return
-        self._may_place = False
-        unplaced = [work for work in self._works if self._wants_worker(work)]
-        is_urgent = any(not self._workers[work] for work in unplaced)
-        patience = 0 if is_urgent else WANTED_IDLE_SECONDS if unplaced else IDLE_SECONDS
-        for slot in [slot for slot in self._slots if slot.state == "idle"]:
-            holds_up = any(work.queued and work.limits.keys() & slot.work.limits.keys() for work in self._works)
-            if holds_up or time.monotonic() - slot.idle_since >= patience:
-                self._dismiss(slot)
+    def _place(self) -> None:
+        """Give waiting cases to the workers that there are, ask Ray for more, and let go of those in the way."""
+        self._feed_idle_workers()
+        self._employ_spare_workers()
+        self._shares.end_spent_clearings()
+        self._ask_for_rooms()
+        self._must_place = False
+        self._release_idle_workers()
+        self._remove_unwanted_workers()
 
-    def _candidates(self, node: str) -> list[Work]:
-        works = [self._claims[node]] if node in self._claims else self._works
-        return [work for work in works if work.request.workers == 1 and self._wants_worker(work)]
+    def _feed_idle_workers(self) -> None:
+        for worker in self._roster.having(WorkerState.IDLE):
+            if _next_queue(worker):
+                self._feed(worker)
 
-    def _actor(self, work: Work, node: str) -> Any:
-        if work.request.workers > 1:  # Ray Train reserves the workers' resources, and may choose other nodes
-            from neon_hpc.runtime.team import Team
+    def _employ_spare_workers(self) -> None:
+        for worker in self._roster.having(WorkerState.SPARE):
+            suited = self._shares.neediest_first(work for work in self._queues if worker.suits(work.request))
+            if suited:
+                self._start_task(worker, suited[0])
 
-            team: Any = ray.remote(Team)
-            return team.options(num_cpus=0, max_concurrency=2).remote(work.task, work.request, work.scratch)
-        need = work.request.capacity
-        # On a shared cluster others may hold this node, so Ray is free to use another.
-        strategy = NodeAffinitySchedulingStrategy(node, soft=True, _spill_on_unavailable=True)
-        options = {
-            "num_cpus": need.cpus,
-            "num_gpus": need.gpus,
-            "memory": int(need.memory),
-            "scheduling_strategy": strategy,
-        }
-        roles = [(own.task, own.request) for own in work.queues]
-        return self._actor_class.options(**options).remote(roles, work.queues.index(work))
+    def _ask_for_rooms(self) -> None:
+        wanting = self._shares.neediest_first(self._queues)
+        self._reservations.ask_for(self._demands(wanting))
+        self._refused = [work for work in wanting if self._reservations.is_refused(Room.needed_for(work.request))]
 
-    def _start(self, work: Work, nodes: list[str]) -> None:
-        slot = _Slot(work, nodes, self._actor(work, nodes[0]), work.request.capacity)
-        self._slots.add(slot)
-        self._claims = {claimed: other for claimed, other in self._claims.items() if other is not work}
-        for node in nodes:
-            self._free[node] -= work.request.capacity
-        self._workers[work] += 1
-        self._starting[work] += 1
-        self._limited.update(work.limits.keys())
-        self._await(slot, slot.actor.start.remote())
+    def _demands(self, wanting: list[Work]) -> dict[Room, Demand]:
+        """Give the rooms to ask for, in the order of the queues that want them."""
+        if any(worker.seconds_in_state < RAY_TRAIN_START_SECONDS for worker in self._awaiting_ray_train):
+            return {}
+        works_by_room = defaultdict(list)
+        for work in wanting:
+            works_by_room[Room.needed_for(work.request)].append(work)
+        soon_spare = self._soon_spare()
+        demands = {}
+        for room, works in works_by_room.items():
+            wanted = sum(map(self._roster.wanted_by, works))
+            coming = sum(worker.suits(works[0].request) for worker in soon_spare)
+            if wanted > coming:
+                demands[room] = self._demand(works, wanted - coming)
+        return demands
 
-    def _await(self, slot: _Slot, answer: Any) -> None:
-        answer.future().add_done_callback(lambda future: self._answers.put((slot, future)))
+    def _demand(self, works: list[Work], wanted: int) -> Demand:
+        """Give what to ask for now, for queues that need the same room and want so many workers."""
+        cleared = self._shares.cleared_nodes
+        barred = frozenset(node for node, work in cleared.items() if work not in works)
+        request = works[0].request
+        if barred and not self._fits_without(request, barred):
+            return Demand(0)
+        # Placement groups, unlike actors, do not keep the cores beside GPUs for those who need them.
+        shunned = frozenset(node for node, capacity in self._nodes.items() if capacity.gpus and not request.gpus)
+        if shunned and not self._fits_without(request, barred | shunned):
+            shunned = frozenset()
+        in_use = sum(map(self._roster.serving, works)) + len(cleared) - len(barred)
+        return Demand(min(wanted, max(in_use, 1), MAX_WAITING_ROOMS), barred, shunned)
 
-    def _set_state(self, slot: _Slot, state: str) -> None:
-        self._starting[slot.work] -= slot.state == "starting"
-        self._workers[slot.work] -= state == "closing" and slot.state != "closing"
-        slot.state = state
+    def _fits_without(self, request: Request, nodes: Collection[str]) -> bool:
+        return request.fits(capacity for node, capacity in self._nodes.items() if node not in nodes)
 
-    def _remove(self, slot: _Slot) -> None:
-        if self._ray_is_alive():  # else the call would hang
-            ray.kill(slot.actor)
-            if len(slot.nodes) > 1:
-                from neon_hpc.runtime.team import release
+    def _soon_spare(self) -> list[WorkerRecord]:
+        stopping = [worker for worker in self._roster.having(WorkerState.STOPPING) if not worker.is_leaving]
+        return stopping + self._late_starters()
 
-                release(slot.work.scratch)
-        self._set_state(slot, "closing")
-        self._slots.remove(slot)
-        for node in slot.nodes:
-            self._free[node] += slot.capacity
-        self._limited.subtract(slot.work.limits.keys())
-        self._may_place = True
+    def _late_starters(self) -> list[WorkerRecord]:
+        """Give the workers whose work has finished while they started."""
+        return [worker for worker in self._roster.having(WorkerState.STARTING) if worker.work.is_finished]
 
-    def _handle(self, slot: _Slot, future: Any) -> None:
-        work = slot.work
-        if slot.state == "closing":
-            self._remove(slot)
+    def _hear_reservation(self, reservation: Reservation, is_granted: bool) -> None:
+        if not self._reservations.take(reservation):
+            return
+        self._must_place = True
+        fitting = [work for work in self._queues if Room.needed_for(work.request) == reservation.room]
+        wanting = self._shares.neediest_first(fitting)
+        node = reservation.node() if is_granted and wanting else None
+        if not node:
+            reservation.cancel()
+            return
+        self._shares.note_grant(node)
+        worker = WorkerRecord(wanting[0], reservation.room.capacity, node if reservation.room.copies == 1 else None)
+        self._actors[worker] = ActorInRoom(worker.work, reservation, partial(self._defer, self._hear_worker, worker))
+        self._start_task(worker, worker.work)
+
+    # Feeding workers
+
+    def _start_task(self, worker: WorkerRecord, work: Work) -> None:
+        self._roster.set_state(worker, WorkerState.STARTING, work)
+        self._actors[worker].start(work)
+
+    def _feed(self, worker: WorkerRecord) -> None:
+        """Give a worker that holds no cases the next thing to do."""
+        work = _next_queue(worker)
+        if work is None and len(worker.work.queues) > 1 and not worker.work.is_finished:
+            self._roster.set_state(worker, WorkerState.IDLE)
+        elif work is None or self._shares.gives_way(worker, self._refused):
+            self._release(worker)
+        elif work not in worker.started:
+            self._start_task(worker, work)
+        else:
+            self._send_batch(worker, work)
+
+    def _send_batch(self, worker: WorkerRecord, work: Work) -> None:
+        self._roster.set_state(worker, WorkerState.WORKING, work)
+        if work.request.workers > 1:
+            # Ray Train makes a placement group of its own, so no reservation may wait for the room meanwhile.
+            self._awaiting_ray_train.add(worker)
+            self._reservations.ask_for({})
+            self._actors[worker].give_room_back()
+        seconds = max(BATCH_SECONDS, len(self._roster) / MAX_REPORTS_PER_SECOND)
+        batch = work.assign(seconds, self._roster.serving(work), worker.started[work])
+        worker.numbers = batch.numbers
+        self._actors[worker].work(work, batch)
+
+    def _hear_worker(self, worker: WorkerRecord, answer: Future[WorkerReport]) -> None:
+        if worker not in self._roster:
             return
         try:
-            report: WorkerReport = future.result()
+            report = answer.result()
         except RayError as error:
-            self._handle_loss(slot, error)
+            self._handle_loss(worker, error)
             return
         self._lost_at_start = 0
-        if report.output:
-            log.info("%s printed:\n%s", work.name, report.output.rstrip())
-        if report.crash:
-            log.warning("%s: case %d was cut short. %s", work.name, slot.numbers[report.answered], report.crash)
-        slot.numbers = work.settle(slot.numbers, report)
+        if worker.state is WorkerState.STOPPING:
+            self._make_spare(worker)
+        elif report.fatal and worker.work.is_finished:  # it started too late to matter
+            self._remove(worker)
+        else:
+            self._take_report(worker, report)
+
+    def _take_report(self, worker: WorkerRecord, report: WorkerReport) -> None:
+        work = worker.work
+        _log_report(worker, report)
+        worker.numbers = work.settle(worker.numbers, report)
         if report.fatal:
             raise RunError(f"Stage '{work.name}': {report.fatal}")
-        self._set_state(slot, "working")
-        if report.busy:
-            self._await(slot, slot.actor.work.remote(None))
+        self._must_place |= len(work.queues) > 1 or worker.state is WorkerState.STARTING
+        self._awaiting_ray_train.discard(worker)
+        if worker.state is WorkerState.STARTING:
+            worker.started[work] = report.cases_at_once
+            self._feed(worker)
+        elif report.busy:
+            self._actors[worker].work(work, None)
+        elif work.request.workers > 1:  # its room has gone with Ray Train's run
+            self._remove(worker)
         else:
-            self._feed(slot)
-        self._may_place |= len(work.queues) > 1
+            self._feed(worker)
 
-    def _next_work(self, slot: _Slot) -> Work | None:
-        return next((work for work in slot.work.queues if work.queued and self._can_serve(slot, work)), None)
-
-    def _can_serve(self, slot: _Slot, work: Work) -> bool:
-        """A gang that is kept waiting might hold a licence, so work with limits shares no workers."""
-        need, own = work.request.capacity, slot.capacity
-        is_alike = (need.cpus, need.gpus) == (own.cpus, own.gpus) and own.holds(need)
-        return work is slot.work or (work in slot.work.queues and is_alike and not (work.limits or slot.work.limits))
-
-    def _feed(self, slot: _Slot) -> None:
-        work = self._next_work(slot)
-        if work is None and len(slot.work.queues) > 1 and not slot.work.is_finished:
-            slot.state, slot.idle_since = "idle", time.monotonic()
-        elif work is None or self._should_yield(slot):
-            self._dismiss(slot)
-        else:
-            if work is not slot.work:
-                self._workers.update({slot.work: -1, work: 1})
-                slot.actor.switch.remote(work.queues.index(work))
-            seconds = max(BATCH_SECONDS, len(self._slots) / MAX_REPORTS_PER_SECOND)
-            slot.work, slot.state, slot.numbers = work, "working", work.take(seconds, self._workers[work])
-            self._await(slot, slot.actor.work.remote(work.batch(slot.numbers, 2 * seconds)))
-
-    def _dismiss(self, slot: _Slot) -> None:
-        self._set_state(slot, "closing")
-        self._await(slot, slot.actor.close.remote())
-
-    def _handle_loss(self, slot: _Slot, error: RayError) -> None:
-        cause = str(error).strip().splitlines()[-1][:300]
-        self._lost_at_start += slot.state == "starting"
-        if isinstance(error, RayTaskError) or self._lost_at_start > MAX_LOST_AT_START + len(self._slots):
-            raise RunError(
-                f"Stage '{slot.work.name}': workers cannot run. Is neon-hpc installed on every node?\n{error}"
+    def _handle_loss(self, worker: WorkerRecord, error: RayError) -> None:
+        work = worker.work
+        if worker.state is WorkerState.STARTING:
+            self._lost_at_start += 1
+        if worker.state is not WorkerState.STOPPING:
+            if isinstance(error, RayTaskError) or self._lost_at_start > MAX_LOST_AT_START + len(self._roster):
+                raise RunError(
+                    f"Stage '{work.name}': workers cannot run. Is neon-hpc installed on every node?\n{error}"
+                )
+            cause = str(error).strip().splitlines()[-1][:MAX_QUOTED_LENGTH]
+            log.warning(
+                "%s: a worker was lost; %d cases go back in the queue. %s", work.name, len(worker.numbers), cause
             )
-        log.warning(
-            "%s: a worker was lost; %d cases go back in the queue. %s", slot.work.name, len(slot.numbers), cause
-        )
-        # Which case killed the actor is not known, if any did. Smaller batches close in on it.
-        slot.work.put_back(slot.numbers, f"Its worker died: {cause}" if len(slot.numbers) == 1 else None, pieces=8)
-        self._remove(slot)
+            # Which case killed the actor is not known, if any did. Smaller batches close in on it.
+            crash = f"Its worker died: {cause}" if len(worker.numbers) == 1 else None
+            work.put_back(worker.numbers, crash, pieces=LOST_BATCH_PIECES)
+        self._remove(worker)
 
-    def _should_yield(self, slot: _Slot) -> bool:
-        """To a stage that has no worker yet and holds a claim on this node, or to one that could use this room at once.
+    # Letting workers go
 
-        Either way the stage that yields keeps at least as many cores as the other gets.
-        """
-        node = slot.nodes[0]
-        room = self._free[node] + slot.capacity
-        for other in self._works:
-            if self._can_serve(slot, other) or other.request.workers > 1 or not self._wants_worker(other):
-                continue
-            if other in slot.work.queues and self._workers[slot.work] == 1:
-                continue  # they would take turns at every job, and starting a worker costs more than most jobs
-            need = other.request.capacity
-            if self._cores(other, 1) <= self._cores(slot.work, -1) and room.holds(need):
-                return True
-            can_claim = (
-                not self._workers[other] and self._nodes[node].holds(need) and 2 * need.cpus <= self._cores(slot.work)
-            )
-            if can_claim and node not in self._claims and other not in self._claims.values():
-                self._claims[node] = other
-        claimant = self._claims.get(node)
-        return claimant is not None and not self._free[node].holds(claimant.request.capacity)
+    def _release_idle_workers(self) -> None:
+        """Free idle workers that have waited long, or that hold room or a licence for which other cases wait."""
+        patience = WANTED_IDLE_SECONDS if self._refused else IDLE_SECONDS
+        if any(not self._roster.serving(work) for work in self._refused):
+            patience = 0
+        needed_limits = {key for work in self._queues if work.queued for key in work.limits}
+        for worker in self._roster.having(WorkerState.IDLE):
+            if worker.seconds_in_state >= patience or not needed_limits.isdisjoint(worker.work.limits):
+                self._release(worker)
+
+    def _remove_unwanted_workers(self) -> None:
+        """Give back the room of workers with no task, unless a stage may use them soon and none needs that room."""
+        workers = self._roster.having(WorkerState.SPARE) + self._late_starters()
+        if not workers:
+            return
+        requests = {*self._upcoming(), *(work.request for work in self._queues if work.queued or len(work.queues) > 1)}
+        for worker in workers:
+            is_of_use = worker.seconds_in_state < IDLE_SECONDS and any(map(worker.suits, requests))
+            holds_licence = worker.state is WorkerState.STARTING and bool(worker.work.limits)
+            is_in_the_way = any(not worker.suits(work.request) for work in self._refused)
+            if holds_licence or is_in_the_way or not is_of_use:
+                self._remove(worker)
+
+    def _release(self, worker: WorkerRecord) -> None:
+        if worker.work.request.workers > 1:
+            self._remove(worker)
+            return
+        self._roster.set_state(worker, WorkerState.STOPPING)
+        worker.started.clear()
+        self._actors[worker].release()
+        if worker.is_leaving:  # its node must be barred to others before its room is free
+            self._ask_for_rooms()
+        self._must_place = True
+
+    def _make_spare(self, worker: WorkerRecord) -> None:
+        if worker.is_leaving:
+            self._remove(worker)
+            return
+        self._roster.set_state(worker, WorkerState.SPARE)
+        worker.heir = None
+        self._must_place = True
+
+    def _remove(self, worker: WorkerRecord) -> None:
+        actor = self._actors.pop(worker)
+        self._roster.remove(worker)
+        self._awaiting_ray_train.discard(worker)
+        self._must_place = True
+        if self._ray_is_alive():
+            actor.kill()
+
+
+def _next_queue(worker: WorkerRecord) -> Work | None:
+    """Give the most urgent queue of a worker's work that has cases and that it can serve."""
+    return next((work for work in worker.work.queues if work.queued and worker.can_switch_to(work)), None)
+
+
+def _log_report(worker: WorkerRecord, report: WorkerReport) -> None:
+    name = worker.work.name
+    if report.output:
+        log.info("%s printed:\n%s", name, report.output.rstrip())
+    if report.cut_short:
+        log.info("%s: %d cases that ran together will run one by one. %s", name, report.cut_short, report.crash)
+    elif report.crash:
+        log.warning("%s: case %d was cut short. %s", name, worker.numbers[report.answered], report.crash)

@@ -56,6 +56,21 @@ class Task(ABC, Generic[Context]):
 
 
 @dataclass(frozen=True)
+class TaskOrder:
+    """Tells a gang to start a task.
+
+    Attributes:
+        task: The pickled `Task`.
+        device: The torch device that it is to compute on.
+        may_fork: Whether a task that runs a user's code may do so in a copy of the gang's process.
+    """
+
+    task: bytes
+    device: str
+    may_fork: bool
+
+
+@dataclass(frozen=True)
 class Assignment:
     """A batch of cases, on its way to a worker.
 

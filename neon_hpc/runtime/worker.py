@@ -2,136 +2,175 @@
 
 import queue
 import time
-from collections import defaultdict, deque
-from typing import Any
+from contextlib import suppress
 
-import numpy as np
-
+from neon_hpc.runtime.case_loop import BatchEnded, CaseFailed, RunMustStop, TaskStarted, TaskStopped
 from neon_hpc.runtime.gang import Gang
-from neon_hpc.runtime.member import END, FAILURE, FATAL, READY, RESULT
+from neon_hpc.runtime.open_batch import OpenBatch
 from neon_hpc.runtime.resources import Request
-from neon_hpc.runtime.task import Assignment, CaseResults, WorkerReport
+from neon_hpc.runtime.task import Assignment, TaskOrder, WorkerReport
 
 WATCH_SECONDS = 0.1
+STOP_SECONDS = 3.0  # that a task gets to stop, and its process to hand back a licence
 MAX_FAILED_STARTS = 5
 MAX_REPORT_BYTES = 20_000_000
+# A joint call that takes so many times its batch's seconds has met slow cases, which are better spread over workers.
+MAX_JOINT_OVERTIME = 5
+MIN_JOINT_SECONDS = 20.0
+# Answers are read in bunches where cases take between these times, and so much of the batch is still to come.
+# Quicker ones would fill the socket in a pause, and for slower ones a waking is no cost.
+QUICK_CASE_SECONDS = (3e-4, 0.02)
+MANY_ANSWERS_SECONDS = 0.1
 
 
 class Worker:
-    """It may serve several tasks in turn. Each keeps its gang, so that changing between them costs nothing."""
+    """Serves the queues of one work, and after `release` those of another.
 
-    def __init__(self, roles: list[tuple[bytes, Request]], first: int) -> None:
-        self._runners = [_Runner(*role) for role in roles]
-        self.switch(first)
+    Each queue's task keeps a gang of its own, so that changing between them costs nothing. A queue is known by its
+    place among the work's.
+    """
 
-    def switch(self, role: int) -> None:
-        self._runner = self._runners[role]
+    def __init__(self) -> None:
+        self._tasks: dict[int, _RunningTask] = {}
+        self._spare_gangs: list[Gang] = []
 
-    def start(self) -> WorkerReport:
-        return self._runner.start()
+    def start(self, place: int, task: bytes, request: Request) -> WorkerReport:
+        """Start a queue's task, in a gang that an earlier task has left if there is one that will do."""
+        gang = next((gang for gang in self._spare_gangs if gang.can_serve(request)), None)
+        if gang:
+            self._spare_gangs.remove(gang)
+        while self._spare_gangs:  # the memory that they take is reserved for this task
+            self._spare_gangs.pop().close()
+        self._tasks[place] = _RunningTask(task, request)
+        return self._tasks[place].start(gang)
 
-    def work(self, batch: Assignment | None) -> WorkerReport:
-        return self._runner.work(batch)
+    def work(self, place: int, batch: Assignment | None) -> WorkerReport:
+        """Begin a batch, or with None go on with the last. Results are not held back for a slow case behind them."""
+        return self._tasks[place].work(batch)
 
-    def close(self) -> None:
-        for runner in self._runners:
-            runner.close()
+    def release(self) -> WorkerReport:
+        """Stop all tasks, and keep those of their gangs that are fit for another."""
+        for task in self._tasks.values():
+            if gang := task.stop():
+                self._spare_gangs.append(gang)
+        self._tasks.clear()
+        return WorkerReport()
 
 
-class _Runner:
+class _RunningTask:
+    """A task and its gang, which is started anew after a crash or a passed limit."""
+
     def __init__(self, task: bytes, request: Request) -> None:
-        self._task, self._request = task, request
+        # The resident memory of a process and of its copy would count their shared pages twice.
+        self._order = TaskOrder(task, request.device, may_fork=request.memory is None)
+        self._request = request
         self._gang: Gang | None = None
-        self._open: deque[int] = deque()
-        self._hold_seconds = self._case_started = self._case_seconds = 0.0
 
-    def start(self) -> WorkerReport:
+    def start(self, spare: Gang | None = None) -> WorkerReport:
         for _ in range(MAX_FAILED_STARTS):
-            gang = Gang(self._task, self._request, self._many_to_come)
+            gang = spare or Gang(self._request)
+            spare = None
+            gang.send(self._order)
             message = gang.messages.get()
-            if message and message[0] == READY:
+            if isinstance(message, TaskStarted):
                 self._gang = gang
-                return WorkerReport(output=gang.take_output())
+                return WorkerReport(output=gang.take_output(), cases_at_once=message.cases_at_once)
             cause = gang.cause_of_death()
-            if message:
-                return WorkerReport(fatal=message[1], output=gang.take_output())
+            if isinstance(message, RunMustStop):
+                return WorkerReport(fatal=message.cause, output=gang.take_output())
         return WorkerReport(fatal=f"A worker could not start. {cause}", output=gang.take_output())
 
-    def work(self, batch: Assignment | None) -> WorkerReport:
-        """Begin a batch, or with None go on with the last. Results are not held back for a slow case behind them."""
-        if batch:
+    def work(self, assignment: Assignment | None) -> WorkerReport:
+        if assignment:
             if self._gang and self._gang.has_exited():
-                self.close()
-            if self._gang is None and (report := self.start()).fatal:
-                return report
-            assert self._gang
-            self._open, self._hold_seconds = deque(batch.numbers.tolist()), batch.seconds
-            self._gang.send(batch)
-            self._case_started = time.monotonic()
+                self._close_gang()
+            if self._gang is None:
+                report = self.start()
+                if report.fatal:
+                    return report
+            self._begin(assignment)
         assert self._gang
-        gang, report, started = self._gang, WorkerReport(busy=True), time.monotonic()
-        self._collect(gang, report)
-        report.seconds, report.output = time.monotonic() - started, gang.take_output()
+        gang = self._gang
+        due = time.monotonic() + self._batch_seconds
+        while not self._is_report_ready(due):
+            self._hear_next(gang)
+        report = self._batch.take_report()
+        report.output = gang.take_output()
         return report
 
-    def close(self) -> None:
-        if self._gang:
-            self._gang.close(patience=3.0)
+    def stop(self) -> Gang | None:
+        """Stop the task, and give its gang unless that has ended with it."""
+        if self._gang is None:
+            return None
+        deadline = time.monotonic() + STOP_SECONDS
+        self._gang.send(None)
+        with suppress(queue.Empty):
+            if isinstance(self._gang.messages.get(timeout=STOP_SECONDS), TaskStopped):
+                return self._gang
+        self._close_gang(patience=max(deadline - time.monotonic(), 0))
+        return None
+
+    def _begin(self, assignment: Assignment) -> None:
+        assert self._gang
+        self._gang.expects_many_answers = False
+        self._gang.send(assignment)
+        self._batch = OpenBatch(assignment.numbers)
+        self._batch_seconds = assignment.seconds
+
+    def _is_report_ready(self, due: float) -> bool:
+        batch = self._batch
+        if not batch.report.busy:
+            return True
+        if not batch.report.answered or not batch.numbers:  # there is nothing to tell, or the end is about to come
+            return False
+        return time.monotonic() > due or batch.result_bytes > MAX_REPORT_BYTES
+
+    def _hear_next(self, gang: Gang) -> None:
+        """Take in the gang's next message or, if it stays silent for a moment, see that all is well."""
+        try:
+            message = gang.messages.get(timeout=WATCH_SECONDS)
+        except queue.Empty:
+            if not gang.has_exited():
+                self._enforce_limits(gang)
+                return
+            message = None
+        if message is None:
+            self._batch.hear(BatchEnded(crash=gang.cause_of_death()))
             self._gang = None
+        else:
+            self._batch.hear(message)
+            gang.expects_many_answers = self._expects_many_answers()
 
-    def _collect(self, gang: Gang, report: WorkerReport) -> None:
-        alike: dict[Any, list[tuple[int, dict[str, Any], float]]] = defaultdict(list)
-        due, size = time.monotonic() + self._hold_seconds, 0
-        while report.busy and not (
-            report.answered and self._open and (time.monotonic() > due or size > MAX_REPORT_BYTES)
-        ):
-            try:
-                message = gang.messages.get(timeout=WATCH_SECONDS)
-            except queue.Empty:
-                message = (READY,) if not gang.has_exited() else None
-            if message is None:
-                cause = gang.cause_of_death()
-                report.crash, report.busy, self._gang = cause if self._open else None, False, None
-            elif message[0] == FATAL:
-                report.fatal, report.busy = message[1], False
-            elif message[0] == END:
-                report.busy = False
-            elif message[0] == RESULT:
-                _, values, self._case_seconds = message
-                form = tuple(
-                    (name, getattr(value, "shape", ()), getattr(value, "dtype", type(value)))
-                    for name, value in values.items()
-                )
-                alike[form].append((self._answer(report), values, self._case_seconds))
-                size += sum(getattr(value, "nbytes", 8) for value in values.values())
-            elif message[0] == FAILURE:
-                report.failures[self._answer(report)] = message[1]
-            elif self._open and (cause := self._overrun(gang)):
-                gang.close()
-                report.failures[self._answer(report)] = cause
-                report.busy, self._gang = False, None
-        report.results = [in_columns(rows) for rows in alike.values()]
+    def _expects_many_answers(self) -> bool:
+        shortest, longest = QUICK_CASE_SECONDS
+        seconds = self._batch.case_seconds
+        return shortest < seconds < longest and len(self._batch.numbers) * seconds > MANY_ANSWERS_SECONDS
 
-    def _many_to_come(self) -> bool:
-        return 3e-4 < self._case_seconds < 0.02 and len(self._open) * self._case_seconds > 0.1
+    def _enforce_limits(self, gang: Gang) -> None:
+        """End a call that has passed a limit. A joint call has the limits of one case, and blames none."""
+        cause = self._passed_limit(gang) if self._batch.numbers else None
+        if cause is None:
+            return
+        self._close_gang()
+        if self._batch.joint_cases:
+            self._batch.hear(BatchEnded(crash=cause))
+        else:
+            self._batch.hear(CaseFailed(cause))
+            self._batch.hear(BatchEnded())
 
-    def _answer(self, report: WorkerReport) -> int:
-        report.answered += 1
-        self._case_started = time.monotonic()
-        return self._open.popleft()
-
-    def _overrun(self, gang: Gang) -> str:
-        timeout, limit = self._request.timeout, self._request.memory
-        if timeout and time.monotonic() - self._case_started > timeout:
+    def _passed_limit(self, gang: Gang) -> str | None:
+        seconds = time.monotonic() - self._batch.call_started
+        timeout = self._request.timeout
+        if timeout and seconds > timeout:
             return f"It passed its timeout of {timeout:g} s."
+        if self._batch.joint_cases and seconds > max(MAX_JOINT_OVERTIME * self._batch_seconds, MIN_JOINT_SECONDS):
+            return "It took far longer than the cases before it."
+        limit = self._request.memory
         if limit and (used := gang.memory()) > limit:
             return f"It ran out of memory: it took {used / 1e9:.2f} GB, and resources.memory is {limit / 1e9:.2f} GB."
-        return ""
+        return None
 
-
-def in_columns(rows: list[tuple[int, dict[str, Any], float]]) -> CaseResults:
-    numbers, values, seconds = zip(*rows, strict=True)
-    columns = {
-        name: None if first is None else np.array([row[name] for row in values]) for name, first in values[0].items()
-    }
-    return CaseResults(np.array(numbers), columns, np.array(seconds))
+    def _close_gang(self, patience: float = 0.0) -> None:
+        assert self._gang
+        self._gang.close(patience)
+        self._gang = None

@@ -13,6 +13,7 @@ import neon_hpc
 from tests.helpers import DONE, assert_same_results, cli, read, wait_until, write
 
 VICTIMS = ("driver", "actor", "rank", "worker node", "head")
+COMMAND_LINES = {"driver": "neon_hpc drive", "actor": "ray::Worker", "rank": "runtime.rank", "head": "gcs/gcs_server"}
 
 MODEL = """
     import os, time
@@ -45,16 +46,19 @@ def _on_node(process, node):
     return False
 
 
+def _is_one_of_two_ranks(process):
+    with suppress(psutil.Error):
+        return process.name() != "mpiexec.gforker" and process.cmdline()[-1:] == ["2"]
+    return False
+
+
 def _targets(slurm, victim, choose):
     if victim == "worker node":
         return [process for process in slurm.processes("raylet/raylet", "runtime.ray_node") if _on_node(process, "n2")]
-    pattern = {"driver": "neon_hpc drive", "actor": "ray::Worker", "rank": "runtime.member", "head": "gcs/gcs_server"}[
-        victim
-    ]
-    found = slurm.processes(pattern)
+    candidates = slurm.processes(COMMAND_LINES[victim])
     if victim == "rank":
-        found = [process for process in found if process.name() != "mpiexec.gforker" and process.cmdline()[-1] == "2"]
-    return [choose(found)] if found else []
+        candidates = list(filter(_is_one_of_two_ranks, candidates))
+    return [choose(candidates)] if candidates else []
 
 
 class Witness:
@@ -84,7 +88,9 @@ class Witness:
 
 def survive_kills(slurm, kills, seed):
     """Run in an empty folder. Gives how often each kind of process was killed."""
-    generator, witness, killed = random.Random(seed), Witness(), Counter()
+    generator = random.Random(seed)
+    witness = Witness()
+    killed = Counter()
     calm = Path("calm").resolve()
     write("model.py", MODEL)
     write("c.yaml", CAMPAIGN % (100 + 60 * kills, 50 + 30 * kills))
@@ -95,8 +101,10 @@ def survive_kills(slurm, kills, seed):
             before = witness.look()
             if killed.total() % 2 == 0:  # the others may come at any moment, during a restart too
                 wait_until(lambda before=before: time.sleep(0.5) or witness.look() > before, 150)
-            time.sleep(generator.uniform(0, 1.5))
-            for process in _targets(slurm, victim, generator.choice) if killed.total() < kills else ():
+            time.sleep(generator.uniform(0, 1.5))  # the moment of the kill, which waits for nothing
+            if killed.total() >= kills:
+                break
+            for process in _targets(slurm, victim, generator.choice):
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
                 killed[victim] += victim != "worker node" or process.name() == "raylet"

@@ -3,12 +3,15 @@
 import os
 import pickle
 import signal
+import subprocess
+import sys
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import numpy.random
 
 from neon_hpc.runtime.resources import Request
 from neon_hpc.runtime.task import Assignment, Task
@@ -75,11 +78,39 @@ class Probe(Task):
                 file.write(f"{event}\n")
 
 
+class Paced(Probe):
+    """Slow enough that a long queue of it neither ends nor fills the memory."""
+
+    def answer(self, number, together):
+        time.sleep(0.02)
+        return super().answer(number, together)
+
+
+class Leaker(Probe):
+    """As a user's code, it leaves a mark in its process, and a child that runs on."""
+
+    def answer(self, number, together):
+        values = {"saw_leak": "a users module" in sys.modules, "random": np.random.random(), "child": 0}
+        if self.runs_user_code:
+            sys.modules["a users module"] = sys
+            values["child"] = subprocess.Popen(["sleep", "1000"]).pid
+        return super().answer(number, together) | values
+
+
+class Hoarder(Probe):
+    """Takes 400 MB for cases that run together, and waits to be caught."""
+
+    def run_together(self, numbers, cases, context):
+        self.hoard = np.ones(50_000_000)
+        signal.pause()
+
+
 class MemoryWork(Work):
     def __init__(self, task, count, name="probe", limits=None, **request):
         super().__init__(name, pickle.dumps(task), Request(**request), np.arange(count), limits or {})
         self.results = {}
         self.causes = {}
+        self.on_results = lambda numbers: None
 
     def batch(self, numbers, seconds):
         return Assignment(numbers, {"x": numbers}, seconds)
@@ -89,6 +120,7 @@ class MemoryWork(Work):
             assert number not in self.results
             self.results[number] = {name: column[row] for name, column in results.values.items()}
             self.results[number]["seconds"] = results.seconds[row]
+        self.on_results(results.numbers)
 
     def record_failures(self, causes):
         self.causes |= causes

@@ -47,7 +47,7 @@ def test_all_the_queues_of_a_work_are_served(inline):
     first = MemoryWork(Probe(), 0)
     second = MemoryWork(Probe(), 3)
     first.queues = second.queues = [first, second]
-    second.record = lambda results: first.enqueue(results.numbers)
+    second.on_results = first.enqueue
     finish(inline, second)
     assert set(first.results) == {0, 1, 2}
 

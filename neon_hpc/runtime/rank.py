@@ -1,0 +1,133 @@
+"""The program of each process in a gang. Rank 0 talks to the actor, and answers case by case.
+
+The actor sends a `TaskOrder`, then any number of batches, and then None to stop the task. Another order may follow.
+"""
+
+import os
+import pickle
+import signal
+import socket
+import sys
+import time
+from contextlib import suppress
+from io import BufferedRWPair
+from typing import TYPE_CHECKING, TypeVar
+
+from neon_hpc.compute import Compute
+from neon_hpc.runtime import forking
+from neon_hpc.runtime.case_loop import BatchEnded, CaseLoop, Message, TaskStopped, describe
+from neon_hpc.runtime.lifetime import die_with_parent
+from neon_hpc.runtime.task import Assignment, Task, TaskOrder
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+# A rank that waits for the others naps for this share of its wait so far, so that it wakes little later than they do.
+NAP_SHARE = 0.05
+MAX_NAP_SECONDS = 0.02
+
+Item = TypeVar("Item")
+
+
+class Rank:
+    """One process of a gang.
+
+    Args:
+        channel: The connection to the actor, which only rank 0 has.
+        comm: The gang's communicator, or None if this process is all of it.
+    """
+
+    def __init__(self, channel: BufferedRWPair | None, comm: "Intracomm | None") -> None:
+        self._channel = channel
+        self._comm = comm
+        self._has_run_a_task = False
+
+    def serve(self) -> None:
+        """Run one task after another, until the actor hangs up or the process is no longer fit for another."""
+        while isinstance(order := self._receive(), TaskOrder):
+            task: Task[object] = pickle.loads(order.task)
+            if task.runs_user_code and order.may_fork and self._can_fork():
+                with forking.in_a_copy() as is_the_copy:
+                    if is_the_copy:
+                        self._run_task(task, order.device)
+            else:
+                self._has_run_a_task = True
+                self._run_task(task, order.device)
+                if task.runs_user_code:
+                    return
+            self._send(TaskStopped())
+
+    def _can_fork(self) -> bool:
+        """Say whether a copy of this process is as good as a new one. MPI, OpenMP and CUDA do not survive a fork."""
+        return self._comm is None and not self._has_run_a_task and forking.is_safe()
+
+    def _run_task(self, task: Task[object], device: str) -> None:
+        compute = Compute(self._comm, device)
+        loop = CaseLoop(task, compute, self._send, self._from_first_rank if self._comm else None)
+        if not loop.start():
+            if self._comm:
+                os._exit(1)  # MPI would wait for the ranks that have started
+            sys.exit(1)
+        while isinstance(batch := self._receive(), Assignment):
+            self._run_batch(loop, batch)
+        loop.stop()
+
+    def _run_batch(self, loop: CaseLoop, batch: Assignment) -> None:
+        try:
+            loop.run(batch)
+        except (Exception, SystemExit) as error:
+            # The actor takes the last line printed for the cause. A plain exit would wait for the other ranks.
+            print(loop.last_error or describe(error), file=sys.stderr, flush=True)
+            os._exit(1)
+        self._send(BatchEnded())
+
+    def _from_first_rank(self, item: Item) -> Item:
+        """Give rank 0's item on every rank. Waiting in a broadcast would spin a core; a barrier can be polled."""
+        if self._comm is None:
+            return item
+        barrier = self._comm.Ibarrier()
+        started = time.monotonic()
+        while not barrier.Test():
+            time.sleep(min(NAP_SHARE * (time.monotonic() - started), MAX_NAP_SECONDS))
+        return self._comm.bcast(item)
+
+    def _receive(self) -> object:
+        """Give the actor's next item on every rank, or None if it has hung up."""
+        item = None
+        if self._channel:
+            with suppress(EOFError, ConnectionError):
+                item = pickle.load(self._channel)
+        return self._from_first_rank(item)
+
+    def _send(self, message: Message) -> None:
+        if self._channel:
+            pickled = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+            try:
+                self._channel.write(pickled)
+                self._channel.flush()
+            except ConnectionError:
+                if not isinstance(message, TaskStopped):
+                    raise
+
+
+def main(address: str, ranks: int) -> None:
+    """Serve the actor that listens on the Unix socket `address`, as one of so many ranks."""
+    die_with_parent()
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])  # Ray blocks some
+    comm = None
+    if ranks > 1:
+        from mpi4py import MPI
+
+        comm = MPI.COMM_WORLD
+        if comm.size != ranks:
+            sys.exit("mpiexec and mpi4py belong to different MPI libraries.")
+    channel = None
+    if comm is None or comm.rank == 0:
+        connection = socket.socket(socket.AF_UNIX)
+        connection.connect(address)
+        channel = connection.makefile("rwb")
+    Rank(channel, comm).serve()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]))

@@ -1,0 +1,66 @@
+"""What the package takes from Ray's private parts. A failure here names what a new Ray has moved."""
+
+import inspect
+import pkgutil
+import re
+from pathlib import Path
+
+import pytest
+
+from neon_hpc.runtime import ray_private
+from tests.helpers import ROOT
+
+PRIVATE_NAMES = [
+    "ray._private.node:Node.start_api_server",
+    "ray._private.node:Node.start_raylet",
+    "ray._private.node:Node.gcs_address",
+    "ray._private.ray_constants:ENABLE_RAY_CLUSTER",
+    "ray._private.ray_constants:PROCESS_TYPE_DASHBOARD_AGENT",
+    "ray._private.services:_build_python_executable_command_memory_profileable",
+    "ray._private.utils:get_dashboard_dependency_error",
+    "ray._raylet:persist_port",
+    "ray._raylet:METRICS_AGENT_PORT_NAME",
+    "ray._raylet:METRICS_EXPORT_PORT_NAME",
+    "ray._raylet:DASHBOARD_AGENT_LISTEN_PORT_NAME",
+    "ray._private.state:available_resources_per_node",
+    "ray._private.worker:_worker_logs_enabled",
+    "ray._raylet:AuthenticationTokenLoader.reset_cache",
+    "ray._raylet:PlacementGroupID.from_hex",
+    "ray.train.torch:TorchTrainer._create_default_callbacks",
+    "ray.train.v2._internal.callbacks.placement_group_callback:PlacementGroupCleanerCallback",
+]
+# Names that a piece of Ray's source must still hold: keywords that it takes, and attributes that it sets.
+PRIVATE_WORDS = {
+    "ray:init": ["_node_ip_address"],
+    "ray._private.node:Node": ["all_processes", "_webui_url", "spawn_reaper", "self.start_api_server("],
+    "ray._private.services:start_raylet": ["PROCESS_TYPE_DASHBOARD_AGENT", "utils.get_dashboard_dependency_error()"],
+    "ray._private.parameter:RayParams": ["_system_config", "include_log_monitor", "no_monitor", "webui"],
+}
+ADVICE = "Mend neon_hpc/runtime/ray_private.py, and check that Ray still contacts nothing."
+
+
+@pytest.mark.parametrize("name", PRIVATE_NAMES)
+def test_a_private_name_is_where_it_was(name):
+    try:
+        pkgutil.resolve_name(name)
+    except (ImportError, AttributeError) as error:
+        pytest.fail(f"Ray has moved {name} ({error}). {ADVICE}")
+
+
+@pytest.mark.parametrize("name", PRIVATE_WORDS)
+def test_private_keywords_and_attributes_are_still_there(name):
+    source = inspect.getsource(pkgutil.resolve_name(name))
+    missing = [word for word in PRIVATE_WORDS[name] if word not in source]
+    assert not missing, f"{name} has lost {missing}. {ADVICE}"
+
+
+def test_ray_knows_each_of_the_system_settings():
+    program = Path(pkgutil.resolve_name("ray._private.services:GCS_SERVER_EXECUTABLE")).read_bytes()
+    unknown = [setting for setting in ray_private.SYSTEM_CONFIG if setting.encode() not in program]
+    assert not unknown, f"Ray has dropped the settings {unknown}. {ADVICE}"
+
+
+def test_no_other_file_reaches_into_ray():
+    private = re.compile(r"\bray(\.\w+)*\._[a-z]|from ray\S* import .*\b_[a-z]|\b_(spill_on|soft_target|node_ip)")
+    users = [file.name for file in (ROOT / "neon_hpc").rglob("*.py") if private.search(file.read_text())]
+    assert users == ["ray_private.py"]
