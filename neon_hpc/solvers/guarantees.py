@@ -24,7 +24,8 @@ def check_power(supplied: "float | Tensor", *parts: "float | Tensor", allowed: "
         SolveError: A part is negative, or the parts do not add up to what is supplied.
     """
     advice = "Leave the settings for accuracy and the absorber at their defaults, or try the other method."
-    if not all(holds(part + allowed >= 0) for part in parts):
+    if not all(holds(part >= -allowed) for part in parts):
         raise SolveError(f"The solve went wrong: in its answer, passive matter gives out power. {advice}")
-    if not holds(abs(sum(parts) - supplied) <= allowed):
+    excess = sum(parts) - supplied
+    if not (holds(excess <= allowed) and holds(excess >= -allowed)):
         raise SolveError(f"The solve went wrong: in its answer, power is not conserved. {advice}")
