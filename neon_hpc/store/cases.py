@@ -16,6 +16,7 @@ CASE = "case"  # the dimension of cases that are listed one by one
 # contents. So a case whose file has changed is another case.
 DIGEST_SUFFIX = "_digest"
 
+_FEW_VALUES = 200  # up to which a set compares them sooner than NumPy does
 _KEY_LIMIT = 2**62  # keys stay below this, so that they fit into 64-bit integers
 
 
@@ -104,6 +105,21 @@ class Cases:
             return np.full(len(self), NOWHERE)
         keys, other_keys = self._keys_with(other)
         return KeyIndex(other_keys[among], among).find(keys)
+
+    def is_plainly_apart_from(self, other: "Cases") -> bool:
+        """Tell quickly whether a parameter with few values has none in common with `other`, so that no case is there.
+
+        Each of many stages that sweep one problem looks into all the others, and this spares it most of the work.
+        """
+        for name in self.columns.keys() & other.columns.keys():
+            values = self.columns[name].values
+            other_values = other.columns[name].values
+            if max(values.size, other_values.size) <= _FEW_VALUES:
+                distinct = set(values.ravel().tolist())
+                has_blanks = any(value != value for value in distinct)  # NaN, which a set never finds
+                if not has_blanks and distinct.isdisjoint(other_values.ravel().tolist()):
+                    return True
+        return False
 
     def counterparts_in(self, other: "Cases") -> Array:
         """Give for each case the number of the same case in `other`, or -1.

@@ -67,13 +67,14 @@ def find_reuse(layout: Layout, stored: Group | None, others: Iterable[Group], *,
 def _ask_donors(reuse: Reuse, donors: list[Donor], layout: Layout) -> None:
     """Add to `reuse` what each donor in turn has of the cases that are still pending."""
     for donor in donors:
-        pending = np.flatnonzero(reuse.status == PENDING)
-        if not len(pending):
-            break
         with suppress(DamagedError, MisfitError):
-            if donor.has_outputs(reuse.variables):
-                counterparts = layout.cases.counterparts_in(donor.group.cases)
-                _accept(reuse, donor.offer(pending, counterparts[pending]), layout)
+            if layout.cases.is_plainly_apart_from(donor.group.cases) or not donor.has_outputs(reuse.variables):
+                continue
+            pending = np.flatnonzero(reuse.status == PENDING)
+            counterparts = layout.cases.counterparts_in(donor.group.cases)
+            _accept(reuse, donor.offer(pending, counterparts[pending]), layout)
+            if PENDING not in reuse.status:
+                break
 
 
 def _accept(reuse: Reuse, transfer: Transfer, layout: Layout) -> None:

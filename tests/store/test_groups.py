@@ -10,6 +10,7 @@ import zarr
 
 from neon_hpc.store import disk
 from neon_hpc.store.arrays import DamagedError
+from neon_hpc.store.cases import Cases, Column
 from neon_hpc.store.layout import DONE, FAILED, LATTICE, PENDING, Variable
 from neon_hpc.store.root import Store
 from neon_hpc.store.writer import failed_rows, write_rows
@@ -115,3 +116,12 @@ def test_a_result_in_any_donor_counts_for_more_than_a_failure(store):
     write_rows(groups[1], [done(1)])
     assert store.reuse("c", line([2, 3, 1])).status.tolist() == [DONE, PENDING, FAILED]
     assert store.reuse("c", line([2, 3, 1]), retry_failed=True).status.tolist() == [DONE, PENDING, PENDING]
+
+
+@pytest.mark.parametrize(
+    ("values", "other_values", "is_apart"),
+    [([1, 2], [3], True), ([1, 2], [2.0, 3.5], False), ([np.nan], [np.nan], False), (["a"], ["ab"], True)],
+)
+def test_the_quick_look_at_a_donor_s_values_agrees_with_the_search(values, other_values, is_apart):
+    cases, other = (Cases({"x": len(x)}, {"x": Column(("x",), np.array(x))}) for x in (values, other_values))
+    assert cases.is_plainly_apart_from(other) == (cases.counterparts_in(other) == -1).all() == is_apart
