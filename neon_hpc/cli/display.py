@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rich.filesize import decimal
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn
@@ -15,10 +15,9 @@ from neon_hpc.reports.summary import excerpt
 from neon_hpc.store.cases import is_digest
 from neon_hpc.store.root import Store
 
-if TYPE_CHECKING:  # which would make 'status' import all that reads a campaign
+if TYPE_CHECKING:  # 'status' needs nothing that reads or runs a campaign
     from neon_hpc.campaign.plan import Plan, StagePlan
-
-StageProgress = Mapping[str, Any]
+    from neon_hpc.campaign.progress import StageProgress
 
 LOG_EVERY_SECONDS = 10
 MAX_SECONDS = 1e9  # of a time that is shown; a stage that has hardly begun may promise more than timedelta holds
@@ -52,7 +51,7 @@ class _ProgressDisplay:
         self._bar_ids: dict[str, TaskID] = {}
         self._last_logged: dict[str, float] = {}
 
-    def show(self, stages: Mapping[str, StageProgress]) -> None:
+    def show(self, stages: Mapping[str, "StageProgress"]) -> None:
         for name, stage in stages.items():
             note = f"{stage['rate']:,.1f}/s, {_duration(stage['seconds_left'])} left"
             if stage["new_failures"]:
@@ -62,19 +61,19 @@ class _ProgressDisplay:
             elif stage["rate"] and stage["finished"] < stage["total"]:
                 self._log_if_due(name, stage, note)
 
-    def _move_bar(self, name: str, stage: StageProgress, note: str) -> None:
+    def _move_bar(self, name: str, stage: "StageProgress", note: str) -> None:
         if name not in self._bar_ids:
             self._bar_ids[name] = self.bars.add_task(name, total=stage["total"], note="")
         self.bars.update(self._bar_ids[name], completed=stage["finished"], note=note)
 
-    def _log_if_due(self, name: str, stage: StageProgress, note: str) -> None:
+    def _log_if_due(self, name: str, stage: "StageProgress", note: str) -> None:
         if name not in self._last_logged or time.monotonic() - self._last_logged[name] >= LOG_EVERY_SECONDS:
             self._console.print(f"{name}: {stage['finished']:,}/{stage['total']:,}, {note}")
             self._last_logged[name] = time.monotonic()
 
 
 @contextmanager
-def progress_bars() -> Iterator[Callable[[Mapping[str, StageProgress]], None]]:
+def progress_bars() -> Iterator[Callable[[Mapping[str, "StageProgress"]], None]]:
     """Give a function that shows a run's progress on stderr. Its bars vanish when the context ends."""
     display = _ProgressDisplay()
     with display.bars:

@@ -73,9 +73,6 @@ class RunRecord(ProcessRecord):
     progress: NotRequired[Attributes]
 
 
-Record = RunRecord
-
-
 def this_process(pid: int | None = None) -> ProcessRecord:
     """Describe this process, or the one with the number `pid` on this machine."""
     process = psutil.Process(pid)
