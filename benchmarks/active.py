@@ -30,7 +30,8 @@ EVOLUTIONS = {"defaults": {}, "popsize 5": {"popsize": 5}, "popsize 3": {"popsiz
 def evolution(store):
     """SciPy's differential evolution on the same filter and solver. Counts are of designs, at six wavelengths each."""
     stage = Campaign(ROOT / "campaigns/neon-design.yaml").stages["filters"]
-    space, template = stage.designs.space, stage.solver.swept.template
+    space = stage.designs.space
+    template = stage.solver.swept.template
     study, screen = (neon_hpc.open(store, name).sel(strategy="objective").load() for name in ("study", "filters"))
     designs = float((study.solves.max("round") + screen.solves).median()) / space.rows_per_design
     ours = float(screen.best_objective.median())
@@ -50,11 +51,11 @@ def evolution(store):
 
     for name, options in EVOLUTIONS.items():
         runs = [history(seed, options) for seed in range(10)]
-        curve = np.median([np.pad(own, (0, 50_000 - len(own)), "edge") for own in runs], 0)
+        curve = np.median([np.pad(run, (0, 50_000 - len(run)), "edge") for run in runs], 0)
         matched = f"after {(curve <= ours).argmax() + 1}" if curve[-1] <= ours else "never"
         print(
             f"{name}: {np.median(list(map(len, runs))):.0f} designs, median {curve[-1]:.5f}, "
-            f"each {np.sort([own[-1] for own in runs]).round(4)}; its median is {curve[int(designs) - 1]:.4f} with our "
+            f"each {np.sort([run[-1] for run in runs]).round(4)}; its median is {curve[int(designs) - 1]:.4f} with our "
             f"designs and {curve[10 * int(designs) - 1]:.4f} with ten times as many, and matches ours {matched}"
         )
 
@@ -62,7 +63,12 @@ def evolution(store):
 def same():
     """The ten-hole study with every strategy, on two cores, on one, and with its driver killed twice."""
     sizes = ("seeds=2", "rounds=2", "initial=64", "batch=16", "test=64", "steps=200")
-    command = [*NEON, "run", ROOT / "campaigns/holes-active.yaml", *(word for own in sizes for word in ("--set", own))]
+    command = [
+        *NEON,
+        "run",
+        ROOT / "campaigns/holes-active.yaml",
+        *(word for size in sizes for word in ("--set", size)),
+    ]
     measure(*command, "--store", "two")
     measure(*command, "--store", "one", "--cpus", 1)
     for solves in (40, 200):
@@ -73,7 +79,7 @@ def same():
     measure(*command, "--store", "killed")
     for store in ("one", "killed"):
         for stage in ("study", "study_solves"):
-            xarray.testing.assert_equal(*(neon_hpc.open(own, stage).drop_vars("seconds") for own in ("two", store)))
+            xarray.testing.assert_equal(*(neon_hpc.open(path, stage).drop_vars("seconds") for path in ("two", store)))
         print(f"{store}: equal to the last bit")
 
 
@@ -87,13 +93,16 @@ def busy():
     """64 seeds of the slab study with model A. Only the time inside solves, picks and training counts as busy."""
     text = (ROOT / "campaigns/neon-active.yaml").read_text()
     write("c.yaml", text.replace("[A, B, C]", "A").replace("[spread, diverse]", "[spread]"))
-    started, marks = time.perf_counter(), []
+    started = time.perf_counter()
+    marks = []
 
     def mark(stages):
-        marks.extend([time.perf_counter()] * ("study" in stages))
+        if "study" in stages:
+            marks.append(time.perf_counter())
 
     neon_hpc.run("c.yaml", "store", variables={"seeds": 64, "rounds": 4}, cpus=2, on_progress=mark)
-    whole, span = time.perf_counter() - started, marks[-1] - marks[0]
+    whole = time.perf_counter() - started
+    span = marks[-1] - marks[0]
     seconds = {name: float(stage.seconds.sum()) / 2 for name, stage in neon_hpc.open("store").children.items()}
     print(
         f"64 seeds: two cores {(seconds['study'] + seconds['study_solves']) / span:.1%} busy during the stage, and "
@@ -103,6 +112,6 @@ def busy():
 
 if __name__ == "__main__":
     on_one_thread()
-    arguments = [Path(own).resolve() for own in sys.argv[2:]]
+    arguments = [Path(word).resolve() for word in sys.argv[2:]]
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         {"evolution": evolution, "same": same, "busy": busy}[sys.argv[1]](*arguments)

@@ -29,7 +29,8 @@ for title, store, stage, names in (
     ("ten holes", peds, "corrected", ("corrected",)),
 ):
     models = {name: neon_hpc.Neon.from_pretrained(store, stage, model=name) for name in names}
-    template, rows = models["corrected"]._surrogate.model.recipe.template, drawn(models["corrected"], 20)
+    template = models["corrected"]._surrogate.model.recipe.template
+    rows = drawn(models["corrected"], 20)
     problems = [(template({name: float(values[row]) for name, values in rows.items()}),) for row in range(20)]
     solver = seconds_each(neon_hpc.solve, problems)
     for name, model in models.items():
@@ -38,8 +39,10 @@ for title, store, stage, names in (
         print(f"{title}: {name} takes {each * 1e6:.2f} µs, and the solver {solver * 1e3:.1f} ms: {solver / each:,.0f}×")
 
 network = neon_hpc.Neon.from_pretrained(grating, "models", model="A")
-recipe, rows = network._surrogate.model.recipe, drawn(network, 1000)
-labels, times = Labels(rows, network.predict(**rows)), {}
+recipe = network._surrogate.model.recipe
+rows = drawn(network, 1000)
+labels = Labels(rows, network.predict(**rows))
+times = {}
 for members, runs in ((1, 1), (5, 1), (1, 5)):  # the first warms up
     started = time.perf_counter()
     for seed in range(runs):
