@@ -7,7 +7,7 @@ from dataclasses import replace
 import torch
 
 from neon_hpc.holography import scores
-from neon_hpc.holography.optics import Bench
+from neon_hpc.holography.bench import Bench
 from neon_hpc.holography.training import DesignerTrainer
 from neon_hpc.networks.precision import best_device
 

@@ -14,6 +14,7 @@ import torch
 
 from benchmarks.hologram_tools import DEVICE, MACHINE, clock, design_seconds, means, scored, train_for
 from neon_hpc.holography import scores
+from neon_hpc.holography.bench import Bench
 from neon_hpc.holography.channels import ChannelProduct, Ellipse
 from neon_hpc.holography.designer import Designer
 from neon_hpc.holography.designing import Method, design
@@ -22,7 +23,7 @@ from neon_hpc.holography.glyph_sets import idx_glyphs, read_idx
 from neon_hpc.holography.glyph_targets import Dial, Dials, Glyphs, default_characters
 from neon_hpc.holography.lenses import Foci, Spot, focus_scores, nearest_phases
 from neon_hpc.holography.objectives import Correlation, Focus, Paper, build_objective
-from neon_hpc.holography.optics import Bench, Optics
+from neon_hpc.holography.optics import Optics
 from neon_hpc.holography.pdss import PdssSettings
 from neon_hpc.holography.polarimetry import fuller_view, region_scores
 from neon_hpc.holography.training import Training

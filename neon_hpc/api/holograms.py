@@ -10,12 +10,12 @@ import torch
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError
-from neon_hpc.holography import designing, scores
+from neon_hpc.holography.bench import Bench
 from neon_hpc.holography.channels import Channel
 from neon_hpc.holography.designer import BUNDLED, Designer
+from neon_hpc.holography.designing import Method, scored_design
 from neon_hpc.holography.masks import check_mask_path, write_mask
 from neon_hpc.holography.objectives import build_objective
-from neon_hpc.holography.optics import Bench
 from neon_hpc.holography.preview import write_preview
 from neon_hpc.holography.targets import (
     OnePerChannel,
@@ -28,10 +28,25 @@ from neon_hpc.holography.targets import (
 from neon_hpc.networks.precision import best_device
 from neon_hpc.text.pictures import picture_size, read_colour
 
+_MODEL_IN_STAGE = "_files/designer.safetensors"
+
 
 @dataclass(frozen=True)
 class Design:
-    """`length` and `width` are over (y, x), in µm. Pictures are over (channel, y, x), and scores over channels."""
+    """A hologram, and what one fabricated copy of it shows.
+
+    Attributes:
+        length: Each pillar's side along x, over (y, x), in µm and on the mask's grid. The first row is the top one.
+        width: Each pillar's side along y.
+        channels: The wavelength, depth and polarisations of each picture.
+        target: The wanted intensities, over (channel, y, x), from 0 to 1.
+        reconstruction: What the copy shows, with fabrication noise, at the brightness that fits the target best.
+        scores: Arrays over the channels. `psnr` (in dB), `ms_ssim` and `pcc` compare the reconstruction with the
+            target, and `glass_psnr` and `glass_pcc` do so for an aperture with no pillars. `efficiency` is the share
+            of the incident light that reaches the picture, and `undiffracted` the share that passes straight on.
+            `crosstalk` correlates each channel's picture (rows) with each channel's target (columns).
+        preview: The PNG file of the reconstruction, or None if no mask was written.
+    """
 
     length: Array
     width: Array
@@ -40,17 +55,6 @@ class Design:
     reconstruction: Array
     scores: dict[str, Array]
     preview: Path | None
-
-
-def designer_file(model: str | Path | None) -> Path:
-    """From a file, a stage's folder, or a store that has one trained designer."""
-    if model is None or not os.path.isdir(model):
-        return Path(model or BUNDLED)
-    found = [*Path(model).glob("_files/designer.safetensors"), *Path(model).glob("*/_files/designer.safetensors")]
-    if len(found) != 1:
-        choices = f" Name one: {', '.join(sorted(str(path.parents[1]) for path in found))}." if found else ""
-        raise InputError(f"{model} holds {len(found) or 'no'} trained designers.{choices}")
-    return found[0]
 
 
 @torch.no_grad()
@@ -63,60 +67,108 @@ def design(
     size: tuple[int, int] | None = None,
     srgb: bool = False,
 ) -> Design:
-    """Design a hologram of one colour picture, or of one picture for each channel, with a pillar for each pixel.
+    """Design a hologram with a trained designer, with one pillar for each pixel. A GPU is used if there is one.
 
-    `size` is a width and height that the pictures are scaled and cut to. A mask is written to `output`, if given, and
-    a preview beside it.
+    Args:
+        pictures: The file of one colour picture, or a file for each of the designer's channels, in their order.
+        output: The mask to write, whose name ends in .oas, .gds or .npz. A preview is written beside it, with
+            .preview.png added to the name. With None, nothing is written.
+        model: A designer's file, the folder of its stage, or a store that holds just one. None is the bundled
+            designer, for red, green and blue at a depth of 1200 µm.
+        refine: The steps of gradient descent that improve the sizes after the designer's pass.
+        size: The width and height in pillars. The pictures are scaled to it, and cut around their middle if their
+            proportions differ. With None they keep their size.
+        srgb: Whether the pictures' values are sRGB, and are to be turned into intensities. Otherwise they are the
+            intensities.
+
+    Returns:
+        The pillars' sizes in µm, the pictures that they show, and their scores.
+
+    Raises:
+        InputError: If a picture or the designer cannot be read, the pictures do not suit the channels or are too
+            small or large, or the mask cannot be written there.
     """
     paths = [str(pictures)] if isinstance(pictures, str | Path) else list(map(str, pictures))
-    method, device = designing.Method(refine=refine), best_device()
-    preview = Path(f"{output}.preview.png") if output else None
+    method = Method(refine=refine)
     if output:
         check_mask_path(Path(output))
+    device = best_device()
     designer = Designer.load(designer_file(model), device)
     optics = designer.optics
-    style = optics.mask_style if output else None
-    targets, shape = _targets(paths, optics.channels, size, srgb)
-    target = targets.picture(0, shape, device)[None]
-    objective = build_objective(designer.objective, optics, device)
-    bench = Bench(optics, shape, device)
-    sizes = designing.design(bench, target, designer, objective, method)
-    length, width = np.moveaxis(snapped := optics.fabrication.snapped(sizes[0].cpu().numpy()), -1, 0)
+    style = optics.mask_style if output else None  # pillars that cannot be drawn are refused before the work is done
+
+    colours = _read_pictures(paths, size, srgb)
+    targets = _as_targets(colours, optics.channels)
+    _check_same_size(paths, colours)
+    _, rows, columns = colours[0].shape
+    target = targets.picture(0, (rows, columns), device)
+    bench = Bench(optics, (rows, columns), device)
+    result = scored_design(bench, target[None], designer, build_objective(designer.objective, optics, device), method)
+
+    preview = None
     if output and style:
-        write_mask(output, length, width, style)
-    sizes = torch.tensor(snapped[None], device=device).float()
-    found = {
-        name: v[0].cpu().numpy() for name, v in scores.scores(bench, scores.fabricated(bench, sizes, 0), target).items()
-    }
-    reconstruction = found.pop("reconstruction")
-    if preview:
-        write_preview(preview, reconstruction, optics.channels)
-    return Design(length, width, optics.channels, target[0].cpu().numpy(), reconstruction, found, preview)
+        from neon_hpc.store.outputs import writing_output  # the store is slow to import
+
+        write_mask(Path(output), result.length, result.width, style, writing_output)
+        preview = Path(f"{output}.preview.png")
+        write_preview(preview, result.reconstruction, optics.channels)
+    return Design(
+        length=result.length,
+        width=result.width,
+        channels=optics.channels,
+        target=target.cpu().numpy(),
+        reconstruction=result.reconstruction,
+        scores=result.scores,
+        preview=preview,
+    )
 
 
-def _targets(
-    paths: list[str], channels: Sequence[Channel], size: tuple[int, int] | None, srgb: bool
-) -> tuple[Targets, tuple[int, int]]:
+def designer_file(model: str | Path | None) -> Path:
+    """Find the file of a designer that is named by its file, its stage's folder, or a store that holds just one."""
+    if model is None or not os.path.isdir(model):
+        return Path(model or BUNDLED)
+    files = [*Path(model).glob(_MODEL_IN_STAGE), *Path(model).glob(f"*/{_MODEL_IN_STAGE}")]
+    if not files:
+        raise InputError(f"{model} holds no trained designers.")
+    if len(files) > 1:
+        stages = ", ".join(sorted(str(file.parents[1]) for file in files))
+        raise InputError(f"{model} holds {len(files)} trained designers. Name one: {stages}.")
+    return files[0]
+
+
+def _read_pictures(paths: list[str], size: tuple[int, int] | None, srgb: bool) -> list[Array]:
+    """Give each picture's intensities over (colour, y, x)."""
     if size:
         check_size(*size)
-    for path in [] if size else paths:
-        columns, rows = picture_size(path)  # decoding a photograph that is too large would take gigabytes
-        try:
-            check_size(columns, rows)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-    colours = [read_colour(path, size) for path in paths]
-    colours = list(map(linear_from_srgb, colours)) if srgb else colours
-    # One picture serves only where each channel has a colour of its own.
-    if len(paths) == 1 and len(np.unique(colour_weights(channels), axis=0)) == len(channels):
-        targets: Targets = Photographs(channels, 1, colours.__getitem__)
     else:
-        targets = OnePerChannel(channels, colours)
-    rows, columns = colours[0].shape[1:]
+        for path in paths:
+            _check_size_of_file(path)
+    colours = [read_colour(path, size) for path in paths]
+    return list(map(linear_from_srgb, colours)) if srgb else colours
+
+
+def _check_size_of_file(path: str) -> None:
+    """Judge by the header alone, as decoding a photograph that is too large would take gigabytes."""
+    columns, rows = picture_size(path)
+    try:
+        check_size(columns, rows)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _as_targets(colours: list[Array], channels: Sequence[Channel]) -> Targets:
+    """Share the pictures out among the channels. One serves them all only where each has a colour of its own."""
+    has_colour_each = len(np.unique(colour_weights(channels), axis=0)) == len(channels)
+    if len(colours) == 1 and has_colour_each:
+        return Photographs(channels, 1, colours.__getitem__)
+    return OnePerChannel(channels, colours)
+
+
+def _check_same_size(paths: list[str], colours: list[Array]) -> None:
+    _, rows, columns = colours[0].shape
     for path, picture in zip(paths, colours, strict=True):
         if picture.shape != colours[0].shape:
             raise InputError(
                 f"{path} has {picture.shape[2]} × {picture.shape[1]} pixels, and {paths[0]} {columns} × {rows}. "
                 "Give a size."
             )
-    return targets, (rows, columns)

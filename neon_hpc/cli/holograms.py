@@ -17,13 +17,16 @@ HEADINGS = {
 
 
 def design(result: Design, mask: Path, as_json: bool) -> None:
-    names, (rows, columns) = list(map(str, result.channels)), result.length.shape
+    """Print a design's scores for each channel and where its files are, as a table or as JSON with every score."""
+    channels = list(map(str, result.channels))
     if as_json:
-        found = {name: values.tolist() for name, values in result.scores.items()}
-        print(json.dumps({"mask": str(mask), "preview": str(result.preview), "channels": names, **found}, indent=2))
+        scores = {name: values.tolist() for name, values in result.scores.items()}
+        print(json.dumps({"mask": str(mask), "preview": str(result.preview), "channels": channels, **scores}, indent=2))
         return
-    lines = [[name, *(f"{result.scores[key][row]:.3g}" for key in HEADINGS)] for row, name in enumerate(names)]
-    print_table(
-        ["channel", *HEADINGS.values()], [*lines, ["mean", *(f"{result.scores[key].mean():.3g}" for key in HEADINGS)]]
-    )
-    print(f"Mask: {mask} ({columns} × {rows} pillars)\nPreview, with fabrication noise: {result.preview}")
+    shown = [result.scores[name] for name in HEADINGS]
+    lines = [[channel, *(f"{score[number]:.3g}" for score in shown)] for number, channel in enumerate(channels)]
+    lines.append(["mean", *(f"{score.mean():.3g}" for score in shown)])
+    print_table(["channel", *HEADINGS.values()], lines)
+    rows, columns = result.length.shape
+    print(f"Mask: {mask} ({columns} × {rows} pillars)")
+    print(f"Preview, with fabrication noise: {result.preview}")

@@ -1,99 +1,137 @@
 """Designing one picture by iteration: a first choice of pillars, and gradient descent on their sizes."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
+from neon_hpc.holography.bench import Bench
+from neon_hpc.holography.fields import pixel_mean, power
 from neon_hpc.holography.first_guess import wanted_fields
 from neon_hpc.holography.objectives import ClosedForm, HologramObjective
-from neon_hpc.holography.optics import Bench, mean, power
 
-CHOICES_A_SIDE, HOP_CHOICES_A_SIDE = 21, 12
-HOPPING_SHARE, PULL_MEMORY = 0.03, 0.96
+CHOICES_A_SIDE = 21
+HOP_CHOICES_A_SIDE = 12
+HOPPING_SHARE = 0.03  # of the pillars in one step, at the full rate
+PULL_MEMORY = 0.96  # the share of a pull that is kept from one step to the next
 FULL_RATE = 0.3  # a gentler descent has fewer hops too
 HOP_FLOOR = 0.5  # added to a hop's squared distance, since short ways are descent's to go
+HOP_SAMPLE = 40_000  # from so many pillars on, a sample of them sets the promise that a hop needs
 SETTLING_STEPS = 20  # at the end, without hops
-PILLARS = {"cpu": 4096, "cuda": 500_000}  # that are matched at a time
-
-
-def _candidates(bench: Bench, a_side: int) -> Tensor:
-    sides = torch.linspace(*bench.optics.fabrication.sizes, a_side, device=bench.device)
-    return torch.cartesian_prod(sides, sides)
-
-
-def nearest_pillars(bench: Bench, fields: Tensor) -> Tensor:
-    """At each site, the pillar that sends the most light into the wanted fields (batch, source, y, x)."""
-    candidates = _candidates(bench, CHOICES_A_SIDE)
-    jones, wanted = bench.mean_jones(candidates), torch.view_as_real(fields).permute(0, 2, 3, 1, 4).flatten(3)
-    best = [(part @ jones.T).argmax(1) for part in wanted.flatten(0, 2).split(PILLARS[bench.device.type])]
-    return candidates[torch.cat(best)].reshape(*wanted.shape[:3], 2)
+PILLARS_AT_ONCE = {"cpu": 4096, "cuda": 500_000}  # that are matched against all choices
 
 
 def first_choice(bench: Bench, targets: Tensor, gather: float) -> Tensor:
+    """Choose at each site the pillar that sends the most light into the `wanted_fields` of the targets."""
     fields = wanted_fields(bench, targets, gather)
-    return nearest_pillars(bench, fields * (mean(power(fields)) + 1e-30).rsqrt())
+    fields = fields * (pixel_mean(power(fields)) + 1e-30).rsqrt()
+    wanted = torch.view_as_real(fields).permute(0, 2, 3, 1, 4).flatten(3)
+    choices = bench.size_choices(CHOICES_A_SIDE)
+    jones = bench.mean_jones(choices)
+    parts = wanted.flatten(0, 2).split(PILLARS_AT_ONCE[bench.device.type])
+    best = torch.cat([(part @ jones.T).argmax(1) for part in parts])
+    return choices[best].reshape(*wanted.shape[:3], 2)
 
 
 class _Hops:
     """Lets pillars leave their valley for a far one, which descent alone never would.
 
-    A pillar's pull is its gradient over the last few dozen steps. Those hop for which that promises the most for the
-    disturbance.
+    The loss depends on a pillar through its mean Jones elements J and its variance v. Their pulls g and q are the
+    loss's gradients, added up over the last few dozen steps. To first order, a hop to the choice c then promises
+
+        [g · (J − J_c) + q · (v − v_c)] / (|J − J_c|² + floor),
+
+    which is the fall of the loss for the disturbance. The pillars whose best hops promise the most take them.
     """
 
     def __init__(self, bench: Bench) -> None:
-        self._bench, self._candidates = bench, _candidates(bench, HOP_CHOICES_A_SIDE)
-        self._jones, self._variance = bench.mean_jones(self._candidates), bench.variance(self._candidates)
-        self._pull = self._variance_pull = torch.zeros((), device=bench.device)
+        self._bench = bench
+        self._choices = bench.size_choices(HOP_CHOICES_A_SIDE)
+        self._choice_jones = bench.mean_jones(self._choices)
+        self._choice_variance = bench.variance(self._choices)
+        self._jones_pull = torch.zeros((), device=bench.device)
+        self._variance_pull = torch.zeros((), device=bench.device)
 
-    def choose(self, sizes: Tensor, jones: Tensor, slopes: list[Tensor], share: float) -> tuple[Tensor, Tensor]:
-        """Which pillars hop, and the sizes that each would hop to. `slopes` are the moments' gradients."""
-        self._pull = slopes[0].flatten(0, 2).add(self._pull, alpha=PULL_MEMORY)
-        self._variance_pull = slopes[1].mean((0, 2, 3)) / sizes[0, ..., 0].numel() + PULL_MEMORY * self._variance_pull
-        own_costs = self._bench.variance(sizes).flatten(0, 2) @ self._variance_pull
-        costs, lengths, best = self._variance @ self._variance_pull, self._jones.square().sum(1) + HOP_FLOOR, []
-        parts = (values.split(PILLARS[sizes.device.type]) for values in (jones.flatten(0, 2), self._pull, own_costs))
-        for own, pull, cost in zip(*parts, strict=True):
-            gain = torch.addmm(-costs, -pull, self._jones.T).add_(((pull * own).sum(1) + cost)[:, None])
-            distance = torch.addmm(lengths, -2 * own, self._jones.T).add_(own.square().sum(1, keepdim=True))
-            best.append(gain.div_(distance).max(1))
-        promise, choice = (torch.cat(column) for column in zip(*best, strict=True))
-        sample = promise[:: 1 + 2 * (len(promise) // 40_000)]
-        hops = promise > sample.topk(int(share * len(sample)) + 1).values[-1].clamp(min=0)
-        self._pull.mul_(~hops[:, None])
-        return hops.reshape(*sizes.shape[:-1], 1), self._candidates[choice].reshape(sizes.shape)
+    def choose(self, sizes: Tensor, jones: Tensor, slopes: Sequence[Tensor], share: float) -> tuple[Tensor, Tensor]:
+        """Say which pillars hop, at most this `share` of them, and give the sizes that each would hop to.
+
+        `slopes` are the gradients of the loss with respect to the two `Bench.moments`.
+        """
+        jones_slope, variance_slope = slopes
+        pillars = sizes[0, ..., 0].numel()
+        self._jones_pull = jones_slope.flatten(0, 2).add(self._jones_pull, alpha=PULL_MEMORY)
+        self._variance_pull = variance_slope.mean((0, 2, 3)) / pillars + PULL_MEMORY * self._variance_pull
+
+        promise, best = self._best_hops(sizes, jones)
+        sample = promise[:: 1 + 2 * (len(promise) // HOP_SAMPLE)]
+        least_promise = sample.topk(int(share * len(sample)) + 1).values[-1].clamp(min=0)
+        does_hop = promise > least_promise
+        self._jones_pull.mul_(~does_hop[:, None])
+        return does_hop.reshape(*sizes.shape[:-1], 1), self._choices[best].reshape(sizes.shape)
+
+    def _best_hops(self, sizes: Tensor, jones: Tensor) -> tuple[Tensor, Tensor]:
+        """Give the promise of each pillar's best hop, and the number of its choice."""
+        variance_costs = self._bench.variance(sizes).flatten(0, 2) @ self._variance_pull
+        choice_costs = self._choice_variance @ self._variance_pull
+        choice_squares = self._choice_jones.square().sum(1) + HOP_FLOOR
+        at_once = PILLARS_AT_ONCE[sizes.device.type]
+        parts = (values.split(at_once) for values in (jones.flatten(0, 2), self._jones_pull, variance_costs))
+        best = []
+        for present, pull, variance_cost in zip(*parts, strict=True):
+            present_cost = (pull * present).sum(1) + variance_cost
+            fall = torch.addmm(-choice_costs, -pull, self._choice_jones.T).add_(present_cost[:, None])
+            distance = torch.addmm(choice_squares, -2 * present, self._choice_jones.T)
+            distance.add_(present.square().sum(1, keepdim=True))
+            best.append(fall.div_(distance).max(1))
+        return torch.cat([part.values for part in best]), torch.cat([part.indices for part in best])
 
 
 @torch.no_grad()
 def descend(
     bench: Bench, targets: Tensor, objective: HologramObjective, sizes: Tensor, steps: int, rate: float, seed: int = 0
 ) -> Tensor:
-    """Adam, with a rate that rises quickly and falls to nothing. A rate of one moves a size by half its range.
+    """Improve the sizes by Adam, with a rate that rises quickly and falls to nothing.
 
-    If that ends worse than it began, the first sizes stand.
+    Under an objective in closed form, some pillars also hop to quite other sizes at each step.
+
+    Args:
+        bench: The optics.
+        targets: The wanted pictures, over (batch, channel, y, x).
+        objective: What is minimised.
+        sizes: The sizes to start from, over (batch, y, x, 2).
+        steps: How many steps are taken.
+        rate: The greatest rate. A rate of one moves a size by half its range in a step.
+        seed: The seed of the noise, for an objective that samples it.
+
+    Returns:
+        The new sizes, or the first ones if descent ends worse than it began.
     """
     fabrication = bench.optics.fabrication
     latent = fabrication.to_latent(sizes).contiguous().requires_grad_()
     # One pillar's share of the gradient is tiny, so Adam's usual epsilon would swamp it.
-    adam, hopping = torch.optim.Adam([latent], betas=(0.9, 0.99), eps=1e-15, fused=True), _Hops(bench)
+    adam = torch.optim.Adam([latent], betas=(0.9, 0.99), eps=1e-15, fused=True)
+    hops = _Hops(bench)
     for step in range(steps):
         pace = min((step + 1) / (1 + steps / 10), 1 - step / steps)
         with torch.enable_grad():
-            now = fabrication.from_latent(latent)
+            present = fabrication.from_latent(latent)
             if isinstance(objective, ClosedForm):
-                jones, variance = bench.moments(now)
+                jones, variance = bench.moments(present)
                 loss = objective.loss(bench, bench.expected(jones, variance), targets)
                 gradient, *slopes = torch.autograd.grad(loss, [latent, jones, variance], materialize_grads=True)
                 latent.grad = gradient.contiguous()
             else:
-                objective(
-                    bench, now, targets, [(seed + step) * len(targets) + n for n in range(len(targets))]
-                ).backward()
+                first_seed = (seed + step) * len(targets)
+                objective(bench, present, targets, list(range(first_seed, first_seed + len(targets)))).backward()
         adam.param_groups[0]["lr"] = rate * pace
         adam.step()
         adam.zero_grad()
         if isinstance(objective, ClosedForm) and step < steps - SETTLING_STEPS:
-            hops, landings = hopping.choose(now, jones, slopes, HOPPING_SHARE * pace * min(rate / FULL_RATE, 1) ** 2)
-            latent.copy_(fabrication.to_latent(landings).where(hops, latent))
-            adam.state[latent]["exp_avg"].mul_(~hops)
-    found, seeds = fabrication.from_latent(latent.detach()), [seed] * len(targets)
-    return sizes if objective(bench, found, targets, seeds) > objective(bench, sizes, targets, seeds) else found
+            share = HOPPING_SHARE * pace * min(rate / FULL_RATE, 1) ** 2
+            does_hop, landings = hops.choose(present, jones, slopes, share)
+            latent.copy_(fabrication.to_latent(landings).where(does_hop, latent))
+            adam.state[latent]["exp_avg"].mul_(~does_hop)  # its momentum belongs to the valley that it left
+    descended = fabrication.from_latent(latent.detach())
+    seeds = [seed] * len(targets)
+    is_worse = objective(bench, descended, targets, seeds) > objective(bench, sizes, targets, seeds)
+    return sizes if is_worse else descended

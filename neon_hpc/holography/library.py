@@ -18,9 +18,19 @@ FINE_STEPS = 280  # at least, across a table once it is resampled
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Library:
-    """`jones` holds jxx, jyy or both, over (wavelength, length, width). Axes rise, and need not be evenly spaced.
+    """The light that each pillar transmits when it stands in a lattice of its like.
 
-    `index_above` is the complex index of the medium above the pillars at each wavelength, or None for vacuum.
+    Axes rise, and need not be evenly spaced. Lengths are in µm.
+
+    Attributes:
+        period: The distance between neighbouring pillars.
+        wavelength: The wavelengths in vacuum.
+        length: The pillars' sides along x.
+        width: Their sides along y.
+        jones: The complex elements jxx, jyy or both, each over (wavelength, length, width).
+        shape: The kind of the pillars' footprint, as a `Footprint` names it.
+        arm: The thickness of a cross's arms.
+        index_above: The complex index of the medium above the pillars at each wavelength, or None for vacuum.
     """
 
     period: float
@@ -28,14 +38,14 @@ class Library:
     length: Array
     width: Array
     jones: dict[str, Array]
-    shape: str = "rectangle"
+    shape: str
     arm: float | None = None
     index_above: Array | None = None
 
     def __post_init__(self) -> None:
         if not 0 < self.period < math.inf:
             raise InputError(f"The library's period must be above zero; got {self.period:g}.")
-        for name, axis in (("length", self.length), ("width", self.width)):
+        for name, axis in self.sides.items():
             if len(axis) < 2 or np.any(np.diff(axis) <= 0):
                 raise InputError(f"The library needs two or more values of {name}, rising; got {axis.tolist()[:5]}.")
         if self.index_above is not None and np.any(self.index_above.real <= self.index_above.imag):
@@ -44,14 +54,26 @@ class Library:
         for name, values in self.jones.items():
             if values.shape != shape:
                 raise InputError(f"The library's {name} has the shape {values.shape}, and its axes {shape}.")
-            if bad := int((~np.isfinite(values)).sum()):
-                raise InputError(f"The library's {name} lacks {bad:,} values. A design needs every pillar.")
+            if missing := int((~np.isfinite(values)).sum()):
+                raise InputError(f"The library's {name} lacks {missing:,} values. A design needs every pillar.")
 
     @property
     def lattice(self) -> Lattice:
+        """The period and the footprint, which are all that a mask needs of a library."""
         return Lattice(self.period, self.shape, self.arm)
 
+    @property
+    def sides(self) -> dict[str, Array]:
+        """The axes of length and of width, by their names."""
+        return {"length": self.length, "width": self.width}
+
+    @property
+    def corners(self) -> list[list[float]]:
+        """The length and width of the smallest pillar, and those of the largest."""
+        return [[self.length[end], self.width[end]] for end in (0, -1)]
+
     def element(self, wavelength: float, name: str) -> Array:
+        """Give 'jxx' or 'jyy' over (length, width), at one of the library's wavelengths."""
         place = self._place_of(wavelength)
         if name not in self.jones:
             raise InputError(f"These polarisations need {name}, which the library lacks.")
@@ -66,6 +88,23 @@ class Library:
         """Give the wavelength, in the medium above the pillars, of light that has this one in vacuum."""
         return math.tau / self.wavenumber(wavelength).real
 
+    def resampled(self, values: Array) -> Array:
+        """Interpolate values over (…, length, width) onto even, fine axes. Even axes keep their points."""
+        return _interpolation(self.length) @ values @ _interpolation(self.width).T
+
+    def averaged(self, fine: Array, noise: float) -> Array:
+        """Give the mean of resampled values when Gaussian noise of this standard deviation is added to both sizes."""
+        return _blur(self.length, noise) @ fine @ _blur(self.width, noise).T
+
+    def table(self, fine: Array, device: torch.device | str) -> "JonesLookup":
+        """Turn resampled values over (value, length, width) into a differentiable function of the sizes."""
+        low, high = torch.tensor(self.corners, dtype=torch.float32, device=device)
+        if np.iscomplexobj(fine):
+            fine = np.stack([fine.real, fine.imag], 1).reshape(-1, *fine.shape[1:])
+        # grid_sample's first coordinate runs along the last axis.
+        values = torch.tensor(fine.swapaxes(1, 2)[None].copy(), dtype=torch.float32, device=device)
+        return JonesLookup(values, low, high)
+
     def _place_of(self, wavelength: float) -> int:
         matches = np.flatnonzero(np.isclose(self.wavelength, wavelength, rtol=1e-6, atol=0))
         if not len(matches):
@@ -73,51 +112,44 @@ class Library:
             raise InputError(f"The library lacks the wavelength {wavelength:g} µm. It has {held}.")
         return int(matches[0])
 
-    def resampled(self, values: Array) -> Array:
-        """Values over (…, length, width), interpolated onto even, fine axes. Even axes keep their own points."""
-        return _interpolation(self.length) @ values @ _interpolation(self.width).T
-
-    def averaged(self, fine: Array, noise: float) -> Array:
-        """The mean of resampled values when Gaussian noise is added to both sizes."""
-        return _blur(self.length, noise) @ fine @ _blur(self.width, noise).T
-
-    def table(self, fine: Array, device: torch.device | str) -> "JonesLookup":
-        corners = [[axis[end] for axis in (self.length, self.width)] for end in (0, -1)]
-        low, high = torch.tensor(corners, dtype=torch.float32, device=device)
-        if np.iscomplexobj(fine):
-            fine = np.stack([fine.real, fine.imag], 1).reshape(-1, *fine.shape[1:])
-        # grid_sample's first coordinate runs along the last axis.
-        return JonesLookup(
-            torch.tensor(fine.swapaxes(1, 2)[None].copy(), dtype=torch.float32, device=device), low, high
-        )
-
 
 @dataclass(frozen=True)
 class JonesLookup:
-    """Bilinear lookup. A complex value comes as its real and imaginary parts, side by side."""
+    """Bilinear interpolation in a table of pillars. A size beyond the table takes the value at its edge.
+
+    Attributes:
+        values: The table over (1, value, width, length). A complex value is its real and imaginary parts, side by side.
+        low: The length and width of the table's smallest pillar.
+        high: Those of its largest.
+    """
 
     values: Tensor
     low: Tensor
     high: Tensor
 
     def __call__(self, sizes: Tensor) -> Tensor:
-        """From (…, 2) to (…, values)."""
+        """Give (…, value) for sizes over (…, 2)."""
         places = ((sizes - self.low) * (2 / (self.high - self.low)) - 1).reshape(1, 1, -1, 2)
-        found = torch.nn.functional.grid_sample(self.values, places, padding_mode="border", align_corners=True)
-        return found[0, :, 0].T.reshape(*sizes.shape[:-1], -1)
+        sampled = torch.nn.functional.grid_sample(self.values, places, padding_mode="border", align_corners=True)
+        return sampled[0, :, 0].T.reshape(*sizes.shape[:-1], -1)
 
 
-def _fine(axis: Array) -> Array:
+def _fine_axis(axis: Array) -> Array:
     steps = len(axis) - 1
     return np.linspace(axis[0], axis[-1], steps * math.ceil(FINE_STEPS / steps) + 1)
 
 
 def _interpolation(axis: Array) -> Array:
-    return np.stack([np.interp(_fine(axis), axis, hat) for hat in np.eye(len(axis))], 1)
+    """Give the matrix that takes values on an axis to its fine axis, by linear interpolation."""
+    return np.stack([np.interp(_fine_axis(axis), axis, hat) for hat in np.eye(len(axis))], 1)
 
 
 def _blur(axis: Array, noise: float) -> Array:
-    """Each point takes the probability of its cell. The end cells reach to infinity, as a lookup does."""
-    fine = _fine(axis)
+    """Give the probability that a size on the fine axis (rows) is made within each point's cell (columns).
+
+    The end cells reach to infinity, as they do in a lookup.
+    """
+    fine = _fine_axis(axis)
     edges = np.concatenate([[-np.inf], (fine[1:] + fine[:-1]) / 2, [np.inf]])
-    return torch.special.ndtr(torch.tensor((edges - fine[:, None]) / max(noise, 1e-12))).diff().numpy()
+    deviations = (edges - fine[:, None]) / max(noise, 1e-12)
+    return torch.special.ndtr(torch.tensor(deviations)).diff().numpy()

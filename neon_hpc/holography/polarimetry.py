@@ -9,15 +9,19 @@ from torch import Tensor
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError
-from neon_hpc.holography.channels import Channel, jones_vector, label
+from neon_hpc.holography.bench import Bench
+from neon_hpc.holography.channels import NO_LIGHT, Channel, jones_vector, label
+from neon_hpc.holography.fields import power
 from neon_hpc.holography.library import ELEMENTS
-from neon_hpc.holography.optics import Bench, Optics, power
+from neon_hpc.holography.optics import JonesSource, Optics, SourceBeam
 from neon_hpc.holography.targets import PolarisedRegion, colour_weights, projected
 
 REGION_SCORES = ("extinction", "stokes_error")
+STOKES_ANALYSERS = (("H", "V"), ("D", "A"), ("L", "R"))  # the pairs whose differences are S₁, S₂ and S₃
 
 
 def check_depth(depth: float, channels: Sequence[Channel]) -> None:
+    """Refuse a depth for a polarised picture unless channels lie there, and all of them have one input."""
     inputs = {label(channel.input) for channel in channels if channel.depth == depth}
     if not inputs:
         depths = ", ".join(dict.fromkeys(f"{channel.depth:g}" for channel in channels))
@@ -26,54 +30,79 @@ def check_depth(depth: float, channels: Sequence[Channel]) -> None:
         raise InputError(f"A polarised picture needs one input at its depth; there are {sorted(inputs)}.", ("depth",))
 
 
-def _missing_analysers(channels: Sequence[Channel]) -> list[Channel]:
-    """Those that the channels lack to pin a polarisation down: four elliptical ones may not tell H from V."""
-    missing = []
-    for plane in dict.fromkeys((channel.wavelength, channel.depth) for channel in channels):
-        members = [channel for channel in channels if (channel.wavelength, channel.depth) == plane]
-        x, y = np.array([jones_vector(member.output) for member in members]).T
-        stokes = np.stack([abs(x) ** 2 - abs(y) ** 2, 2 * (x.conj() * y).real, 2 * (x.conj() * y).imag])
-        if min(map(abs, members[0].weights)) > 1e-9:  # else the plane shows one of Jxx and Jyy alone
-            pairs = [pair for pair, axis in zip(("HV", "DA", "LR"), stokes, strict=True) if abs(axis).max() < 1e-6]
-            missing += [replace(members[0], output=name) for pair in pairs for name in pair]
-    return missing
-
-
 def fuller_view(bench: Bench, regions: Sequence[PolarisedRegion]) -> tuple[Bench, Tensor]:
-    """The bench and the targets with enough analysers added that a design cannot take another polarisation."""
+    """Give the bench and the targets with enough analysers added that a design cannot take another polarisation."""
     optics = bench.optics
-    channels = [*optics.channels, *_missing_analysers(optics.channels)]
+    channels = list(optics.channels)
+    for numbers in optics.planes:
+        channels += _missing_analysers([optics.channels[number] for number in numbers])
     fuller = Bench(Optics(optics.library, channels, optics.fabrication), bench.shape, bench.device, scale=bench.scale)
     return fuller, projected(regions, channels)[None]
 
 
-def region_scores(bench: Bench, made: Tensor, regions: Sequence[PolarisedRegion]) -> dict[str, Array]:
-    """For each region, weighted by its brightness in each colour; NaN for a black one.
+def _missing_analysers(channels: Sequence[Channel]) -> list[Channel]:
+    """Give a pair of channels for each Stokes parameter to which all channels of one plane are blind.
 
-    `extinction` is parallel over crossed analyser, in dB. `stokes_error` is the mean distance of each pixel's unit
-    Stokes vector from the wanted one, weighted by the light: 0 at best, 2 for the orthogonal state.
+    Four elliptical analysers, for instance, may not tell H from V.
+    """
+    if min(map(abs, channels[0].weights)) <= NO_LIGHT:  # the plane shows one of Jxx and Jyy alone
+        return []
+    x, y = np.array([jones_vector(channel.output) for channel in channels]).T
+    stokes = [abs(x) ** 2 - abs(y) ** 2, 2 * (x.conj() * y).real, 2 * (x.conj() * y).imag]
+    unseen = [pair for pair, parameter in zip(STOKES_ANALYSERS, stokes, strict=True) if abs(parameter).max() < 1e-6]
+    return [replace(channels[0], output=name) for pair in unseen for name in pair]
+
+
+def region_scores(bench: Bench, made: Tensor, regions: Sequence[PolarisedRegion]) -> dict[str, Array]:
+    """Score how purely each region shines in its polarisation.
+
+    A pixel has the intensity P behind an analyser of that polarisation, and C behind the crossed one. On the Poincaré
+    sphere its unit Stokes vector then lies 2 √(C / (P + C)) from the wanted one. The sums run over the pixels and
+    wavelengths, weighted by the region's brightness in each colour:
+
+        extinction      10 log₁₀(Σ P / Σ C), in dB
+        stokes_error    Σ 2 √(C (P + C)) / Σ (P + C), the mean of that distance weighted by the light
+
+    The error is 0 at best, and 2 for the orthogonal state.
+
+    Args:
+        bench: The optics.
+        made: The sizes as they were made, over (1, y, x, 2).
+        regions: The regions of the target.
+
+    Returns:
+        Each score over the regions, with NaN for a black one.
     """
     optics = bench.optics
-    beams, colours = bench.beams(bench.jones(made))[0], colour_weights(optics.channels)
+    beams = bench.beams(bench.jones(made))[0]
+    colours = colour_weights(optics.channels)
     totals = np.zeros((len(regions), 3))
-    for leader in (members[0] for members in optics.planes):
+    for leader, *_ in optics.planes:
         channel = optics.channels[leader]
-        keys = [((channel.wavelength, name), channel.depth) for name in ELEMENTS]
-        x, y = (
-            share * beams[optics.beams.index(key)] if key in optics.beams else 0 * beams[0]
-            for key, share in zip(keys, jones_vector(channel.input), strict=True)
-        )
+        x, y = _vector_field(beams, optics, channel)
         for number, region in enumerate(regions):
             if region.depth == channel.depth:
-                lit = torch.tensordot(torch.tensor(colours[leader], device=bench.device), region.colours, 1)
+                brightness = torch.tensordot(torch.tensor(colours[leader], device=bench.device), region.colours, 1)
                 along_x, along_y = jones_vector(region.polarisation)
                 parallel = power(along_x.conjugate() * x + along_y.conjugate() * y)
                 crossed = power(along_x * y - along_y * x)
-                distances = 2 * (crossed * (parallel + crossed)).sqrt()  # times the light
-                totals[number] += [float((lit * values).sum()) for values in (parallel, crossed, distances)]
+                distance = 2 * (crossed * (parallel + crossed)).sqrt()
+                totals[number] += [float((brightness * values).sum()) for values in (parallel, crossed, distance)]
+    parallel_total, crossed_total, distance_total = totals.T
     with np.errstate(divide="ignore", invalid="ignore"):
-        parallel_total, crossed_total, distance = totals.T
         return {
             "extinction": 10 * np.log10(parallel_total / crossed_total),
-            "stokes_error": distance / (parallel_total + crossed_total),
+            "stokes_error": distance_total / (parallel_total + crossed_total),
         }
+
+
+def _vector_field(beams: Tensor, optics: Optics, channel: Channel) -> list[Tensor]:
+    """Give the field along x and along y in a channel's plane, before any analyser."""
+    components = []
+    for element, amplitude in zip(ELEMENTS, jones_vector(channel.input), strict=True):
+        beam = SourceBeam(JonesSource(channel.wavelength, element), channel.depth)
+        if beam in optics.beams:
+            components.append(amplitude * beams[optics.beams.index(beam)])
+        else:
+            components.append(torch.zeros_like(beams[0]))
+    return components

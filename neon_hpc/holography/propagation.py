@@ -1,23 +1,40 @@
-"""Propagation from the pillars to parallel planes, as a convolution with no wrap-around."""
+"""Propagation from the pillars to parallel planes, as a convolution with no wrap-around.
+
+The field u that leaves the pillars n reaches the pixel p of a plane as
+
+    U(p) = Σₙ h(p − n) u(n) = IFFT(T × FFT(u)),    T = FFT(h),
+
+where h is the response that `point_response` derives. Offsets p − n run from 1 − N to N − 1 along a side of N pillars,
+so a period of 2N or more makes the circular convolution equal to the sum. The transfer function T is the transform of
+the sampled h, and not the sampled angular spectrum exp(i kz z), which aliases unless the aperture spans many Fresnel
+zones. Because h is even, so is T, and the adjoint is the same convolution between two complex conjugations.
+"""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
 from neon_hpc.holography.point_response import Shape, even_transform, fast_length, mirrored, point_response
 
-__all__ = ["Propagation", "Route", "Shape"]
+LinearMap = Callable[[Tensor], Tensor]
 
 
 class Route(NamedTuple):
-    """The light of one source travels to `depth`, in a medium in which it has `wavenumber`."""
+    """The light of the source with this number travels to `depth`, in a medium in which it has `wavenumber`."""
 
     source: int
     wavenumber: complex
     depth: float
+
+
+class _SharedTransform(NamedTuple):
+    """Sources that are transformed together. Each of `beams` holds one route for each of them."""
+
+    sources: slice
+    beams: list[slice]
 
 
 def transfer_function(response: Tensor, padded: Shape) -> Tensor:
@@ -28,71 +45,104 @@ def transfer_function(response: Tensor, padded: Shape) -> Tensor:
 
 
 class Propagation:
-    """Takes fields (batch, source, y, x) to beams (batch, route, y, x). Each source is transformed once.
+    """The linear map from complex fields (batch, source, y, x) to beams (batch, route, y, x).
 
-    No light comes from outside the aperture, as the mask has an opaque surround.
+    Each source is transformed once, however many routes it takes. No light comes from outside the aperture, as the
+    mask has an opaque surround.
+
+    Args:
+        routes: Where each source's light goes. Depths are in µm, and wavenumbers in radians per µm.
+        pitch: The distance between pillars, and between pixels, in µm.
+        shape: The rows and columns of both.
+        device: Where the transfer functions are kept.
+
+    Attributes:
+        padded: The rows and columns of the transforms.
+        transfers: Each route's transfer function, which includes the inverse transform's factor.
     """
 
     def __init__(self, routes: Sequence[Route], pitch: float, shape: Shape, device: torch.device | str = "cpu") -> None:
         self.shape = shape
         self.padded = (fast_length(2 * shape[0]), fast_length(2 * shape[1]))
-        self._count = 1 + max(route.source for route in routes)
         transfers = {
-            way: transfer_function(point_response(*way, pitch, shape, device), self.padded)
-            for way in {(route.wavenumber, route.depth) for route in routes}
+            (wavenumber, depth): transfer_function(point_response(wavenumber, depth, pitch, shape, device), self.padded)
+            for wavenumber, depth in {(route.wavenumber, route.depth) for route in routes}
         }
         self.transfers = torch.stack([transfers[route.wavenumber, route.depth] for route in routes])
         self.transfers.div_(math.prod(self.padded))
-        beams = [[beam for beam, route in enumerate(routes) if route.source == source] for source in range(self._count)]
-        # A GPU is fastest with all sources at once, and a CPU with one at a time.
-        self._parts = [(slice(s, s + 1), [slice(b, b + 1) for b in own]) for s, own in enumerate(beams)]
-        if self.transfers.is_cuda and [route.source for route in routes] == [*range(self._count)] * len(beams[0]):
-            self._parts = [(slice(0, self._count), [slice(first, first + self._count) for first in beams[0]])]
-        self._rooms: dict[torch.Size, Tensor] = {}
+        self._source_count = 1 + max(route.source for route in routes)
+        self._transforms = _shared_transforms([route.source for route in routes], is_gpu=self.transfers.is_cuda)
+        self._padded_fields: dict[torch.Size, Tensor] = {}
 
     def __call__(self, fields: Tensor) -> Tensor:
-        return _Linear.apply(fields, self._forth, self._back)
+        """Give the beams of these fields. Gradients pass through."""
+        return _MapWithAdjoint.apply(fields, self._forth, self._back)
 
     def adjoint(self, beams: Tensor) -> Tensor:
-        return _Linear.apply(beams, self._back, self._forth)
+        """Send beams back to the pillars, and add up those of each source. Gradients pass through."""
+        return _MapWithAdjoint.apply(beams, self._back, self._forth)
 
     def _forth(self, fields: Tensor) -> Tensor:
         beams = fields.new_empty(len(fields), len(self.transfers), *self.shape)
-        for sources, (*others, last) in self._parts:
+        for sources, (*others, last) in self._transforms:
             spectrum = self._spectrum(fields[:, sources])
-            for own in others:
-                beams[:, own] = self._picture(spectrum * self.transfers[own])
-            beams[:, last] = self._picture(spectrum.mul_(self.transfers[last]))
+            for routes in others:
+                beams[:, routes] = self._field(spectrum * self.transfers[routes])
+            beams[:, last] = self._field(spectrum.mul_(self.transfers[last]))  # the last may use the spectrum up
         return beams
 
     def _back(self, beams: Tensor) -> Tensor:
-        """A transfer function is even, so going back is going forth between two conjugations."""
-        fields = beams.new_empty(len(beams), self._count, *self.shape)
-        for sources, (first, *others) in self._parts:
+        fields = beams.new_empty(len(beams), self._source_count, *self.shape)
+        for sources, (first, *others) in self._transforms:
             total = self._spectrum(beams[:, first].conj()).mul_(self.transfers[first])
-            for own in others:
-                total.addcmul_(self._spectrum(beams[:, own].conj()), self.transfers[own])
-            fields[:, sources] = self._picture(total).conj()
+            for routes in others:
+                total.addcmul_(self._spectrum(beams[:, routes].conj()), self.transfers[routes])
+            fields[:, sources] = self._field(total).conj()
         return fields
 
     def _spectrum(self, fields: Tensor) -> Tensor:
-        if (key := fields.shape[:2]) not in self._rooms:
-            self._rooms[key] = fields.new_zeros(*key, *self.padded)  # kept, as its padding stays zero
-        self._rooms[key][..., : self.shape[0], : self.shape[1]] = fields
-        return torch.fft.fft2(self._rooms[key])
+        counts = fields.shape[:2]
+        if counts not in self._padded_fields:  # it is kept between calls, as its padding stays zero
+            self._padded_fields[counts] = fields.new_zeros(*counts, *self.padded)
+        padded = self._padded_fields[counts]
+        padded[..., : self.shape[0], : self.shape[1]] = fields
+        return torch.fft.fft2(padded)
 
-    def _picture(self, spectrum: Tensor) -> Tensor:
+    def _field(self, spectrum: Tensor) -> Tensor:
         return torch.fft.ifft2(spectrum, norm="forward")[..., : self.shape[0], : self.shape[1]]
 
 
-class _Linear(torch.autograd.Function):
+def _shared_transforms(source_of_route: list[int], *, is_gpu: bool) -> list[_SharedTransform]:
+    """Share the routes out among transforms. A CPU is fastest with one source at a time, and a GPU with all at once.
+
+    All can go at once only if the routes run through the sources in order, again and again.
+    """
+    count = 1 + max(source_of_route)
+    if is_gpu and source_of_route == list(range(count)) * source_of_route.count(0):
+        beams = [slice(first, first + count) for first in range(0, len(source_of_route), count)]
+        return [_SharedTransform(slice(0, count), beams)]
+    transforms = [_SharedTransform(slice(source, source + 1), []) for source in range(count)]
+    for route, source in enumerate(source_of_route):
+        transforms[source].beams.append(slice(route, route + 1))
+    return transforms
+
+
+class _MapKeeper(Protocol):
+    """Autograd's context, in which a map and its adjoint wait for the backward pass."""
+
+    forth: LinearMap
+    back: LinearMap
+
+
+class _MapWithAdjoint(torch.autograd.Function):
     """A linear map's gradient is its adjoint, so no padded array is kept for the backward pass."""
 
     @staticmethod
-    def forward(context: Any, values: Tensor, forth: Any, back: Any) -> Tensor:
-        context.maps = back, forth
+    def forward(context: _MapKeeper, values: Tensor, forth: LinearMap, back: LinearMap) -> Tensor:
+        context.forth = forth
+        context.back = back
         return forth(values)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return _Linear.apply(gradient, *context.maps), None, None
+    def backward(context: _MapKeeper, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return _MapWithAdjoint.apply(gradient, context.back, context.forth), None, None

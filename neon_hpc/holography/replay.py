@@ -5,24 +5,33 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+WARM_UP_CALLS = 2  # in which plans, caches and gradients come into being
+
 
 class Replay:
-    """A function of one tensor, recorded as a CUDA graph on its third call. Its result lasts until the next call.
+    """A function of one tensor that is recorded as a CUDA graph, once it has warmed up.
 
-    It must do the same work every time, draw no random numbers, and write to no tensor that is later replaced.
+    The function must do the same work every time, draw no random numbers, and write to no tensor that is later
+    replaced.
     """
 
     def __init__(self, function: Callable[[Tensor], Tensor]) -> None:
-        self._function, self._calls = function, 0
+        self._function = function
+        self._calls = 0
 
     def __call__(self, values: Tensor) -> Tensor:
+        """Give the function's result, which lasts only until the next call."""
         self._calls += 1
-        if self._calls < 3:  # plans, caches and gradients come into being here
+        if self._calls <= WARM_UP_CALLS:
             return self._function(values)
-        if self._calls == 3:
-            self._graph, self._input = torch.cuda.CUDAGraph(), values.clone()
-            with torch.cuda.graph(self._graph, capture_error_mode="thread_local"):
-                self._output = self._function(self._input)
+        if self._calls == WARM_UP_CALLS + 1:
+            self._record(values)
         self._input.copy_(values)
         self._graph.replay()
         return self._output
+
+    def _record(self, values: Tensor) -> None:
+        self._graph = torch.cuda.CUDAGraph()
+        self._input = values.clone()
+        with torch.cuda.graph(self._graph, capture_error_mode="thread_local"):
+            self._output = self._function(self._input)

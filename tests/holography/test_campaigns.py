@@ -2,6 +2,7 @@
 
 import gzip
 import http.server
+import shutil
 import threading
 import zipfile
 from dataclasses import replace
@@ -25,7 +26,7 @@ from neon_hpc.stages.holograms.target_settings import FromGlyphs
 from neon_hpc.text.files import Folder
 from tests.helpers import ROOT, edit, read, write
 from tests.holography import references
-from tests.holography.test_designing import photo, pillars_in
+from tests.holography.helpers import photo, pillars_in
 
 TABLE = """
     problems:
@@ -46,14 +47,28 @@ def imported_campaign(library, stages):
     return write("c.yaml", TABLE + "".join(f"      {line.strip()}\n" for line in stages))
 
 
-def run_small(name, **variables):
-    result = neon_hpc.run(ROOT / "campaigns" / name, "store", variables={"preset": "small"} | variables)
+def run_small(name, store="store", only=()):
+    result = neon_hpc.run(ROOT / "campaigns" / name, store, variables={"preset": "small"}, only=only, use_ray=False)
     assert result["state"] == "finished", result["stages"]
 
 
-def test_the_paper_s_run(folder, shared_ray):
+@pytest.fixture(scope="module")
+def solved_pillars(tmp_path_factory):
+    store = tmp_path_factory.mktemp("pillars") / "store"
+    run_small("hologram-16.yaml", store, only=["library"])
+    return store
+
+
+@pytest.fixture
+def store_with_pillars(folder, solved_pillars):
+    """The shipped campaigns have the same pillars, so each solves only the wavelengths that this store lacks."""
+    shutil.copytree(solved_pillars, "store")
+
+
+def test_the_paper_s_run(store_with_pillars):
     run_small("hologram-2k.yaml")
-    designs, library = read(stage="designs"), Designer.load("store/designer/_files/designer.safetensors").optics.library
+    designs = read(stage="designs")
+    library = Designer.load("store/designer/_files/designer.safetensors").optics.library
     assert designs.length.dims == ("design", "y", "x") and designs.target.dims == ("design", "channel", "y", "x")
     assert designs.wavelength.values.tolist() == [0.633, 0.532, 0.48] and set(designs.output.values) == {"H"}
     np.testing.assert_allclose(designs.target * 255, read(stage="test_pictures").picture, atol=1e-3)
@@ -68,7 +83,7 @@ def test_the_paper_s_run(folder, shared_ray):
     assert read(stage="baseline_designs").mean_pcc > 0.2 and read(stage="pdss_designs").mean_pcc.mean() > 0.1
 
 
-def test_sixteen_channels_and_a_picture_for_each(folder, shared_ray):
+def test_sixteen_channels_and_a_picture_for_each(folder, store_with_pillars):
     run_small("hologram-16.yaml")
     designs = read(stage="designs")
     assert designs.mean_pcc > max(0.4, read(stage="one_pass").mean_pcc)
@@ -76,33 +91,39 @@ def test_sixteen_channels_and_a_picture_for_each(folder, shared_ray):
     np.testing.assert_allclose(designs.crosstalk[0].values.diagonal(), designs.pcc[0], atol=1e-5)
     for number, picture in enumerate(designs.target[0].values):
         Image.fromarray(picture > 0).save(f"{number:02d}.png")
-    own = neon_hpc.design(sorted(folder.glob("??.png")), "own.oas", model="store")
-    np.testing.assert_allclose(own.target, designs.target[0], atol=1e-6)
-    assert own.scores["pcc"].mean() == pytest.approx(read(stage="one_pass").mean_pcc.item(), abs=0.05)
+    from_files = neon_hpc.design(sorted(folder.glob("??.png")), "from_files.oas", model="store")
+    np.testing.assert_allclose(from_files.target, designs.target[0], atol=1e-6)
+    assert from_files.scores["pcc"].mean() == pytest.approx(read(stage="one_pass").mean_pcc.item(), abs=0.05)
     with pytest.raises(InputError, match="1 pictures for 16 channels"):
         neon_hpc.design("00.png", model="store/designer")
 
 
-def test_the_vectorial_campaign(folder, shared_ray):
+def test_the_vectorial_campaign(store_with_pillars):
     run_small("hologram-vectorial.yaml")
     designs = read(stage="designs")
     assert designs.sizes["channel"] == 24 and designs.mean_pcc > 0.3 and designs.extinction.median() > 3
 
 
-def test_the_wavelength_sweep(folder, shared_ray):
+def test_the_wavelength_sweep(store_with_pillars):
     run_small("hologram-wavelengths.yaml")
     pcc = read(stage="designs").pcc[0]
     assert pcc.dims == ("channels_used", "channel") and (pcc > 0.5).values.tolist() == [[True, False], [True, True]]
     assert pcc[0, 1].isnull()
+    neon_hpc.mask("store", "designs", "most.npz", design=0)
+    np.testing.assert_array_equal(np.load("most.npz")["length"], read(stage="designs").length[0, -1])
 
 
-def test_the_lenses_and_their_masks(folder, shared_ray):
+def test_the_lenses_and_their_masks(store_with_pillars):
     run_small("metalens.yaml")
     green = read(stage="green")
     assert green.mean_strehl > 0.85 and read(stage="three_colours").mean_focusing_efficiency > 0.25
     neon_hpc.mask("store", "green", "lens.gds")
     for path in ("lens.gds", "store/green/_files/0.oas"):
         np.testing.assert_allclose(pillars_in(path)[:, 2], green.length.values.ravel(), atol=1e-9)
+    with pytest.raises(InputError, match="'library' is not a stage of the kind design"):
+        neon_hpc.mask("store", "library", "library.gds")
+    with pytest.raises(InputError, match="Say which of the 1 designs"):
+        neon_hpc.mask("store", "green", "second.gds", design=1)
 
 
 def test_the_bundled_designer_is_that_of_its_campaign(bundled):
@@ -170,7 +191,7 @@ def test_a_library_that_cannot_serve_is_refused(folder, library, file, old, new,
     if "allow_failed" in new:
         Path("table.csv").write_text("".join(Path("table.csv").read_text().splitlines(keepends=True)[:-1]))
     with pytest.raises(InputError, match=message):
-        neon_hpc.run("c.yaml", "store")
+        neon_hpc.run("c.yaml", "store", use_ray=False)
 
 
 def test_two_ray_train_workers_that_are_killed_end_as_one_left_alone(folder, shared_ray, library):
@@ -178,10 +199,11 @@ def test_two_ray_train_workers_that_are_killed_end_as_one_left_alone(folder, sha
         "net: {kind: designer, library: library, channels: {wavelength: 0.532, depth: 15}, size: [24, 24], batch: 2,"
         " targets: {kind: scenes, count: 9}, network: {kind: unrolled, stages: 2}, steps: 300, resources: {workers: 1}}"
     )
-    neon_hpc.run(imported_campaign(library, [stage]), "alone")
+    neon_hpc.run(imported_campaign(library, [stage]), "alone", use_ray=False)
     edit("c.yaml", "workers: 1", "workers: 2")
     assert neon_hpc.plan("c.yaml", "alone")["stages"]["net"]["new"] == 0
-    listeners, killed = set(), []
+    listeners = set()
+    killed = []
 
     def kill_a_worker(progress):
         if progress["net"]["finished"] >= 5 and not killed:
@@ -194,21 +216,23 @@ def test_two_ray_train_workers_that_are_killed_end_as_one_left_alone(folder, sha
             workers[0].kill()
             killed.append(len(workers))
 
-    assert neon_hpc.run("c.yaml", "team", on_progress=kill_a_worker)["state"] == "finished"
+    assert neon_hpc.run("c.yaml", "shared", on_progress=kill_a_worker)["state"] == "finished"
     assert killed == [2] and {address.removeprefix("::ffff:") for address in listeners} == {"127.0.0.1"}
-    assert "cut short" in Path("team/_run/run.log").read_text()
-    alone, team = (Designer.load(f"{store}/net/_files/designer.safetensors").network for store in ("alone", "team"))
-    torch.testing.assert_close(team.state_dict(), alone.state_dict(), rtol=0, atol=1e-6)
-    np.testing.assert_allclose(read("team", "net").loss, read("alone", "net").loss, atol=1e-6)
+    assert "cut short" in Path("shared/_run/run.log").read_text()
+    alone, shared = (Designer.load(f"{store}/net/_files/designer.safetensors").network for store in ("alone", "shared"))
+    torch.testing.assert_close(shared.state_dict(), alone.state_dict(), rtol=0, atol=1e-6)
+    np.testing.assert_allclose(read("shared", "net").loss, read("alone", "net").loss, atol=1e-6)
 
     model = Path("alone/net/_files/designer.safetensors")
     whole = model.read_bytes()
     model.write_bytes(whole[:-9])
     edit("c.yaml", "workers: 2", "workers: 1")
-    assert neon_hpc.run("c.yaml", "alone")["stages"]["net"]["computed"] == 1 and model.read_bytes() == whole
+    assert (
+        neon_hpc.run("c.yaml", "alone", use_ray=False)["stages"]["net"]["computed"] == 1 and model.read_bytes() == whole
+    )
     for old, new in (("steps: 300", "steps: 301"), ("steps: 301", "steps: 300")):
         edit("c.yaml", old, new)
-        neon_hpc.run("c.yaml", "alone", only=["library"])
+        neon_hpc.run("c.yaml", "alone", only=["library"], use_ray=False)
     assert model.read_bytes() == whole
 
 
@@ -229,10 +253,12 @@ def idx(array):
 
 
 def test_idx_glyphs_stand_upright_and_test_glyphs_are_never_trained_on(folder, library):
-    drawn, optics = drawn_glyphs("L7"), Optics(library, ChannelProduct(wavelength=0.532, depth=[5, 9]).channels())
+    drawn = drawn_glyphs("L7")
+    optics = Optics(library, ChannelProduct(wavelength=0.532, depth=[5, 9]).channels())
     Path("a-images-idx3-ubyte.gz").write_bytes(idx(drawn.images.swapaxes(1, 2)))
     Path("a-labels-idx1-ubyte.gz").write_bytes(idx(drawn.labels))
-    source, seen = FromGlyphs(kind="glyphs", count=200, source=str(folder), characters="L7"), {}
+    source = FromGlyphs(kind="glyphs", count=200, source=str(folder), characters="L7")
+    seen = {}
     for use in ("train", "validation", "test"):
         targets = source.build(optics, (120, 120), use, None)
         pictures = torch.stack([targets.picture(index, (120, 120), "cpu") for index in range(200)])
@@ -246,8 +272,9 @@ def test_idx_glyphs_stand_upright_and_test_glyphs_are_never_trained_on(folder, l
         source.build(optics, (120, 120), "test", None)
 
 
-def test_archives_are_downloaded_once_and_only_when_run(folder, shared_ray, monkeypatch, library):
-    drawn, asked = drawn_glyphs("A"), []
+def test_archives_are_downloaded_once_and_only_when_run(folder, monkeypatch, library):
+    drawn = drawn_glyphs("A")
+    asked = []
     photo("tall.png", 50, 20)
     with zipfile.ZipFile("all.zip", "w") as archive:
         archive.write("tall.png", "DIV2K_valid_HR/0801.png")
@@ -268,7 +295,7 @@ def test_archives_are_downloaded_once_and_only_when_run(folder, shared_ray, monk
             )
         write("c.yaml", "stages: {p: {kind: pictures, source: div2k_valid, count: 1, size: [16, 12]}}")
         assert neon_hpc.plan("c.yaml")["stages"]["p"]["new"] == 1 and not asked
-        neon_hpc.run("c.yaml", "store")
+        neon_hpc.run("c.yaml", "store", use_ray=False)
         downloads.ARCHIVES["div2k_valid"].fetch()
         assert (
             read(stage="p").picture.shape == (1, 3, 12, 16) and read(stage="p").picture.max() > 200 and len(asked) == 1

@@ -1,9 +1,11 @@
 """From a picture to a mask, with no Ray."""
 
 import json
+import typing
 from dataclasses import replace
 from pathlib import Path
 
+import gdstk
 import klayout.db
 import numpy as np
 import pytest
@@ -15,50 +17,35 @@ from scipy.special import fresnel
 import neon_hpc
 from neon_hpc.errors import InputError
 from neon_hpc.holography import scores
+from neon_hpc.holography.bench import Bench
 from neon_hpc.holography.channels import Channel, ChannelProduct
 from neon_hpc.holography.designing import Method, design
 from neon_hpc.holography.fabrication import Fabrication, Lattice
 from neon_hpc.holography.lenses import Foci, Spot, focus_scores, nearest_phases
-from neon_hpc.holography.masks import MaskStyle, write_mask
+from neon_hpc.holography.masks import OUTLINES, MaskStyle, write_mask
 from neon_hpc.holography.objectives import Correlation, Fidelity, Focus, Paper, build_objective
-from neon_hpc.holography.optics import Bench, Optics
+from neon_hpc.holography.optics import Optics
 from neon_hpc.holography.pdss import PdssSettings
 from neon_hpc.holography.perceptual import HUB_MODELS, Perceptual
 from neon_hpc.holography.polarimetry import fuller_view, region_scores
 from neon_hpc.holography.targets import PolarisedRegion, Scenes, projected
 from neon_hpc.holography.training import DesignerTrainer, Training
-from neon_hpc.holography.unrolled import UnrolledSettings
+from neon_hpc.holography.unrolled import UnrolledSettings, hidden_layer
+from neon_hpc.problems import Footprint
 from neon_hpc.stages.holograms.downloads import hub_weights
+from neon_hpc.store.outputs import writing_output
 from neon_hpc.text.files import digest
 from neon_hpc.text.pictures import picture_digest, read_colour, read_grey
 from tests.helpers import cli
 from tests.holography import references
-
-CPU = torch.device("cpu")
-
-
-def photo(name="photo.png", rows=40, columns=56):
-    y, x = np.indices((rows, columns))
-    pixels = np.stack([x * 255 // columns, y * 255 // rows, 255 * (x + 2 * y < columns / 2)], -1).astype(np.uint8)
-    Image.fromarray(pixels).save(name)
-    return pixels
-
-
-def pillars_in(path):
-    """Each pillar's centre, sides and area in µm, from the top left, as KLayout reads them."""
-    layout = klayout.db.Layout()
-    layout.read(str(path))
-    shapes = [shape.dpolygon for shape in layout.top_cell().shapes(layout.layer(1, 0)).each()]
-    found = np.array(
-        [(*(b.center().x, b.center().y), b.width(), b.height(), s.area()) for s in shapes for b in [s.bbox()]]
-    )
-    return found[np.lexsort((found[:, 0].round(6), -found[:, 1].round(6)))]
+from tests.holography.helpers import CPU, layout_of, photo, pillars_in
 
 
 def test_the_command_designs_an_upright_picture_far_better_than_glass(folder, library):
     target = photo(rows=300, columns=400).transpose(2, 0, 1) / 255
     done = cli("design", "photo.png", "-o", "mask.npz", "--json")
-    said, mask = json.loads(done.stdout), np.load("mask.npz")
+    said = json.loads(done.stdout)
+    mask = np.load("mask.npz")
     made = np.stack([mask["length"], mask["width"]], -1) + np.random.default_rng(7).normal(0, 0.012, (300, 400, 2))
     for channel, wavelength in enumerate((0.633, 0.532, 0.48)):
         picture = references.picture(references.element(library, wavelength, "jxx", made), wavelength, 1200)
@@ -71,9 +58,9 @@ def test_the_command_designs_an_upright_picture_far_better_than_glass(folder, li
 def test_klayout_reads_the_designed_sizes(folder, suffix):
     photo()
     result = neon_hpc.design("photo.png", f"mask.{suffix}")
-    found, (row, column) = pillars_in(f"mask.{suffix}"), np.indices((40, 56)).reshape(2, -1)
+    row, column = np.indices((40, 56)).reshape(2, -1)
     expected = [(column + 0.5) * 0.4, (39.5 - row) * 0.4, result.length.ravel(), result.width.ravel()]
-    np.testing.assert_allclose(found[:, :4].T, expected, atol=1e-9)
+    np.testing.assert_allclose(pillars_in(f"mask.{suffix}")[:, :4].T, expected, atol=1e-9)
     assert result.length.min() >= 0.1 and result.width.max() <= 0.3 and np.ptp(result.length) > 0.02
     assert sorted(path.name for path in folder.iterdir()) == [
         f"mask.{suffix}",
@@ -86,13 +73,13 @@ def test_klayout_reads_the_designed_sizes(folder, suffix):
 def test_a_wide_beam_on_the_mask_as_written_shows_the_scored_picture(folder, library, suffix):
     photo(rows=90, columns=120)
     result = neon_hpc.design("photo.png", f"mask.{suffix}")
-    layout = klayout.db.Layout()
-    layout.read(f"mask.{suffix}")
+    layout = layout_of(f"mask.{suffix}")
     opaque = klayout.db.Region(layout.top_cell().shapes(layout.layer(2, 0))).merged()
     assert opaque.count() == 1 and opaque.holes().area() == 48_000 * 36_000
     assert opaque.holes().bbox() == klayout.db.Box(0, 0, 48_000, 36_000)
     # A plane wave, less what falls on the frame and the pillars, by Fresnel's integrals.
-    outer, scale = opaque.bbox().to_dtype(layout.dbu), (2 / (0.633 * 1200)) ** 0.5
+    outer = opaque.bbox().to_dtype(layout.dbu)
+    scale = (2 / (0.633 * 1200)) ** 0.5
     across = []
     for low, high, pillars in ((outer.bottom, outer.top, 90), (outer.left, outer.right, 120)):
         sine, cosine = fresnel(scale * (np.array([[low], [high]]) - (np.arange(pillars) + 0.5) * 0.4))
@@ -136,11 +123,44 @@ def test_descent_darkens_an_empty_channel(library, settings):
     assert dark < lit / 10
 
 
+def style_of(kind, arm=None):
+    return MaskStyle(Lattice(0.4, kind, arm), Fabrication(), surround=1)
+
+
+def test_every_footprint_has_an_outline_and_no_other_is_drawn():
+    assert set(OUTLINES) == set(typing.get_args(typing.get_type_hints(Footprint)["kind"]))
+    with pytest.raises(InputError, match="cannot draw pillars of the kind 'ring'"):
+        style_of("ring")
+    for kind, arm in (("cross", None), ("rectangle", 0.1)):
+        with pytest.raises(InputError, match="thickness of a cross's arms"):
+            style_of(kind, arm)
+
+
+@pytest.mark.parametrize("suffix", ["oas", "gds"])
+def test_a_mask_that_was_cut_short_leaves_the_earlier_one(folder, monkeypatch, suffix):
+    path = Path(f"mask.{suffix}")
+    sizes = np.full((30, 30), 0.2)
+    write_mask(path, sizes, sizes, style_of("rectangle"), writing_output)
+    whole = path.read_bytes()
+
+    class LibraryOnAFullDisk(gdstk.Library):
+        def write_oas(self, draft, **options):
+            Path(draft).write_bytes(whole[:100] + whole[-5:])
+
+        write_gds = write_oas
+
+    monkeypatch.setattr(gdstk, "Library", LibraryOnAFullDisk)
+    with pytest.raises(OSError, match="cut short"):
+        write_mask(path, sizes, sizes / 2, style_of("rectangle"), writing_output)
+    assert [file.read_bytes() for file in folder.iterdir()] == [whole]
+
+
 def test_masks_draw_the_library_s_footprint(folder):
-    length, width = np.array([[0.2, 0.3, 0.1]]), np.array([[0.3, 0.1, 0.1]])
-    write_mask("e.oas", length, width, MaskStyle(Lattice(0.4, "ellipse"), Fabrication(), 1))
+    length = np.array([[0.2, 0.3, 0.1]])
+    width = np.array([[0.3, 0.1, 0.1]])
+    write_mask(Path("e.oas"), length, width, style_of("ellipse"), writing_output)
     np.testing.assert_allclose(pillars_in("e.oas")[:, 4], np.pi / 4 * (length * width)[0], rtol=0.015)
-    write_mask("c.oas", length, width, MaskStyle(Lattice(0.4, "cross", 0.12), Fabrication(), 1))
+    write_mask(Path("c.oas"), length, width, style_of("cross", 0.12), writing_output)
     np.testing.assert_allclose(pillars_in("c.oas")[:, 4], [0.5 * 0.12 - 0.12**2, 0.3 * 0.12, 0.024 - 0.01], atol=1e-9)
 
 
@@ -220,7 +240,8 @@ def test_a_designer_refuses_other_optics(bundled, library):
 
 
 def test_refining_and_fine_tuning_lower_the_loss(bundled):
-    bench, objective = Bench(bundled.optics, (48, 64), scale=1 / 32), build_objective(Fidelity(), bundled.optics, CPU)
+    bench = Bench(bundled.optics, (48, 64), scale=1 / 32)
+    objective = build_objective(Fidelity(), bundled.optics, CPU)
     target = Scenes(bundled.optics.channels, 1, "test").picture(0, bench.shape, CPU)[None]
     methods = (Method(), Method(refine=3), Method(refine=60), Method(fine_tune=10), Method())
     one_pass, few, many, tuned, again = (
@@ -251,6 +272,18 @@ def test_training_learns_and_goes_on_from_its_state(bundled, network):
     assert resumed.designer.to_bytes() == whole.designer.to_bytes() and resumed.take_loss() == whole.take_loss()
 
 
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@torch.no_grad()
+def test_torch_s_private_fused_layer_is_the_public_one(device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("There is no GPU.")
+    generator = torch.Generator().manual_seed(0)
+    values, weight, bias = (torch.randn(shape, generator=generator).to(device) for shape in ((99, 32), (64, 32), (64,)))
+    public = torch.nn.functional.linear(values, weight, bias).relu()
+    torch.testing.assert_close(torch._addmm_activation(bias, values, weight.T), public)
+    torch.testing.assert_close(hidden_layer(values, weight, bias), public)
+
+
 def test_the_perceptual_loss_minds_noise_more_than_a_shift_of_brightness(bundled):
     perceptual = Perceptual(hub_weights(HUB_MODELS["resnet18"]))
     target = Scenes(bundled.optics.channels, 1).picture(0, (64, 64), CPU)[None]
@@ -268,9 +301,9 @@ def lens(library, wavelengths, spots, depth=16 * (1 - 0.09) ** 0.5 / 0.3):
 
 
 def test_a_lens_of_na_0_3_is_limited_by_diffraction(library):
-    found = focus_scores(*lens(library, 0.532, [Spot()]), [Spot()])
-    assert 0.9 < found["strehl"].item() < 1.02 and 0.7 < found["focusing_efficiency"].item() < 0.95
-    assert found["spot_width"].item() == pytest.approx(0.886 * 0.532 / 0.6, rel=0.03)
+    scored = focus_scores(*lens(library, 0.532, [Spot()]), [Spot()])
+    assert 0.9 < scored["strehl"].item() < 1.02 and 0.7 < scored["focusing_efficiency"].item() < 0.95
+    assert scored["spot_width"].item() == pytest.approx(0.886 * 0.532 / 0.6, rel=0.03)
 
 
 @pytest.mark.parametrize(
@@ -309,13 +342,16 @@ def test_a_spot_s_scores_are_those_of_the_direct_sum(library, shape, depth, inde
 
 
 def test_a_lens_of_three_colours_beats_the_nearest_phases(library):
-    bench, sizes = lens(library, [0.633, 0.532, 0.48], spots := [Spot()])
-    ours, textbook = focus_scores(bench, sizes, spots), focus_scores(bench, nearest_phases(bench, spots), spots)
+    spots = [Spot()]
+    bench, sizes = lens(library, [0.633, 0.532, 0.48], spots)
+    ours = focus_scores(bench, sizes, spots)
+    textbook = focus_scores(bench, nearest_phases(bench, spots), spots)
     assert all(ours[key].mean() > textbook[key].mean() for key in ("strehl", "focusing_efficiency"))
 
 
 def test_foci_share_the_light_and_y_points_up(library):
-    bench, sizes = lens(library, 0.532, spots := [Spot(x=5, y=7), Spot(x=-6, y=7)])
+    spots = [Spot(x=5, y=7), Spot(x=-6, y=7)]
+    bench, sizes = lens(library, 0.532, spots)
     np.testing.assert_allclose(focus_scores(bench, sizes, spots)["focusing_efficiency"], 0.33, atol=0.06)
     assert bench.pictures(sizes)[0, 0].sum(1).argmax() == 22
     with pytest.raises(InputError, match=r"NA of 0\.848 .* 0\.665 at most"):
@@ -324,7 +360,8 @@ def test_foci_share_the_light_and_y_points_up(library):
 
 def test_regions_shine_in_their_polarisations(library):
     channels = ChannelProduct(wavelength=0.532, depth=40, input="D", output=["D", "A", "L", "R"]).channels()
-    bench, patches = Bench(Optics(library, channels), (48, 48)), torch.zeros(3, 3, 48, 48)
+    bench = Bench(Optics(library, channels), (48, 48))
+    patches = torch.zeros(3, 3, 48, 48)
     for number in range(3):
         patches[number, :, 18:28, 4 + 15 * number : 14 + 15 * number] = 1
     regions = [PolarisedRegion(patch, state, 40) for patch, state in zip(patches, "LAV", strict=True)]
@@ -334,7 +371,8 @@ def test_regions_shine_in_their_polarisations(library):
     )
     objective = build_objective(Correlation(kind="correlation", darkness=0.15), bench.optics, CPU)
     sizes = design(bench, target, None, objective, Method(refine=80), 0, fuller_view(bench, regions))
-    found = region_scores(bench, scores.fabricated(bench, sizes, 0), regions)
-    assert (found["extinction"] > 10).all() and (found["stokes_error"] < 0.5).all()
+    scored = region_scores(bench, scores.fabricated(bench, sizes, 0), regions)
+    assert scored["extinction"].shape == scored["stokes_error"].shape == (3,)
+    assert (scored["extinction"] > 10).all() and (scored["stokes_error"] < 0.5).all()
     swapped = region_scores(bench, sizes, [replace(regions[0], polarisation="R")])
     assert swapped["extinction"] < -10 and swapped["stokes_error"] > 1.9

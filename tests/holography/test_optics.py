@@ -11,9 +11,11 @@ from torchmetrics.functional.image import multiscale_structural_similarity_index
 
 from neon_hpc.errors import InputError
 from neon_hpc.holography import metrics, scores
+from neon_hpc.holography.bench import Bench
 from neon_hpc.holography.channels import Channel, ChannelProduct, Ellipse, jones_vector
 from neon_hpc.holography.fabrication import Fabrication
-from neon_hpc.holography.optics import Bench, Optics, power
+from neon_hpc.holography.fields import power
+from neon_hpc.holography.optics import Optics
 from neon_hpc.holography.propagation import Propagation, Route
 from tests.holography import references
 
@@ -32,20 +34,25 @@ def random_sizes(*shape):
 
 
 def test_a_gaussian_beam_has_its_width_curvature_and_gouy_phase():
-    (y, x), waist, k, depth = grid(240, 300, 0.4), 8, 2 * np.pi / 0.532, 400
+    y, x = grid(240, 300, 0.4)
+    waist = 8
+    k = 2 * np.pi / 0.532
+    depth = 400
     q = depth - 0.5j * k * waist**2
     expected = (q - depth) / q * np.exp(1j * k * (depth + (x**2 + y**2) / (2 * q)))
     np.testing.assert_allclose(propagated(np.exp(-(x**2 + y**2) / waist**2), 0.532, depth, 0.4), expected, atol=3e-4)
 
 
 def test_a_tilted_beam_matches_the_rayleigh_sommerfeld_integral():
-    (y, x), k, depth = grid(96, 128, 0.2), 2 * np.pi / 0.633, 12
+    y, x = grid(96, 128, 0.2)
+    k = 2 * np.pi / 0.633
+    depth = 12
     field = np.exp(-((x + 3) ** 2 + (y - 1) ** 2) / 2 + 0.4j * k * x)
-    found = propagated(field, 0.633, depth, 0.2)
+    arrived = propagated(field, 0.633, depth, 0.2)
     for row, column in np.random.default_rng(0).integers((30, 50), (70, 100), (25, 2)):
         r = np.sqrt((x - x[row, column]) ** 2 + (y - y[row, column]) ** 2 + depth**2)
         expected = (field * depth / r**2 * (1 / r - 1j * k) * np.exp(1j * k * r)).sum() * 0.2**2 / (2 * np.pi)
-        assert abs(found[row, column] - expected) < 1e-4
+        assert abs(arrived[row, column] - expected) < 1e-4
 
 
 @pytest.mark.parametrize("shape", [(16, 16), (126, 168), (12, 400), (300, 9)])
@@ -98,7 +105,8 @@ def test_a_tolerance_that_the_library_cannot_tell_has_no_value(library):
     within = slice(8, -8)  # 100 to 300 nm
     jones = {"jxx": library.jones["jxx"][:, within, within]}
     narrow = replace(library, length=library.length[within], width=library.width[within], jones=jones)
-    sizes, channels = random_sizes(16, 16), [Channel(wavelength=0.532, depth=9)]
+    sizes = random_sizes(16, 16)
+    channels = [Channel(wavelength=0.532, depth=9)]
     for pillars, unknown in ((narrow, [True, False, True]), (library, [False] * 3)):
         bench = Bench(Optics(pillars, channels, Fabrication(noise=0)), (16, 16))
         curves = scores.tolerances(bench, sizes, sizes[None, ..., 0], 0)
@@ -113,7 +121,8 @@ def test_the_scores_of_a_dim_picture_do_not_depend_on_its_brightness(library):
 
 
 def test_a_lens_focuses_behind_itself_and_light_does_not_wrap_around():
-    (y, x), k = grid(101, 101, 0.4), 2 * np.pi / 0.532
+    y, x = grid(101, 101, 0.4)
+    k = 2 * np.pi / 0.532
     lens = np.exp(-1j * k * np.sqrt((x - 4) ** 2 + (y + 8) ** 2 + 80**2))
     focus = abs(propagated(lens, 0.532, 80, 0.4)) ** 2
     assert np.unravel_index(focus.argmax(), focus.shape) == (30, 60)
@@ -150,7 +159,8 @@ def test_scores_agree_with_numpy_for_mixed_polarisations(library):
     bench = Bench(Optics(library, channels), (27, 34))
     made = scores.fabricated(bench, random_sizes(27, 34), 1)
     targets = torch.rand(1, 12, 27, 34, generator=torch.Generator().manual_seed(0))
-    found, leaving = scores.scores(bench, made, targets), []
+    scored = scores.scores(bench, made, targets)
+    leaving = []
     for channel in channels:
         jones = np.stack(
             [references.element(library, channel.wavelength, n, made[0].numpy()) for n in ("jxx", "jyy")], -1
@@ -159,16 +169,17 @@ def test_scores_agree_with_numpy_for_mixed_polarisations(library):
     pictures = np.array([references.picture(u, c.wavelength, c.depth) for u, c in zip(leaving, channels, strict=True)])
     psnr = [references.psnr(pictures[n : n + 3], targets[0, n : n + 3].numpy()) for n in range(0, 12, 3)]
     correlation = np.corrcoef(pictures.reshape(12, -1), targets.reshape(12, -1))[:12, 12:]
-    np.testing.assert_allclose(found["psnr"][0], np.concatenate(psnr), atol=1e-3)
-    np.testing.assert_allclose(found["crosstalk"][0], correlation, atol=1e-4)
-    np.testing.assert_allclose(found["pcc"][0], correlation.diagonal(), atol=1e-4)
-    np.testing.assert_allclose(found["efficiency"][0], pictures.mean((1, 2)), rtol=1e-4)
-    np.testing.assert_allclose(found["undiffracted"][0], abs(np.mean(leaving, (1, 2))) ** 2, atol=1e-6)
+    np.testing.assert_allclose(scored["psnr"][0], np.concatenate(psnr), atol=1e-3)
+    np.testing.assert_allclose(scored["crosstalk"][0], correlation, atol=1e-4)
+    np.testing.assert_allclose(scored["pcc"][0], correlation.diagonal(), atol=1e-4)
+    np.testing.assert_allclose(scored["efficiency"][0], pictures.mean((1, 2)), rtol=1e-4)
+    np.testing.assert_allclose(scored["undiffracted"][0], abs(np.mean(leaving, (1, 2))) ** 2, atol=1e-6)
 
 
 def test_the_closed_form_is_the_mean_and_variance_of_sampled_noise(library):
     channels = [Channel(wavelength=0.532, depth=20), Channel(wavelength=0.48, depth=8, input="D", output="L")]
-    bench, sizes = Bench(Optics(library, channels), (32, 40)), random_sizes(32, 40)
+    bench = Bench(Optics(library, channels), (32, 40))
+    sizes = random_sizes(32, 40)
     samples = bench.pictures(scores.fabricated(bench, sizes.expand(1500, -1, -1, -1), 0))
     light = bench.expected(*bench.moments(sizes))
     assert ((samples.mean(0) - light.mean).square().mean((-2, -1)).sqrt() < 0.05 * light.mean.mean((-2, -1))).all()
@@ -180,9 +191,10 @@ def test_uneven_axes_are_interpolated_as_they_are(library):
     keep.sort()
     jones = {"jxx": library.jones["jxx"][:, keep][:, :, keep]}
     uneven = replace(library, length=library.length[keep], width=library.width[keep], jones=jones)
-    found = Bench(Optics(uneven, [Channel(wavelength=0.633, depth=9)]), (8, 8)).jones(sizes := random_sizes(8, 8))
+    sizes = random_sizes(8, 8)
+    looked_up = Bench(Optics(uneven, [Channel(wavelength=0.633, depth=9)]), (8, 8)).jones(sizes)
     np.testing.assert_allclose(
-        found.numpy() @ [1, 1j], references.element(uneven, 0.633, "jxx", sizes.numpy()), atol=0.02
+        looked_up.numpy() @ [1, 1j], references.element(uneven, 0.633, "jxx", sizes.numpy()), atol=0.02
     )
 
 
@@ -192,9 +204,10 @@ def test_ms_ssim_agrees_with_torchmetrics_and_flat_pictures_give_numbers():
     picture = (target + 0.1 * torch.randn(target.shape, generator=generator)).clamp(0, 1)
     expected = multiscale_structural_similarity_index_measure(picture, target, data_range=1.0)
     assert metrics.ms_ssim(picture, target).item() == pytest.approx(expected.item(), abs=0.005)
-    for own, other in ((0 * target, 0 * target), (0 * target + 0.3, target), (1 - target, target)):
+    for shown, wanted in ((0 * target, 0 * target), (0 * target + 0.3, target), (1 - target, target)):
         for measure in (metrics.ms_ssim, metrics.pcc, metrics.psnr):
-            value = measure(small := own[..., :40, :9].clone().requires_grad_(), other[..., :40, :9])
+            small = shown[..., :40, :9].clone().requires_grad_()
+            value = measure(small, wanted[..., :40, :9])
             assert value.isfinite().all() and torch.autograd.grad(value.sum(), small)[0].isfinite().all()
 
 
@@ -212,3 +225,10 @@ def test_ms_ssim_agrees_with_torchmetrics_and_flat_pictures_give_numbers():
 def test_optics_that_cannot_work_are_refused(library, channel, fabrication, message):
     with pytest.raises(InputError, match=message):
         Optics(library, [Channel(**{"wavelength": 0.532, "depth": 10} | channel)], Fabrication(**fabrication))
+
+
+def test_a_cross_whose_arms_are_too_thick_for_the_gap_is_refused(library):
+    channels = [Channel(wavelength=0.532, depth=10)]
+    Optics(replace(library, shape="cross", arm=0.3), channels)
+    with pytest.raises(InputError, match=r"Pillars of 0\.32 µm .* gap below min_gap"):
+        Optics(replace(library, shape="cross", arm=0.32), channels)

@@ -1,10 +1,9 @@
-"""What hologram stages read, refuse and keep, as far as that shows with no worker."""
+"""What hologram stages read, refuse and keep, without Ray."""
 
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
-import klayout.db
 import numpy as np
 import pytest
 
@@ -16,7 +15,7 @@ from neon_hpc.holography.optics import Optics
 from neon_hpc.store.root import Store
 from tests.helpers import edit, read, write
 from tests.holography import references
-from tests.holography.test_designing import photo, pillars_in
+from tests.holography.helpers import layout_of, photo, pillars_in
 
 SWEPT = """
 problems:
@@ -41,24 +40,23 @@ def planned(key="new"):
 
 
 def layers_of(path):
-    layout = klayout.db.Layout()
-    layout.read(str(path))
-    return sorted(info.layer for info in layout.layer_infos())
+    return sorted(info.layer for info in layout_of(path).layer_infos())
 
 
-def test_of_a_released_store_only_what_was_wrong_is_computed_again(released, shared_ray):
+def test_of_a_released_store_only_what_was_wrong_is_computed_again(released):
     before = neon_hpc.open("store").load()
     model = Path("store/designer/_files/designer.safetensors").read_bytes()
     wrong = dict.fromkeys(["far_designer", "designer_of_logos", "designs", "far_lens", "wet_lens"], 1)
     assert planned() == wrong
     chosen = ["library", "wet_library", "round_library", "photos", "designer", "lens", "round_lens", "wet_lens"]
-    stages = neon_hpc.run("c.yaml", "store", only=chosen)["stages"]
+    stages = neon_hpc.run("c.yaml", "store", only=chosen, use_ray=False)["stages"]
     assert {name for name, stage in stages.items() if stage.get("computed")} == {"wet_lens"}
     assert Path("store/designer/_files/designer.safetensors").read_bytes() == model
     np.testing.assert_array_equal(read(stage="lens").strehl, before["lens"].strehl)
 
     # The design of the yellow picture stands and gets a mask with a surround. That of the red one has no mask yet.
-    campaign, store = Campaign("c.yaml"), Store("store")
+    campaign = Campaign("c.yaml")
+    store = Store("store")
     inputs = {key: store.stage(source.stage) for key, source in campaign.stages["designs"].inputs.items()}
     campaign.stages["designs"].install(store, campaign.stages["designs"].layout(store, inputs), retry_failed=False)
     (mask,) = Path("store/designs/_files").glob("*.oas")
@@ -70,7 +68,8 @@ def test_of_a_released_store_only_what_was_wrong_is_computed_again(released, sha
     np.testing.assert_allclose(areas, np.pi / 4 * (lens.length * lens.width).values.ravel(), rtol=0.02)
 
     # Under water, the focus lies at the depth that was asked for.
-    wet, library = read(stage="wet_lens"), Designer.load("store/designer/_files/designer.safetensors").optics.library
+    wet = read(stage="wet_lens")
+    library = Designer.load("store/designer/_files/designer.safetensors").optics.library
     leaving = references.element(library, 0.532, "jxx", np.stack([wet.length[0], wet.width[0]], -1))
     depths = np.arange(8, 25)
     on_axis = [abs(references.summed(leaving, 0, 0, 0.532 / 1.33, depth)) for depth in depths]
@@ -79,13 +78,13 @@ def test_of_a_released_store_only_what_was_wrong_is_computed_again(released, sha
 
 def test_defaults_and_masks_are_no_part_of_an_identity(released):
     kept = ["library", "designer", "lens"]
-    neon_hpc.run("c.yaml", "store", only=kept)
+    neon_hpc.run("c.yaml", "store", only=kept, use_ray=False)
     edit("c.yaml", "steps: 2,", "steps: 2, rate: 0.006, patch: [24, 24], seed: 0, fabrication: {noise: 12 nm},")
     edit("c.yaml", "layers: 1}", "layers: 1, gather: 0}, objective: {kind: fidelity, brightness: 0.2}")
     edit("c.yaml", "refine: 0,", "refine: 0, fine_tune: 0, gather: 0, objective: {kind: focus}, mask: npz,")
     edit("c.yaml", "{kind: foci}", "{kind: foci, foci: [{x: 0, y: 0}]}")
     assert not planned().keys() & kept
-    neon_hpc.run("c.yaml", "store", only=kept)
+    neon_hpc.run("c.yaml", "store", only=kept, use_ray=False)
     mask = np.load("store/lens/_files/0.npz")
     np.testing.assert_array_equal(mask["length"], read(stage="lens").length[0])
     assert mask["opaque_surround"] > 100

@@ -1,62 +1,67 @@
 """`kind: design`: targets in; sizes, reconstructions and scores out. Each case is one design."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields, replace
-from typing import Literal
+from dataclasses import dataclass, fields, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 from typing_extensions import override
 
 from neon_hpc.errors import InputError
-from neon_hpc.holography.channels import label
 from neon_hpc.holography.designer import BUNDLED, Designer
 from neon_hpc.holography.designing import Method
-from neon_hpc.holography.fabrication import Fabrication, Lattice
-from neon_hpc.holography.lenses import FOCUS_SCORES
-from neon_hpc.holography.masks import SUFFIXES, MaskStyle, check_footprint, has_surround, write_mask
+from neon_hpc.holography.masks import check_footprint
 from neon_hpc.holography.objectives import Fidelity, Focus, ObjectiveSettings
 from neon_hpc.holography.optics import Optics
-from neon_hpc.holography.polarimetry import REGION_SCORES
-from neon_hpc.holography.scores import SCORES, TOLERANCE_SCORES, TOLERANCES
 from neon_hpc.holography.targets import check_size
 from neon_hpc.identity import identity_of
 from neon_hpc.problems.checks import check_whole
 from neon_hpc.stages.base import Input, Stage
-from neon_hpc.stages.design.task import CHANNELS_USED, DesignTask, mask_name
-from neon_hpc.stages.designer.stage import MODEL, designer_settings
+from neon_hpc.stages.design.mask_files import CHANNELS_USED, mask_attributes, update_masks
+from neon_hpc.stages.design.task import DesignTask
+from neon_hpc.stages.design.variables import COORDINATE_UNITS, channel_labels, design_axes, design_variables
+from neon_hpc.stages.designer.stage import DesignerSettings, designer_settings
+from neon_hpc.stages.designer.task import MODEL
 from neon_hpc.stages.entry import Entry
 from neon_hpc.stages.holograms.release_0_1 import earlier_designs
 from neon_hpc.stages.holograms.setup import VERSION, BoundObjective, BoundTargets, OpticsSettings, source_of
-from neon_hpc.stages.holograms.target_settings import (
-    FromDials,
-    FromFoci,
-    FromPolarised,
-    FromStage,
-    Size,
-    Source,
-    TargetSettings,
-)
+from neon_hpc.stages.holograms.sources import Size, Source
+from neon_hpc.stages.holograms.target_settings import FromFoci, FromStage, TargetSettings
 from neon_hpc.stages.pictures.stage import PicturesStage
 from neon_hpc.stages.resources import Resources
 from neon_hpc.stages.task import StageTask
 from neon_hpc.store.cases import Cases, Column
 from neon_hpc.store.group import FILES, Group
-from neon_hpc.store.layout import DONE, Layout, Variable
+from neon_hpc.store.layout import DONE, Layout
 from neon_hpc.store.root import Store
 from neon_hpc.text.files import digest
 
-UNITS = {"psnr": "dB", "glass_psnr": "dB", "extinction": "dB", "spot_width": "µm"}
 TRAINED_ON = "designer's library"
 
 
 @dataclass(frozen=True, kw_only=True)
 class DesignerFile:
+    """A trained designer that is named by its safetensors `file`."""
+
     file: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class DesignSettings(Method, OpticsSettings):
-    """With `channels_used`, each target is designed once for each of these numbers of the first channels."""
+    """Holograms or lenses for given targets.
+
+    Attributes:
+        designer: The network that gives the first sizes: a `designer` stage, a file, or 'bundled'. Without one, they
+            are chosen from the library.
+        targets: What is to be shown: the name of a `pictures` stage, or a kind of target.
+        size: The width and height of a design, in pillars. By default it is that of the stage's pictures.
+        objective: What is minimised. By default it is `focus` for foci, else the designer's, else `fidelity`.
+        channels_used: Design each target once for each of these numbers of the first channels.
+        tolerance: Whether to score each design under other noise, under a bias of its sizes, and out of focus.
+        mask: The format of a mask that is written for each design.
+        seed: The seed of the noise under which designs are scored, and of whatever else is drawn at random.
+        resources: What each worker gets.
+    """
 
     kind: Literal["design"]
     designer: str | Input | DesignerFile | None = None
@@ -72,7 +77,8 @@ class DesignSettings(Method, OpticsSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_whole(self, "seed", 0, 2**31)
-        check_size(*self.size or (600, 600))
+        if self.size:
+            check_size(*self.size)
         self.resources.check_one_process("A design")
         if self.designer is None:
             self.check_complete()
@@ -81,19 +87,33 @@ class DesignSettings(Method, OpticsSettings):
         elif self.channels_used or self.gather:
             key = "gather" if self.gather else CHANNELS_USED
             raise InputError(f"{key} is for designs without a designer, which has its own.", (key,))
-        used, count = self.channels_used, len(self.listed_channels())
-        if used is not None and not (used and len(set(used)) == len(used) and 1 <= min(used) <= max(used) <= count):
-            raise InputError(f"List different numbers from 1 to {count}.", (CHANNELS_USED,))
+        if self.channels_used is not None:
+            _check_channels_used(self.channels_used, len(self.listed_channels()))
 
     def method(self) -> Method:
+        """Give those of the settings that say how much work goes into one design."""
         return Method(**{field.name: getattr(self, field.name) for field in fields(Method)})
 
 
-class DesignStage(Stage):
-    """`model` is the designer's file, unless that comes from a stage.
+def _check_channels_used(used: list[int], channels: int) -> None:
+    are_different = len(set(used)) == len(used)
+    if not (used and are_different and min(used) >= 1 and max(used) <= channels):
+        raise InputError(f"List different numbers from 1 to {channels}.", (CHANNELS_USED,))
 
-    If the stage is one of this campaign, `training` holds its settings, and `TRAINED_ON` among the inputs its library.
-    Then the design can be checked before the designer is trained.
+
+class _DesignBasis(NamedTuple):
+    """What the settings come to, once the inputs are there."""
+
+    optics: Optics
+    model: str | None  # the designer's file
+    usual_objective: ObjectiveSettings  # the one to use if none is named
+
+
+class DesignStage(Stage):
+    """A stage with a case for each target, and for each number of `channels_used`.
+
+    If the designer is a stage of this campaign, its library is among the inputs too, as `TRAINED_ON`. Then the design
+    can be checked before the designer is trained.
     """
 
     settings_class = DesignSettings
@@ -105,31 +125,32 @@ class DesignStage(Stage):
 
     def __init__(self, entry: Entry) -> None:
         settings = entry.read(DesignSettings)
+        self._settings = settings
         inputs = {"library": entry.input("library", settings.library, "results")} if settings.library else {}
-        model = training = None
-        if isinstance(settings.designer, DesignerFile):
-            model = settings.designer.file
-        elif settings.designer == "bundled" and "bundled" not in entry.context.stages:
-            model = str(BUNDLED)
-        elif settings.designer:
-            inputs["designer"] = entry.input("designer", settings.designer, "designer")
-            if inputs["designer"].store is None:
-                training, inputs[TRAINED_ON] = designer_settings(entry.other(inputs["designer"].stage))
-        source = source_of(entry, "targets", settings.targets, inputs)
-        count = _design_count(entry, settings, source) * len(settings.channels_used or [0])
+        self._model: str | None = None  # the designer's file, unless that comes from a stage
+        self._training: DesignerSettings | None = None  # those of its stage, if that is one of this campaign
+        self._find_designer(entry, inputs)
+        self._source = source_of(entry, "targets", settings.targets, inputs)
+        count = _target_count(entry, settings, self._source)
+        if settings.channels_used:
+            count *= len(settings.channels_used)
         with entry.at("objective"):
-            objective = BoundObjective(settings.objective, entry.folder) if settings.objective else None
-        files = [*(objective.files if objective else []), *source.paths(), *filter(None, [model])]
-        with entry.at("designer"):
+            self._objective = BoundObjective(settings.objective, entry.folder) if settings.objective else None
+        files = list(self._objective.files) if self._objective else []
+        files += self._source.paths()
+        if self._model:
+            files.append(self._model)
+        with entry.at("designer"):  # its file is the only one that has not been read yet
             super().__init__(entry, count, resources=settings.resources, inputs=inputs, files=files)
-        self._settings, self._source, self._model, self._objective = settings, source, model, objective
-        self._training = training
 
+    @override
     def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:
         if self._training and inputs["designer"].is_expected:
             self._check_before_training(self._training, inputs)
-        settings, (optics, model, usual), size = self._settings, self._optics(inputs), self._size(inputs)
-        self._check(optics, size)
+        settings = self._settings
+        optics, model, usual_objective = self._basis(inputs)
+        size = self._size(inputs)
+        self._check_targets_and_mask(optics, size)
         model_digest = digest(model) if model else None
         identity = identity_of(settings.method().spelt_out(has_designer=bool(model))) | optics.identity()
         identity |= {
@@ -137,7 +158,7 @@ class DesignStage(Stage):
             "designer": model_digest,
             # Each stored picture's own digest is a part of its case.
             "targets": [self._source.identity(), inputs["targets"].family if "targets" in inputs else None],
-            "objective": self._objective.identity() if self._objective else identity_of(usual),
+            "objective": self._objective.identity() if self._objective else identity_of(usual_objective),
             "size": size,
             "seed": settings.seed,
         }
@@ -152,56 +173,32 @@ class DesignStage(Stage):
             seed=settings.seed,
             tolerance=settings.tolerance,
         )
-        channels, period = optics.channels, optics.library.period
-        labels = {
-            "wavelength": [float(channel.wavelength) for channel in channels],
-            "depth": [float(channel.depth) for channel in channels],
-            "input": [label(channel.input) for channel in channels],
-            "output": [label(channel.output) for channel in channels],
-        }
-        axes = {"channel": np.arange(len(channels)), "target_channel": np.arange(len(channels))}
-        axes |= {
-            "y": ((np.arange(size[1])[::-1] + 0.5) * period).round(9),
-            "x": ((np.arange(size[0]) + 0.5) * period).round(9),
-        }
-        axes |= TOLERANCES if settings.tolerance else {}
+        cases = self._cases(inputs)
+        self.count = len(cases)  # pictures that could not be read have dropped out
+        axes = design_axes(optics, size, tolerance=settings.tolerance)
         return Layout(
             identity,
-            self._cases(inputs),
-            self._variables({name: len(values) for name, values in axes.items()}),
-            axes,
-            dict.fromkeys(("x", "y", "wavelength", "depth", *TOLERANCES), "µm"),
-            {"lattice": asdict(optics.library.lattice), "fabrication": asdict(optics.fabrication)},
-            labels={name: Column(("channel",), np.array(values)) for name, values in labels.items()},
+            cases,
+            variables=design_variables(self._source, axes, tolerance=settings.tolerance),
+            coordinates=axes,
+            units=COORDINATE_UNITS,
+            attributes=mask_attributes(optics.library.lattice, optics.fabrication),
+            labels=channel_labels(optics.channels),
             earlier=earlier,
         )
 
+    @override
     def install(self, store: Store, layout: Layout, *, retry_failed: bool) -> Group:
-        """Its masks are those of its done designs, and no others: an old one could reach a fab."""
         group = super().install(store, layout, retry_failed=retry_failed)
-        wanted = {}
-        if suffix := self._settings.mask:
-            group.make_room_for_files()
-            done = np.flatnonzero(group.status(verify=False) == DONE).tolist()
-            wanted = {group.file(f"{mask_name(layout.cases.one(number))}.{suffix}"): number for number in done}
-        for path in group.file("").glob("*"):
-            if path.suffix in SUFFIXES and not (path in wanted and has_surround(path)):
-                path.unlink()
-        missing = {path: number for path, number in wanted.items() if not path.exists()}
-        if not missing:
-            return group
-        lattice, fabrication = Lattice(**layout.attributes["lattice"]), Fabrication(**layout.attributes["fabrication"])
-        planes = zip(layout.labels["wavelength"].values, layout.labels["depth"].values, strict=True)
-        style = MaskStyle.for_planes(lattice, fabrication, planes)
-        for path, number in missing.items():
-            length, width = (group.arrays[side].read(np.array([number]))[0] for side in ("length", "width"))
-            write_mask(path, length, width, style)
+        update_masks(group, layout, self._settings.mask)
         return group
 
+    @override
     def task(self, store: Store, layout: Layout, inputs: Mapping[str, Group]) -> StageTask:
-        settings, (optics, model, usual) = self._settings, self._optics(inputs)
+        settings = self._settings
+        optics, model, usual_objective = self._basis(inputs)
+        stored = inputs["targets"].path if "targets" in inputs else None
         with self.entry.at("targets"):
-            stored = inputs["targets"].path if "targets" in inputs else None
             targets = BoundTargets(self._source, self._size(inputs), "test", stored).fetched(optics)
         names = layout.cases.columns["name"].values.tolist() if stored else []
         return DesignTask(
@@ -209,47 +206,56 @@ class DesignStage(Stage):
             targets=targets,
             places={name: index for index, name in enumerate(names)},
             model=model,
-            objective=self._objective.fetched() if self._objective else usual,
+            objective=self._objective.fetched() if self._objective else usual_objective,
             bound_objective=self._objective,
             method=settings.method(),
             seed=settings.seed,
+            tolerance=settings.tolerance,
             variables=dict(layout.variables),
-            mask=settings.mask and (store.path / self.name / FILES, settings.mask),
+            mask_suffix=settings.mask,
+            mask_folder=store.path / self.name / FILES,
         )
 
-    def _optics(self, inputs: Mapping[str, Group]) -> tuple[Optics, str | None, ObjectiveSettings]:
-        """With the designer's file, and the objective to use if none is named."""
+    def _find_designer(self, entry: Entry, inputs: dict[str, Input]) -> None:
+        """Note the designer's file, or else add its stage to `inputs`."""
+        designer = self._settings.designer
+        if isinstance(designer, DesignerFile):
+            self._model = designer.file
+        elif designer == "bundled" and "bundled" not in entry.context.stages:
+            self._model = str(BUNDLED)
+        elif designer:
+            inputs["designer"] = entry.input("designer", designer, "designer")
+            if inputs["designer"].store is None:
+                self._training, inputs[TRAINED_ON] = designer_settings(entry.other(inputs["designer"].stage))
+
+    def _basis(self, inputs: Mapping[str, Group]) -> _DesignBasis:
         model = str(inputs["designer"].file(MODEL)) if "designer" in inputs else self._model
         with self.entry.at("designer"):
             designer = Designer.load(model) if model else None
-        usual = (
-            Focus(kind="focus")
-            if isinstance(self._source, FromFoci)
-            else designer.objective
-            if designer
-            else Fidelity()
-        )
-        trained_for = designer.optics if designer else None
-        optics = self._settings.optics(inputs.get("library"), self.entry, trained_for)
-        if trained_for:
-            self._check_designer_serves(trained_for, optics, inputs)
-        return optics, model, usual
+        optics = self._optics(designer.optics if designer else None, inputs)
+        if isinstance(self._source, FromFoci):
+            return _DesignBasis(optics, model, Focus(kind="focus"))
+        return _DesignBasis(optics, model, designer.objective if designer else Fidelity())
 
-    def _check_before_training(self, training: OpticsSettings, inputs: Mapping[str, Group]) -> None:
-        trained_for = training.optics(inputs[TRAINED_ON], self.entry)
+    def _optics(self, trained_for: Optics | None, inputs: Mapping[str, Group]) -> Optics:
+        """Give the optics of the designs, and refuse them if the designer is `trained_for` others."""
         optics = self._settings.optics(inputs.get("library"), self.entry, trained_for)
-        self._check_designer_serves(trained_for, optics, inputs)
-        self._check(optics, self._size(inputs))
-
-    def _check_designer_serves(self, trained_for: Optics, optics: Optics, inputs: Mapping[str, Group]) -> None:
+        if trained_for is None:
+            return optics
         if any(inputs[key].is_expected for key in ("library", TRAINED_ON) if key in inputs):
-            # Pillars that are not solved yet can be compared in all but their results.
-            trained_for, optics = _unsolved(trained_for), _unsolved(optics)
-        if difference := trained_for.difference_from(optics):
+            difference = _unsolved(trained_for).difference_from(_unsolved(optics))
+        else:
+            difference = trained_for.difference_from(optics)
+        if difference:
             with self.entry.at("designer"):
                 raise InputError(f"The designer was trained for other optics: {difference}.")
+        return optics
 
-    def _check(self, optics: Optics, size: Size) -> None:
+    def _check_before_training(self, training: DesignerSettings, inputs: Mapping[str, Group]) -> None:
+        optics = self._optics(training.optics(inputs[TRAINED_ON], self.entry), inputs)
+        self._check_targets_and_mask(optics, self._size(inputs))
+
+    def _check_targets_and_mask(self, optics: Optics, size: Size) -> None:
         with self.entry.at("targets"):
             self._source.check(optics, size, "test")
         if self._settings.mask:
@@ -264,45 +270,21 @@ class DesignStage(Stage):
 
     def _cases(self, inputs: Mapping[str, Group]) -> Cases:
         if pictures := inputs.get("targets"):
-            values = pictures.cases.take(np.flatnonzero(pictures.status() == DONE))
+            parameters = pictures.cases.take(np.flatnonzero(pictures.status() == DONE))
         else:
-            values = {"design": np.arange(getattr(self._source, "count", 1))}
-        columns = {name: Column(("design",), column) for name, column in values.items()}
+            parameters = {"design": np.arange(self._source.target_count)}
+        columns = {name: Column(("design",), values) for name, values in parameters.items()}
         if used := self._settings.channels_used:
             columns[CHANNELS_USED] = Column((CHANNELS_USED,), np.array(used))
-        cases = Cases({column.dims[0]: len(column.values) for column in columns.values()}, columns)
-        self.count = len(cases)
-        return cases
-
-    def _variables(self, sizes: dict[str, int]) -> dict[str, Variable]:
-        source = self._source
-        dims: dict[str, tuple[str, ...]] = {f"mean_{name}": () for name in ("psnr", "pcc", "efficiency")}
-        if isinstance(source, FromFoci):
-            sizes["focus"] = len(source.foci)
-            dims = {f"mean_{name}": () for name in FOCUS_SCORES} | dict.fromkeys(FOCUS_SCORES, ("channel", "focus"))
-        elif isinstance(source, FromDials | FromPolarised):
-            sizes["region"] = source.region_count
-            dims |= dict.fromkeys(REGION_SCORES, ("region",))
-        dims |= dict.fromkeys(SCORES, ("channel",)) | {"crosstalk": ("channel", "target_channel")}
-        for cause in TOLERANCES if self._settings.tolerance else ():
-            dims |= {f"{score}_by_{cause}": (cause, "channel") for score in TOLERANCE_SCORES}
-        variables = {
-            name: Variable(
-                "float64", own, tuple(sizes[dim] for dim in own), UNITS.get(name.removeprefix("mean_").split("_by_")[0])
-            )
-            for name, own in dims.items()
-        }
-        shape = (sizes["y"], sizes["x"])
-        picture = Variable("float32", ("channel", "y", "x"), (sizes["channel"], *shape))
-        side = Variable("float64", ("y", "x"), shape, "µm")
-        return variables | {"length": side, "width": side, "target": picture, "reconstruction": picture}
+        return Cases({column.dims[0]: len(column.values) for column in columns.values()}, columns)
 
 
-def _design_count(entry: Entry, settings: DesignSettings, source: Source) -> int:
+def _target_count(entry: Entry, settings: DesignSettings, source: Source) -> int:
+    """Count the targets, as far as that can be done before any stage has run."""
     if not isinstance(source, FromStage):
         if settings.size is None:
             raise InputError("Say how many pillars a design has, width first, as in 'size: [600, 600]'.")
-        return getattr(source, "count", 1)
+        return source.target_count
     if source.store is None:
         pictures = entry.other(source.stage)
         with pictures.at():
@@ -312,5 +294,6 @@ def _design_count(entry: Entry, settings: DesignSettings, source: Source) -> int
 
 
 def _unsolved(optics: Optics) -> Optics:
+    """Blank the Jones elements out, so that pillars which are not solved yet can be compared in all else."""
     jones = {element: np.ones_like(values) for element, values in optics.library.jones.items()}
     return Optics(replace(optics.library, jones=jones), optics.channels, optics.fabrication)

@@ -1,46 +1,53 @@
 """`kind: designer`: train a network that designs holograms. Each case is a stretch of steps and its validation."""
 
+import math
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import torch
 from typing_extensions import override
 
-from neon_hpc.compute import Compute
 from neon_hpc.errors import InputError
 from neon_hpc.holography.designer import Designer
 from neon_hpc.holography.optics import Optics
-from neon_hpc.holography.training import VALIDATION_SCORES, DesignerTrainer, Training
+from neon_hpc.holography.training import Training
 from neon_hpc.identity import identity_of
-from neon_hpc.networks.precision import best_device
-from neon_hpc.networks.training import section
 from neon_hpc.problems.checks import check_positive
-from neon_hpc.runtime.task import Task
 from neon_hpc.stages.base import Input, Stage
+from neon_hpc.stages.designer.task import CURVES, MODEL, DesignerTask
 from neon_hpc.stages.entry import Entry
 from neon_hpc.stages.holograms.release_0_1 import earlier_designers
 from neon_hpc.stages.holograms.setup import VERSION, BoundObjective, BoundTargets, OpticsSettings, source_of
-from neon_hpc.stages.holograms.target_settings import FromStage, Generated, Source, TargetSettings
+from neon_hpc.stages.holograms.sources import Generated, Source
+from neon_hpc.stages.holograms.target_settings import FromStage, TargetSettings
 from neon_hpc.stages.resources import TrainingResources
-from neon_hpc.stages.task import Destination, check_files
-from neon_hpc.stages.training import Checkpoint, TrainingWork, keep_file
+from neon_hpc.stages.training import TrainingWork
 from neon_hpc.store.cases import Cases, Column
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE, Layout, Variable
 from neon_hpc.store.root import Store
 
-MODEL, CHECKPOINT = "designer.safetensors", "checkpoint.safetensors"
-VALIDATIONS, MAX_VALIDATIONS = 20, 10_000
-USES = {"targets": "train", "validation": "validation"}
-CURVES = ("loss", *VALIDATION_SCORES)
+USUAL_VALIDATIONS = 20
+MAX_VALIDATIONS = 10_000
+GENERATED_VALIDATION_TARGETS = 8
+USE_OF_KEY = {"targets": "train", "validation": "validation"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class DesignerSettings(Training, OpticsSettings):
+    """The training of a network that designs holograms for one set of optics.
+
+    Attributes:
+        targets: The pictures to train on: the name of a `pictures` stage, or a kind of target.
+        validation: Those to validate on. A stage of pictures needs it. Generated targets give eight more by default.
+        validate_every: The steps between two validations. By default there are twenty in all.
+        resources: What the training gets. Its `workers` share each batch.
+    """
+
     kind: Literal["designer"]
     targets: str | TargetSettings
     validation: str | TargetSettings | None = None
@@ -62,17 +69,13 @@ class DesignerSettings(Training, OpticsSettings):
             )
 
     def training(self) -> Training:
+        """Give those of the settings that the trainer takes."""
         return Training(**{field.name: getattr(self, field.name) for field in fields(Training)})
 
     def stops(self) -> list[int]:
-        every = self.validate_every or -(-self.steps // VALIDATIONS)
+        """List the steps after which the designer is validated. The last is the end of the training."""
+        every = self.validate_every or math.ceil(self.steps / USUAL_VALIDATIONS)
         return [*range(every, self.steps, every), self.steps]
-
-
-def default_validation(targets: Source) -> Source:
-    if isinstance(targets, FromStage):
-        raise InputError("Name other pictures to validate on, under 'validation'.")
-    return replace(targets, count=8) if isinstance(targets, Generated) else targets
 
 
 def designer_settings(entry: Entry) -> tuple[DesignerSettings, Input]:
@@ -83,7 +86,15 @@ def designer_settings(entry: Entry) -> tuple[DesignerSettings, Input]:
         return settings, entry.input("library", settings.library, "results")
 
 
+def _default_validation(targets: Source) -> Source:
+    if isinstance(targets, FromStage):
+        raise InputError("Name other pictures to validate on, under 'validation'.")
+    return replace(targets, count=GENERATED_VALIDATION_TARGETS) if isinstance(targets, Generated) else targets
+
+
 class DesignerStage(Stage):
+    """A stage whose cases are the points of the training's curves, and which keeps the designer as a file."""
+
     settings_class = DesignerSettings
     provides = frozenset({"designer"})
 
@@ -95,49 +106,41 @@ class DesignerStage(Stage):
     def __init__(self, entry: Entry) -> None:
         settings, library = designer_settings(entry)
         inputs = {"library": library}
-        sources = {"targets": source_of(entry, "targets", settings.targets, inputs)}
-        validation = settings.validation or default_validation(sources["targets"])
-        sources["validation"] = source_of(entry, "validation", validation, inputs)
+        targets = source_of(entry, "targets", settings.targets, inputs)
+        validation = source_of(entry, "validation", settings.validation or _default_validation(targets), inputs)
         with entry.at("objective"):
             objective = BoundObjective(settings.objective, entry.folder)
-        files = [*objective.files, *(path for source in sources.values() for path in source.paths())]
+        files = [*objective.files, *targets.paths(), *validation.paths()]
         super().__init__(entry, len(settings.stops()), resources=settings.resources, inputs=inputs, files=files)
-        self._settings, self._sources, self._objective = settings, sources, objective
+        self._settings = settings
+        self._sources = {"targets": targets, "validation": validation}
+        self._objective = objective
 
+    @override
     def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:
-        settings, optics = self._settings, self._optics(inputs)
-        training, validate_every = settings.training(), settings.stops()[0]
+        optics = self._settings.optics(inputs["library"], self.entry)
+        training = self._settings.training()
+        stops = self._settings.stops()
         identity = identity_of(training.without_usual_values(), leave_out=["objective"]) | optics.identity()
-        identity |= {
-            "designers' version": VERSION,
-            "objective": self._objective.identity(),
-            "validate_every": validate_every,
-        }
+        identity |= {"designers' version": VERSION, "objective": self._objective.identity(), "validate_every": stops[0]}
         sources = {}
         for key, source in self._sources.items():
             with self.entry.at(key):
-                source.check(optics, settings.size, USES[key])
-            content = inputs[key].content_digest() if key in inputs else getattr(source, "count", 1)
+                source.check(optics, training.size, USE_OF_KEY[key])
+            content = inputs[key].content_digest() if key in inputs else source.target_count
             identity[key] = [source.identity(), content]
             sources[key] = (source, content)
-
-        def validation_pictures() -> Iterator[torch.Tensor]:
-            """Generated targets light every channel."""
-            if not isinstance(self._sources["validation"], Generated):
-                targets = self._bound("validation", inputs).build(optics)
-                for index in range(targets.count):
-                    yield targets.picture(index, training.shape, torch.device("cpu"))
-
+        perhaps_dark = partial(self._given_validation_targets, optics, inputs)
         return Layout(
             identity,
-            Cases({"step": self.count}, {"step": Column(("step",), np.array(settings.stops()))}),
+            Cases({"step": self.count}, {"step": Column(("step",), np.array(stops))}),
             {name: Variable(units="dB" if name == "psnr" else None) for name in CURVES},
-            earlier=earlier_designers(training, validate_every, optics, self._objective, sources, validation_pictures),
+            earlier=earlier_designers(training, stops[0], optics, self._objective, sources, perhaps_dark),
         )
 
     @override
     def files_needed(self, group: Group) -> Mapping[int, list[str]]:
-        """If the model's file is lost, the last stretch makes it again, from the checkpoint if that is whole."""
+        # If the model's file is lost, the last stretch makes it again, from the checkpoint if that is whole.
         return {self.count - 1: [MODEL]} if group.status(verify=False)[-1] == DONE else {}
 
     @override
@@ -148,66 +151,32 @@ class DesignerStage(Stage):
             return False
         return True
 
+    @override
     def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> TrainingWork:
-        settings, bound = self._settings, []
-        optics = self._optics(inputs)
-        for key in self._sources:
-            with self.entry.at(key):
-                bound.append(self._bound(key, inputs).fetched(optics))
-        training = replace(settings.training(), objective=self._objective.fetched())
-        watched = self.watched_files(inputs)
-        task = _TrainingTask(optics, training, settings.stops(), *bound, self._objective, watched)  # type: ignore[call-arg,arg-type]
+        optics = self._settings.optics(inputs["library"], self.entry)
+        with self.entry.at("targets"):
+            targets = self._bound("targets", inputs).fetched(optics)
+        with self.entry.at("validation"):
+            validation = self._bound("validation", inputs).fetched(optics)
+        task = DesignerTask(
+            optics=optics,
+            training=replace(self._settings.training(), objective=self._objective.fetched()),
+            stops=self._settings.stops(),
+            targets=targets,
+            validation=validation,
+            objective=self._objective,
+            files=self.watched_files(inputs),
+        )
         return TrainingWork(store, group, layout, task, self.request)
-
-    def _optics(self, inputs: Mapping[str, Group]) -> Optics:
-        return self._settings.optics(inputs["library"], self.entry)
 
     def _bound(self, key: str, inputs: Mapping[str, Group]) -> BoundTargets:
         stored = inputs[key].path if key in inputs else None
-        return BoundTargets(self._sources[key], self._settings.size, USES[key], stored)
+        return BoundTargets(self._sources[key], self._settings.size, USE_OF_KEY[key], stored)
 
-
-@dataclass
-class _TrainingTask(Task[Destination]):
-    """The checkpoint holds the curves too, so a stretch that was trained but not yet stored is not trained again."""
-
-    optics: Optics
-    training: Training
-    stops: list[int]
-    targets: BoundTargets
-    validation: BoundTargets
-    objective: BoundObjective
-    files: dict[str, str]
-
-    def __post_init__(self) -> None:
-        self.runs_user_code = self.objective.is_users_function
-
-    def in_effect(self) -> AbstractContextManager[object]:
-        return self.objective.in_effect()
-
-    def start(self, compute: Compute) -> None:
-        check_files(self.files)
-        self.objective.enter_worker()
-        self._trainer = DesignerTrainer(self.optics, self.training, self.targets.build(self.optics), best_device())
-        self._validation = self.validation.build(self.optics)
-        self._curves: dict[str, torch.Tensor] | None = None
-
-    def run(self, number: int, case: dict[str, Any], context: Destination) -> dict[str, Any]:
-        trainer, stop = self._trainer, case["step"]
-        checkpoint = Checkpoint(context, CHECKPOINT, self._state)
-        if self._curves is None:
-            if state := checkpoint.read():
-                trainer.restore(state)
-            self._curves = section(state, "curves.")
-        for step in [step for step in self.stops if trainer.steps_done < step <= stop]:
-            checkpoint.train(trainer.step, lambda step=step: trainer.steps_done >= step)  # type: ignore[misc]
-            point = [trainer.take_loss(), *trainer.validate(self._validation).values()]
-            self._curves[str(step)] = torch.tensor(point, dtype=torch.float64)
-            checkpoint.save()
-        if trainer.rank == 0 and case["step"] == self.training.steps:
-            keep_file(context, MODEL, trainer.designer.to_bytes())
-        return dict(zip(CURVES, self._curves[str(case["step"])].tolist(), strict=True))
-
-    def _state(self) -> dict[str, torch.Tensor]:
-        check_files(self.files)
-        return self._trainer.state() | {f"curves.{step}": point for step, point in (self._curves or {}).items()}
+    def _given_validation_targets(self, optics: Optics, inputs: Mapping[str, Group]) -> Iterator[torch.Tensor]:
+        """Give the validation's targets, unless they are generated: those light every channel."""
+        if isinstance(self._sources["validation"], Generated):
+            return
+        targets = self._bound("validation", inputs).build(optics)
+        for index in range(targets.count):
+            yield targets.picture(index, self._settings.shape, torch.device("cpu"))

@@ -10,21 +10,32 @@ from neon_hpc.errors import RunError
 log = logging.getLogger(__name__)
 
 CACHE = "NEON_HPC_CACHE"  # the variable that moves the downloads' folder
+HUB_FILE = "model.safetensors"
 
 
 @dataclass(frozen=True)
 class Archive:
+    """A public file.
+
+    Attributes:
+        url: Where it is published.
+        name: What it is called in the cache.
+        checksum: Its hash as pooch takes it, such as 'md5:…', if its makers give one.
+    """
+
     url: str
     name: str
     checksum: str | None = None
 
     @property
     def path(self) -> Path:
+        """Where it lies once it is downloaded."""
         import pooch
 
         return Path(os.environ.get(CACHE) or pooch.os_cache("neon-hpc")).expanduser().resolve() / self.name
 
     def fetch(self) -> Path:
+        """Download it unless the cache has it, and give its path."""
         import pooch
 
         if not self.path.exists():
@@ -49,14 +60,15 @@ ARCHIVES = {
 
 
 def hub_weights(repository: str) -> str:
-    """A model's safetensors file from Hugging Face, which is asked only if its cache lacks the file."""
+    """Give the path of a model's safetensors file. Hugging Face is asked only if its cache lacks the file."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    if isinstance(cached := try_to_load_from_cache(repository, "model.safetensors"), str):
+    cached = try_to_load_from_cache(repository, HUB_FILE)
+    if isinstance(cached, str):
         return cached
     log.warning("Downloading %s from Hugging Face", repository)
     try:
-        return str(hf_hub_download(repository, "model.safetensors", token=False))
+        return str(hf_hub_download(repository, HUB_FILE, token=False))
     except OSError as error:
         raise RunError(
             f"{repository} could not be downloaded: {str(error)[:300]}\nYou can name a file instead."

@@ -1,5 +1,6 @@
 """A stage of meta-atoms, swept or imported, as a library."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from neon_hpc.arrays import Array, round_significant
 from neon_hpc.errors import InputError
 from neon_hpc.holography.library import AXES, ELEMENTS, Library
 from neon_hpc.problems.materials import Material, permittivity
+from neon_hpc.problems.meta_atom import Footprint
 from neon_hpc.store.cases import Cases
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE
@@ -20,51 +22,79 @@ _MEDIA = ("material", "below", "above")  # which may change with the wavelength
 
 
 def read_library(group: Group, folder: Folder) -> Library:
-    """Read a finished stage as a library. The relative paths of its problem start at `folder`."""
-    name, recorded = group.record["stage"], group.attributes.get("problem", {})
-    if not (elements := [element for element in ELEMENTS if element in group.variables]):
+    """Read a finished stage as a library.
+
+    Args:
+        group: A sweep or a table of one meta-atom, over a full grid of wavelengths, lengths and widths.
+        folder: Where the relative paths of its problem start.
+
+    Raises:
+        InputError: If the stage is anything else, or lacks a pillar.
+    """
+    name = group.record["stage"]
+    _check_holds_pillars(name, group)
+    problem = Resolver({}, group.cases.columns, folder).resolve(group.attributes["problem"])
+    axes, places = _grid(name, problem, group.cases)
+    wavelength_places = places[0]
+    _, first_at_wavelength = np.unique(wavelength_places, return_index=True)
+    _check_only_sizes_vary(name, problem, group.cases, first_at_wavelength[wavelength_places])
+
+    examples = [filled(problem, group.cases.one(number)) for number in first_at_wavelength.tolist()]
+    period = examples[0]["period"]
+    footprint = examples[0]["shape"]
+    _check_pillars_fit(name, axes, period)
+    index_above = np.array([_index_above(example) for example in examples])
+    return Library(
+        period=period,
+        shape=footprint.get("kind", Footprint.kind),
+        arm=footprint.get("arm"),
+        index_above=None if (index_above == 1).all() else index_above,
+        jones=_jones_on_grid(group, axes, places),
+        **axes,
+    )
+
+
+def _check_holds_pillars(name: str, group: Group) -> None:
+    if not any(element in group.variables for element in ELEMENTS):
         raise InputError(f"'{name}' is no library: it has neither jxx nor jyy.")
-    if recorded.get("kind") != "meta_atom":
+    if group.attributes.get("problem", {}).get("kind") != "meta_atom":
         raise InputError(f"The library '{name}' has no period. Give it a problem of 'kind: meta_atom'.")
     if missing := int((group.status() != DONE).sum()):
         raise InputError(f"The library '{name}' has {missing:,} failed cases. A design needs every pillar.")
-    problem = Resolver({}, group.cases.columns, folder).resolve(recorded)
-    axes, places = _grid(name, problem, group.cases)
-    first_at_wavelength = np.unique(places[0], return_index=True)[1]
-    _check_only_sizes_vary(name, problem, group.cases, first_at_wavelength[places[0]])
-    examples = [filled(problem, group.cases.one(number)) for number in first_at_wavelength.tolist()]
-    period, shape = examples[0]["period"], examples[0]["shape"]
+
+
+def _check_pillars_fit(name: str, axes: dict[str, Array], period: float) -> None:
     for side in ("length", "width"):
         if axes[side][-1] > period * (1 + 1e-9):
             raise InputError(
                 f"The library '{name}' has a {side} of {axes[side][-1]:g} µm, which is more than its period, "
                 f"{period:g}. Such a case fails, and a design needs every pillar."
             )
-    jones = {element: np.zeros([len(values) for values in axes.values()], complex) for element in elements}
-    for element, values in jones.items():
-        values[places] = group.arrays[element].read(np.arange(group.count))
-    index_above = np.array([_index_above(example) for example in examples])
-    return Library(
-        period=period,
-        shape=shape.get("kind", "rectangle"),
-        arm=shape.get("arm"),
-        index_above=None if (index_above == 1).all() else index_above,
-        jones=jones,
-        **axes,
-    )
 
 
-def _grid(name: str, problem: dict[str, Any], cases: Cases) -> tuple[dict[str, Array], tuple[Array, ...]]:
+def _jones_on_grid(group: Group, axes: dict[str, Array], places: tuple[Array, ...]) -> dict[str, Array]:
+    """Give each Jones element that the group has, over (wavelength, length, width)."""
+    jones = {}
+    for element in ELEMENTS:
+        if element in group.variables:
+            jones[element] = np.zeros([len(values) for values in axes.values()], complex)
+            jones[element][places] = group.arrays[element].read(np.arange(group.count))
+    return jones
+
+
+def _grid(name: str, problem: Mapping[str, Any], cases: Cases) -> tuple[dict[str, Array], tuple[Array, ...]]:
     """Give the wavelengths, lengths and widths, and each case's place among them."""
     parameters = cases.take(np.arange(len(cases)))
     settings = (problem["wavelength"], problem["shape"]["length"], problem["shape"]["width"])
-    axes, places = {}, []
+    axes = {}
+    places = []
     for axis, setting in zip(AXES, settings, strict=True):
         values = np.broadcast_to(setting(parameters) if callable(setting) else setting, len(cases))
         axes[axis], place = np.unique(round_significant(values * 1.0), return_inverse=True)
         places.append(place)
     sizes = [len(values) for values in axes.values()]
-    if len(np.unique(np.ravel_multi_index(places, sizes))) != len(cases) or len(cases) != np.prod(sizes):
+    distinct_pillars = len(np.unique(np.ravel_multi_index(places, sizes)))
+    if not distinct_pillars == len(cases) == np.prod(sizes):
         raise InputError(
             f"The library '{name}' must hold each wavelength, length and width once, on a full grid: "
             f"that makes {np.prod(sizes):,} cases, and it has {len(cases):,}. Sweep the length and the width "
@@ -73,8 +103,8 @@ def _grid(name: str, problem: dict[str, Any], cases: Cases) -> tuple[dict[str, A
     return axes, tuple(places)
 
 
-def _check_only_sizes_vary(name: str, problem: dict[str, Any], cases: Cases, same_wavelength: Array) -> None:
-    """A mask gives each pillar a length and a width, and no shape, height or material of its own.
+def _check_only_sizes_vary(name: str, problem: object, cases: Cases, same_wavelength: Array) -> None:
+    """Refuse pillars that differ in shape, height or material, as a mask gives each only a length and a width.
 
     `same_wavelength` holds, for each case, the first case that has its wavelength.
     """
@@ -82,16 +112,18 @@ def _check_only_sizes_vary(name: str, problem: dict[str, Any], cases: Cases, sam
     for path, placeholder in placeholders_in(problem):
         if path in _SIZES or path[0] not in (*_FIXED, *_MEDIA):
             continue
+        must_match = same_wavelength if path[0] in _MEDIA else 0
         for parameter in sorted(placeholder.names):
             values = parameters[parameter]
-            if np.any(values != values[same_wavelength if path[0] in _MEDIA else 0]):
+            if np.any(values != values[must_match]):
                 setting = ".".join(map(str, path))
                 raise InputError(
                     f"The pillars of the library '{name}' must have one {setting}, and it changes with '{parameter}'."
                 )
 
 
-def _index_above(problem: dict[str, Any]) -> complex:
+def _index_above(problem: Mapping[str, Any]) -> complex:
+    """Give the complex index of the medium above the pillars of one case."""
     above = problem.get("above", "vacuum")
     if isinstance(above, dict):
         above = Material(**above)

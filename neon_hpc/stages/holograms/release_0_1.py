@@ -7,20 +7,22 @@ took the medium above the pillars for vacuum, and it did not count the light in 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import numpy as np
 import torch
+from typing_extensions import override
 
 from neon_hpc.arrays import Array
+from neon_hpc.holography.bench import darkness
 from neon_hpc.holography.channels import label
 from neon_hpc.holography.designing import Method
-from neon_hpc.holography.optics import Optics, darkness
-from neon_hpc.holography.propagation import Shape
+from neon_hpc.holography.optics import Optics
+from neon_hpc.holography.point_response import Shape
 from neon_hpc.holography.scores import TOLERANCES
 from neon_hpc.holography.training import Training
 from neon_hpc.stages.holograms.setup import BoundObjective
-from neon_hpc.stages.holograms.target_settings import PATH_KEYS, FromFoci, FromPolarised, FromStage, Size, Source
+from neon_hpc.stages.holograms.sources import PATH_KEYS, Size, Source
+from neon_hpc.stages.holograms.target_settings import FromFoci, FromPolarised, FromStage
 from neon_hpc.store.group import Group
 from neon_hpc.store.migration import EarlierIdentity
 
@@ -33,14 +35,16 @@ MASKS = (None, "oas", "gds", "npz")
 
 @dataclass(frozen=True, kw_only=True)
 class _Judged(EarlierIdentity):
-    """`verdicts` says for each of the given cases of an earlier group whether it is still right."""
+    """An earlier identity whose `verdicts` say, for each of the given cases of a group, whether it is still right."""
 
     verdicts: Callable[[Group, Array], list[bool]]
 
     @property
+    @override
     def keeps_all(self) -> bool:
         return False
 
+    @override
     def kept(self, group: Group, numbers: Array) -> Array:
         return np.array(self.verdicts(group, numbers), bool)
 
@@ -53,7 +57,16 @@ def earlier_designers(
     sources: Mapping[str, tuple[Source, str | int]],
     validation_targets: Callable[[], Iterable[torch.Tensor]],
 ) -> list[EarlierIdentity]:
-    """`sources` holds the targets and the validation, each with the digest of its pictures or else its count."""
+    """Give the identity that this training had, unless that release propagated its light wrongly.
+
+    Args:
+        training: How the designer is trained.
+        validate_every: The steps between two validations.
+        optics: What it is trained for.
+        objective: What it minimises.
+        sources: The targets and the validation, each with the digest of its pictures or else its count.
+        validation_targets: Gives those that might have a dark plane. If one does, the stored curves are wrong.
+    """
     if not _propagated_rightly(optics, training.shape, training.scale, 0, "pictures"):
         return []
     identity = asdict(training) | {
@@ -65,7 +78,8 @@ def earlier_designers(
     }
 
     def verdicts(group: Group, numbers: Array) -> list[bool]:
-        return [not any(_has_dark_plane(optics, target) for target in validation_targets())] * len(numbers)
+        is_right = not any(_has_dark_plane(optics, target) for target in validation_targets())
+        return [is_right for _ in numbers]
 
     return [_Judged(identity, verdicts=verdicts)]
 
@@ -82,16 +96,19 @@ def earlier_designs(
     seed: int,
     tolerance: bool,
 ) -> list[EarlierIdentity]:
+    """Give the identities that these designs had, one for each kind of mask, unless all their results were wrong.
+
+    Of those that remain, the designs whose targets have a dark plane are not kept.
+    """
     defocus = TOLERANCES["defocus"].max() if tolerance else 0
-    if not _propagated_rightly(optics, size, 1, defocus, "spots" if isinstance(source, FromFoci) else "pictures"):
+    shown = "spots" if isinstance(source, FromFoci) else "pictures"
+    if not _propagated_rightly(optics, size, 1, defocus, shown):
         return []
     if tolerance and _room_in_library(optics) < LEAST_ROOM:
         return []
-    # That release recorded a library's footprint as it was typed, even as "${form}".
-    typed = inputs["library"].attributes["problem"]["shape"].get("kind") if "library" in inputs else None
     identity = asdict(method) | {
         "designs' version": 1,
-        "optics": _optics_digest(optics, typed or optics.library.shape),
+        "optics": _optics_digest(optics, _footprint_as_typed(inputs.get("library")) or optics.library.shape),
         "designer": model_digest,
         "targets": [_source_identity(source), inputs["targets"].family if "targets" in inputs else None],
         "objective": objective and _objective_identity(objective),
@@ -107,26 +124,37 @@ def earlier_designs(
 
 
 def _propagated_rightly(optics: Optics, shape: Shape, scale: float, defocus: float, shown: str) -> bool:
+    """Say whether that release got these 'pictures' or 'spots' right, at every plane."""
     aperture = min(shape) * optics.library.period
     zone = max(channel.wavelength * (channel.depth * scale + defocus) for channel in optics.channels)
     return optics.library.index_above is None and aperture**2 / zone >= LEAST_FRESNEL_NUMBER[shown]
 
 
+def _footprint_as_typed(library: Group | None) -> str | None:
+    """Give the kind of a library's footprint as that release recorded it: as it was typed, even as "${form}"."""
+    return library.attributes["problem"]["shape"].get("kind") if library else None
+
+
 def _room_in_library(optics: Optics) -> float:
+    """Give the least distance by which the library reaches beyond the design range, in µm."""
     low, high = optics.fabrication.sizes
-    return min(min(low - axis[0], axis[-1] - high) for axis in (optics.library.length, optics.library.width))
+    return min(min(low - axis[0], axis[-1] - high) for axis in optics.library.sides.values())
 
 
 def _has_dark_plane(optics: Optics, target: torch.Tensor) -> bool:
-    """The channels of the target that a design did not use hold NaN."""
+    """Say whether a plane of the target is meant to be dark. The channels that a design did not use hold NaN."""
     squares = target.square().mean((1, 2))
-    planes = torch.stack([squares[members].nanmean() for members in optics.planes])
+    planes = torch.stack([squares[numbers].nanmean() for numbers in optics.planes])
     return bool(darkness(planes[planes.isfinite()][None]).any())
 
 
 def _optics_digest(optics: Optics, footprint: str) -> str:
-    library, made = optics.library, optics.fabrication
-    channels = [(float(c.wavelength), float(c.depth), label(c.input), label(c.output)) for c in optics.channels]
+    library = optics.library
+    made = optics.fabrication
+    channels = [
+        (float(channel.wavelength), float(channel.depth), label(channel.input), label(channel.output))
+        for channel in optics.channels
+    ]
     fabrication = [float(value) for value in (*made.sizes, made.noise, made.min_gap, made.grid)]
     total = hashlib.sha256(repr((channels, (library.period, footprint, library.arm), fabrication)).encode())
     for values in (library.length, library.width, optics.jones):
@@ -134,12 +162,12 @@ def _optics_digest(optics: Optics, footprint: str) -> str:
     return total.hexdigest()[:24]
 
 
-def _objective_identity(objective: BoundObjective) -> dict[str, Any]:
-    files = {"perceptual": None, "files": [*objective.digests.values()]} if objective.files else {}
+def _objective_identity(objective: BoundObjective) -> dict[str, object]:
+    files: dict[str, object] = {"perceptual": None, "files": [*objective.digests.values()]} if objective.files else {}
     return asdict(objective.settings) | files
 
 
-def _source_identity(source: Source) -> dict[str, Any]:
+def _source_identity(source: Source) -> dict[str, object]:
     if isinstance(source, FromStage):
         return {"kind": source.kind, "srgb": source.srgb}
     settings = {key: value for key, value in asdict(source).items() if key not in ("count", *PATH_KEYS)}

@@ -1,13 +1,13 @@
 """What training and design stages share: their optics, their targets and their objective."""
 
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from neon_hpc.errors import InputError
 from neon_hpc.holography.channels import Channel, ChannelProduct, check_channels
 from neon_hpc.holography.fabrication import Fabrication
+from neon_hpc.holography.library import Library
 from neon_hpc.holography.objectives import Function, ObjectiveSettings, Paper
 from neon_hpc.holography.optics import Optics
 from neon_hpc.holography.perceptual import HUB_MODELS, Perceptual
@@ -17,7 +17,8 @@ from neon_hpc.stages.base import Input
 from neon_hpc.stages.entry import Entry
 from neon_hpc.stages.holograms.downloads import hub_weights
 from neon_hpc.stages.holograms.libraries import read_library
-from neon_hpc.stages.holograms.target_settings import FromStage, Size, Source
+from neon_hpc.stages.holograms.sources import Size, Source
+from neon_hpc.stages.holograms.target_settings import FromStage
 from neon_hpc.stages.problem_files import files_of_other_store
 from neon_hpc.stages.sweep.python import user_code
 from neon_hpc.stages.sweep.python.function import locate_function
@@ -30,15 +31,25 @@ VERSION = 2  # raised when the same settings give other designs
 
 @dataclass(frozen=True, kw_only=True)
 class OpticsSettings:
+    """The settings that name a stage's optics. A design that has a designer may leave them out.
+
+    Attributes:
+        library: The stage that holds the pillars.
+        channels: The wavelengths, depths and polarisations of the pictures.
+        fabrication: What the fab can make.
+    """
+
     library: str | Input | None = None
     channels: ChannelProduct | list[ChannelProduct] | None = None
     fabrication: Fabrication | None = None
 
     def listed_channels(self) -> list[Channel]:
+        """Give every channel that the settings name, in their order."""
         products = [self.channels] if isinstance(self.channels, ChannelProduct) else self.channels or []
         return [channel for product in products for channel in product.channels()]
 
     def check_complete(self) -> None:
+        """Refuse settings that do not name whole optics by themselves."""
         for key in ("library", "channels"):
             if getattr(self, key) is None:
                 raise InputError(f"The key '{key}' is missing.")
@@ -48,31 +59,44 @@ class OpticsSettings:
             raise error.under("channels") from None
 
     def optics(self, library: Group | None, entry: Entry, trained_for: Optics | None = None) -> Optics:
-        """Give the optics that these settings name. What they leave out is as the designer was trained."""
-        folder = entry.folder
-        with entry.at("library"):
-            if library:
-                if isinstance(self.library, Input) and self.library.store and "file" in _medium_above(library):
-                    folder = replace(folder, copies=files_of_other_store(library, folder))
-                pillars = read_library(library, folder)
-            else:
-                assert trained_for
-                pillars = trained_for.library
+        """Give the optics that these settings name. What they leave out is as the designer was `trained_for`."""
+        if library:
+            with entry.at("library"):
+                pillars = self._read_library(library, entry.folder)
+        else:
+            assert trained_for
+            pillars = trained_for.library
         with entry.at():
             if not trained_for:
                 return Optics(pillars, self.listed_channels(), self.fabrication)
             channels = self.listed_channels() or trained_for.channels
             return Optics(pillars, channels, self.fabrication or trained_for.fabrication)
 
+    def _read_library(self, library: Group, folder: Folder) -> Library:
+        """Read the pillars. If the medium above them is a file of another store, that store's copy is read."""
+        above = library.attributes.get("problem", {}).get("above")
+        is_in_other_store = isinstance(self.library, Input) and self.library.store
+        if is_in_other_store and isinstance(above, dict) and "file" in above:
+            folder = replace(folder, copies=files_of_other_store(library, folder))
+        return read_library(library, folder)
 
-def _medium_above(library: Group) -> dict[str, Any]:
-    above = library.attributes.get("problem", {}).get("above")
-    return above if isinstance(above, dict) else {}
+
+def source_of(entry: Entry, key: str, given: str | Source, inputs: dict[str, Input]) -> Source:
+    """Give the targets that a setting names, and add their stage, if they come from one, to `inputs`."""
+    try:
+        source = FromStage(stage=given) if isinstance(given, str) else given.located(entry.folder)
+        source.identity()  # reads its files, so that a missing one is refused under this key
+    except InputError as error:
+        raise error.under(key) from None
+    if isinstance(source, FromStage):
+        named = Input(stage=source.stage, store=source.store, allow_failed=source.allow_failed)
+        inputs[key] = entry.input(key, named, "pictures")
+    return source
 
 
 @dataclass(frozen=True)
 class BoundTargets:
-    """A source with all that building it needs. It is small, and travels to the workers."""
+    """A source with the arguments of its `build`. It is small, and travels to the workers."""
 
     source: Source
     size: Size
@@ -80,6 +104,7 @@ class BoundTargets:
     stored: Path | None
 
     def build(self, optics: Optics) -> Targets:
+        """Make the targets for these optics."""
         return self.source.build(optics, self.size, self.use, self.stored)
 
     def fetched(self, optics: Optics) -> "BoundTargets":
@@ -90,32 +115,40 @@ class BoundTargets:
         return bound
 
 
-@dataclass
 class BoundObjective:
-    """An objective's settings, with the files that it reads."""
+    """An objective's settings, with the files that it reads.
 
-    settings: ObjectiveSettings
-    folder: Folder
-    files: list[str] = field(init=False)
+    Args:
+        settings: The objective as the campaign file names it.
+        folder: Where its relative paths and modules start.
 
-    def __post_init__(self) -> None:
-        self.files, self._roots = [], user_code.local_roots(self.folder)
-        if isinstance(self.settings, Function):
-            self.files = locate_function(self.settings.function, self.folder)[0]
-        elif isinstance(self.settings, Paper) and self.settings.perceptual not in (*HUB_MODELS, "none"):
-            self.settings = replace(self.settings, perceptual=self.folder.locate(self.settings.perceptual))
-            self.files = [self.settings.perceptual]
-            stamp(self.settings.perceptual)
-            Perceptual(self.settings.perceptual)  # a file of other weights is refused before anything runs
-        self._modules = UserModules(self._roots, self.files)
+    Attributes:
+        files: The modules of a user's function, or the weights of a perceptual loss.
+        digests: The digest of each of them.
+    """
+
+    def __init__(self, settings: ObjectiveSettings, folder: Folder) -> None:
+        self.files: list[str] = []
+        if isinstance(settings, Function):
+            self.files = locate_function(settings.function, folder).files
+        elif isinstance(settings, Paper) and settings.perceptual not in (*HUB_MODELS, "none"):
+            settings = replace(settings, perceptual=folder.locate(settings.perceptual))
+            self.files = [settings.perceptual]
+            stamp(settings.perceptual)
+            Perceptual(settings.perceptual)  # a file of other weights is refused before anything runs
+        self.settings = settings
         self.digests = {file: digest(file) for file in self.files}
+        self._roots = user_code.local_roots(folder)
+        self._modules = UserModules(self._roots, self.files)
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self) -> dict[str, object]:
+        """Give the settings as plain data, in which a file counts by its content."""
         if not self.files:
             return identity_of(self.settings)
         return identity_of(self.settings, leave_out=["perceptual"]) | {"files": [*self.digests.values()]}
 
     def fetched(self) -> ObjectiveSettings:
+        """Download the weights that it names, and give the settings with their path."""
         if isinstance(self.settings, Paper) and self.settings.perceptual in HUB_MODELS:
             return replace(self.settings, perceptual=hub_weights(HUB_MODELS[self.settings.perceptual]))
         return self.settings
@@ -126,23 +159,10 @@ class BoundObjective:
         return isinstance(self.settings, Function)
 
     def in_effect(self) -> AbstractContextManager[object]:
-        """Give what a task's `in_effect` must."""
+        """Give the context in which a user's function can be imported and run, for a task's `in_effect`."""
         return self._modules.in_effect() if self.is_users_function else nullcontext()
 
     def enter_worker(self) -> None:
-        """Make a user's function importable. It is called inside `in_effect`."""
+        """Move to the campaign's folder, if a user's function is to run there. It is called inside `in_effect`."""
         if self.is_users_function:
             self._modules.move_to(self._roots[0])
-
-
-def source_of(entry: Entry, key: str, given: str | Source, inputs: dict[str, Input]) -> Source:
-    """Give the targets that a setting names, and add their stage, if they come from one, to `inputs`."""
-    try:
-        source = FromStage(stage=given) if isinstance(given, str) else given.located(entry.folder)
-        source.identity()
-    except InputError as error:
-        raise error.under(key) from None
-    if isinstance(source, FromStage):
-        named = Input(stage=source.stage, store=source.store, allow_failed=source.allow_failed)
-        inputs[key] = entry.input(key, named, "pictures")
-    return source

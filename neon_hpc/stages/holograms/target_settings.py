@@ -1,20 +1,18 @@
 """What a campaign file can name as targets. Each kind is a dataclass that builds its `Targets` in a worker."""
 
-import os
-import zipfile
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 import torch
+from typing_extensions import override
 
 from neon_hpc.arrays import Array
-from neon_hpc.errors import InputError, RunError
+from neon_hpc.errors import InputError
 from neon_hpc.holography.channels import Polarisation, ellipse
-from neon_hpc.holography.glyph_sets import CHARACTERS, GlyphSet, drawn_glyphs, idx_glyphs, lie_on_their_side, read_idx
+from neon_hpc.holography.glyph_sets import CHARACTERS
 from neon_hpc.holography.glyph_targets import Dial, Dials, Glyphs, default_characters
 from neon_hpc.holography.lenses import Foci, Spot
 from neon_hpc.holography.optics import Optics
@@ -29,153 +27,68 @@ from neon_hpc.holography.targets import (
     linear_from_srgb,
 )
 from neon_hpc.identity import identity_of
-from neon_hpc.problems.checks import check_whole
-from neon_hpc.stages.holograms.downloads import ARCHIVES
-from neon_hpc.stages.pictures.folder import MAX_PICTURES
+from neon_hpc.stages.holograms.glyph_sources import WithGlyphs
+from neon_hpc.stages.holograms.sources import Generated, Size, Source
 from neon_hpc.stages.pictures.stage import StoredPictures
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE
-from neon_hpc.text.files import Folder, stamp
-from neon_hpc.text.pictures import picture_digest, read_colour
-
-Size = tuple[int, int]
-PATH_KEYS = ("source", "fonts", "files")
-_EMNIST = "gzip/emnist-balanced-train-{}-ubyte.gz"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Source(ABC):
-    def located(self, folder: Folder) -> Self:
-        """With paths that lead somewhere from anywhere."""
-        return self
-
-    def paths(self) -> list[str]:
-        return []
-
-    def fetched(self) -> Self:
-        """Once whatever it names has been downloaded."""
-        return self
-
-    def check(self, optics: Optics, size: Size, use: str) -> None:
-        """Refuse, before anything has run, what `build` would refuse."""
-        self.build(optics, size, use, None)
-
-    def identity(self) -> dict[str, Any]:
-        """Files count by their content. The first members are the same whatever their number."""
-        return identity_of(self, leave_out=("count", *PATH_KEYS)) | {"files": list(map(picture_digest, self.paths()))}
-
-    @abstractmethod
-    def build(self, optics: Optics, size: Size, use: str, stored: Path | None) -> Targets:
-        """`stored` is the group of a stage that it names."""
+from neon_hpc.text.files import Folder
+from neon_hpc.text.pictures import read_colour
 
 
 @dataclass(frozen=True, kw_only=True)
 class FromStage(Source):
+    """The colour pictures of a `pictures` stage.
+
+    Attributes:
+        stage: Its name.
+        store: The path of another campaign's store that holds it.
+        allow_failed: Whether it may be used although some of its pictures could not be read.
+        srgb: Whether the pictures' values are sRGB, and are to be turned into intensities.
+    """
+
     kind: Literal["pictures"] = "pictures"
     stage: str
     store: str | None = None
     allow_failed: bool = False
     srgb: bool = False
 
-    def identity(self) -> dict[str, Any]:
+    @override
+    def identity(self) -> dict[str, object]:
         return identity_of(self, leave_out=("stage", "store", "allow_failed"))
 
+    @override
     def check(self, optics: Optics, size: Size, use: str) -> None:
-        """Any optics can show a photograph."""
+        """Refuse nothing, as any optics can show a photograph."""
 
+    @override
     def build(self, optics: Optics, size: Size, use: str, stored: Path | None) -> Targets:
         assert stored
-        if not len(numbers := np.flatnonzero(Group(stored).status() == DONE)):
+        numbers = np.flatnonzero(Group(stored).status() == DONE)
+        if not len(numbers):
             raise InputError(f"None of the pictures of '{self.stage}' could be read.")
         return Photographs(optics.channels, len(numbers), StoredPictures(stored, numbers), self.srgb)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Generated(Source):
-    count: int
-
-    def __post_init__(self) -> None:
-        check_whole(self, "count", 1, MAX_PICTURES)
-
-
-@dataclass(frozen=True, kw_only=True)
 class FromScenes(Generated):
+    """Generated pictures with the statistics of photographs."""
+
     kind: Literal["scenes"]
 
+    @override
     def build(self, optics: Optics, size: Size, use: str, stored: Path | None) -> Targets:
         return Scenes(optics.channels, self.count, use)
 
 
 @dataclass(frozen=True, kw_only=True)
-class WithGlyphs(Generated):
-    """`source` is 'fonts', 'emnist', or IDX files: their folder, or the file of the images."""
-
-    source: str = "fonts"
-    fonts: list[str] = field(default_factory=list)
-    transposed: bool | None = None  # None leaves it to the glyphs' own proportions
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.fonts and self.source != "fonts":
-            raise InputError(f"These glyphs come from {self.source}, so no font is used. Remove one.", ("fonts",))
-
-    def located(self, folder: Folder) -> Self:
-        source = self.source if self.source in ("fonts", "emnist") else folder.locate(self.source)
-        located = replace(self, source=source, fonts=list(map(folder.locate, self.fonts)))
-        if self.transposed is not None:
-            return located
-        return replace(located, transposed=source in ("fonts", "emnist") or lie_on_their_side(located._arrays()[0]))
-
-    def fetched(self) -> Self:
-        return replace(self, source=str(ARCHIVES["emnist"].fetch())) if self.source == "emnist" else self
-
-    def check(self, optics: Optics, size: Size, use: str) -> None:
-        """Drawn glyphs stand in for EMNIST's, which are downloaded only when a run needs them."""
-        source = replace(self, source="fonts") if self.source == "emnist" else self
-        source.build(optics, size, use, None)
-
-    def identity(self) -> dict[str, Any]:
-        return super().identity() | {"emnist": self.source == "emnist"}
-
-    def paths(self) -> list[str]:
-        if self.source in ("fonts", "emnist") or self.source.endswith(".zip"):
-            return [self.source] * self.source.endswith(".zip") + self.fonts
-        stamp(images := Path(self.source))
-        if images.is_dir():
-            found = sorted(name for name in os.listdir(images) if "idx3" in name and not name.startswith("."))
-            if len(found) != 1:
-                raise InputError(f"{images} holds {len(found)} files of images (…idx3-ubyte). Name one.", ("source",))
-            images /= found[0]
-        return [str(images), str(images.with_name(images.name.replace("images", "labels").replace("idx3", "idx1")))]
-
-    def glyphs(self, characters: str) -> GlyphSet:
-        if self.source == "fonts":
-            return drawn_glyphs(characters, self.fonts)
-        images, labels = self._arrays()
-        return idx_glyphs(
-            images, labels, transposed=lie_on_their_side(images) if self.transposed is None else self.transposed
-        )
-
-    def _arrays(self) -> list[Array]:
-        """Give the images and the labels, as the IDX files hold them."""
-        arrays = []
-        if self.source.endswith(".zip"):
-            try:
-                with zipfile.ZipFile(self.source) as archive:
-                    for name, dimensions in ((_EMNIST.format("images-idx3"), 3), (_EMNIST.format("labels-idx1"), 1)):
-                        arrays.append(read_idx(name, archive.open(name), dimensions))
-            except (OSError, KeyError, zipfile.BadZipFile) as error:
-                raise RunError(f"{self.source} is not EMNIST's archive, or not on every node ({error}).") from None
-        else:
-            for path, dimensions in zip(self.paths(), (3, 1), strict=True):
-                stamp(path)
-                with open(path, "rb") as stream:
-                    arrays.append(read_idx(path, stream, dimensions))
-        return arrays
-
-
-@dataclass(frozen=True, kw_only=True)
 class FromGlyphs(WithGlyphs):
+    """A letter or digit for each channel, each time in another hand.
+
+    Attributes:
+        characters: One digit or capital for each channel. By default the depths have letters and digits in turn.
+    """
+
     kind: Literal["glyphs"]
     characters: str | None = None
 
@@ -184,6 +97,7 @@ class FromGlyphs(WithGlyphs):
         if unknown := [character for character in self.characters or "" if character not in CHARACTERS]:
             raise InputError(f"Glyphs are digits and capitals; got '{unknown[0]}'.", ("characters",))
 
+    @override
     def build(self, optics: Optics, size: Size, use: str, stored: Path | None) -> Targets:
         characters = self.characters or default_characters(optics.channels)
         return Glyphs(optics.channels, self.count, self.glyphs(characters), characters, use)
@@ -191,13 +105,17 @@ class FromGlyphs(WithGlyphs):
 
 @dataclass(frozen=True, kw_only=True)
 class FromDials(WithGlyphs):
+    """Rings of coloured glyphs around white stars, whose parts shine in different polarisations."""
+
     kind: Literal["dials"]
     dials: list[Dial]
 
     @property
     def region_count(self) -> int:
+        """The number of regions that are scored: one for each polarisation of each ring and star."""
         return sum(len(dial.ring) + len(dial.centre) for dial in self.dials)
 
+    @override
     def build(self, optics: Optics, size: Size, use: str, stored: Path | None) -> Targets:
         _check_depths(self.dials, "dials", optics)
         return Dials(optics.channels, self.count, self.glyphs(CHARACTERS), self.dials, use)
@@ -205,71 +123,103 @@ class FromDials(WithGlyphs):
 
 @dataclass(frozen=True, kw_only=True)
 class FromFiles(Source):
+    """One target, from a picture for each channel.
+
+    Attributes:
+        files: The pictures, in the order of the channels. They are shown in grey.
+        srgb: Whether their values are sRGB, and are to be turned into intensities.
+    """
+
     kind: Literal["files"]
     files: list[str]
     srgb: bool = False
 
+    @override
     def located(self, folder: Folder) -> Self:
         return replace(self, files=list(map(folder.locate, self.files)))
 
+    @override
     def paths(self) -> list[str]:
         return self.files
 
+    @override
     def build(self, optics: Optics, size: Size, use: str, stored: Path | None) -> Targets:
         return OnePerChannel(optics.channels, [_colours(file, size, self.srgb) for file in self.files])
 
 
 @dataclass(frozen=True, kw_only=True)
 class PolarisedPicture:
-    """Black where it gives no light."""
+    """A colour picture that shines in one polarisation.
+
+    Attributes:
+        file: The picture, which is black where it gives no light.
+        polarisation: H, V, D, A, L, R, or the angles of an ellipse.
+        depth: Where it is seen, in µm.
+    """
 
     file: str
     polarisation: Polarisation
     depth: float
 
     def __post_init__(self) -> None:
-        ellipse(self.polarisation)
+        ellipse(self.polarisation)  # refuses an unknown name
 
 
 @dataclass(frozen=True, kw_only=True)
 class FromPolarised(Source):
+    """One target, from pictures that each have a polarisation and a depth.
+
+    Attributes:
+        pictures: The pictures. Those at one depth are seen together.
+        srgb: Whether their values are sRGB, and are to be turned into intensities.
+    """
+
     kind: Literal["polarised"]
     pictures: list[PolarisedPicture]
     srgb: bool = False
 
     @property
     def region_count(self) -> int:
+        """The number of regions that are scored: one for each picture."""
         return len(self.pictures)
 
+    @override
     def paths(self) -> list[str]:
         return [picture.file for picture in self.pictures]
 
-    def identity(self) -> dict[str, Any]:
+    @override
+    def identity(self) -> dict[str, object]:
         return super().identity() | {"pictures": [identity_of(picture, ["file"]) for picture in self.pictures]}
 
+    @override
     def build(self, optics: Optics, size: Size, use: str, stored: Path | None) -> Targets:
         _check_depths(self.pictures, "pictures", optics)
-        regions = [
-            PolarisedRegion(torch.tensor(_colours(p.file, size, self.srgb)), p.polarisation, p.depth)
-            for p in self.pictures
-        ]
+        regions = []
+        for picture in self.pictures:
+            colours = torch.tensor(_colours(picture.file, size, self.srgb))
+            regions.append(PolarisedRegion(colours, picture.polarisation, picture.depth))
         return GivenRegions(optics.channels, regions)
 
 
 @dataclass(frozen=True, kw_only=True)
 class FromFoci(Source):
+    """The target of a lens. By default it has one focus on its axis, for every channel."""
+
     kind: Literal["foci"]
     foci: list[Spot] = field(default_factory=lambda: [Spot()])
 
+    @override
     def build(self, optics: Optics, size: Size, use: str, stored: Path | None) -> Targets:
-        return Foci(optics, self.foci, (size[1], size[0]))
+        columns, rows = size
+        return Foci(optics, self.foci, (rows, columns))
 
 
 TargetSettings = FromStage | FromScenes | FromGlyphs | FromDials | FromFiles | FromPolarised | FromFoci
 
 
-def _colours(path: str, size: Size, srgb: bool) -> Any:
-    return linear_from_srgb(read_colour(path, size)) if srgb else read_colour(path, size)
+def _colours(path: str, size: Size, srgb: bool) -> Array:
+    colours = read_colour(path, size)
+    return linear_from_srgb(colours) if srgb else colours
 
 
 def _check_depths(items: Sequence[Dial | PolarisedPicture], key: str, optics: Optics) -> None:

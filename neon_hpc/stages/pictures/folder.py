@@ -15,7 +15,13 @@ LITTER = (".DS_Store", "._", "Thumbs.db", "desktop.ini")
 
 @dataclass
 class PictureFolder:
-    """Names are relative to the folder, and sorted. Subfolders count, linked ones too, but hidden ones do not."""
+    """The files of a folder. Subfolders count, linked ones too, but hidden ones do not.
+
+    Attributes:
+        path: The folder.
+        pictures: The sorted names of its pictures, relative to the folder.
+        others: Those of its files that are hidden or no pictures.
+    """
 
     path: Path
     pictures: list[str] = field(default_factory=list)
@@ -30,7 +36,7 @@ class PictureFolder:
 
     @property
     def note(self) -> str:
-        """A sentence that names what is not read, or nothing."""
+        """A sentence that names what is not read, or '' if all is."""
         if not self.others:
             return ""
         hint = f" {HOW_TO_CONVERT}" if any(name.lower().endswith(CAMERA_SUFFIXES) for name in self.others) else ""
@@ -39,11 +45,7 @@ class PictureFolder:
     def _search(self, folder: Path, ancestors: set[Path]) -> None:
         if folder.resolve() in ancestors:  # a link leads back to pictures that are read already
             return
-        try:
-            entries = list(os.scandir(folder))
-        except OSError as error:
-            raise InputError(f"{folder}: {error.strerror}.") from None
-        for entry in entries:
+        for entry in _entries(folder):
             name = Path(entry).relative_to(self.path).as_posix()
             if entry.name.startswith(LITTER):
                 continue
@@ -57,3 +59,10 @@ class PictureFolder:
                 self.others.append(name)
         if len(self.pictures) > MAX_PICTURES:
             raise InputError(f"{self.path} holds more than {MAX_PICTURES:,} pictures.")
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        return list(os.scandir(folder))
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}.") from None
