@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from neon_hpc.campaign.submissions import Submission
 from neon_hpc.errors import RunError
 from neon_hpc.store import lock
 from neon_hpc.store.failures import CommonFailure, failures_by_cause
-from neon_hpc.store.layout import FAILED
+from neon_hpc.store.layout import FAILED, Attributes
 from neon_hpc.store.root import Store
 
 CANCEL_SECONDS = 90
@@ -81,7 +81,7 @@ class _Activity:
     state: StoreState = "idle"
     detail: str = ""
     wall_time_left: str | None = None
-    progress: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    progress: Attributes = field(default_factory=dict)
     blocked: Mapping[str, str] = field(default_factory=dict)
 
 

@@ -78,11 +78,6 @@ class Submission:
         write_json(self.folder / "job.json", content)
 
     @property
-    def steps(self) -> list[Job]:
-        """The jobs, by the name that job.json has for them."""
-        return self.jobs
-
-    @property
     def backend(self) -> Backend[Any]:
         """The site that has the jobs."""
         return BACKENDS[self.kind](self.address)

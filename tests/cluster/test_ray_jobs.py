@@ -26,9 +26,11 @@ def ray_head(network):
     (home / "ray_bootstrap_config.yaml").write_text("{}")  # else the dashboard probes cloud metadata addresses
     hide = ["unshare", "--mount", "bash", "-c", 'mount -t tmpfs none unshared && exec "$@"', "-"]
     start = [Path(sys.executable).with_name("ray"), "start", "--head", "--block", "--num-cpus=2", f"--temp-dir={home}"]
+    # Unless it is asked for by name, a dashboard that fails to start is passed over in silence.
+    start += ["--include-dashboard=true", "--object-store-memory=200000000"]
     patience = dict.fromkeys(DASHBOARD_TIMEOUTS, str(PATIENCE_SECONDS))
     head = subprocess.Popen(
-        [*network.prefix, *hide, *start, "--object-store-memory=200000000"],
+        [*network.prefix, *hide, *start],
         env=os.environ | QUIET | patience | {"HOME": str(home)},
         stdout=subprocess.PIPE,
     )
@@ -38,7 +40,7 @@ def ray_head(network):
         yield
     finally:
         kill_tree(head.pid)
-        head.communicate()
+        print(head.communicate()[0].decode())  # which tells, beside a failure, whether part of Ray had died
         shutil.rmtree(home)
 
 
