@@ -14,12 +14,14 @@ MAX_ORDER = 16
 MAX_GRATING_ORDERS = 1000
 _LEAST_RESOLUTION = 4
 
+BY_ORDER = ("transmitted_orders", "reflected_orders")
+# Shares of a plane wave's power, and amplitudes whose squares are such shares.
+SHARES = ("transmittance", "reflectance", "absorptance", "t", "r", *BY_ORDER)
+PLANES = ("lower_plane", "upper_plane")
+# Powers over a unit intensity, which in two dimensions are lengths.
+POWERS = ("scattering_width", "absorption_width", "power_above", "power_below", "radiated_power", "absorbed_power")
 # What the solver may give. A probe cannot take one of these names.
-OUTPUT_NAMES = (
-    *("transmittance", "reflectance", "absorptance", "t", "r", "transmitted_orders", "reflected_orders"),
-    *("lower_plane", "upper_plane", "scattering_width", "absorption_width", "power_above", "power_below"),
-    *("radiated_power", "absorbed_power", "peak_intensity", "error_estimate", "field"),
-)
+OUTPUT_NAMES = (*SHARES, *PLANES, *POWERS, "peak_intensity", "error_estimate", "field")
 
 
 @dataclass(frozen=True, kw_only=True)

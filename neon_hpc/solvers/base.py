@@ -117,7 +117,6 @@ class Solver(ABC, Generic[Problem]):
         minor_outputs: Those that a report leaves out of its plots.
         uses_ranks: Whether several MPI ranks can share one solve.
         uses_gpu: Whether it can compute on the device 'cuda'.
-        batch_size: With more than 1, a sweep hands up to so many problems at once to `solve_together`.
         process_bytes: The memory of one process that has imported it.
         symmetry: Two settings whose exchange needs no second solve.
     """
@@ -129,7 +128,6 @@ class Solver(ABC, Generic[Problem]):
     minor_outputs: frozenset[str] = frozenset()
     uses_ranks: bool = False
     uses_gpu: bool = False
-    batch_size: int = 1
     process_bytes: float = 0.15e9
     symmetry: Symmetry | None = None
 
@@ -151,6 +149,10 @@ class Solver(ABC, Generic[Problem]):
         Raises:
             SolveError: If there is no answer that can be trusted. In a sweep, only this case fails.
         """
+
+    def batch_size(self, problem: Problem) -> int:
+        """Give the most problems like this one that a sweep is to hand to `solve_together` at once."""
+        return 1
 
     def solve_together(self, problems: Sequence[Problem], on: Compute) -> Sequence[Mapping[str, object]]:
         """Give what `solve` gives for each of these problems. After an error, a sweep solves them one by one."""
@@ -193,6 +195,10 @@ class Solver(ABC, Generic[Problem]):
     def can_draw(self) -> bool:
         """Whether the subclass defines `draw`."""
         return type(self).draw is not Solver.draw
+
+    def version_for(self, problem: Problem) -> int:
+        """Give the version that counts for a sweep of such problems. A change that touches few need not raise all."""
+        return self.version
 
     def is_still_right(self, problem: Problem, stored: Values, version: int) -> bool:
         """Say whether one of the `earlier_versions` solved a problem well, given the single numbers that it stored."""

@@ -11,6 +11,9 @@ from neon_hpc.compute import Compute
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.meta_atom import MetaAtom
 from neon_hpc.solvers.base import Solver
+from neon_hpc.solvers.estimates import aim_of
+
+BATCH_SIZE = 128
 
 Periodic = TypeVar("Periodic", Helmholtz, MetaAtom)
 
@@ -32,6 +35,14 @@ class ModalSolver(Solver[Periodic]):
     @override
     def solve(self, problem: Periodic, on: Compute) -> Values:
         return self.solve_together([problem], on)[0]
+
+    @override
+    def batch_size(self, problem: Periodic) -> int:
+        """Batch only at fixed `orders`, where a solve is so small that most of its time is that of the calls.
+
+        A refined solve would gain a fifth at most, and its last digits would depend on how a run happened to cut batches.
+        """
+        return BATCH_SIZE if aim_of(problem) is None else 1
 
     @override
     def solve_together(self, problems: Sequence[Periodic], on: Compute) -> list[Values]:

@@ -10,6 +10,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from neon_hpc.problems.helmholtz import POWERS, SHARES
 from neon_hpc.errors import SolveError
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.meta_atom import OUTPUTS, MetaAtom
@@ -19,8 +20,6 @@ from neon_hpc.text.extremes import most
 ESTIMATE = "error_estimate"
 DEFAULT_AIMS = {"helmholtz": 0.003, "meta_atom": 0.01}
 
-_SHARES = ("transmittance", "reflectance", "absorptance", "t", "r", "transmitted_orders", "reflected_orders")
-_POWERS = ("scattering_width", "absorption_width", "power_above", "power_below", "radiated_power", "absorbed_power")
 _LEAST_POWER_SHARE = 0.01  # of the largest power
 _ROUNDING_POWER_SHARE = 1e-7  # of the sources' squared amplitudes
 _LEAST_GAIN = 1.01
@@ -57,14 +56,14 @@ def largest_change(problem: Helmholtz | MetaAtom, coarse: Mapping[str, Any], fin
     if isinstance(problem, MetaAtom):
         scales = dict.fromkeys(OUTPUTS, 1.0)
     else:
-        scales = {name: 1.0 for name in _SHARES if name in fine}
+        scales = {name: 1.0 for name in SHARES if name in fine}
         scales |= _power_scales(problem, fine) | _field_scales(problem, fine)
     return most(*(_size(fine[name] - coarse[name], name) / scale for name, scale in scales.items()))
 
 
 def _power_scales(problem: Helmholtz, outputs: Mapping[str, Real]) -> dict[str, Real]:
     """Give what the change of each power is measured against."""
-    powers = {name: abs(outputs[name]) for name in _POWERS if name in outputs}
+    powers = {name: abs(outputs[name]) for name in POWERS if name in outputs}
     # A source between mirrors may give out nothing at all, and rounding is then all that changes.
     rounding = _ROUNDING_POWER_SHARE * sum(abs(getattr(source, "amplitude", 0)) ** 2 for source in problem.sources)
     least_power = most(_LEAST_SCALE, rounding, *(_LEAST_POWER_SHARE * power for power in powers.values()))

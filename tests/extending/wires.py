@@ -27,7 +27,9 @@ class Wire:
 class Exact(Solver[Wire]):
     problem = Wire
     accuracy_keys = frozenset({"method", "terms"})
-    batch_size = 8
+
+    def batch_size(self, problem):
+        return 8
 
     def outputs(self, survey):
         return {"phase": Output(complex), "size": Output(unit="µm"), "moments": Output(axes={"power": np.arange(3)})}

@@ -10,7 +10,7 @@ from typing_extensions import override
 from neon_hpc.arrays import Array, Values
 from neon_hpc.compute import Compute
 from neon_hpc.errors import InputError, SolveError
-from neon_hpc.problems.helmholtz import Helmholtz
+from neon_hpc.problems.helmholtz import BY_ORDER, PLANES, POWERS, Helmholtz
 from neon_hpc.problems.shapes import Pixels
 from neon_hpc.problems.sources import LineProbe
 from neon_hpc.solvers.base import Cost, FieldExtent, Output, Solver, Survey
@@ -28,11 +28,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import SubFigure
 
 ORDER = "diffraction_order"
-BY_ORDER = ("transmitted_orders", "reflected_orders")
-_PLANES = ("lower_plane", "upper_plane")
-# In two dimensions, a power over the incident intensity is a length.
-_POWERS = ("scattering_width", "absorption_width", "power_above", "power_below", "radiated_power", "absorbed_power")
-_NOT_COMPARED = (*_PLANES, "peak_intensity", ESTIMATE)
+_NOT_COMPARED = (*PLANES, "peak_intensity", ESTIMATE)
 _CHECKED_SOLVE_FACTOR = 1.6  # the time of a solve with the coarser one that vouches for it, over its time alone
 
 
@@ -41,7 +37,7 @@ class HelmholtzSolver(Solver[Helmholtz]):
 
     problem = Helmholtz
     accuracy_keys = frozenset({"method", "order", "orders", "resolution", "tolerance", "solver", "domain", "absorber"})
-    minor_outputs = frozenset({*_PLANES, *BY_ORDER})
+    minor_outputs = frozenset({*PLANES, *BY_ORDER})
 
     @override
     def outputs(self, survey: Survey[Helmholtz]) -> dict[str, Output]:
@@ -50,7 +46,7 @@ class HelmholtzSolver(Solver[Helmholtz]):
         problem = survey.examples[0]
         outputs = {}
         for name, dtype in scalar_outputs(problem).items():
-            unit = "µm" if name in (*_PLANES, *_POWERS) else None
+            unit = "µm" if name in (*PLANES, *POWERS) else None
             outputs[name] = Output(dtype, unit, optional=name == ESTIMATE, compared=name not in _NOT_COMPARED)
         if problem.period and problem.has_plane_wave:
             highest = _highest_order(survey)
@@ -128,6 +124,11 @@ class HelmholtzByElements(HelmholtzSolver):
 
 class HelmholtzByModes(HelmholtzSolver, ModalSolver[Helmholtz]):
     """`method: rcwa`: the modal method, for gratings of rectangles and pixel maps."""
+
+    @override
+    def version_for(self, problem: Helmholtz) -> int:
+        """Version 2 lost the outer diffraction orders when it refined from fewer `orders` than propagate."""
+        return 3 if problem.orders and problem.tolerance else self.version
 
     @override
     def cost(self, problem: Helmholtz) -> Cost:

@@ -31,6 +31,7 @@ class SweptSolver(SweptProblem):
 
     Attributes:
         solver: The solver of the problem's kind and method.
+        version: That of its numbers.
         declared: What that gives for each case.
     """
 
@@ -40,6 +41,7 @@ class SweptSolver(SweptProblem):
             cause = "The method cannot be swept. To compare the two, put 'verify: N' in the stage."
             raise InputError(cause, ("method",))
         self.solver = solver_for(template.example)
+        self.version = self.solver.version_for(template.example)
         if not self.solver.uses_ranks:
             self.ranks = 1
         self._examples, costs = self._surveyed(examples)
@@ -51,21 +53,15 @@ class SweptSolver(SweptProblem):
 
     @override
     def identity(self) -> dict[str, object]:
-        """Leave out a half-space of vacuum where that is the default, however it is spelt."""
-        example = self.template.example
-        swept = {path[0] for path in self.template.placeholders}
-        identity = self._identity_as_spelt(self.solver.version)
-        for side in {"below", "above"} - swept:
-            media = (getattr(example, side, None), getattr(type(example), side, None))
-            if all(isinstance(medium, Material | str) and is_vacuum(medium) for medium in media):
-                identity.pop(side, None)
-        return identity
+        return self._identity_at(self.version)
 
     @override
     def earlier_identities(self) -> list[EarlierIdentity]:
+        """Give each earlier version's identity, also in the form of release 0.1.0, which counted a typed vacuum."""
         return [
-            EarlierIdentity(self._identity_as_spelt(version), partial(self._is_still_right, version))
+            EarlierIdentity(identity_at(version), partial(self._is_still_right, version))
             for version in self.solver.earlier_versions
+            for identity_at in (self._identity_at, self._identity_as_spelt)
         ]
 
     @override
@@ -128,6 +124,17 @@ class SweptSolver(SweptProblem):
         methods = [f"'method: {name}'" for name, solver in solvers.items() if name and solver.gives_field]
         givers = f"only {' or '.join(methods)} gives one" if methods else "this problem's solver gives none"
         raise InputError(f"The stage keeps the field, and {givers}.", ("method",))
+
+    def _identity_at(self, version: int) -> dict[str, object]:
+        """Leave out a half-space of vacuum where that is the default, however it is spelt."""
+        example = self.template.example
+        swept = {path[0] for path in self.template.placeholders}
+        identity = self._identity_as_spelt(version)
+        for side in {"below", "above"} - swept:
+            media = (getattr(example, side, None), getattr(type(example), side, None))
+            if all(isinstance(medium, Material | str) and is_vacuum(medium) for medium in media):
+                identity.pop(side, None)
+        return identity
 
     def _identity_as_spelt(self, version: int) -> dict[str, object]:
         identity = {VERSION_KEY: version, **self.template.canonical()}

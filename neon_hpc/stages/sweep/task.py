@@ -18,7 +18,7 @@ class SolverTask(StageTask):
         self._template = template
         self._axes = axes
         self._solver = solver_for(template.example)
-        self.cases_at_once = self._solver.batch_size
+        self.cases_at_once = self._solver.batch_size(template.example)
 
     @override
     def prepare(self, on: Compute) -> None:

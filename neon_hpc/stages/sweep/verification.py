@@ -53,7 +53,7 @@ class Verification(SweptProblem):
 
     @override
     def identity(self) -> dict[str, object]:
-        return self._checked.identity() | {OTHER_VERSION_KEY: self._other.solver.version}
+        return self._checked.identity() | {OTHER_VERSION_KEY: self._other.version}
 
     @override
     def earlier_identities(self) -> list[EarlierIdentity]:
@@ -62,8 +62,8 @@ class Verification(SweptProblem):
                 {**first.identity, OTHER_VERSION_KEY: second.identity[VERSION_KEY]},
                 partial(_were_both_right, first, second),
             )
-            for first in self._checked.earlier_identities()
-            for second in self._other.earlier_identities()
+            for first in _all_identities(self._checked)
+            for second in _all_identities(self._other)
         ]
 
     @override
@@ -113,6 +113,11 @@ def by_other_method(problem: object) -> object:
     if hasattr(type(problem), "tolerance"):
         return replace(problem, method=others[0], tolerance=getattr(type(problem), "tolerance"))  # noqa: B009
     return replace(problem, method=others[0])
+
+
+def _all_identities(swept: SweptSolver) -> list[EarlierIdentity]:
+    """Give the present identity too, since only one of the two solvers may have changed."""
+    return [EarlierIdentity(swept.identity()), *swept.earlier_identities()]
 
 
 def _were_both_right(first: EarlierIdentity, second: EarlierIdentity, case: Values, stored: Values) -> bool:

@@ -8,7 +8,7 @@ from typing_extensions import override
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError
-from neon_hpc.problems.materials import permittivity
+from neon_hpc.solvers.faces import shift_to_reference_planes
 from neon_hpc.problems.meta_atom import MetaAtom
 from neon_hpc.problems.shapes import Span
 from neon_hpc.stages.base import Stage, StageProblem
@@ -119,6 +119,4 @@ def _from_ports(problem: object, ports: Span) -> complex:
         raise InputError("Phases can be moved from the ports for a problem of 'kind: meta_atom' only.")
     if ports[0] > 0 or ports[1] < problem.height:
         raise InputError(f"The ports must lie outside the pillar, which reaches from 0 to {problem.height:g}.")
-    lower, upper = problem.reference_planes or (0, problem.height)
-    below, above = (np.sqrt(permittivity(medium, problem.wavelength)) for medium in (problem.below, problem.above))
-    return np.exp(-2j * np.pi / problem.wavelength * (below * (lower - ports[0]) + above * (ports[1] - upper)))
+    return shift_to_reference_planes(problem, ports)
