@@ -15,9 +15,10 @@ from neon_hpc.errors import InputError
 from neon_hpc.runtime.cluster import Cluster
 from neon_hpc.runtime.resources import Capacity
 from neon_hpc.stages.base import Stage
+from neon_hpc.store.donors import changed_files, covers
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import BOOKKEEPING, DONE, FAILED, PENDING, Layout, digest_of
-from neon_hpc.store.reuse import Reuse, changed_files, covers, rehearse
+from neon_hpc.store.reuse import Reuse, rehearse
 from neon_hpc.store.root import Store
 
 TIMED_CASES = 20_000

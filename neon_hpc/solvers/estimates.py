@@ -10,9 +10,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from neon_hpc.problems.helmholtz import POWERS, SHARES
 from neon_hpc.errors import SolveError
-from neon_hpc.problems.helmholtz import Helmholtz
+from neon_hpc.problems.helmholtz import POWERS, SHARES, Helmholtz
 from neon_hpc.problems.meta_atom import OUTPUTS, MetaAtom
 from neon_hpc.solvers.faces import Real
 from neon_hpc.text.extremes import most

@@ -31,6 +31,7 @@ from neon_hpc.store.root import Store
 from neon_hpc.store.writer import Derive
 from neon_hpc.text.files import digest
 from neon_hpc.text.template import Template
+from neon_hpc.text.trees import with_leaves
 
 if TYPE_CHECKING:
     from neon_hpc.stages.entry import Entry
@@ -148,7 +149,7 @@ class Stage(ABC):
             inputs: The groups of its inputs.
             leave_out: The further settings that do not count, such as those that only make the cases.
         """
-        counted = _with_digests(identity_of(settings, leave_out=[*self.inputs, *leave_out]), self.digests)
+        counted = with_leaves(identity_of(settings, leave_out=[*self.inputs, *leave_out]), self._by_content)
         assert isinstance(counted, dict)
         return {
             "version": self.version,
@@ -156,6 +157,9 @@ class Stage(ABC):
             "files' content": [*self.digests.values()],
             **inputs_identity(inputs),
         }
+
+    def _by_content(self, value: object) -> object:
+        return self.digests.get(value, value) if isinstance(value, str) else value
 
     def watched_files(self, inputs: Mapping[str, Group]) -> dict[str, str]:
         """Give the digest of each file that must not change while the stage runs."""
@@ -226,14 +230,6 @@ def _reopen(group: Group, layout: Layout, numbers: Array) -> None:
                 group.file(name).unlink(missing_ok=True)
     group.arrays["status"].erase(numbers)
     group.tidy(layout, retry_failed=False)
-
-
-def _with_digests(node: object, digests: Mapping[str, str]) -> object:
-    if isinstance(node, dict):
-        return {key: _with_digests(value, digests) for key, value in node.items()}
-    if isinstance(node, list):
-        return [_with_digests(item, digests) for item in node]
-    return digests.get(node, node) if isinstance(node, str) else node
 
 
 def stage_kinds() -> list[str]:

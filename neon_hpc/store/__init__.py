@@ -12,3 +12,8 @@ A kill or a power cut at any moment loses no result that was shown as done. Thre
 replaced whole and never changed (disk.py). A case's values are written before its status (writer.py). A group is built
 out of sight and renamed into place (root.py).
 """
+
+import lazy_loader
+
+# The names that a new kind of stage needs are listed in __init__.pyi. They load on first use, as Zarr is slow.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from neon_hpc.arrays import NOWHERE, Array, KeyIndex, Values
+from neon_hpc.arrays import NOWHERE, Array, KeyIndex, Values, round_significant
 
 CASE = "case"  # the dimension of cases that are listed one by one
 
@@ -44,6 +45,12 @@ class Cases:
 
     sizes: Mapping[str, int]
     columns: Mapping[str, Column]
+
+    @classmethod
+    def of_grid(cls, axes: Mapping[str, ArrayLike]) -> "Cases":
+        """Give every combination of the values of these parameters. With no parameter, there is one case."""
+        columns = {name: Column((name,), round_significant(values)) for name, values in axes.items()}
+        return cls({name: len(column.values) for name, column in columns.items()} or {CASE: 1}, columns)
 
     @property
     def shape(self) -> tuple[int, ...]:

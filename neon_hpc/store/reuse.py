@@ -11,9 +11,7 @@ from neon_hpc.arrays import NOWHERE, Array
 from neon_hpc.store.arrays import DamagedError
 from neon_hpc.store.carrying import carry_over
 from neon_hpc.store.disk import Share, link_or_copy
-from neon_hpc.store.donors import Donor, Transfer, can_donate, donors_among
-from neon_hpc.store.donors import changed_files as changed_files
-from neon_hpc.store.donors import covers as covers
+from neon_hpc.store.donors import Donor, Transfer, can_donate, covers, donors_among
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE, FAILED, PENDING, Layout, Variable
 from neon_hpc.store.open_ended import MisfitError, merged

@@ -3,11 +3,11 @@
 import difflib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError, suggestion
 from neon_hpc.stages.sweep.settings import CaseTable
+from neon_hpc.text.field_types import OPEN_HINT
 from neon_hpc.text.tables import TextFile, TextTable, plain_name
 
 # Two letters swapped in a word of four leave this much alike. Shorter names are alike by chance.
@@ -66,7 +66,7 @@ def read_cases(settings: CaseTable, wanted: Wanted) -> ListedCases:
         raise InputError(f"No column gives the parameter '{unknown[0]}'.{suggestion(unknown[0], places)}", ("text",))
     types = {**wanted.types, **dict.fromkeys(settings.text, str)}
     from_left = sorted(places, key=places.__getitem__)
-    columns = {name: table.values(places[name], wanted=types.get(name, Any)) for name in from_left}
+    columns = {name: table.values(places[name], wanted=types.get(name, OPEN_HINT)) for name in from_left}
     with_units = {name for name in places if columns[name].dtype.kind != "U" and table.has_unit(places[name])}
     return ListedCases(columns, with_units, table.notes(accounted_for))
 

@@ -29,10 +29,10 @@ from neon_hpc.stages.task import StageTask
 from neon_hpc.stages.work import StageWork
 from neon_hpc.store.arrays import DamagedError
 from neon_hpc.store.cases import Cases, Column
+from neon_hpc.store.donors import covers
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import BOOKKEEPING, Layout
 from neon_hpc.store.migration import EarlierIdentity
-from neon_hpc.store.reuse import covers
 from neon_hpc.store.root import Store
 from neon_hpc.text.files import digest
 from neon_hpc.text.pictures import picture_digest

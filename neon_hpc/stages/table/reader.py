@@ -11,10 +11,10 @@ import numpy as np
 from neon_hpc.arrays import Array, round_significant
 from neon_hpc.errors import InputError
 from neon_hpc.stages.sweep.lengths import LONGEST_PLAUSIBLE, SHORTEST_PLAUSIBLE
-from neon_hpc.stages.sweep.python.arguments import UNDECLARED
 from neon_hpc.stages.sweep.sampling import combine
 from neon_hpc.stages.table.settings import Cartesian, Polar, TableSettings
 from neon_hpc.store.cases import Cases
+from neon_hpc.text.field_types import OPEN_HINT
 from neon_hpc.text.tables import TextFile, TextTable
 from neon_hpc.text.units import LENGTH_UNITS
 
@@ -64,7 +64,7 @@ def read_results(settings: TableSettings, types: Mapping[str, object]) -> Import
         first, last = (1, settings.rows) if isinstance(settings.rows, int) else settings.rows
         table = table.part(first, last)
     table.check_one_block(settings_matter=True)
-    parameters = {name: _parameter(table, name, settings, types.get(name, UNDECLARED)) for name in settings.parameters}
+    parameters = {name: _parameter(table, name, settings, types.get(name, OPEN_HINT)) for name in settings.parameters}
     outputs = {name: _output(table, name, source) for name, source in settings.outputs.items()}
     units = {name: quantity.unit for name, quantity in (parameters | outputs).items() if quantity.unit}
 

@@ -8,9 +8,9 @@ from typing_extensions import override
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError
-from neon_hpc.solvers.faces import shift_to_reference_planes
 from neon_hpc.problems.meta_atom import MetaAtom
 from neon_hpc.problems.shapes import Span
+from neon_hpc.solvers.faces import shift_to_reference_planes
 from neon_hpc.stages.base import Stage, StageProblem
 from neon_hpc.stages.entry import Entry
 from neon_hpc.stages.sweep.sampling import CASE

@@ -5,18 +5,18 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from types import GenericAlias
-from typing import Any, NamedTuple, get_args, get_origin
+from typing import NamedTuple, get_args, get_origin
 
 import numpy as np
 
 from neon_hpc.arrays import Array, round_significant
 from neon_hpc.errors import InputError, KeyPath
 from neon_hpc.stages.sweep.python import user_code
+from neon_hpc.text.field_types import OPEN_HINT
 from neon_hpc.text.files import Folder
 from neon_hpc.text.spelling import WholeKey
 from neon_hpc.text.trees import children
 
-UNDECLARED: object = Any  # the type of an argument whose source does not tell
 _TYPES = {"str": str, "bool": bool, "int": int, "float": float, "complex": float}
 _SEQUENCES = ("list", "List", "tuple", "Tuple", "Sequence", "Iterable", "Collection")
 _MAPPINGS = ("dict", "Dict", "Mapping")
@@ -27,7 +27,7 @@ class Declared(NamedTuple):
     """What the source of a function says of its arguments.
 
     Attributes:
-        types: For each one int, float for any other number, bool, str, a dict of these, or `UNDECLARED`. That of a
+        types: For each one int, float for any other number, bool, str, a dict of these, or `OPEN_HINT`. That of a
             list is the type of its items. It comes from an annotation, or from a default of True or False.
         optional: The names of those that have a default.
     """
@@ -56,7 +56,7 @@ def declared_types(function: str, folder: Folder) -> Declared:
 def _type_of(annotation: ast.expr | None) -> object:
     match annotation:
         case ast.Name(id=name):
-            return _TYPES.get(name, UNDECLARED)
+            return _TYPES.get(name, OPEN_HINT)
         case ast.Constant(value=str(source)):
             with suppress(SyntaxError, ValueError):
                 return _type_of(ast.parse(source, mode="eval").body)
@@ -64,7 +64,7 @@ def _type_of(annotation: ast.expr | None) -> object:
             return _common_type([annotation.left, annotation.right])
         case ast.Subscript(value=ast.Name(id=name) | ast.Attribute(attr=name), slice=inside):
             return _type_of_generic(name, inside.elts if isinstance(inside, ast.Tuple) else [inside])
-    return UNDECLARED
+    return OPEN_HINT
 
 
 def _type_of_generic(name: str, parts: list[ast.expr]) -> object:
@@ -74,7 +74,7 @@ def _type_of_generic(name: str, parts: list[ast.expr]) -> object:
         return _common_type(parts[:1])
     if name in _MAPPINGS and len(parts) == 2:
         return GenericAlias(dict, tuple(map(_type_of, parts)))
-    return UNDECLARED
+    return OPEN_HINT
 
 
 def _common_type(parts: list[ast.expr]) -> object:
@@ -82,14 +82,14 @@ def _common_type(parts: list[ast.expr]) -> object:
     types = {_type_of(part) for part in parts if ast.unparse(part) not in ("None", "...")}
     if types == {int, float}:
         return float
-    return types.pop() if len(types) == 1 else UNDECLARED
+    return types.pop() if len(types) == 1 else OPEN_HINT
 
 
 def _type_of_items(value: object, declared: object) -> object:
     """Give the type that is declared for the items of a list or the values of a dict."""
     if isinstance(value, list):
         return declared
-    return get_args(declared)[1] if get_origin(declared) is dict else UNDECLARED
+    return get_args(declared)[1] if get_origin(declared) is dict else OPEN_HINT
 
 
 def as_declared(name: str, value: object, declared: object) -> object:

@@ -36,7 +36,7 @@ from neon_hpc.store.root import Store
 from neon_hpc.text.expressions import Expression
 from neon_hpc.text.files import Folder, digest, stamp
 from neon_hpc.text.template import Template
-from neon_hpc.text.trees import children
+from neon_hpc.text.trees import children, with_leaves
 
 KEY_ORDER = "the order of keys in the arguments"
 WHOLE_KEYS = "the keys in the arguments that are whole numbers"
@@ -106,7 +106,7 @@ class SweptFunction(SweptProblem):
         """Give that of release 0.1.0, which missed folders, hidden files, the order of keys, and some digits."""
         identity = self.identity()
         identity.pop(KEY_ORDER, None)
-        identity["arguments"] = _rounded_as_in_release_0_1(identity["arguments"])
+        identity["arguments"] = with_leaves(identity["arguments"], _rounded_as_in_release_0_1)
         visible = self._dependencies(with_hidden=False)
         identity["depends_on"] = sorted((os.path.basename(file), digest(file)) for file in visible)
         return [EarlierIdentity(identity, is_ambiguous=True)]
@@ -226,9 +226,5 @@ def _key_orders(argument: object) -> Iterator[list[str]]:
         yield from _key_orders(item)
 
 
-def _rounded_as_in_release_0_1(canonical: object) -> object:
-    if isinstance(canonical, dict):
-        return {key: _rounded_as_in_release_0_1(value) for key, value in canonical.items()}
-    if isinstance(canonical, list):
-        return [_rounded_as_in_release_0_1(item) for item in canonical]
-    return comparable(float(canonical)) if isinstance(canonical, int) else canonical
+def _rounded_as_in_release_0_1(value: object) -> object:
+    return comparable(float(value)) if isinstance(value, int) else value
