@@ -77,7 +77,8 @@ def stages():
             f"  s{number}: {{kind: sweep, problem: face, grid: {{wavelength: [1, 2, 3], index: [{2 + number / 100}]}}}}"
             for number in range(count)
         ]
-        arguments = [write("c.yaml", "\n".join([f"problems: {{face: {problem}}}", "stages:", *sweeps])), "--store", count]
+        write("c.yaml", "\n".join([f"problems: {{face: {problem}}}", "stages:", *sweeps]))
+        arguments = ["c.yaml", "--store", count]
         first = measure(*NEON, "run", *arguments).seconds
         times[count] = np.array([first, best_of_three("plan", *arguments), best_of_three("run", *arguments)])
         print("{} stages: first run {:.1f} s, plan {:.1f} s, rerun {:.1f} s".format(count, *times[count]))

@@ -43,7 +43,9 @@ def test_links_lead_somewhere(page):
 def test_the_hologram_example(folder):
     Path("my photos").mkdir()
     Image.radial_gradient("L").save("my photos/spot.png")
-    neon_hpc.run(write("c.yaml", blocks("docs/holograms.md", "yaml")[0].replace("510, 384", "200, 160")), "store", use_ray=False)
+    neon_hpc.run(
+        write("c.yaml", blocks("docs/holograms.md", "yaml")[0].replace("510, 384", "200, 160")), "store", use_ray=False
+    )
     designs = neon_hpc.open("store", "designs")
     assert (designs.psnr > designs.glass_psnr).all() and len(list(folder.glob("store/designs/_files/spot-*.oas"))) == 1
 

@@ -40,7 +40,7 @@ class ModalSolver(Solver[Periodic]):
     def batch_size(self, problem: Periodic) -> int:
         """Batch only at fixed `orders`, where a solve is so small that most of its time is that of the calls.
 
-        A refined solve would gain a fifth at most, and its last digits would depend on how a run happened to cut batches.
+        A refined solve would gain a fifth at most, and its last digits would depend on how a run cut its batches.
         """
         return BATCH_SIZE if aim_of(problem) is None else 1
 

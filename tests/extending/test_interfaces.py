@@ -136,5 +136,8 @@ def test_a_wrong_entry_point_is_named(wires, old, new, message):
 
 def test_a_broken_package_does_not_harm_a_campaign_that_does_not_use_it(wires):
     edit(wires, "neon_wires:", "neon_cables:")
-    write("c.yaml", "problems: {a: {kind: helmholtz, wavelength: 1, period: 1}}\nstages: {scan: {kind: sweep, problem: a}}")
+    write(
+        "c.yaml",
+        "problems: {a: {kind: helmholtz, wavelength: 1, period: 1}}\nstages: {scan: {kind: sweep, problem: a}}",
+    )
     assert run()["scan"]["done"] == 1
