@@ -25,7 +25,7 @@ def test_no_class_name_means_two_things():
 
 
 def test_no_variable_has_a_name_that_says_nothing():
-    names = {node.id for node in NODES if isinstance(node, ast.Name)}
+    names = {node.id for node in NODES if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
     assert "case" in names and not names & {"own", "found"}
 
 

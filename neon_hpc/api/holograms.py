@@ -26,6 +26,7 @@ from neon_hpc.holography.targets import (
     linear_from_srgb,
 )
 from neon_hpc.networks.precision import best_device
+from neon_hpc.store.outputs import writing_output
 from neon_hpc.text.pictures import picture_size, read_colour
 
 _MODEL_IN_STAGE = "_files/designer.safetensors"
@@ -107,8 +108,6 @@ def design(
 
     preview = None
     if output and style:
-        from neon_hpc.store.outputs import writing_output  # the store is slow to import
-
         write_mask(Path(output), result.length, result.width, style, writing_output)
         preview = Path(f"{output}.preview.png")
         write_preview(preview, result.reconstruction, optics.channels)

@@ -16,9 +16,10 @@ from zarr.storage import LocalStore, MemoryStore, StorePath
 
 from neon_hpc.arrays import Array
 from neon_hpc.store.cases import Column
-from neon_hpc.store.disk import METADATA, Share, SyncedStore
+from neon_hpc.store.disk import METADATA, Share
 from neon_hpc.store.layout import NUMBERS_IN_A_CHUNK, Attributes, Chunks, Variable
 from neon_hpc.store.records import RECORD
+from neon_hpc.store.synced import SyncedStore
 
 if TYPE_CHECKING:
     from zarr.abc.store import Store
@@ -179,19 +180,19 @@ def read_coordinate(path: Path) -> Column:
     return Column(tuple(json.loads(metadata)["dimension_names"]), values)
 
 
-class _Outline(NamedTuple):
+class _ArrayMetadata(NamedTuple):
     variable: Variable
     case_shape: tuple[int, ...]
     chunk_shape: tuple[int, ...]
 
 
 @lru_cache(maxsize=4096)
-def _outline_of(metadata: bytes) -> _Outline:
+def _outline_of(metadata: bytes) -> _ArrayMetadata:
     """Have Zarr check an array's metadata, and give what it says. A run looks into each group several times."""
     array = _opened(MemoryStore(), metadata)
     variable = Variable.from_json(json.loads(metadata)["attributes"][RECORD])
     case_dims = array.ndim - len(variable.shape)
-    return _Outline(variable, array.shape[:case_dims], array.chunks[:case_dims])
+    return _ArrayMetadata(variable, array.shape[:case_dims], array.chunks[:case_dims])
 
 
 def _create(

@@ -1,6 +1,5 @@
 """Writes that survive a power cut: each file is synced before its rename, and its folder after."""
 
-import asyncio
 import hashlib
 import json
 import os
@@ -10,11 +9,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-
-import zarr
-from typing_extensions import override
-from zarr.abc.buffer import Buffer
-from zarr.storage import LocalStore
 
 METADATA = "zarr.json"  # the file in which Zarr describes a group or an array
 PARTIAL = ".partial"  # the suffix of a draft
@@ -109,29 +103,3 @@ def read_json(path: Path) -> Any:
 def folder_bytes(folder: Path) -> int:
     """Add up the sizes of all the files below a folder. Symbolic links are not followed."""
     return sum(path.lstat().st_size for path in folder.rglob("*") if not path.is_dir())
-
-
-def mark_as_empty_group(folder: Path) -> None:
-    """Make a folder of other files an empty Zarr group, which Zarr's readers pass over in silence."""
-    if not read_json(folder / METADATA):
-        (folder / METADATA).unlink(missing_ok=True)
-        zarr.create_group(SyncedStore(folder))
-
-
-class SyncedStore(LocalStore):
-    """A Zarr store whose writes are synced. Zarr's own renames files into place, but never syncs them."""
-
-    @override
-    def set_sync(self, key: str, value: Buffer) -> None:
-        if self.read_only:
-            raise ValueError(f"{self.root} was opened for reading only.")
-        write_file(self.root / key, value.as_buffer_like())
-
-    @override
-    async def set(self, key: str, value: Buffer) -> None:
-        await asyncio.to_thread(self.set_sync, key, value)
-
-    @override
-    async def set_if_not_exists(self, key: str, value: Buffer) -> None:
-        if not await self.exists(key):
-            await self.set(key, value)

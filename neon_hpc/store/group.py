@@ -14,7 +14,7 @@ import zarr
 from neon_hpc.arrays import Array
 from neon_hpc.store.arrays import CaseArray, DamagedError, read_coordinate, write_coordinate
 from neon_hpc.store.cases import Cases, Column
-from neon_hpc.store.disk import METADATA, SyncedStore, delete_drafts, mark_as_empty_group, read_json
+from neon_hpc.store.disk import METADATA, delete_drafts, read_json
 from neon_hpc.store.layout import (
     BOOKKEEPING,
     DIGEST_LENGTH,
@@ -29,6 +29,7 @@ from neon_hpc.store.layout import (
     status_with_values,
 )
 from neon_hpc.store.records import RECORD, GroupRecord, kind_in_campaign, record_of
+from neon_hpc.store.synced import SyncedStore, mark_as_empty_group
 
 FILES = "_files"  # the folder for what a stage keeps that is no array, such as a model
 

@@ -13,13 +13,14 @@ import zarr
 
 from neon_hpc.errors import DISK_FULL, InputError
 from neon_hpc.store.arrays import DamagedError
-from neon_hpc.store.disk import METADATA, SyncedStore, folder_bytes, make_folder, mark_as_empty_group, move, read_json
+from neon_hpc.store.disk import METADATA, folder_bytes, make_folder, move, read_json
 from neon_hpc.store.donors import note_migration
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE, FAILED, Attributes, Layout, Variable
 from neon_hpc.store.open_ended import MisfitError
 from neon_hpc.store.records import RootAttributes
 from neon_hpc.store.reuse import Reuse, fill, find_reuse, holds_everything_of
+from neon_hpc.store.synced import SyncedStore, mark_as_empty_group
 from neon_hpc.store.writer import Derive
 
 FORMAT = "neon-hpc"
