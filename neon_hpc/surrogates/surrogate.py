@@ -14,14 +14,13 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from neon_hpc.arrays import Array
-from neon_hpc.networks.model_files import model_bytes
+from neon_hpc.networks.model_files import ModelRecord, model_bytes
 from neon_hpc.networks.training import prefixed, section
 from neon_hpc.surrogates.coarse import Coarse, SolverTemplate
 from neon_hpc.surrogates.labels import Columns, Labels, row_count, rows_of
@@ -142,9 +141,7 @@ class Surrogate:
         return model_bytes(FILE_KIND, record, tensors)
 
     @classmethod
-    def from_file(
-        cls, record: Mapping[str, Any], tensors: dict[str, Tensor], template: SolverTemplate | None
-    ) -> "Surrogate":
+    def from_file(cls, record: ModelRecord, tensors: dict[str, Tensor], template: SolverTemplate | None) -> "Surrogate":
         """Make the surrogate of an opened model file, on the CPU.
 
         Args:
@@ -168,7 +165,7 @@ class Surrogate:
         return cls(model.eval().requires_grad_(False), record["floors"], scores, record["calibration_designs"])
 
 
-def problem_folder(path: Path, record: Mapping[str, Any], tensors: dict[str, Tensor]) -> Folder:
+def problem_folder(path: Path, record: ModelRecord, tensors: dict[str, Tensor]) -> Folder:
     """Give the folder in which the problem of the opened model file at `path` finds the files that it names."""
     if record.get("folder"):  # as release 0.1.0 wrote it
         return folder_with_files(path, record["folder"], record["files"])
