@@ -47,7 +47,7 @@ class CaseArray:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._metadata = _read_metadata(path)
-        self._outline = _outline_of(self._metadata)
+        self._outline = _parsed_metadata(self._metadata)
         self.variable = self._outline.variable
 
     @classmethod
@@ -187,7 +187,7 @@ class _ArrayMetadata(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def _outline_of(metadata: bytes) -> _ArrayMetadata:
+def _parsed_metadata(metadata: bytes) -> _ArrayMetadata:
     """Have Zarr check an array's metadata, and give what it says. A run looks into each group several times."""
     array = _opened(MemoryStore(), metadata)
     variable = Variable.from_json(json.loads(metadata)["attributes"][RECORD])
