@@ -20,7 +20,7 @@ from typing_extensions import Buffer, override
 
 from neon_hpc.errors import InputError
 from neon_hpc.runtime.case_loop import Message
-from neon_hpc.runtime.lifetime import guarded, kill_tree
+from neon_hpc.runtime.lifetime import guarded, kill_tree, process_tree
 from neon_hpc.runtime.ray_node import TOKEN, short_temporary_folder
 from neon_hpc.runtime.resources import Request
 from neon_hpc.runtime.task import Assignment, TaskOrder
@@ -120,11 +120,18 @@ class Gang:
     def memory(self) -> int:
         """Give the resident bytes of all its processes, and of those that they have started."""
         total = 0
-        with suppress(psutil.NoSuchProcess):
-            root = psutil.Process(self._process.pid)
-            for process in [root, *root.children(recursive=True)]:
+        for process in process_tree(self._process.pid):
+            with suppress(psutil.NoSuchProcess):
                 total += process.memory_info().rss
         return total
+
+    def is_computing(self) -> bool:
+        """Say whether any of those processes is on a core or waits for one, as opposed to waiting for an event."""
+        for process in process_tree(self._process.pid):
+            with suppress(psutil.NoSuchProcess):
+                if process.status() == psutil.STATUS_RUNNING:
+                    return True
+        return False
 
     def take_output(self) -> str:
         """Give what it has printed since the last call."""

@@ -4,6 +4,10 @@ import ctypes
 import signal
 import sys
 from contextlib import suppress
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # a rank has no use for it
+    import psutil
 
 _PR_SET_PDEATHSIG = 1
 _libc = ctypes.CDLL(None)
@@ -24,12 +28,21 @@ def guarded(command: list[str]) -> list[str]:
     return ["/bin/sh", "-c", f'exec 3<&0 </dev/null; {guard}; exec "$@" 3<&-', "sh", *command]
 
 
+def process_tree(pid: int) -> list["psutil.Process"]:
+    """Give a process and all its descendants, or none if it has ended."""
+    import psutil
+
+    try:
+        root = psutil.Process(pid)
+        return [root, *root.children(recursive=True)]
+    except psutil.NoSuchProcess:
+        return []
+
+
 def kill_tree(pid: int) -> None:
     """Kill a process and all its descendants, of which any may have ended already."""
     import psutil
 
-    with suppress(psutil.NoSuchProcess):
-        root = psutil.Process(pid)
-        for process in [root, *root.children(recursive=True)]:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
+    for process in process_tree(pid):
+        with suppress(psutil.NoSuchProcess):
+            process.kill()

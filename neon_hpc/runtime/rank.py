@@ -10,12 +10,13 @@ import socket
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from io import BufferedRWPair
 from typing import TYPE_CHECKING, TypeVar
 
 from neon_hpc.compute import Compute
-from neon_hpc.runtime import forking
 from neon_hpc.runtime.case_loop import BatchEnded, CaseLoop, Message, TaskStopped, describe
+from neon_hpc.runtime.forking import Forker
 from neon_hpc.runtime.lifetime import die_with_parent
 from neon_hpc.runtime.task import Assignment, Task, TaskOrder
 
@@ -41,15 +42,14 @@ class Rank:
         self._channel = channel
         self._comm = comm
         self._has_run_a_task = False
+        self._forker = Forker()
 
     def serve(self) -> None:
         """Run one task after another, until the actor hangs up or the process is no longer fit for another."""
         while isinstance(order := self._receive(), TaskOrder):
             task: Task[object] = pickle.loads(order.task)
             if task.runs_user_code and order.may_fork and self._can_fork():
-                with forking.in_a_copy() as is_the_copy:
-                    if is_the_copy:
-                        self._run_task(task, order.device)
+                self._forker.run_in_a_copy(partial(self._run_task, task, order.device))
             else:
                 self._has_run_a_task = True
                 self._run_task(task, order.device)
@@ -59,7 +59,7 @@ class Rank:
 
     def _can_fork(self) -> bool:
         """Say whether a copy of this process is as good as a new one. MPI, OpenMP and CUDA do not survive a fork."""
-        return self._comm is None and not self._has_run_a_task and forking.is_safe()
+        return self._comm is None and not self._has_run_a_task and self._forker.prepare()
 
     def _run_task(self, task: Task[object], device: str) -> None:
         compute = Compute(self._comm, device)

@@ -2,7 +2,6 @@
 
 import queue
 import time
-from contextlib import suppress
 
 from neon_hpc.runtime.case_loop import BatchEnded, CaseFailed, RunMustStop, TaskStarted, TaskStopped
 from neon_hpc.runtime.gang import Gang
@@ -11,7 +10,9 @@ from neon_hpc.runtime.resources import Request
 from neon_hpc.runtime.task import Assignment, TaskOrder, WorkerReport
 
 WATCH_SECONDS = 0.1
-STOP_SECONDS = 3.0  # that a task gets to stop, and its process to hand back a licence
+# A task gets the first time to stop and to hand back a licence, and up to the second while it is seen to compute.
+STOP_SECONDS = 3.0
+BUSY_STOP_SECONDS = 60.0
 MAX_FAILED_STARTS = 5
 MAX_REPORT_BYTES = 20_000_000
 # A joint call that takes so many times its batch's seconds has met slow cases, which are better spread over workers.
@@ -100,14 +101,23 @@ class _RunningTask:
 
     def stop(self) -> Gang | None:
         """Stop the task, and give its gang unless that has ended with it."""
-        if self._gang is None:
+        gang = self._gang
+        if gang is None:
             return None
-        deadline = time.monotonic() + STOP_SECONDS
-        self._gang.send(None)
-        with suppress(queue.Empty):
-            if isinstance(self._gang.messages.get(timeout=STOP_SECONDS), TaskStopped):
-                return self._gang
-        self._close_gang(patience=max(deadline - time.monotonic(), 0))
+        deadline = time.monotonic() + BUSY_STOP_SECONDS
+        gang.send(None)
+        while time.monotonic() < deadline:
+            try:
+                message = gang.messages.get(timeout=STOP_SECONDS)
+            except queue.Empty:
+                if gang.is_computing():
+                    continue
+                break
+            if isinstance(message, TaskStopped):
+                return gang
+            gang.close(patience=STOP_SECONDS)
+            return None
+        gang.close()
         return None
 
     def _begin(self, assignment: Assignment) -> None:
@@ -170,7 +180,7 @@ class _RunningTask:
             return f"It ran out of memory: it took {used / 1e9:.2f} GB, and resources.memory is {limit / 1e9:.2f} GB."
         return None
 
-    def _close_gang(self, patience: float = 0.0) -> None:
+    def _close_gang(self) -> None:
         assert self._gang
-        self._gang.close(patience)
+        self._gang.close()
         self._gang = None

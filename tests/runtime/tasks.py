@@ -1,10 +1,12 @@
 """Small tasks, and a work that keeps its results in memory, for testing executors without a store."""
 
+import importlib
 import os
 import pickle
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,7 +19,7 @@ from neon_hpc.runtime.resources import Request
 from neon_hpc.runtime.task import Assignment, Task
 from neon_hpc.runtime.work import Work
 
-PATIENCE_SECONDS = 200
+PATIENCE_SECONDS = 400  # as in tests.helpers, which is too slow for each gang to import
 
 
 @dataclass
@@ -95,6 +97,22 @@ class Leaker(Probe):
             sys.modules["a users module"] = sys
             values["child"] = subprocess.Popen(["sleep", "1000"]).pid
         return super().answer(number, together) | values
+
+
+class Reader(Probe):
+    """As a user's function that reads another stage, it imports xarray."""
+
+    def answer(self, number, together):
+        was_imported = "xarray" in sys.modules
+        importlib.import_module("xarray")
+        return super().answer(number, together) | {"was_imported": was_imported}
+
+
+class Lingerer(Probe):
+    """Its process cannot end by itself."""
+
+    def stop(self):
+        threading.Thread(target=threading.Event().wait).start()
 
 
 class Hoarder(Probe):

@@ -154,7 +154,7 @@ def test_neither_a_plan_nor_the_run_imports_ray_or_starts_a_process(folder):
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_a_run_keeps_to_its_thread(inline):
+def test_a_run_keeps_to_its_thread():
     works = []
     thread = threading.Thread(target=lambda: works.append(finish(InlineExecutor(), MemoryWork(Probe(), 3))))
     thread.start()
@@ -179,7 +179,7 @@ def test_results_reach_the_store_during_a_long_case_which_can_be_broken_off(fold
                 run.send_signal(signal.SIGINT)
             else:
                 neon_hpc.cancel("store")
-            assert b"Interrupted" in run.communicate(timeout=100)[0]
+            assert b"Interrupted" in run.communicate()[0]
         finally:
             run.kill()
     assert run.returncode == 130

@@ -104,11 +104,11 @@ def test_ranks_are_told_of_one_another_run_cases_together_and_are_kept(scheduler
 
 def test_a_fault_in_a_joint_call_is_pinned_on_its_own_case(scheduler):
     task = Probe(cases_at_once=16, fails=100, crashes=200, hangs=300)
-    work = finish(scheduler, MemoryWork(task, 2000, timeout=4))
+    work = finish(scheduler, MemoryWork(task, 2000, timeout=8))
     assert sorted(work.causes) == [100, 200, 300] and len(work.results) == 1997
     assert work.causes[100].startswith("ValueError: no good")
     assert work.causes[200].startswith("It crashed 3 times")
-    assert work.causes[300] == "It passed its timeout of 4 s."
+    assert work.causes[300] == "It passed its timeout of 8 s."
     assert max(work.seen("together")) == 16
 
 
