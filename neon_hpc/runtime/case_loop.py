@@ -178,10 +178,9 @@ def _calls(batch: Assignment, at_once: int) -> Iterator[tuple[list[int], list[Va
     """Give the numbers and the parameters, as plain Python values, of the cases of each call."""
     numbers = batch.numbers.tolist()
     columns = {name: column.tolist() for name, column in batch.parameters.items()}
+    cases = [{name: column[row] for name, column in columns.items()} for row in range(len(numbers))]
     for first in range(0, len(numbers), at_once):
-        rows = range(first, min(first + at_once, len(numbers)))
-        cases = [{name: column[row] for name, column in columns.items()} for row in rows]
-        yield numbers[first : first + at_once], cases
+        yield numbers[first : first + at_once], cases[first : first + at_once]
 
 
 def _is_disk_full(error: BaseException) -> bool:

@@ -1,7 +1,8 @@
 """Turning the messages of a loop over cases into reports, with the results in columns."""
 
 import time
-from collections import defaultdict, deque
+from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,11 @@ from neon_hpc.runtime.case_loop import BatchEnded, CaseDone, CaseFailed, JointCa
 from neon_hpc.runtime.task import CaseResults, WorkerReport
 
 _SCALAR_BYTES = 8
+
+
+class _AlikeResults(NamedTuple):
+    case_bytes: int
+    by_number: dict[int, CaseDone]
 
 
 class OpenBatch:
@@ -32,14 +38,12 @@ class OpenBatch:
         self.call_started = time.monotonic()
         self.case_seconds = 0.0
         self._report_started = time.monotonic()
-        self._results_by_form: dict[tuple[object, ...], dict[int, CaseDone]] = defaultdict(dict)
+        self._results_by_form: dict[tuple[object, ...], _AlikeResults] = {}
 
     def hear(self, message: Message) -> None:
         """Take in the loop's next message."""
         if isinstance(message, CaseDone):
-            self._results_by_form[_form(message.values)][self._close_next_case()] = message
-            self.result_bytes += sum(getattr(value, "nbytes", _SCALAR_BYTES) for value in message.values.values())
-            self.case_seconds = message.seconds
+            self._keep(message)
         elif isinstance(message, CaseFailed):
             self.report.failures[self._close_next_case()] = message.cause
         elif isinstance(message, JointCall):
@@ -54,13 +58,24 @@ class OpenBatch:
     def take_report(self) -> WorkerReport:
         """Give all that has been heard since the last report."""
         report = self.report
-        report.results = [_in_columns(results) for results in self._results_by_form.values()]
+        report.results = [_in_columns(alike.by_number) for alike in self._results_by_form.values()]
         report.seconds = time.monotonic() - self._report_started
         self.report = WorkerReport(busy=report.busy)
         self.result_bytes = 0
         self._report_started = time.monotonic()
         self._results_by_form.clear()
         return report
+
+    def _keep(self, result: CaseDone) -> None:
+        form = _form(result.values)
+        alike = self._results_by_form.get(form)
+        if alike is None:
+            case_bytes = sum(getattr(value, "nbytes", _SCALAR_BYTES) for value in result.values.values())
+            alike = _AlikeResults(case_bytes, {})
+            self._results_by_form[form] = alike
+        alike.by_number[self._close_next_case()] = result
+        self.result_bytes += alike.case_bytes
+        self.case_seconds = result.seconds
 
     def _close_next_case(self) -> int:
         self.report.answered += 1
@@ -76,9 +91,13 @@ class OpenBatch:
 
 def _form(values: Values) -> tuple[object, ...]:
     """Give what the results of cases must have in common to share columns."""
-    return tuple(
-        (name, getattr(value, "shape", ()), getattr(value, "dtype", type(value))) for name, value in values.items()
-    )
+    return (*values, *map(_kind, values.values()))
+
+
+def _kind(value: object) -> object:
+    if type(value) is float:  # by far the commonest
+        return float
+    return getattr(value, "shape", ()), getattr(value, "dtype", type(value))
 
 
 def _in_columns(results: dict[int, CaseDone]) -> CaseResults:

@@ -11,7 +11,6 @@ import sys
 import time
 from contextlib import suppress
 from functools import partial
-from io import BufferedRWPair
 from typing import TYPE_CHECKING, TypeVar
 
 from neon_hpc.compute import Compute
@@ -34,12 +33,13 @@ class Rank:
     """One process of a gang.
 
     Args:
-        channel: The connection to the actor, which only rank 0 has.
+        connection: The socket to the actor, which only rank 0 has.
         comm: The gang's communicator, or None if this process is all of it.
     """
 
-    def __init__(self, channel: BufferedRWPair | None, comm: "Intracomm | None") -> None:
-        self._channel = channel
+    def __init__(self, connection: socket.socket | None, comm: "Intracomm | None") -> None:
+        self._connection = connection
+        self._incoming = connection.makefile("rb") if connection else None
         self._comm = comm
         self._has_run_a_task = False
         self._forker = Forker()
@@ -55,7 +55,8 @@ class Rank:
                 self._run_task(task, order.device)
                 if task.runs_user_code:
                     return
-            self._send(TaskStopped())
+            with suppress(ConnectionError):  # the actor may have stopped the task by hanging up
+                self._send(TaskStopped())
 
     def _can_fork(self) -> bool:
         """Say whether a copy of this process is as good as a new one. MPI, OpenMP and CUDA do not survive a fork."""
@@ -94,20 +95,14 @@ class Rank:
     def _receive(self) -> object:
         """Give the actor's next item on every rank, or None if it has hung up."""
         item = None
-        if self._channel:
+        if self._incoming:
             with suppress(EOFError, ConnectionError):
-                item = pickle.load(self._channel)
+                item = pickle.load(self._incoming)
         return self._from_first_rank(item)
 
     def _send(self, message: Message) -> None:
-        if self._channel:
-            pickled = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-            try:
-                self._channel.write(pickled)
-                self._channel.flush()
-            except ConnectionError:
-                if not isinstance(message, TaskStopped):
-                    raise
+        if self._connection:
+            self._connection.sendall(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
 
 
 def main(address: str, ranks: int) -> None:
@@ -121,12 +116,11 @@ def main(address: str, ranks: int) -> None:
         comm = MPI.COMM_WORLD
         if comm.size != ranks:
             sys.exit("mpiexec and mpi4py belong to different MPI libraries.")
-    channel = None
+    connection = None
     if comm is None or comm.rank == 0:
         connection = socket.socket(socket.AF_UNIX)
         connection.connect(address)
-        channel = connection.makefile("rwb")
-    Rank(channel, comm).serve()
+    Rank(connection, comm).serve()
 
 
 if __name__ == "__main__":
