@@ -109,6 +109,15 @@ class Roster:
         """Give the workers that are in any of these states."""
         return [worker for state in states for worker in self._by_state[state]]
 
+    def late_starters(self) -> list[WorkerRecord]:
+        """Give the workers whose work has finished while they started."""
+        return [worker for worker in self.having(WorkerState.STARTING) if worker.work.is_finished]
+
+    def soon_spare(self) -> list[WorkerRecord]:
+        """Give the workers that are about to be free for another work."""
+        staying = [worker for worker in self.having(WorkerState.STOPPING) if not worker.is_leaving]
+        return staying + self.late_starters()
+
     def serving(self, work: Work) -> int:
         """Give how many workers a queue has, with those that are starting or idle."""
         return self._serving[work]

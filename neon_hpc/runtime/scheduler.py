@@ -3,7 +3,6 @@
 import logging
 import queue
 import time
-from collections import defaultdict
 from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from functools import partial
@@ -14,8 +13,9 @@ from typing_extensions import override
 from neon_hpc.errors import RunError
 from neon_hpc.runtime import ray_private
 from neon_hpc.runtime.actors import ActorInRoom
+from neon_hpc.runtime.demands import room_demands
 from neon_hpc.runtime.executor import STEP_SECONDS, Executor
-from neon_hpc.runtime.reservations import Demand, Reservation, Reservations, Room, live_nodes
+from neon_hpc.runtime.reservations import Reservation, Reservations, Room, live_nodes
 from neon_hpc.runtime.resources import Capacity, Request
 from neon_hpc.runtime.roster import Roster, WorkerRecord, WorkerState
 from neon_hpc.runtime.shares import Shares
@@ -26,8 +26,6 @@ log = logging.getLogger(__name__)
 
 # Batches lengthen with the number of workers, so that reports never come faster than this.
 MAX_REPORTS_PER_SECOND = 750
-# Rooms of a kind are asked for as many at a time as are in use, so that their number doubles, but no more than this.
-MAX_WAITING_ROOMS = 64
 SURVEY_SECONDS = 2.0
 HOMELESS_SECONDS = 90.0
 CLOSING_SECONDS = 4.0
@@ -161,49 +159,10 @@ class Scheduler(Executor):
 
     def _ask_for_rooms(self) -> None:
         wanting = self._shares.neediest_first(self._queues)
-        self._reservations.ask_for(self._demands(wanting))
-        self._refused = [work for work in wanting if self._reservations.is_refused(Room.needed_for(work.request))]
-
-    def _demands(self, wanting: list[Work]) -> dict[Room, Demand]:
-        """Give the rooms to ask for, in the order of the queues that want them."""
         if any(worker.seconds_in_state < RAY_TRAIN_START_SECONDS for worker in self._awaiting_ray_train):
-            return {}
-        works_by_room = defaultdict(list)
-        for work in wanting:
-            works_by_room[Room.needed_for(work.request)].append(work)
-        soon_spare = self._soon_spare()
-        demands = {}
-        for room, works in works_by_room.items():
-            wanted = sum(map(self._roster.wanted_by, works))
-            coming = sum(worker.suits(works[0].request) for worker in soon_spare)
-            if wanted > coming:
-                demands[room] = self._demand(works, wanted - coming)
-        return demands
-
-    def _demand(self, works: list[Work], wanted: int) -> Demand:
-        """Give what to ask for now, for queues that need the same room and want so many workers."""
-        cleared = self._shares.cleared_nodes
-        barred = frozenset(node for node, work in cleared.items() if work not in works)
-        request = works[0].request
-        if barred and not self._fits_without(request, barred):
-            return Demand(0)
-        # Placement groups, unlike actors, do not keep the cores beside GPUs for those who need them.
-        shunned = frozenset(node for node, capacity in self._nodes.items() if capacity.gpus and not request.gpus)
-        if shunned and not self._fits_without(request, barred | shunned):
-            shunned = frozenset()
-        in_use = sum(map(self._roster.serving, works)) + len(cleared) - len(barred)
-        return Demand(min(wanted, max(in_use, 1), MAX_WAITING_ROOMS), barred, shunned)
-
-    def _fits_without(self, request: Request, nodes: Collection[str]) -> bool:
-        return request.fits(capacity for node, capacity in self._nodes.items() if node not in nodes)
-
-    def _soon_spare(self) -> list[WorkerRecord]:
-        stopping = [worker for worker in self._roster.having(WorkerState.STOPPING) if not worker.is_leaving]
-        return stopping + self._late_starters()
-
-    def _late_starters(self) -> list[WorkerRecord]:
-        """Give the workers whose work has finished while they started."""
-        return [worker for worker in self._roster.having(WorkerState.STARTING) if worker.work.is_finished]
+            wanting = []
+        self._reservations.ask_for(room_demands(wanting, self._roster, self._nodes, self._shares.cleared_nodes))
+        self._refused = [work for work in wanting if self._reservations.is_refused(Room.needed_for(work.request))]
 
     def _hear_reservation(self, reservation: Reservation, is_granted: bool) -> None:
         if not self._reservations.take(reservation):
@@ -316,7 +275,7 @@ class Scheduler(Executor):
 
     def _remove_unwanted_workers(self) -> None:
         """Give back the room of workers with no task, unless a stage may use them soon and none needs that room."""
-        workers = self._roster.having(WorkerState.SPARE) + self._late_starters()
+        workers = self._roster.having(WorkerState.SPARE) + self._roster.late_starters()
         if not workers:
             return
         requests = {*self._upcoming(), *(work.request for work in self._queues if work.queued or len(work.queues) > 1)}
