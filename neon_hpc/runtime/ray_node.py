@@ -99,8 +99,10 @@ def local_ray(capacity: Capacity) -> Iterator[Callable[[], bool]]:
         announcement = next((line for line in keeper.stdout if line.startswith(READY)), None)
         if announcement is None:
             raise RunError("Ray did not start. What it printed stands above.")
+        # A call to a Ray that is dying hangs, so the test does not wait for the keeper to notice and end.
+        daemons = psutil.Process(keeper.pid).children()
         with _ray_environment(settings), connected(announcement.split()[-1], LOOPBACK):
-            yield lambda: keeper.poll() is None
+            yield lambda: keeper.poll() is None and all(map(_lives, daemons))
 
 
 def node_command(role: str, peer: str, capacity: Capacity) -> list[str]:
@@ -112,6 +114,13 @@ def node_command(role: str, peer: str, capacity: Capacity) -> list[str]:
         capacity: What the node offers. Infinite memory stands for all that it is granted.
     """
     return [sys.executable, "-P", "-m", "neon_hpc.runtime.ray_node", role, peer, *map(str, astuple(capacity))]
+
+
+def _lives(process: psutil.Process) -> bool:
+    try:
+        return bool(process.status() != psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return False
 
 
 @contextmanager

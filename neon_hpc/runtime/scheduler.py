@@ -70,8 +70,7 @@ class Scheduler(Executor):
 
     @override
     def step(self) -> list[Work]:
-        if not self._ray_is_alive():
-            raise RunError("Ray died. Results shown as done are safe: run again to go on.")
+        self._check_ray_lives()
         if time.monotonic() > self._next_survey:
             self._survey()
         self._must_place = True
@@ -100,6 +99,10 @@ class Scheduler(Executor):
             self._handle_next_event(deadline)
         for worker in self._roster:
             self._remove(worker)
+
+    def _check_ray_lives(self) -> None:
+        if not self._ray_is_alive():
+            raise RunError("Ray died. Results shown as done are safe: run again to go on.")
 
     def _defer(self, handler: Callable[..., None], *arguments: object) -> None:
         self._events.put(partial(handler, *arguments))
@@ -138,6 +141,7 @@ class Scheduler(Executor):
 
     def _place(self) -> None:
         """Give waiting cases to the workers that there are, ask Ray for more, and let go of those in the way."""
+        self._check_ray_lives()
         self._feed_idle_workers()
         self._employ_spare_workers()
         self._shares.end_spent_clearings()
