@@ -116,7 +116,12 @@ class Lingerer(Probe):
 
 
 class Hoarder(Probe):
-    """Takes 400 MB for cases that run together, and waits to be caught."""
+    """Takes 400 MB for cases that run together, and for the one that `hangs`, and waits to be caught."""
+
+    def run(self, number, case, context):
+        if number == self.hangs:
+            self.run_together([number], [case], context)
+        return super().run(number, case, context)
 
     def run_together(self, numbers, cases, context):
         self.hoard = np.ones(50_000_000)

@@ -12,7 +12,7 @@ from neon_hpc.runtime.resources import Request
 from neon_hpc.runtime.task import Assignment
 from neon_hpc.runtime.worker import Worker
 from tests.helpers import ROOT, processes_where, wait_until
-from tests.runtime.tasks import Lingerer, Reader
+from tests.runtime.tasks import Hoarder, Lingerer, Reader
 
 
 @pytest.fixture
@@ -40,3 +40,11 @@ def test_later_copies_inherit_the_libraries_for_reading_a_stage(worker):
 def test_a_process_that_does_not_end_with_its_task_is_killed(worker):
     pid = run_one_case(worker, Lingerer(runs_user_code=True))["pid"]
     wait_until(lambda: not processes_where(lambda candidate: candidate == pid))
+
+
+def test_a_limit_on_memory_fails_a_single_case_and_only_cuts_a_joint_call_short(worker):
+    worker.start(0, pickle.dumps(Hoarder(cases_at_once=2, hangs=0)), Request(memory=3e8))
+    joint = worker.work(0, Assignment(np.arange(2), {}, seconds=1000))
+    assert (joint.cut_short, joint.failures) == (2, {}) and "out of memory" in joint.crash
+    single = worker.work(0, Assignment(np.arange(2), {}, seconds=1000, most_at_once=1))
+    assert list(single.failures) == [0] and "out of memory" in single.failures[0]
