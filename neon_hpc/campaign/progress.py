@@ -7,7 +7,7 @@ from typing import NamedTuple, TypedDict
 from neon_hpc.runtime.work import Work
 
 WINDOW_SECONDS = 30.0  # over which the rate is taken
-WINDOW_SAMPLES = 10  # kept however old, for cases that take longer than the window
+WINDOW_READINGS = 10  # kept however old, for cases that take longer than the window
 
 
 class StageProgress(TypedDict):
@@ -28,7 +28,7 @@ class StageProgress(TypedDict):
     seconds_left: float | None
 
 
-class _Sample(NamedTuple):
+class _Reading(NamedTuple):
     time: float
     cases_left: int
 
@@ -39,16 +39,16 @@ class Progress:
     def __init__(self, total: int, work: Work) -> None:
         self._total = total
         self._work = work
-        self._samples = deque([_Sample(time.monotonic(), work.cases_left)])
+        self._readings = deque([_Reading(time.monotonic(), work.cases_left)])
 
     def snapshot(self) -> StageProgress:
         """Give the progress as it is now. The rate rests on the counts that earlier calls have seen."""
-        now = _Sample(time.monotonic(), self._work.cases_left)
-        if now.cases_left != self._samples[-1].cases_left:
-            self._samples.append(now)
-        while len(self._samples) > WINDOW_SAMPLES and now.time - self._samples[1].time > WINDOW_SECONDS:
-            self._samples.popleft()
-        oldest = self._samples[0]
+        now = _Reading(time.monotonic(), self._work.cases_left)
+        if now.cases_left != self._readings[-1].cases_left:
+            self._readings.append(now)
+        while len(self._readings) > WINDOW_READINGS and now.time - self._readings[1].time > WINDOW_SECONDS:
+            self._readings.popleft()
+        oldest = self._readings[0]
         seconds = now.time - oldest.time
         rate = (oldest.cases_left - now.cases_left) / seconds if seconds else 0.0
         return StageProgress(

@@ -8,7 +8,7 @@ from typing import Any
 from neon_hpc.config.document import Document
 from neon_hpc.errors import KeyPath
 from neon_hpc.text.files import Folder
-from neon_hpc.text.template import Resolver
+from neon_hpc.text.resolver import Resolver
 
 log = logging.getLogger(__name__)
 

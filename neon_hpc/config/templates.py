@@ -8,7 +8,9 @@ from neon_hpc.config.validation import validated
 from neon_hpc.solvers.base import problem_class
 from neon_hpc.text.field_types import FieldType
 from neon_hpc.text.files import Folder
-from neon_hpc.text.template import Resolver, Template, filled, placeholders_in
+from neon_hpc.text.placeholders import filled, placeholders_in
+from neon_hpc.text.resolver import Resolver
+from neon_hpc.text.template import Template
 
 
 def stored_template(problem: Mapping[str, object], folder: Folder, case: Values) -> Template[Any]:

@@ -3,7 +3,7 @@
 import dataclasses
 
 from neon_hpc.problems.materials import Material, MaterialLike
-from neon_hpc.text.template import MATERIAL_KEYS
+from neon_hpc.text.resolver import MATERIAL_KEYS
 
 
 def materials_of(part: object) -> list[MaterialLike]:

@@ -15,7 +15,7 @@ from neon_hpc.store.arrays import DamagedError
 from neon_hpc.store.group import Group
 from neon_hpc.text.field_types import FieldType
 from neon_hpc.text.files import Folder
-from neon_hpc.text.template import filled
+from neon_hpc.text.placeholders import filled
 
 Settings = TypeVar("Settings")
 

@@ -11,7 +11,7 @@ from neon_hpc.solvers import base as solvers
 from neon_hpc.stages.sweep.python.arguments import Declared, declared_types
 from neon_hpc.stages.sweep.python.function import FUNCTION, PythonProblem, locate_function
 from neon_hpc.text.field_types import FieldType
-from neon_hpc.text.template import Resolver, parameter_types, strictest
+from neon_hpc.text.resolver import Resolver, parameter_types, strictest
 
 FORMULAS = "outputs"  # the key of the outputs that are arithmetic on a solver's
 

@@ -14,7 +14,7 @@ from neon_hpc.store.group import Group
 from neon_hpc.store.layout import digest_of
 from neon_hpc.text.files import Folder
 from neon_hpc.text.pictures import picture_digest
-from neon_hpc.text.template import Text
+from neon_hpc.text.placeholders import Text
 from neon_hpc.text.trees import leaves
 
 INDEX = "problem-files.json"  # among a group's files: the name of each copy, by the name that the problem uses

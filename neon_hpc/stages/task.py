@@ -16,7 +16,7 @@ from neon_hpc.errors import InputError, RunError
 from neon_hpc.runtime.task import Task
 from neon_hpc.text.files import digest
 from neon_hpc.text.pictures import picture_digest
-from neon_hpc.text.template import Text
+from neon_hpc.text.placeholders import Text
 
 if TYPE_CHECKING:
     from neon_hpc.store.arrays import CaseArray

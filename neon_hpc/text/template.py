@@ -12,21 +12,7 @@ from typing import Any, Generic, TypeVar
 from neon_hpc.errors import InputError, KeyPath
 from neon_hpc.identity import changed_settings, comparable
 from neon_hpc.text.expressions import Expression
-from neon_hpc.text.placeholders import Placeholder, Text, filled, placeholders_in, value_of
-from neon_hpc.text.resolver import MATERIAL_KEYS, PATH_KEYS, Resolver, parameter_types, strictest
-
-__all__ = [
-    "MATERIAL_KEYS",
-    "PATH_KEYS",
-    "Placeholder",
-    "Resolver",
-    "Template",
-    "Text",
-    "filled",
-    "parameter_types",
-    "placeholders_in",
-    "strictest",
-]
+from neon_hpc.text.placeholders import Placeholder, Text, value_of
 
 T = TypeVar("T")
 

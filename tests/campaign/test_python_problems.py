@@ -126,7 +126,7 @@ def test_each_kind_of_fault_fails_its_own_case_alone(folder):
                 if x == 101: ctypes.string_at(0)
                 if x == 102: os._exit(7)
                 if x == 103: sys.exit("gave up")
-                if x == 104: os.system("echo $$ > 'HERE/child'; exec sleep 600")
+                if x == 104: raise TimeoutError
                 if x == 105: hoard = b"x" * 600_000_000; time.sleep(600)
                 if x == 106: return None
                 if x == 107: return {"y": "text"}
@@ -134,7 +134,7 @@ def test_each_kind_of_fault_fails_its_own_case_alone(folder):
             return {"y": x}
         """,
         grid="x: {start: 0, stop: 299, step: 1}",
-        stage="resources: {timeout: 4 s, memory: 400 MB}",
+        stage="resources: {memory: 400 MB}",
     )
     run()
     data = read()
@@ -143,7 +143,7 @@ def test_each_kind_of_fault_fails_its_own_case_alone(folder):
         "SIGSEGV",
         "code 7",
         "gave up",
-        "timeout",
+        "TimeoutError",
         "out of memory",
         "dict",
         "must be a number",
@@ -152,12 +152,24 @@ def test_each_kind_of_fault_fails_its_own_case_alone(folder):
     assert np.flatnonzero(data.status == FAILED).tolist() == list(range(100, 109))
     assert [cause for cause, error in zip(causes, data.error.values[100:], strict=False) if cause not in error] == []
     np.testing.assert_array_equal(data.y, data.x.where(data.status == DONE))
-    child = int(Path("child").read_text())
-    assert not psutil.pid_exists(child) or psutil.Process(child).status() == psutil.STATUS_ZOMBIE
     write("mended", "")
     assert run()["scan"]["computed"] == 0
     assert run(retry_failed=True)["scan"]["computed"] == 9
     assert (read().status == DONE).all() and (read().error == "").all()
+
+
+def test_a_case_past_its_timeout_fails_alone_and_its_programs_end(folder):
+    body = """
+        import os
+        def f(x):
+            if x == 1: os.system("echo $$ > 'HERE/child'; exec sleep 600")
+            return {"y": x}
+    """
+    python_campaign(body, grid="x: [0, 1, 2]", stage="resources: {timeout: 4 s, max_concurrent: 1}")
+    run()
+    assert read().status.values.tolist() == [DONE, FAILED, DONE] and "timeout" in read().error.values[1]
+    child = int(Path("child").read_text())
+    wait_until(lambda: not psutil.pid_exists(child) or psutil.Process(child).status() == psutil.STATUS_ZOMBIE)
 
 
 def test_a_killed_mpi_rank_costs_a_retry(folder):

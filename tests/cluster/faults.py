@@ -83,7 +83,12 @@ class Witness:
                 assert all(np.isfinite(t) and np.isfinite(np.frombuffer(field)).all() for t, field in now.values())
                 assert self.seen.get(stage, {}).items() <= now.items()
                 self.seen[stage] = now
-        return sum(map(len, self.seen.values()))
+        return {stage: len(results) for stage, results in self.seen.items()}
+
+    def sees_progress(self, before, totals):
+        """Whether each stage has gone on or ended. A case that is killed thrice in a row is rightly taken to crash."""
+        now = self.look()
+        return all(now.get(stage, 0) > before.get(stage, 0) or now.get(stage) == totals[stage] for stage in totals)
 
 
 def survive_kills(slurm, kills, seed):
@@ -93,14 +98,15 @@ def survive_kills(slurm, kills, seed):
     killed = Counter()
     calm = Path("calm").resolve()
     write("model.py", MODEL)
-    write("c.yaml", CAMPAIGN % (100 + 60 * kills, 50 + 30 * kills))
+    totals = {"alone": 100 + 60 * kills, "shared": 50 + 30 * kills}
+    write("c.yaml", CAMPAIGN % tuple(totals.values()))
     write("site.yaml", f"{{kind: slurm, nodes: 2, cpus: 2, walltime: 2 h, setup: [\"export CALM='{calm}'\"]}}")
     (job,) = slurm.submit("c.yaml", "--site", "site.yaml", "--store", "store")
     while killed.total() < kills:
         for victim in generator.sample(VICTIMS, len(VICTIMS)):
             before = witness.look()
             if killed.total() % 2 == 0:  # the others may come at any moment, during a restart too
-                wait_until(lambda before=before: time.sleep(0.5) or witness.look() > before, 150)
+                wait_until(lambda before=before: time.sleep(0.5) or witness.sees_progress(before, totals))
             time.sleep(generator.uniform(0, 1.5))  # the moment of the kill, which waits for nothing
             if killed.total() >= kills:
                 break
@@ -112,7 +118,7 @@ def survive_kills(slurm, kills, seed):
     assert slurm.ended()["state"] == "finished"
     assert slurm.job_state(job) == ("COMPLETED", "0:0")
     witness.look()
-    assert cli("run", "c.yaml", "--store", "undisturbed", prefix=["env", f"CALM={calm}"]).returncode == 0
+    assert cli("run", "c.yaml", "--store", "undisturbed", "--no-ray", prefix=["env", f"CALM={calm}"]).returncode == 0
     for stage in ("alone", "shared"):
         assert_same_results(read("store", stage), read("undisturbed", stage))
     return killed

@@ -14,7 +14,8 @@ from neon_hpc.store.cases import Cases
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE
 from neon_hpc.text.files import Folder
-from neon_hpc.text.template import Resolver, filled, placeholders_in
+from neon_hpc.text.placeholders import filled, placeholders_in
+from neon_hpc.text.resolver import Resolver
 
 _SIZES = (("shape", "length"), ("shape", "width"))
 _FIXED = ("period", "height", "shape")

@@ -9,7 +9,7 @@ import numpy as np
 from neon_hpc.errors import InputError
 from neon_hpc.store.cases import Cases
 from neon_hpc.text.expressions import Expression
-from neon_hpc.text.template import Placeholder
+from neon_hpc.text.placeholders import Placeholder
 
 MAX_CORNERS = 32
 MAX_TEXT_VALUES = 100

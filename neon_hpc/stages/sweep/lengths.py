@@ -7,7 +7,7 @@ from neon_hpc.errors import KeyPath
 from neon_hpc.stages.entry import Entry
 from neon_hpc.stages.problem_entry import ProblemEntry
 from neon_hpc.text.expressions import Expression
-from neon_hpc.text.template import Placeholder
+from neon_hpc.text.placeholders import Placeholder
 from neon_hpc.text.trees import leaves
 from neon_hpc.text.units import has_unit
 

@@ -12,10 +12,9 @@ from neon_hpc.arrays import Array, Values, round_significant
 from neon_hpc.errors import InputError
 from neon_hpc.problems.ranges import intervals_of, unit_points
 from neon_hpc.stages.sweep.settings import MAX_CASES, Sample, Steps
-from neon_hpc.store.cases import Cases, Column
+from neon_hpc.store.cases import CASE, Cases, Column
 from neon_hpc.text.spelling import is_code, is_long_whole_number
 
-CASE = "case"  # the dimension along which listed cases lie
 MAX_AXES = 30  # NumPy has a limit, and outputs add dimensions of their own
 MAX_SAMPLED_VALUES = 200_000_000
 ZERO_WITHIN = 1e-13  # of the largest value on an axis

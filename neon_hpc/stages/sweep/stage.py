@@ -20,7 +20,6 @@ from neon_hpc.stages.sweep.lengths import parameter_units
 from neon_hpc.stages.sweep.problem import OutputLayout, SweptProblem
 from neon_hpc.stages.sweep.python.problem import SweptFunction
 from neon_hpc.stages.sweep.raster import FIELD
-from neon_hpc.stages.sweep.sampling import CASE
 from neon_hpc.stages.sweep.settings import CaseTable, SweepSettings
 from neon_hpc.stages.sweep.solver_problem import SweptSolver
 from neon_hpc.stages.sweep.template import CheckedTemplate, checked_template
@@ -28,7 +27,7 @@ from neon_hpc.stages.sweep.verification import Verification
 from neon_hpc.stages.task import StageTask
 from neon_hpc.stages.work import StageWork
 from neon_hpc.store.arrays import DamagedError
-from neon_hpc.store.cases import Cases, Column
+from neon_hpc.store.cases import CASE, Cases, Column
 from neon_hpc.store.donors import covers
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import BOOKKEEPING, Layout
@@ -36,7 +35,7 @@ from neon_hpc.store.migration import EarlierIdentity
 from neon_hpc.store.root import Store
 from neon_hpc.text.files import digest
 from neon_hpc.text.pictures import picture_digest
-from neon_hpc.text.template import Text
+from neon_hpc.text.placeholders import Text
 
 MAX_SWEPT_FILES = 100_000
 

@@ -11,7 +11,9 @@ from neon_hpc.stages.problem_entry import ProblemEntry
 from neon_hpc.stages.sweep.examples import example_cases
 from neon_hpc.stages.sweep.lengths import check_wavelength
 from neon_hpc.store.cases import Cases
-from neon_hpc.text.template import Resolver, Template, filled, placeholders_in
+from neon_hpc.text.placeholders import filled, placeholders_in
+from neon_hpc.text.resolver import Resolver
+from neon_hpc.text.template import Template
 
 MAX_SHOWN_CASE = 200  # characters
 

@@ -13,11 +13,10 @@ from neon_hpc.problems.shapes import Span
 from neon_hpc.solvers.faces import shift_to_reference_planes
 from neon_hpc.stages.base import Stage, StageProblem
 from neon_hpc.stages.entry import Entry
-from neon_hpc.stages.sweep.sampling import CASE
 from neon_hpc.stages.sweep.template import checked_template
 from neon_hpc.stages.table.reader import Imported, read_results
 from neon_hpc.stages.table.settings import TableSettings
-from neon_hpc.store.cases import Cases
+from neon_hpc.store.cases import CASE, Cases
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import BOOKKEEPING, PENDING, Layout, Variable
 from neon_hpc.store.root import Store
