@@ -59,9 +59,9 @@ def imported(text, campaign=TABLE):
 
 
 def test_a_sweep_solves_one_of_each_turned_pair_and_verifies_by_elements(folder, shared_ray):
-    result = neon_hpc.run(
-        write("c.yaml", PROBLEM + SWEEP.replace(", 0.5]", "]").replace("[0.5, ", "[")), "store", only=["library"]
-    )
+    # `order` is for the elements alone, whose refinement has tests of its own.
+    text = PROBLEM + "    order: 3\n" + SWEEP.replace(", 0.5]", "]").replace("[0.5, ", "[")
+    result = neon_hpc.run(write("c.yaml", text), "store", only=["library"])
     data, check = read(stage="library").isel(wavelength=0), read(stage="library_verify")
     assert [stage["computed"] for stage in result["stages"].values()] == [6, 2]
     assert int((data.seconds == 0).sum()) == 1

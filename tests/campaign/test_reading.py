@@ -1,15 +1,12 @@
 """What a user wrote is read as it was meant, or refused with its cause, or named as unused."""
 
 import json
-import pickle
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
+import neon_hpc
 from neon_hpc.campaign.campaign import Campaign, parse_overrides
-from neon_hpc.compute import Compute
 from neon_hpc.errors import InputError
 from neon_hpc.text.files import stamp
 from tests.campaign.test_file import GRID, SLAB, cases_of, load
@@ -47,9 +44,9 @@ def function_campaign(signature, stage="", arguments="", variables=""):
 
 def calls(campaign):
     """The keywords that the function would get in each case, as JSON, which tells 1 from true and from 1.0."""
-    model = campaign.stages["s"].model
-    cases = map(model.cases.one, range(len(model.cases)))
-    return json.dumps([case | model.template(case).arguments for case in cases], sort_keys=True)
+    swept = campaign.stages["s"].swept
+    cases = map(swept.cases.one, range(len(swept.cases)))
+    return json.dumps([case | swept.template(case).arguments for case in cases], sort_keys=True)
 
 
 def column(cells, heading="x", signature="x", options=""):
@@ -272,14 +269,14 @@ def test_a_variable_may_stand_for_a_material(folder, typed, value):
     direct = SLAB.replace("{epsilon: glass}", value)
     named = SLAB.replace("{epsilon: glass}", typed)
     templates = [
-        load(text.replace("glass: 2.25", f"film: {value}")).stages["scan"].model.template for text in (direct, named)
+        load(text.replace("glass: 2.25", f"film: {value}")).stages["scan"].swept.template for text in (direct, named)
     ]
     assert templates[0].canonical() == templates[1].canonical()
 
 
 def test_a_campaign_written_as_json_may_name_variables_in_its_quotes(folder):
     campaign = load(SLAB.replace("{epsilon: glass}", "film").replace("glass: 2.25", "film: SiO2"))
-    assert load(json.dumps(campaign.document.data)).stages["scan"].model.template.example.shapes[0].material == "SiO2"
+    assert load(json.dumps(campaign.document.data)).stages["scan"].swept.template.example.shapes[0].material == "SiO2"
 
 
 @pytest.mark.parametrize("typed", ["10m", "limit"])
@@ -334,17 +331,17 @@ def test_a_lone_column_may_hold_cells_with_units(folder, signature):
     assert calls(Campaign(function_campaign(signature, "cases: cases.csv"))) == '[{"a": 0.2}, {"a": 0.3}]'
 
 
-def test_a_worker_calls_a_function_with_the_types_that_it_declares(folder):
+def test_a_worker_calls_a_function_with_the_types_that_it_declares(folder, capsys):
     write("cases.csv", "seed,n\n18446744073709551615,2.0")
     signature = "seed: int, n: int, m: 'int | None', sizes: list[int], names: list[str], by: dict[str, str], table"
     arguments = "m: 0.1 * 15 * n, sizes: [1e3], names: [1.10], by: {1: 1.10}, table: {1: a, '2': b, 03: c}"
     path = function_campaign(signature, "cases: {file: cases.csv, text: [seed]}", arguments)
     write("model.py", f"def f({signature}):\n    print(*locals().values())\n    return {{'y': 1}}")
-    model = Campaign(path).stages["s"].model
-    worker = "import pickle, sys; call, compute, case = pickle.load(sys.stdin.buffer); call.start(compute); call(case)"
-    task = pickle.dumps((model.evaluator(model.outputs(None), {}), Compute(), model.cases.one(0)))
-    printed = subprocess.run([sys.executable, "-c", worker], input=task, capture_output=True, check=True).stdout
-    assert printed.decode() == "18446744073709551615 2 3 [1000] ['1.10'] {'1': '1.10'} {1: 'a', '2': 'b', '03': 'c'}\n"
+    assert neon_hpc.run(path, "store", use_ray=False)["state"] == "finished"
+    assert (
+        capsys.readouterr().out
+        == "18446744073709551615 2 3 [1000] ['1.10'] {'1': '1.10'} {1: 'a', '2': 'b', '03': 'c'}\n"
+    )
 
 
 @pytest.mark.parametrize(
@@ -370,7 +367,7 @@ def test_a_sampled_parameter_can_be_rounded_for_an_int(folder):
 def test_a_key_that_is_a_whole_number_differs_from_text_also_in_a_job(folder):
     def identity(overrides):
         campaign = Campaign(function_campaign("x", "", "x: v", "v: {'1': 2}"), overrides)
-        return campaign.stages["s"].model.identity(), json.loads(json.dumps(campaign.overrides))
+        return campaign.stages["s"].swept.identity(), json.loads(json.dumps(campaign.overrides))
 
     whole, for_a_job = identity(parse_overrides(["v={1: 2}"]))
     assert whole == identity(for_a_job)[0] != identity({})[0]

@@ -29,8 +29,8 @@ def test_ray_train_spans_both_nodes_and_goes_on_after_a_cancel(slurm, folder):
              targets: photos, validation: photos, network: {kind: unrolled, stages: 1}, resources: {workers: 1},
              objective: {kind: function, function: "losses:squared"}}
         problems:
-          pillar: {kind: meta_atom, wavelength: 0.532, period: 0.4, height: 0.6, material: TiO2, shape: {length: l,
-          width: w}}
+          pillar: {kind: meta_atom, wavelength: 0.532, period: 0.4, height: 0.6, material: TiO2, orders: 4,
+                   shape: {length: l, width: w}}
     """
     write("losses.py", STALLING_LOSS)
     neon_hpc.run(write("c.yaml", stages), "store", only=["photos", "library"], use_ray=False)

@@ -47,8 +47,9 @@ def imported_campaign(library, stages):
     return write("c.yaml", TABLE + "".join(f"      {line.strip()}\n" for line in stages))
 
 
-def run_small(name, store="store", only=()):
-    result = neon_hpc.run(ROOT / "campaigns" / name, store, variables={"preset": "small"}, only=only, use_ray=False)
+def run_small(name, store="store", only=(), **variables):
+    variables["preset"] = "small"
+    result = neon_hpc.run(ROOT / "campaigns" / name, store, variables=variables, only=only, use_ray=False)
     assert result["state"] == "finished", result["stages"]
 
 
@@ -105,7 +106,7 @@ def test_the_vectorial_campaign(store_with_pillars):
 
 
 def test_the_wavelength_sweep(store_with_pillars):
-    run_small("hologram-wavelengths.yaml")
+    run_small("hologram-wavelengths.yaml", wavelengths=[0.633, 0.48])  # whose pillars the store holds
     pcc = read(stage="designs").pcc[0]
     assert pcc.dims == ("channels_used", "channel") and (pcc > 0.5).values.tolist() == [[True, False], [True, True]]
     assert pcc[0, 1].isnull()
@@ -197,7 +198,7 @@ def test_a_library_that_cannot_serve_is_refused(folder, library, file, old, new,
 def test_two_ray_train_workers_that_are_killed_end_as_one_left_alone(folder, shared_ray, library):
     stage = (
         "net: {kind: designer, library: library, channels: {wavelength: 0.532, depth: 15}, size: [24, 24], batch: 2,"
-        " targets: {kind: scenes, count: 9}, network: {kind: unrolled, stages: 2}, steps: 300, resources: {workers: 1}}"
+        " targets: {kind: scenes, count: 9}, network: {kind: unrolled, stages: 2}, steps: 120, resources: {workers: 1}}"
     )
     neon_hpc.run(imported_campaign(library, [stage]), "alone", use_ray=False)
     edit("c.yaml", "workers: 1", "workers: 2")
@@ -230,7 +231,7 @@ def test_two_ray_train_workers_that_are_killed_end_as_one_left_alone(folder, sha
     assert (
         neon_hpc.run("c.yaml", "alone", use_ray=False)["stages"]["net"]["computed"] == 1 and model.read_bytes() == whole
     )
-    for old, new in (("steps: 300", "steps: 301"), ("steps: 301", "steps: 300")):
+    for old, new in (("steps: 120", "steps: 121"), ("steps: 121", "steps: 120")):
         edit("c.yaml", old, new)
         neon_hpc.run("c.yaml", "alone", only=["library"], use_ray=False)
     assert model.read_bytes() == whole

@@ -13,6 +13,7 @@ from neon_hpc.store.arrays import DamagedError
 from neon_hpc.store.cases import Cases, Column
 from neon_hpc.store.layout import DONE, FAILED, LATTICE, PENDING, Variable
 from neon_hpc.store.root import Store
+from neon_hpc.store.synced import SyncedStore
 from neon_hpc.store.writer import failed_rows, write_rows
 from tests.helpers import ROOT
 from tests.store.layouts import done, line, stored
@@ -88,7 +89,7 @@ def test_reading_a_group_that_was_moved_away_leaves_nothing_in_its_place(store):
 
 
 def test_zarr_s_writes_are_synced_before_and_after_their_rename(folder, monkeypatch):
-    array = zarr.create_array(disk.SyncedStore(folder), shape=(2,), dtype="uint8", chunk_key_encoding={"name": "v2"})
+    array = zarr.create_array(SyncedStore(folder), shape=(2,), dtype="uint8", chunk_key_encoding={"name": "v2"})
     synced = []
     monkeypatch.setattr(disk, "sync", lambda path: synced.append((path.suffix or path, (folder / "0").exists())))
     array[...] = 1
@@ -96,9 +97,9 @@ def test_zarr_s_writes_are_synced_before_and_after_their_rename(folder, monkeypa
 
 
 def test_a_store_that_is_open_for_reading_takes_no_write(folder):
-    zarr.create_array(disk.SyncedStore(folder), shape=(2,), dtype="uint8")
+    zarr.create_array(SyncedStore(folder), shape=(2,), dtype="uint8")
     with pytest.raises(ValueError, match="read"):
-        zarr.open_array(disk.SyncedStore(folder, read_only=True), mode="r")[...] = 1
+        zarr.open_array(SyncedStore(folder, read_only=True), mode="r")[...] = 1
     assert [path.name for path in folder.iterdir()] == ["zarr.json"]
 
 
