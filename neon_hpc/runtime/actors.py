@@ -8,7 +8,7 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from neon_hpc.runtime.reservations import Reservation, remove_noted_groups
+from neon_hpc.runtime.reservations import Reservation, noted_groups, remove_noted_groups
 from neon_hpc.runtime.task import Assignment, WorkerReport
 from neon_hpc.runtime.work import Work
 from neon_hpc.runtime.worker import Worker
@@ -45,9 +45,13 @@ class ActorInRoom:
         """Have it begin a batch of a queue whose task it has started, or with None go on with the last."""
         self._follow(self._actor.work.remote(queue.queues.index(queue), batch))
 
-    def release(self) -> None:
-        """Have it stop all its tasks."""
-        self._follow(self._actor.release.remote())
+    def release(self, *, keeps_gangs: bool) -> None:
+        """Have it stop all its tasks, and say whether their processes are to stay for others."""
+        self._follow(self._actor.release.remote(keeps_gangs))
+
+    def ray_train_has_its_room(self) -> bool:
+        """Say whether Ray Train has started its workers, after `give_room_back`."""
+        return self._train_folder is not None and bool(noted_groups(self._train_folder))
 
     def give_room_back(self) -> None:
         """End its reservation. Only an actor for Ray Train, which holds no resources itself, outlives that."""

@@ -109,6 +109,8 @@ class Gang:
 
     def send(self, item: TaskOrder | Assignment | None) -> None:
         """Send to rank 0. If that has died, `messages` will show it."""
+        if isinstance(item, TaskOrder):
+            self._last_line = ""  # an earlier task's words would not explain this one's death
         if self._connection:
             with suppress(OSError):
                 self._connection.sendall(pickle.dumps(item, pickle.HIGHEST_PROTOCOL))

@@ -3,13 +3,14 @@
 The actor sends a `TaskOrder`, then any number of batches, and then None to stop the task. Another order may follow.
 """
 
+import atexit
 import os
 import pickle
 import signal
 import socket
 import sys
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
@@ -48,6 +49,8 @@ class Rank:
         """Run one task after another, until the actor hangs up or the process is no longer fit for another."""
         while isinstance(order := self._receive(), TaskOrder):
             task: Task[object] = pickle.loads(order.task)
+            if task.runs_user_code and self._has_run_a_task:
+                return  # a user's code must not find libraries already in use, so the actor starts a new gang
             if task.runs_user_code and order.may_fork and self._can_fork():
                 self._forker.run_in_a_copy(partial(self._run_task, task, order.device))
             else:
@@ -60,18 +63,25 @@ class Rank:
 
     def _can_fork(self) -> bool:
         """Say whether a copy of this process is as good as a new one. MPI, OpenMP and CUDA do not survive a fork."""
-        return self._comm is None and not self._has_run_a_task and self._forker.prepare()
+        return self._comm is None and self._forker.prepare()
 
     def _run_task(self, task: Task[object], device: str) -> None:
         compute = Compute(self._comm, device)
         loop = CaseLoop(task, compute, self._send, self._from_first_rank if self._comm else None)
+        at_exit = ExitStack()
+        if task.runs_user_code:
+            atexit.register(at_exit.close)  # before the user's own exit handlers, so that it runs after them
         if not loop.start():
             if self._comm:
                 os._exit(1)  # MPI would wait for the ranks that have started
             sys.exit(1)
         while isinstance(batch := self._receive(), Assignment):
             self._run_batch(loop, batch)
-        loop.stop()
+        if task.runs_user_code:  # this process is about to end, and those handlers need their folder and modules
+            at_exit.callback(loop.stop)
+            at_exit.enter_context(task.in_effect())
+        else:
+            loop.stop()
 
     def _run_batch(self, loop: CaseLoop, batch: Assignment) -> None:
         try:

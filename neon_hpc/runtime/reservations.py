@@ -138,13 +138,18 @@ def live_nodes() -> dict[str, Capacity]:
 
 
 def note_placement_group(folder: Path) -> None:
-    """In a worker of Ray Train, leave the id of its placement group for `remove_noted_groups`."""
+    """In a worker of Ray Train, leave the id of its placement group for `noted_groups`."""
     if group := ray.util.get_current_placement_group():
         (folder / f"{group.id.hex()}.placement").touch()
 
 
+def noted_groups(folder: Path) -> list[str]:
+    """Give the ids that `note_placement_group` has left in a folder."""
+    return [note.stem for note in folder.glob("*.placement")]
+
+
 def remove_noted_groups(folder: Path) -> None:
     """Give back the room of a Ray Train run that was killed, which Ray would hold until the driver ends."""
-    for note in folder.glob("*.placement"):
-        ray.util.remove_placement_group(ray_private.placement_group_of(note.stem))
+    for group_id in noted_groups(folder):
+        ray.util.remove_placement_group(ray_private.placement_group_of(group_id))
     shutil.rmtree(folder, ignore_errors=True)

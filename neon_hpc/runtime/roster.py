@@ -2,7 +2,7 @@
 
 import enum
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -16,6 +16,8 @@ from neon_hpc.runtime.work import Work
 ESTIMATE_SLACK_BYTES = 250e6
 # It may not if it holds more than twice the need and this, as the surplus might keep other workers from starting.
 SURPLUS_BYTES = 1e9
+# A worker that has been stopping or starting for longer than this is not waited for. A new one would be as quick.
+SOON_SECONDS = 2.0
 
 
 class WorkerState(enum.Enum):
@@ -92,6 +94,7 @@ class Roster:
 
     def __init__(self) -> None:
         self._by_state: dict[WorkerState, dict[WorkerRecord, None]] = {state: {} for state in WorkerState}
+        self._by_node: defaultdict[str | None, dict[WorkerRecord, None]] = defaultdict(dict)
         self._serving: Counter[Work] = Counter()
         self._starting: Counter[Work] = Counter()
         self._under_limit: Counter[str] = Counter()
@@ -116,7 +119,11 @@ class Roster:
     def soon_spare(self) -> list[WorkerRecord]:
         """Give the workers that are about to be free for another work."""
         staying = [worker for worker in self.having(WorkerState.STOPPING) if not worker.is_leaving]
-        return staying + self.late_starters()
+        return [worker for worker in staying + self.late_starters() if worker.seconds_in_state < SOON_SECONDS]
+
+    def serving_on(self, node: str) -> list[WorkerRecord]:
+        """Give the workers of one node that serve a queue."""
+        return [worker for worker in self._by_node[node] if worker.state in SERVING]
 
     def serving(self, work: Work) -> int:
         """Give how many workers a queue has, with those that are starting or idle."""
@@ -135,11 +142,13 @@ class Roster:
         worker.since = time.monotonic()
         worker.work = work or worker.work
         self._by_state[state][worker] = None
+        self._by_node[worker.node][worker] = None
         self._count(worker, 1)
 
     def remove(self, worker: WorkerRecord) -> None:
         """Forget a worker."""
         del self._by_state[worker.state][worker]
+        del self._by_node[worker.node][worker]
         self._count(worker, -1)
 
     def _count(self, worker: WorkerRecord, change: int) -> None:

@@ -17,7 +17,7 @@ from neon_hpc.runtime.demands import room_demands
 from neon_hpc.runtime.executor import STEP_SECONDS, Executor
 from neon_hpc.runtime.reservations import Reservation, Reservations, Room, live_nodes
 from neon_hpc.runtime.resources import Capacity, Request
-from neon_hpc.runtime.roster import Roster, WorkerRecord, WorkerState
+from neon_hpc.runtime.roster import SERVING, Roster, WorkerRecord, WorkerState
 from neon_hpc.runtime.shares import Shares
 from neon_hpc.runtime.task import WorkerReport
 from neon_hpc.runtime.work import BATCH_SECONDS, Work
@@ -29,7 +29,7 @@ MAX_REPORTS_PER_SECOND = 750
 SURVEY_SECONDS = 2.0
 HOMELESS_SECONDS = 90.0
 CLOSING_SECONDS = 4.0
-RAY_TRAIN_START_SECONDS = 60.0  # for which nothing else is reserved, at most, while Ray Train takes over a room
+RAY_TRAIN_START_SECONDS = 600.0  # for which nothing else is reserved, at most, while Ray Train takes over a room
 IDLE_SECONDS = 60.0  # that a worker waits for more cases
 WANTED_IDLE_SECONDS = 2.0  # the same while Ray refuses more workers to some stage
 MAX_LOST_AT_START = 20
@@ -91,11 +91,12 @@ class Scheduler(Executor):
         if not self._ray_is_alive():
             return
         self._reservations.ask_for({})
-        for worker in self._roster:
-            if worker.state is not WorkerState.STOPPING:
-                self._remove(worker)
+        for worker in self._roster.having(*SERVING):
+            self._remove(worker)
         deadline = time.monotonic() + CLOSING_SECONDS
-        while self._roster.having(WorkerState.STOPPING) and time.monotonic() < deadline:
+        while self._roster and time.monotonic() < deadline:
+            for worker in self._roster.having(WorkerState.SPARE):
+                self._dismiss(worker)
             self._handle_next_event(deadline)
         for worker in self._roster:
             self._remove(worker)
@@ -163,10 +164,13 @@ class Scheduler(Executor):
 
     def _ask_for_rooms(self) -> None:
         wanting = self._shares.neediest_first(self._queues)
-        if any(worker.seconds_in_state < RAY_TRAIN_START_SECONDS for worker in self._awaiting_ray_train):
+        if any(map(self._is_changing_rooms, self._awaiting_ray_train)):
             wanting = []
         self._reservations.ask_for(room_demands(wanting, self._roster, self._nodes, self._shares.cleared_nodes))
         self._refused = [work for work in wanting if self._reservations.is_refused(Room.needed_for(work.request))]
+
+    def _is_changing_rooms(self, worker: WorkerRecord) -> bool:
+        return worker.seconds_in_state < RAY_TRAIN_START_SECONDS and not self._actors[worker].ray_train_has_its_room()
 
     def _hear_reservation(self, reservation: Reservation, is_granted: bool) -> None:
         if not self._reservations.take(reservation):
@@ -288,7 +292,16 @@ class Scheduler(Executor):
             holds_licence = worker.state is WorkerState.STARTING and bool(worker.work.limits)
             is_in_the_way = any(not worker.suits(work.request) for work in self._refused)
             if holds_licence or is_in_the_way or not is_of_use:
-                self._remove(worker)
+                self._dismiss(worker)
+
+    def _dismiss(self, worker: WorkerRecord) -> None:
+        """Let a worker with no task go. A spare's processes end by themselves, so that their exit handlers run."""
+        if worker.state is not WorkerState.SPARE:
+            self._remove(worker)
+            return
+        self._roster.set_state(worker, WorkerState.STOPPING)
+        worker.is_leaving = True
+        self._actors[worker].release(keeps_gangs=False)
 
     def _release(self, worker: WorkerRecord) -> None:
         if worker.work.request.workers > 1:
@@ -296,7 +309,8 @@ class Scheduler(Executor):
             return
         self._roster.set_state(worker, WorkerState.STOPPING)
         worker.started.clear()
-        self._actors[worker].release()
+        # A process that has served a work with limits may hold a licence until it ends.
+        self._actors[worker].release(keeps_gangs=not worker.is_leaving and not worker.work.limits)
         if worker.is_leaving:  # its node must be barred to others before its room is free
             self._ask_for_rooms()
         self._must_place = True

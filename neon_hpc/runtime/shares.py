@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from neon_hpc.runtime.resources import Capacity
-from neon_hpc.runtime.roster import SERVING, Roster, WorkerRecord, WorkerState
+from neon_hpc.runtime.roster import Roster, WorkerRecord, WorkerState
 from neon_hpc.runtime.work import Work
 
 # If room that was made for a stage is not granted in this time, another user of the cluster has taken it.
@@ -106,7 +106,7 @@ class Shares:
             return True
         is_starved = not self._roster.serving(other) and not promised
         if is_starved and self._can_spare(worker.work, need):
-            givers = {peer.work for peer in self._serving_on(node) if self._can_spare(peer.work, need)}
+            givers = {peer.work for peer in self._roster.serving_on(node) if self._can_spare(peer.work, need)}
             on_offer = self._held_on(node, givers)
         elif is_fair_swap:
             givers = {worker.work}
@@ -149,11 +149,8 @@ class Shares:
             clearing.expires = time.monotonic() + GRANT_SECONDS
         return time.monotonic() > clearing.expires
 
-    def _serving_on(self, node: str) -> list[WorkerRecord]:
-        return [worker for worker in self._roster.having(*SERVING) if worker.node == node]
-
     def _held_on(self, node: str, works: set[Work]) -> Capacity:
-        return sum((worker.capacity for worker in self._serving_on(node) if worker.work in works), Capacity(0))
+        return sum((worker.capacity for worker in self._roster.serving_on(node) if worker.work in works), Capacity(0))
 
     def _free_on(self, node: str) -> Capacity:
         if time.monotonic() > self._free_expires:

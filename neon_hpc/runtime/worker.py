@@ -40,8 +40,7 @@ class Worker:
         gang = next((gang for gang in self._spare_gangs if gang.can_serve(request)), None)
         if gang:
             self._spare_gangs.remove(gang)
-        while self._spare_gangs:  # the memory that they take is reserved for this task
-            self._spare_gangs.pop().close()
+        self._close_spare_gangs()  # the memory that they take is reserved for this task
         self._tasks[place] = _RunningTask(task, request)
         return self._tasks[place].start(gang)
 
@@ -49,13 +48,19 @@ class Worker:
         """Begin a batch, or with None go on with the last. Results are not held back for a slow case behind them."""
         return self._tasks[place].work(batch)
 
-    def release(self) -> WorkerReport:
-        """Stop all tasks, and keep those of their gangs that are fit for another."""
+    def release(self, keeps_gangs: bool) -> WorkerReport:
+        """Stop all tasks, and either keep the gangs that are fit for another or let all end."""
         for task in self._tasks.values():
             if gang := task.stop():
                 self._spare_gangs.append(gang)
         self._tasks.clear()
+        if not keeps_gangs:
+            self._close_spare_gangs()
         return WorkerReport()
+
+    def _close_spare_gangs(self) -> None:
+        while self._spare_gangs:
+            self._spare_gangs.pop().close(patience=STOP_SECONDS)
 
 
 class _RunningTask:

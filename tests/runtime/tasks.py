@@ -1,5 +1,6 @@
 """Small tasks, and a work that keeps its results in memory, for testing executors without a store."""
 
+import atexit
 import importlib
 import os
 import pickle
@@ -113,6 +114,22 @@ class Lingerer(Probe):
 
     def stop(self):
         threading.Thread(target=threading.Event().wait).start()
+
+
+class Dawdler(Probe):
+    """It computes as it stops, until its diary is removed."""
+
+    def stop(self):
+        while self.diary.exists():
+            pass
+
+
+class Licensed(Probe):
+    """It has something to hand back when its process ends."""
+
+    def start(self, compute):
+        super().start(compute)
+        atexit.register(self.note, "exit")
 
 
 class Hoarder(Probe):

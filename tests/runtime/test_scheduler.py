@@ -14,7 +14,7 @@ from neon_hpc.runtime.reservations import live_nodes
 from neon_hpc.runtime.resources import Capacity, Request
 from neon_hpc.runtime.scheduler import Scheduler
 from tests.helpers import require_petsc, wait_until
-from tests.runtime.tasks import Hoarder, Leaker, MemoryWork, Paced, Probe, events, finish, step_until
+from tests.runtime.tasks import Dawdler, Hoarder, Leaker, Licensed, MemoryWork, Paced, Probe, events, finish, step_until
 
 ENDLESS = 10**6
 
@@ -75,10 +75,28 @@ def test_no_task_gets_a_process_that_has_run_a_users_code(scheduler):
     works += [finish(scheduler, MemoryWork(Leaker(runs_user_code=is_users), 1)) for is_users in (True, False)]
     first, second, clean, last_users, after = (work.results[0] for work in works)
     assert not any(result["saw_leak"] for result in (first, second, clean, last_users, after))
-    assert len({first["pid"], second["pid"], clean["pid"], after["pid"]}) == 4
+    assert len({first["pid"], second["pid"], clean["pid"], last_users["pid"], after["pid"]}) == 5
+    assert last_users["parent"] != clean["pid"], "nor does a user's code get one that has run a task"
     assert first["parent"] == second["parent"] == clean["pid"], "the first two ran in copies, which import nothing"
     assert first["random"] != second["random"]
     wait_until(lambda: all(has_ended(result["child"]) for result in (first, second, last_users)))
+
+
+@pytest.mark.parametrize("limits", [{"licence": 1}, {}])
+def test_exit_handlers_run_at_once_under_a_limit_and_else_when_the_worker_goes(shared_ray, upcoming, tmp_path, limits):
+    diary = tmp_path / "diary"
+    with closing(Scheduler(lambda: True, lambda: upcoming)) as scheduler:
+        finish(scheduler, MemoryWork(Licensed(diary=diary), 1, limits=limits))
+        step_until(scheduler, lambda: events(diary)[-1] == ("exit" if limits else "stop"))
+    wait_until(lambda: events(diary)[-1] == "exit")
+
+
+def test_a_worker_that_is_slow_to_stop_keeps_no_stage_from_a_free_core(scheduler, tmp_path):
+    slow = finish(scheduler, MemoryWork(Dawdler(diary=tmp_path / "diary"), 1))
+    following = finish(scheduler, MemoryWork(Probe(), 1))
+    (pid,) = slow.seen("pid")
+    assert not has_ended(pid) and following.seen("parent") != slow.seen("parent")
+    (tmp_path / "diary").unlink()
 
 
 def test_a_crash_in_a_copy_is_told_as_any_other(scheduler):

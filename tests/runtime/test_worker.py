@@ -12,7 +12,7 @@ from neon_hpc.runtime.resources import Request
 from neon_hpc.runtime.task import Assignment
 from neon_hpc.runtime.worker import Worker
 from tests.helpers import ROOT, processes_where, wait_until
-from tests.runtime.tasks import Hoarder, Lingerer, Reader
+from tests.runtime.tasks import Hoarder, Licensed, Lingerer, Reader, events
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def worker(monkeypatch):
 def run_one_case(worker, task):
     assert not worker.start(0, pickle.dumps(task), Request()).fatal
     (results,) = worker.work(0, Assignment(np.arange(1), {}, seconds=1)).results
-    worker.release()
+    worker.release(keeps_gangs=True)
     return {name: column.item() for name, column in results.values.items()}
 
 
@@ -35,6 +35,11 @@ def test_later_copies_inherit_the_libraries_for_reading_a_stage(worker):
     first, second = (run_one_case(worker, Reader(runs_user_code=True)) for _ in range(2))
     assert first["parent"] == second["parent"] and first["pid"] != second["pid"]
     assert second["was_imported"] and not first["was_imported"]
+
+
+def test_a_users_exit_handlers_run_with_the_task_in_effect_and_before_it_stops(worker, tmp_path):
+    run_one_case(worker, Licensed(runs_user_code=True, diary=tmp_path / "diary"))
+    assert events(tmp_path / "diary")[-4:] == ["enter", "exit", "leave", "stop"]
 
 
 def test_a_process_that_does_not_end_with_its_task_is_killed(worker):
