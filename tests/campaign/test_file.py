@@ -95,6 +95,12 @@ def test_a_mistake_names_its_line_and_a_way_out(folder, old, new, line, message)
         load(SLAB.replace(old, new))
 
 
+def test_a_wavelength_without_its_unit_is_caught_through_a_rounding(folder):
+    rounded = SLAB.replace("wavelength: wavelength", "wavelength: round(wavelength)")
+    with pytest.raises(InputError, match=r"line 19: .*Did you mean '500 nm'"):
+        load(rounded.replace("[720 nm, 0.8]", "[500, 600]"))
+
+
 @pytest.mark.parametrize("typed", ["300 um", "0.3 mm"])
 def test_a_long_wavelength_is_believed_with_its_unit(folder, typed):
     assert cases_of(SLAB.replace("[720 nm, 0.8]", f"[{typed}]"))["wavelength"] == [300]

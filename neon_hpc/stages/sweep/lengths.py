@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from numbers import Real
 
 from neon_hpc.errors import KeyPath
 from neon_hpc.stages.entry import Entry
@@ -32,7 +33,7 @@ def check_wavelength(entry: Entry, problem: ProblemEntry, wavelength: object, wi
 
     `with_units` names the columns of the stage's table that have a unit of length.
     """
-    if not isinstance(wavelength, int | float) or not _is_implausible(wavelength):
+    if not isinstance(wavelength, Real) or not _is_implausible(float(wavelength)):
         return
     place = ("problems", problem.name, "wavelength")
     typed = _with_sources(entry, _values_in(problem.written["wavelength"], place))
@@ -40,7 +41,7 @@ def check_wavelength(entry: Entry, problem: ProblemEntry, wavelength: object, wi
     texts = " ".join(value for _, value in typed if isinstance(value, str))
     if not bare and (has_unit(texts) or set(re.findall(r"\w+", texts)) & set(with_units)):
         return
-    path, value = bare[0] if bare else (place, wavelength)
+    path, value = bare[0] if bare else (place, float(wavelength))
     meant = f"{value:g} nm" if value >= 1 else f"{value:g} m"
     raise entry.context.document.error(
         f"Lengths are in µm, which makes a wavelength of {wavelength:g} µm. Did you mean '{meant}'? "
