@@ -20,7 +20,10 @@ from tests.helpers import write
 
 # Campaigns that have no small preset are made small by their variables, or else by edits of their text.
 VARIABLES = {"grating-surrogate": {"seeds": 1}, "holes": {"designs": 8}, "pillars": {"verify": 1}}
-EDITS = {"peds": {"rows: 1280": "rows: 60", "[1281, 2304]": "[61, 80]"}}
+EDITS = {
+    "peds": {"rows: 1280": "rows: 60", "[1281, 2304]": "[61, 80]"},
+    "neon-slab": {"count: 2048": "count: 128", "steps: 12000": "steps: 100"},
+}
 
 
 def small_setting(path):
@@ -34,17 +37,18 @@ def small_setting(path):
 
 
 def largest_difference(first, second):
-    """Give the largest difference between two stores' numbers. All else but the times must be equal."""
+    """Give the largest difference between two stores' numbers, and its place. All else but the times must be equal."""
     stages = list(neon_hpc.status(first)["stages"])
     assert stages == list(neon_hpc.status(second)["stages"])
-    largest = 0.0
+    largest = (0.0, "")
     for stage in stages:
         one, other = (neon_hpc.open(store, stage).drop_vars("seconds").load() for store in (first, second))
         assert set(one.variables) == set(other.variables)
         for name in one.variables:
             if one[name].dtype.kind in "fc":
                 np.testing.assert_array_equal(np.isnan(one[name]), np.isnan(other[name]), f"{stage}.{name}")
-                largest = max(largest, np.nanmax(abs(one[name].values - other[name].values), initial=0))
+                difference = np.nanmax(abs(one[name].values - other[name].values), initial=0)
+                largest = max(largest, (difference, f" in {stage}.{name}" if difference else ""))
             else:
                 np.testing.assert_array_equal(one[name], other[name], f"{stage}.{name}")
         files = [sorted(file.name for file in Path(store, stage).glob("_files/*")) for store in (first, second)]
@@ -59,8 +63,9 @@ def compare(path):
         started = time.perf_counter()
         assert neon_hpc.run(campaign, store, variables=variables, use_ray=use_ray)["state"] == "finished"
         seconds[store] = time.perf_counter() - started
+    difference, place = largest_difference("with", "without")
     print(
-        f"{path.stem}: largest difference {largest_difference('with', 'without'):.1e}; "
+        f"{path.stem}: largest difference {difference:.1e}{place}; "
         f"{seconds['with']:.1f} s on a running Ray, {seconds['without']:.1f} s without",
         flush=True,
     )

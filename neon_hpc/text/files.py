@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache, wraps
@@ -9,6 +10,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from neon_hpc.errors import InputError, guess
+
+# The audit event for the use of a file that may not be opened again, so that it still counts among a case's inputs.
+FILE_USED_EVENT = "neon_hpc.file_used"
 
 T = TypeVar("T")
 Stamp = tuple[int, int, int]  # a file's size, and the times in ns at which its content and its status last changed
@@ -62,7 +66,13 @@ def _similar_file(missing: Path) -> str:
 def once_per_version(read: Callable[[str], T], size: int = 32) -> Callable[[str], T]:
     """Remember what `read` gives for a path, until the file changes."""
     cached = lru_cache(size)(lambda path, _: read(path))
-    return wraps(read)(lambda path: cached(path, stamp(path)))
+
+    @wraps(read)
+    def remembered(path: str) -> T:
+        sys.audit(FILE_USED_EVENT, path)
+        return cached(path, stamp(path))
+
+    return remembered
 
 
 def _digest(path: str) -> str:

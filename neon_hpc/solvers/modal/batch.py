@@ -31,7 +31,7 @@ class ProblemBatch:
     Args:
         problem: A problem without any tensor is a batch of one member.
         device: Where to compute. By default that is where the tensors are, and a GPU if any of them is on one.
-        is_independent: Whether each member must get just the numbers that it would get alone. Otherwise, what one
+        is_independent: Whether each member must be solved by the method that it would get alone. Otherwise, what one
             member needs, such as complex arithmetic, is done for all.
     """
 

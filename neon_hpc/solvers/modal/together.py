@@ -1,4 +1,4 @@
-"""Plain problems stacked into batches, in which each gets just what it would get alone.
+"""Plain problems stacked into batches, in which each gets what it would get alone, but for rounding.
 
 Problems are sorted twice. Those of one *form* differ only in their numbers, so that they can be one problem of tensors.
 Among those, the members of one `Treatment` get the same bases and layers, and are solved together.

@@ -4,18 +4,23 @@ import importlib
 import os
 import sys
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from importlib.machinery import SourceFileLoader
+from contextlib import contextmanager, suppress
+from importlib.machinery import NamespaceLoader, SourceFileLoader
 from types import CodeType, ModuleType
 
+from neon_hpc.stages.sweep.python.lasting_code import refuse_outdated_code
+from neon_hpc.stages.sweep.python.process_state import ProcessState
 from neon_hpc.stages.sweep.python.user_code import is_library
+
+# The debuggers of VS Code and PyCharm lie outside the installed libraries, and must keep their modules.
+_DEBUGGER_PREFIXES = ("debugpy", "pydev", "_pydev")
 
 
 class UserModules:
-    """The working folder, the search path and the modules that a user's code runs with.
+    """The modules and the `ProcessState` that a user's code runs with.
 
     They hold only inside `in_effect`. So a run in a notebook's process imports the code as it is now, and leaves the
-    notebook's own folder and modules as they were.
+    notebook and the later stages as they were.
 
     Args:
         roots: The folders that the code is imported from: the campaign's, and then other local ones.
@@ -27,34 +32,31 @@ class UserModules:
         self._files = files
         self._names = {_top_level_name(file, roots) for file in files} - sys.stdlib_module_names
         self._libraries = {"__main__"}  # the modules that are known to stay
-        self._working_folder: str | None = None
-        self._search_path: list[str] | None = None
+        self._state: ProcessState | None = None
         self._modules: dict[str, ModuleType] = {}
 
     def move_to(self, working_folder: str) -> None:
         """Work in this folder, and import from it in place of the campaign's. It is called inside `in_effect`."""
+        refuse_outdated_code(self._files, self._roots)
         os.chdir(working_folder)
         sys.path[:0] = [working_folder, *self._roots[1:]]
         importlib.invalidate_caches()
-        self._working_folder = working_folder
 
     @contextmanager
     def in_effect(self) -> Iterator[None]:
-        """Put the user's folder, path and modules in the place of the process's own, and swap them back at the end."""
-        outer_folder = os.getcwd()
-        outer_path = sys.path[:]
+        """Put the user's modules and state in the place of the process's own, and swap them back at the end."""
+        outer_state = ProcessState.present()
         outer_modules = self._swap_modules(self._modules)
-        if self._working_folder and self._search_path:
-            os.chdir(self._working_folder)
-            sys.path[:] = self._search_path
+        if self._state:
+            self._state.restore()
         try:
             with self._compiled_from_source():
                 yield
         finally:
             self._modules = self._swap_modules(outer_modules)
-            self._search_path = sys.path[:]
-            sys.path[:] = outer_path
-            os.chdir(outer_folder)
+            with suppress(FileNotFoundError):  # the code may have left itself in a folder that is gone
+                self._state = ProcessState.present()
+            outer_state.restore()
 
     def _swap_modules(self, others: dict[str, ModuleType]) -> dict[str, ModuleType]:
         """Replace all loaded modules that are a user's with these others, and give them."""
@@ -91,8 +93,15 @@ class UserModules:
 
 
 def _is_local(module: object) -> bool:
-    """Say whether a module has a source outside the installed libraries. Asking a lazy one would load it."""
-    file = vars(module).get("__file__") if type(module) is ModuleType else None
+    """Say whether a module has a source, or a folder with no __init__.py, outside the installed libraries."""
+    if type(module) is not ModuleType:  # asking a lazy one would load it
+        return False
+    attributes = vars(module)
+    if attributes.get("__name__", "").startswith(_DEBUGGER_PREFIXES):
+        return False
+    if isinstance(attributes.get("__loader__"), NamespaceLoader):
+        return not any(is_library(os.path.abspath(folder)) for folder in attributes["__path__"])
+    file = attributes.get("__file__")
     return isinstance(file, str) and file.endswith(".py") and not is_library(os.path.abspath(file))
 
 

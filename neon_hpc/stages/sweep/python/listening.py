@@ -13,11 +13,12 @@ from itertools import pairwise
 from typing import Any, ClassVar
 
 from neon_hpc.stages.sweep.python.scratch import Scratch, is_within
+from neon_hpc.text import files
 
 SomePath = str | bytes | os.PathLike[str]
 _PATH_TYPES = (str, bytes, os.PathLike)
 _EVENTS = frozenset(
-    {"open", "subprocess.Popen", "os.system", "ctypes.dlopen"}
+    {"open", files.FILE_USED_EVENT, "subprocess.Popen", "os.system", "ctypes.dlopen"}
     | {"os.listdir", "os.scandir", "glob.glob", "pathlib.Path.glob"}
 )
 
@@ -64,10 +65,11 @@ class FileListener:
         _install_audit_hook()
 
     def __enter__(self) -> None:
+        self._outer = FileListener.listening  # a function may run a campaign of its own
         FileListener.listening = self
 
     def __exit__(self, *error: object) -> None:
-        FileListener.listening = None
+        FileListener.listening = self._outer
 
     def take_touched(self) -> Touched | None:
         """Give all that was noted since the last call, or None if nothing was."""
@@ -99,6 +101,8 @@ class FileListener:
         match event:
             case "open":
                 self._note_opening(_full_path(arguments[0]), flags=arguments[2])
+            case files.FILE_USED_EVENT:
+                self._note_opening(_full_path(arguments[0]), flags=os.O_RDONLY)
             case "subprocess.Popen":
                 self._note_command(arguments[1], folder=arguments[2])
             case "os.system":

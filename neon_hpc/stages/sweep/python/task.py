@@ -22,6 +22,7 @@ from neon_hpc.stages.sweep.python.arguments import as_declared
 from neon_hpc.stages.sweep.python.file_reads import FileReads
 from neon_hpc.stages.sweep.python.function import PythonProblem
 from neon_hpc.stages.sweep.python.importing import UserModules
+from neon_hpc.stages.sweep.python.lasting_code import note_lasting_code
 from neon_hpc.stages.sweep.python.listening import FileListener
 from neon_hpc.stages.sweep.python.scratch import Scratch
 from neon_hpc.stages.sweep.python.user_code import local_roots
@@ -180,7 +181,9 @@ class FunctionTask(StageTask):
             read, dropped = self._scratch.finish_case(keep_changes=keep_changes)
             touched_by_ranks = list(filter(None, by_rank or ()))
             if read or touched_by_ranks:
-                self._unreported_reads |= self._reads.news(read, touched_by_ranks)
+                news = self._reads.news(read, touched_by_ranks)
+                note_lasting_code(map(self.folder.locate, news))
+                self._unreported_reads |= news
         os.chdir(self._working_folder)
         return dropped
 
