@@ -22,6 +22,7 @@ from tests.helpers import write
 VARIABLES = {"grating-surrogate": {"seeds": 1}, "holes": {"designs": 8}, "pillars": {"verify": 1}}
 EDITS = {
     "peds": {"rows: 1280": "rows: 60", "[1281, 2304]": "[61, 80]"},
+    "pillars": {"step: 5 nm": "step: 70 nm"},
     "neon-slab": {"count: 2048": "count: 128", "steps: 12000": "steps: 100"},
 }
 

@@ -19,6 +19,7 @@ from neon_hpc.holography.replay import Replay
 from neon_hpc.holography.scores import fabricated, likeness
 from neon_hpc.holography.targets import Targets, check_size
 from neon_hpc.holography.unrolled import UnrolledSettings
+from neon_hpc.networks.seeding import seeded
 from neon_hpc.networks.training import add_up, moments, prefixed, rank_and_workers, restore_moments, section
 from neon_hpc.problems.checks import check_positive, check_whole
 
@@ -189,8 +190,7 @@ class DesignerTrainer:
         self.rank, self._workers = rank_and_workers()
         self._device = device
         self._pictures = _TrainingPictures(targets, settings, device)
-        with torch.random.fork_rng([]):
-            torch.default_generator.manual_seed(settings.seed)
+        with seeded(settings.seed):
             network = build_network(optics, settings.network).to(device)
             self.objective = build_objective(settings.objective, optics, device)
         refines_by = settings.objective if isinstance(settings.objective, PlainObjectiveSettings) else Fidelity()

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import SolveError
+from neon_hpc.networks.seeding import seeded
 from neon_hpc.networks.training import add_up, moments, prefixed, rank_and_workers, restore_moments, section
 from neon_hpc.surrogates.centreline import ModelB, ModelC
 from neon_hpc.surrogates.corrected import Corrected
@@ -28,8 +29,7 @@ def build_model(recipe: Recipe, seed: int = 0) -> SurrogateNetwork:
     Raises:
         InputError: If the problem lacks what the model needs.
     """
-    with torch.random.fork_rng([]):
-        torch.default_generator.manual_seed(seed)
+    with seeded(seed):
         return MODELS[recipe.name](recipe)
 
 

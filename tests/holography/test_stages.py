@@ -1,6 +1,7 @@
 """What hologram stages read, refuse and keep, without Ray."""
 
 import shutil
+import textwrap
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,6 +34,18 @@ stages:
 def released(folder):
     """A campaign and its store, as release 0.1.0 left them."""
     shutil.unpack_archive(Path(__file__).with_name("release-0.1.0.zip"))
+
+
+def test_a_design_by_the_paper_s_loss_follows_from_its_seed(folder):
+    baseline = """
+      baseline: {kind: design, library: library, channels: {wavelength: 0.532, depth: 15}, size: [48, 48], refine: 3,
+                 targets: {kind: scenes, count: 1}, objective: {kind: paper, perceptual: none, dnn_steps: 5}}
+    """
+    write("c.yaml", SWEPT.partition("  net:")[0] + textwrap.indent(textwrap.dedent(baseline), "  "))
+    edit("c.yaml", "material: TiO2,", "material: TiO2, orders: 3,")
+    for store in ("store", "again"):
+        assert neon_hpc.run("c.yaml", store, use_ray=False)["state"] == "finished"
+    np.testing.assert_array_equal(read(stage="baseline").length, read("again", "baseline").length)
 
 
 def planned(key="new"):

@@ -22,6 +22,7 @@ from neon_hpc.holography.optics import Optics
 from neon_hpc.holography.polarimetry import fuller_view, region_scores
 from neon_hpc.holography.scores import tolerances
 from neon_hpc.holography.targets import PolarisedTargets
+from neon_hpc.networks.seeding import seeded
 from neon_hpc.stages.design.mask_files import CHANNELS_USED, mask_name
 from neon_hpc.stages.design.variables import MEAN
 from neon_hpc.stages.holograms.setup import BoundObjective, BoundTargets
@@ -125,7 +126,8 @@ class DesignTask(StageTask):
     def _lay_out(self, used: int) -> tuple[Bench, HologramObjective]:
         """Make the bench and the objective for the first so many channels."""
         optics = Optics(self.optics.library, self.optics.channels[:used], self.optics.fabrication)
-        objective = build_objective(self.objective, optics, self._device)
+        with seeded(self.seed):
+            objective = build_objective(self.objective, optics, self._device)
         is_minimised = self.method.fine_tune or self.method.refine or not self.model
         if is_minimised:
             objective.prepare(self.seed)
