@@ -35,11 +35,6 @@ def stage_of(root: Store, stage: str | None) -> Group:
     return group
 
 
-def open_stage(store: str | Path, stage: str | None) -> "xarray.Dataset":
-    """Open one stage as `open` does, but never a tree of several."""
-    return open_dataset(stage_of(Store(store), stage).path)
-
-
 def open(store: str | Path, stage: str | None = None) -> "xarray.Dataset | xarray.DataTree":  # noqa: A001
     """Open results as lazy xarray data, during a run too. Values are read only when they are used.
 

@@ -1,6 +1,6 @@
 """Finding a table in a text file, as spreadsheets, simulators and people write them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from neon_hpc.errors import InputError
 from neon_hpc.text.cells import NUMERIC_START, Heading, is_number_with_any_point, plain_name
 from neon_hpc.text.files import read_text
 from neon_hpc.text.table_columns import TextTable
-from neon_hpc.text.table_rows import COMMENT_MARKS, RowReader, cells_of, headings_of
+from neon_hpc.text.table_rows import COMMENT_MARKS, RowReader, headings_of
 
 __all__ = ["Heading", "TextFile", "TextTable", "plain_name"]
 
@@ -64,19 +64,6 @@ class TextFile:
         if separator == " " and len(headings) == 1:
             separator = "\t"
         return RowReader(self.path, self.lines[:stop], header.position + 1, separator, headings).table()
-
-    def table_without_header(self, names: Sequence[str]) -> TextTable:
-        """Read rows of numbers, whose columns are taken to be the first of `names`."""
-        for position, line in enumerate(self.lines[:MAX_LINES_ABOVE_HEADER]):
-            if not line.strip() or line.lstrip().startswith(COMMENT_MARKS):
-                continue
-            for separator in _SEPARATORS:
-                cells = cells_of(line, separator)
-                if 1 < len(cells) <= len(names) and all(map(is_number_with_any_point, cells)):
-                    headings = [Heading.parse(name) for name in names[: len(cells)]]
-                    return RowReader(self.path, self.lines, position, separator, headings).table()
-            break
-        raise InputError(f"{self.path}: no line names the columns. Expected the headings {', '.join(names)}.")
 
     def find_header(self, names: Collection[str]) -> HeaderLine | None:
         """Find the line above the rows that holds most of `names` as headings.
