@@ -64,8 +64,8 @@ class StageProblem(NamedTuple):
 class Stage(ABC):
     """One step of a campaign, with a group of its own in the store.
 
-    A subclass sets `settings_class`, and defines `build`, `layout` and `task`. The campaign then computes only those
-    cases that the store lacks, once all the inputs are finished.
+    A subclass sets `settings_class`, and defines `layout`, `task`, and either `build` or an `__init__` that takes
+    just the entry. The campaign then computes only those cases that the store lacks, once all the inputs are finished.
 
     Args:
         entry: Its entry in the campaign file.
@@ -114,12 +114,13 @@ class Stage(ABC):
         self.limits = resources.limits(self.name)
 
     @classmethod
-    @abstractmethod
     def build(cls, entry: "Entry") -> list["Stage"]:
         """Read an entry of the campaign file, and give the stage, with any that it brings along.
 
-        An `InputError` that is raised here is shown with the line of the key that its `path` leads to.
+        By default the stage is made from the entry alone. An `InputError` that is raised here is shown with the line
+        of the key that its `path` leads to.
         """
+        return [cls(entry)]  # type: ignore[call-arg]
 
     @abstractmethod
     def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:

@@ -118,11 +118,6 @@ class DesignStage(Stage):
 
     settings_class = DesignSettings
 
-    @classmethod
-    @override
-    def build(cls, entry: Entry) -> list[Stage]:
-        return [cls(entry)]
-
     def __init__(self, entry: Entry) -> None:
         settings = entry.read(DesignSettings)
         self._settings = settings

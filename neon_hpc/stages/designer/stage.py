@@ -98,11 +98,6 @@ class DesignerStage(Stage):
     settings_class = DesignerSettings
     provides = frozenset({"designer"})
 
-    @classmethod
-    @override
-    def build(cls, entry: Entry) -> list[Stage]:
-        return [cls(entry)]
-
     def __init__(self, entry: Entry) -> None:
         settings, library = designer_settings(entry)
         inputs = {"library": library}

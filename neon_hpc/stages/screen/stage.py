@@ -9,7 +9,7 @@ from typing_extensions import override
 from neon_hpc.arrays import Array, Values
 from neon_hpc.errors import InputError, suggestion
 from neon_hpc.identity import identity_of
-from neon_hpc.stages.base import Stage, kind_provides
+from neon_hpc.stages.base import kind_provides
 from neon_hpc.stages.choosing.chains import AskSolver, AskWorker, Chain, Chains, Done
 from neon_hpc.stages.choosing.designs import is_solved
 from neon_hpc.stages.choosing.settings import SHARED_KEYS
@@ -50,11 +50,6 @@ class Screen(ChoosingStage):
         assert self.designs.objective  # as the settings have checked
         self._objective = self.designs.objective
         self._settings = settings
-
-    @classmethod
-    @override
-    def build(cls, entry: Entry) -> list[Stage]:
-        return [cls(entry)]
 
     @override
     def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:

@@ -55,11 +55,6 @@ class SurrogateStage(Stage):
         super().__init__(entry, variants * settings.seeds, resources=settings.resources, inputs=inputs)
         self._settings = settings
 
-    @classmethod
-    @override
-    def build(cls, entry: Entry) -> list[Stage]:
-        return [cls(entry)]
-
     @override
     def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:
         outputs = self._settings.outputs
