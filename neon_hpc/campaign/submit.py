@@ -103,11 +103,11 @@ class Submitter:
 
     def _hand_over(self, scripts: list[str]) -> None:
         self.submission.save()  # a job may start, and read this, before the site has answered
-        previous = None
+        previous: list[object] = []
         for job, script in zip(self.submission.jobs, scripts, strict=True):
             job.handle = self._backend.submit(job, script, after=previous)
             self.submission.save()
-            previous = job.handle
+            previous = [job.handle]
 
     def _divide_into_jobs(self, stages: list[Stage], folder: Path) -> list[Job]:
         """Make as few jobs as can be, each with all the stages of its pool whose inputs come no later."""

@@ -90,9 +90,9 @@ def call(*command: str) -> str:
     return answer.stdout
 
 
-def submit(script: Path, after: str | None) -> str:
-    """Queue a batch script, and give its job's id. With `after`, it waits until that job has ended, however it did."""
-    options = [f"--dependency=afterany:{after}"] if after else []
+def submit(script: Path, after: Sequence[str]) -> str:
+    """Queue a batch script, and give its job's id. It waits until the jobs `after` have ended, however they did."""
+    options = [f"--dependency=afterany:{':'.join(after)}"] if after else []
     job_id, _, _cluster = call("sbatch", "--parsable", *options, str(script)).strip().partition(";")
     return job_id
 

@@ -3,7 +3,7 @@
 import shlex
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -119,8 +119,8 @@ class Backend(ABC, Generic[Handle]):
     # From outside a job
 
     @abstractmethod
-    def submit(self, job: Job, script: str, after: Handle | None) -> Handle:
-        """Hand a job over, to start once the job `after` has ended."""
+    def submit(self, job: Job, script: str, after: Sequence[Handle]) -> Handle:
+        """Hand a job over, to start once all the jobs `after` have ended."""
 
     def job_id(self, handle: Handle) -> str | int:
         """Give the name or number by which a user finds the job at the site."""

@@ -3,7 +3,7 @@
 import os
 import signal
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from typing_extensions import override
@@ -32,7 +32,7 @@ class LocalBackend(Backend[lock.ProcessRecord]):
         return name
 
     @override
-    def submit(self, job: Job, script: str, after: lock.ProcessRecord | None) -> lock.ProcessRecord:
+    def submit(self, job: Job, script: str, after: Sequence[lock.ProcessRecord]) -> lock.ProcessRecord:
         with job.file("log").open("ab") as log:
             process = subprocess.Popen(
                 job.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True

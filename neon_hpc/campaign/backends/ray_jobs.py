@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
@@ -45,7 +45,7 @@ class RayBackend(Backend[str]):
             campaign.check_fits(campaign.stages[name], nodes, "the cluster's best node")
 
     @override
-    def submit(self, job: Job, script: str, after: str | None) -> str:
+    def submit(self, job: Job, script: str, after: Sequence[str]) -> str:
         with self._client() as client:
             return client.submit_job(entrypoint=script)
 

@@ -1,7 +1,7 @@
 """A Slurm cluster."""
 
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 from typing import TYPE_CHECKING
@@ -48,7 +48,7 @@ class SlurmBackend(Backend[str]):
         return slurm.batch_script(name, job.pool, job.folder, job.file("log"), job.command)
 
     @override
-    def submit(self, job: Job, script: str, after: str | None) -> str:
+    def submit(self, job: Job, script: str, after: Sequence[str]) -> str:
         path = job.file("sbatch")
         path.write_text(script, encoding="utf-8")
         try:
