@@ -111,7 +111,13 @@ class Campaign:
             cause = (
                 f"Its largest problem needs about {need.memory / 1e9:,.0f} GB of memory, "
                 f"and {where} has {largest.memory / 1e9:.1f} GB. "
-                "Are all lengths in µm or typed with a unit? If so, lower the resolution or use a larger node."
+                "Are all lengths in µm or typed with a unit? If so, lower the resolution, or use a larger node, "
+                "or enough ranks to span several."
+            )
+        elif stage.request.ranks > 1 and len(nodes) > 1:
+            cause = (
+                f"Its {stage.request.ranks} ranks need {need} together, which the {len(nodes)} nodes do not hold: "
+                f"{where} has {largest}. Ask for less under resources, or for more nodes."
             )
         else:
             cause = f"Each worker needs {need} on one node, and {where} has {largest}. Ask for less under resources."

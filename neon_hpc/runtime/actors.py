@@ -8,6 +8,7 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
+from neon_hpc.runtime.hosts import Host, HostShare
 from neon_hpc.runtime.reservations import Reservation, noted_groups, remove_noted_groups
 from neon_hpc.runtime.task import Assignment, WorkerReport
 from neon_hpc.runtime.work import Work
@@ -19,7 +20,7 @@ class ActorInRoom:
 
     Args:
         work: The first work that it is to serve.
-        reservation: Its room.
+        reservation: Its room. For a gang across nodes, a further actor holds each part but the first.
         on_report: Called, from another thread, with the answer to each call.
     """
 
@@ -27,15 +28,16 @@ class ActorInRoom:
         self._reservation: Reservation | None = reservation
         self._on_report = on_report
         self._train_folder = work.scratch if work.request.workers > 1 else None
+        self._hosts: list[HostShare] = []
         if self._train_folder:
             from neon_hpc.runtime.ray_train import TrainWorker
 
             self._actor = _remote(TrainWorker).options(num_cpus=0, max_concurrency=2).remote(self._train_folder)
-        else:
-            need = reservation.room.capacity
-            strategy = PlacementGroupSchedulingStrategy(reservation.group, placement_group_bundle_index=0)
-            options = _remote(Worker).options(num_cpus=need.cpus, num_gpus=need.gpus, scheduling_strategy=strategy)
-            self._actor = options.remote()
+            return
+        for part, need in enumerate(reservation.room[1:], start=1):
+            host = _remote(Host).options(max_concurrency=2, **_placed_in(reservation, part)).remote()
+            self._hosts.append(HostShare(host, int(need.cpus)))
+        self._actor = _remote(Worker).options(**_placed_in(reservation, 0)).remote(self._hosts)
 
     def start(self, queue: Work) -> None:
         """Have it start the task of a queue."""
@@ -62,12 +64,21 @@ class ActorInRoom:
     def kill(self) -> None:
         """End it with all its processes, and give back all that it held."""
         ray.kill(self._actor)
+        for host in self._hosts:
+            ray.kill(host.actor)
         self.give_room_back()
         if self._train_folder:
             remove_noted_groups(self._train_folder)
 
     def _follow(self, answer: "ray.ObjectRef[WorkerReport]") -> None:
         answer.future().add_done_callback(self._on_report)
+
+
+def _placed_in(reservation: Reservation, part: int) -> dict[str, object]:
+    """Give the options of an actor that takes one part of a room."""
+    need = reservation.room[part]
+    strategy = PlacementGroupSchedulingStrategy(reservation.group, placement_group_bundle_index=part)
+    return {"num_cpus": need.cpus, "num_gpus": need.gpus, "scheduling_strategy": strategy}
 
 
 @functools.cache

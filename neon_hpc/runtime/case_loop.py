@@ -13,6 +13,7 @@ from typing import NamedTuple
 from neon_hpc.arrays import Values
 from neon_hpc.compute import Compute
 from neon_hpc.errors import DISK_FULL, NeonError, RunError
+from neon_hpc.runtime.gpus import GpuCheck
 from neon_hpc.runtime.task import Assignment, Task
 
 MAX_CAUSE_LENGTH = 600
@@ -73,7 +74,7 @@ class CaseLoop:
             error then leaves the loop, since the others may not have met it and would wait for this process for ever.
 
     Attributes:
-        last_error: The cause of an error that has left the loop, as told while the task was in effect.
+        last_error: The cause of a failed start, or of an error that left the loop, as told with the task in effect.
     """
 
     def __init__(
@@ -88,6 +89,7 @@ class CaseLoop:
         self._send = send
         self._agree = agree
         self._must_stop = False
+        self._gpu = GpuCheck(compute.device if compute.is_first_rank else "cpu")
         self.last_error: str | None = None
 
     def start(self) -> bool:
@@ -96,8 +98,11 @@ class CaseLoop:
             try:
                 self._task.start(self._compute)
             except (Exception, SystemExit) as error:
-                self._handle_failed_start(error)
+                if self._has_its_gpu():
+                    self._handle_failed_start(error)
                 return False
+        if not self._has_its_gpu():
+            return False
         self._send(TaskStarted(self._task.cases_at_once))
         return True
 
@@ -109,7 +114,7 @@ class CaseLoop:
             for numbers, cases in _calls(batch, at_once):
                 if len(numbers) == 1 or not self._run_together(numbers, cases, batch.context):
                     self._run_singly(numbers, cases, batch.context)
-                goes_on = not self._must_stop and time.monotonic() <= deadline
+                goes_on = not self._must_stop and self._has_its_gpu() and time.monotonic() <= deadline
                 if not (self._agree(goes_on) if self._agree else goes_on):
                     return
 
@@ -145,6 +150,13 @@ class CaseLoop:
             else:
                 self._send(CaseDone(values, time.perf_counter() - started))
 
+    def _has_its_gpu(self) -> bool:
+        """Stop the run, and give False, if the task was given a GPU that it turns out not to reach."""
+        fault = self._gpu.fault()
+        if fault:
+            self._stop_run(fault)
+        return not fault
+
     def _raise_if_beyond_the_loop(self, error: BaseException) -> None:
         is_foreseen = isinstance(error, NeonError) or _is_disk_full(error)
         if self._agree and not is_foreseen:
@@ -153,9 +165,12 @@ class CaseLoop:
 
     def _handle_failed_start(self, error: BaseException) -> None:
         self._show_traceback()
-        self._stop_run(describe(error))
+        self.last_error = describe(error)
+        self._stop_run(self.last_error)
 
     def _handle_failed_case(self, error: BaseException) -> None:
+        if not self._has_its_gpu():  # which is no fault of this case
+            return
         self._raise_if_beyond_the_loop(error)
         if isinstance(error, RunError):
             self._stop_run(str(error))

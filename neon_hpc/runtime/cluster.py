@@ -28,6 +28,7 @@ class Cluster:
         cpus: The cores to use of this machine, where `is_local`. None stands for all, as for the next two.
         gpus: The GPUs to use of it.
         memory: The bytes to use of it.
+        promised: The nodes to which an autoscaler can grow a running Ray.
         use_ray: With False, all cases run in this process.
         is_local: Whether the run keeps to this machine, and so knows what it has before any Ray is reached.
     """
@@ -37,6 +38,7 @@ class Cluster:
     cpus: int | None = None
     gpus: int | None = None
     memory: float | None = None
+    promised: tuple[Capacity, ...] = ()
     use_ray: bool = True
     is_local: bool = field(init=False)
 
@@ -51,7 +53,7 @@ class Cluster:
             return [self._local_capacity()], "this machine"
         from neon_hpc.runtime.reservations import live_nodes
 
-        return list(live_nodes().values()), "the cluster's best node"
+        return [*live_nodes().values(), *self.promised], "the cluster's best node"
 
     def as_seen_by(self, request: Request, nodes: list[Capacity]) -> list[Capacity]:
         """Give the nodes that a request must fit. Without Ray, one process stands for all its ranks and workers."""
@@ -77,7 +79,7 @@ class Cluster:
                 ray_is_alive = self._reach_ray(stack)
                 from neon_hpc.runtime.scheduler import Scheduler
 
-                yield stack.enter_context(closing(Scheduler(ray_is_alive, upcoming)))
+                yield stack.enter_context(closing(Scheduler(ray_is_alive, upcoming, self.promised)))
             else:
                 from neon_hpc.runtime.inline import InlineExecutor
 

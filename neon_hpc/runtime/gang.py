@@ -1,11 +1,12 @@
 """The lasting process, or MPI ranks, that do an actor's work. A crash or a hang there does the actor no harm."""
 
 import io
+import math
 import os
 import pickle
 import queue
+import shlex
 import shutil
-import signal
 import socket
 import subprocess
 import sys
@@ -18,86 +19,62 @@ from pathlib import Path
 import psutil
 from typing_extensions import Buffer, override
 
-from neon_hpc.errors import InputError
 from neon_hpc.runtime.case_loop import Message
-from neon_hpc.runtime.lifetime import guarded, kill_tree, process_tree
-from neon_hpc.runtime.ray_node import TOKEN, short_temporary_folder
+from neon_hpc.runtime.gang_processes import gang_environment as gang_environment
+from neon_hpc.runtime.gang_processes import resident_bytes, start_guarded
+from neon_hpc.runtime.hosts import OtherHosts
+from neon_hpc.runtime.lifetime import how_it_ended, kill_tree, process_tree
+from neon_hpc.runtime.mpi import mpi_launcher as mpi_launcher
+from neon_hpc.runtime.mpi import mpi_launcher_across
+from neon_hpc.runtime.ray_node import short_temporary_folder
 from neon_hpc.runtime.resources import Request
-from neon_hpc.runtime.task import Assignment, TaskOrder
-from neon_hpc.runtime.threads import thread_variables
+from neon_hpc.runtime.task import RANK_FAILED, Assignment, TaskOrder
 
 MAX_OUTPUT_LINES = 2000  # between two reports; the latest are kept
 MAX_LINE_BYTES = 2000
 MAX_QUOTED_LENGTH = 300  # of the last line, in a cause of death
 ACCEPT_SECONDS = 0.2  # between two looks at whether a gang that has yet to connect still lives
-DYING_SECONDS = 1.0  # that a gang whose connection has broken gets to give its exit code
+MEETING_SECONDS = 180.0  # that ranks on several nodes get to find one another
+DYING_SECONDS = 10.0  # that a gang whose connection has broken gets to give its exit code
+DYING_POLL_SECONDS = 0.01
 LAST_OUTPUT_SECONDS = 0.5
 READ_BUFFER_BYTES = 1 << 20
 # Quick cases' answers are read after a pause, unless a read was so large that the socket might fill in that time.
 READ_PAUSE_SECONDS = 0.04
 LARGE_READ_BYTES = 8000
-# Huge pages speed large factorisations, and a heap that is kept spares small solves their page faults.
-MALLOC_SETTINGS = "glibc.malloc.hugetlb=1:glibc.malloc.trim_threshold=67108864:glibc.malloc.mmap_threshold=33554432"
-_DEFAULT_VARIABLES = {
-    "UCX_TLS": "self,sm",
-    "GLIBC_TUNABLES": MALLOC_SETTINGS,
-    "THP_MEM_ALLOC_ENABLE": "1",
-    "PYTHONUNBUFFERED": "1",
-}
-# The cluster's token, Ray's hook that would start a Ray for breakpoint(), and what srun left for an MPI job of its own.
-_HIDDEN_PREFIXES = (TOKEN, "PYTHONBREAKPOINT", "PMI_", "PMIX_", "SLURM_STEP", "SLURM_PROCID", "SLURM_NODELIST")
-
-
-def mpi_launcher() -> list[str]:
-    """Give the command that starts ranks on this node alone, even inside a Slurm job.
-
-    MPICH's gforker is preferred, since it opens no port.
-
-    Raises:
-        InputError: If there is no mpiexec.
-    """
-    search = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-    mpiexec = shutil.which("mpiexec", path=search)
-    if not mpiexec:
-        raise InputError("Several ranks need mpiexec, which is not on the PATH. conda-forge's mpich has it.")
-    if gforker := shutil.which(f"{mpiexec}.gforker"):
-        return [gforker]
-    if shutil.which(f"{mpiexec}.hydra"):
-        return [mpiexec, "-launcher", "fork", "-hosts", "localhost"]
-    return [mpiexec, "--oversubscribe", "--bind-to", "none"]  # Open MPI
-
-
-def gang_environment(request: Request) -> dict[str, str]:
-    """Give this process's environment, with the request's threads, and without what a gang must not see."""
-    hidden = (*_HIDDEN_PREFIXES, "SLURM_") if request.ranks > 1 else _HIDDEN_PREFIXES
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
-    return _DEFAULT_VARIABLES | inherited | thread_variables(request.cpus)
 
 
 class Gang:
     """The processes of one worker, started for a request's ranks and threads.
+
+    Args:
+        request: What they are started for.
+        others: The further nodes on which ranks run, if this one does not hold them all.
 
     Attributes:
         messages: All that rank 0 sends, and then None when it is gone.
         expects_many_answers: Whether to read answers a few at a time. Each waking takes the core from the gang.
     """
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, others: OtherHosts | None = None) -> None:
         self.messages: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
         self.expects_many_answers = False
         self._request = request
         self._output: deque[str] = deque(maxlen=MAX_OUTPUT_LINES)
+        self._others = others
         self._last_line = ""
+        self._told_cause = ""
+        self._connection: socket.socket | None = None
         folder = short_temporary_folder()
         try:
             with socket.socket(socket.AF_UNIX) as listener:
                 address = os.path.join(folder, "gang")
                 listener.bind(address)
                 listener.listen()
-                self._process = _launch(request, address)
+                self._process = _launch(request, address, others)
                 self._output_reader = threading.Thread(target=self._gather_output, daemon=True)
                 self._output_reader.start()
-                self._connection = self._accept(listener)
+                self._connection = self._meet(listener)
         finally:
             shutil.rmtree(folder)
         threading.Thread(target=self._gather_messages, daemon=True).start()
@@ -121,11 +98,7 @@ class Gang:
 
     def memory(self) -> int:
         """Give the resident bytes of all its processes, and of those that they have started."""
-        total = 0
-        for process in process_tree(self._process.pid):
-            with suppress(psutil.NoSuchProcess):
-                total += process.memory_info().rss
-        return total
+        return resident_bytes(self._process.pid) + (self._others.memory() if self._others else 0)
 
     def is_computing(self) -> bool:
         """Say whether any of those processes is on a core or waits for one, as opposed to waiting for an event."""
@@ -141,38 +114,64 @@ class Gang:
 
     def cause_of_death(self) -> str:
         """Close a gang that has died, and say how it did."""
-        self.close(patience=DYING_SECONDS)
+        deadline = time.monotonic() + DYING_SECONDS
+        while not (self._told_cause or self.has_exited() or time.monotonic() > deadline):
+            time.sleep(DYING_POLL_SECONDS)
         code = self._process.returncode
-        if code == -signal.SIGKILL:
-            cause = "was killed by SIGKILL, most often for want of memory"
-        elif -code in signal.valid_signals():
-            cause = f"was killed by {signal.Signals(-code).name}"
-        else:
-            cause = f"exited with code {code}"
+        self.close()
+        if self._told_cause:
+            return self._told_cause
         last_words = f" Last output: {self._last_line[:MAX_QUOTED_LENGTH]}" if self._last_line else ""
-        return f"Its process {cause}.{last_words}"
+        fate = "broke off its connection" if code is None else how_it_ended(code)
+        return f"Its {'mpiexec' if self._request.ranks > 1 else 'process'} {fate}.{last_words}"
 
     def close(self, patience: float = 0.0) -> None:
         """End its processes. For `patience` seconds they may end by themselves, and so hand back a licence."""
-        if self._connection:
-            with suppress(OSError):
-                self._connection.shutdown(socket.SHUT_RDWR)
+        self._hang_up()
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(patience)
         if not self.has_exited():
             kill_tree(self._process.pid)
             self._process.wait()
+        if self._others:
+            self._others.stop()
         assert self._process.stdin
         self._process.stdin.close()
         self._output_reader.join(LAST_OUTPUT_SECONDS)
 
-    def _accept(self, listener: socket.socket) -> socket.socket | None:
-        """Wait for rank 0 to connect, or for the gang to die."""
+    def _hang_up(self) -> None:
+        if self._connection:
+            with suppress(OSError):
+                self._connection.shutdown(socket.SHUT_RDWR)
+
+    def _meet(self, listener: socket.socket) -> socket.socket | None:
+        """Start the daemons that mpiexec asks for on the other nodes, and give the connection from rank 0."""
+        if not self._others:
+            return self._accept(listener, deadline=math.inf)
+        deadline = time.monotonic() + MEETING_SECONDS
+        for _ in range(len(self._others)):
+            if caller := self._accept(listener, deadline):
+                self._others.serve(caller, self._request, self._hear_failed_daemon)
+        return self._accept(listener, deadline)
+
+    def _accept(self, listener: socket.socket, deadline: float) -> socket.socket | None:
+        """Wait for a process to connect, or for the gang to die."""
         listener.settimeout(ACCEPT_SECONDS)
-        while not self.has_exited():
+        while not self.has_exited() and not self._told_cause:
             with suppress(TimeoutError):
                 return listener.accept()[0]
+            if time.monotonic() > deadline:
+                self._told_cause = (
+                    f"Its ranks did not find one another in {MEETING_SECONDS:g} s. MPI may have chosen a network that "
+                    "does not join the nodes: name one in the site's setup, as by UCX_NET_DEVICES."
+                )
         return None
+
+    def _hear_failed_daemon(self, cause: str) -> None:
+        """Give up a start for which mpiexec might wait for ever. Once the ranks run, it ends them by itself."""
+        self._output.append(cause)
+        if self._connection is None:
+            self._told_cause = self._told_cause or " ".join(cause.split())[:MAX_QUOTED_LENGTH]
 
     def _gather_messages(self) -> None:
         if self._connection:
@@ -191,20 +190,21 @@ class Gang:
             while line := pipe.readline(MAX_LINE_BYTES).decode(errors="replace"):
                 self._output.append(line)
                 self._last_line = line.strip() or self._last_line
+                if line.startswith(RANK_FAILED):
+                    self._told_cause = self._told_cause or line.removeprefix(RANK_FAILED).strip()
+                    self._hang_up()  # what rank 0 has sent can still be read
 
 
-def _launch(request: Request, address: str) -> subprocess.Popen[bytes]:
-    command = [sys.executable, "-P", "-m", "neon_hpc.runtime.rank", address, str(request.ranks)]
-    if request.ranks > 1:
+def _launch(request: Request, address: str, others: OtherHosts | None) -> subprocess.Popen[bytes]:
+    python = [sys.executable, "-P", "-m"]
+    command = [*python, "neon_hpc.runtime.rank", address, str(request.ranks)]
+    if others:
+        script = Path(address).with_name("remote-shell")
+        script.write_text(f'exec {shlex.join([*python, "neon_hpc.runtime.remote_shell", address])} "$@"\n')
+        command = [*mpi_launcher_across(others.ranks_by_host(request), str(script)), "-n", str(request.ranks), *command]
+    elif request.ranks > 1:
         command = [*mpi_launcher(), "-n", str(request.ranks), *command]
-    return subprocess.Popen(
-        guarded(command),
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        env=gang_environment(request),
-        process_group=0,
-    )
+    return start_guarded(command, gang_environment(request, spans_nodes=bool(others)))
 
 
 class _UnhurriedReader(io.RawIOBase):

@@ -28,6 +28,15 @@ def guarded(command: list[str]) -> list[str]:
     return ["/bin/sh", "-c", f'exec 3<&0 </dev/null; {guard}; exec "$@" 3<&-', "sh", *command]
 
 
+def how_it_ended(exit_code: int) -> str:
+    """Give the words for a process's end, from an exit code that is negative for a signal."""
+    if exit_code == -signal.SIGKILL:
+        return "was killed by SIGKILL, most often for want of memory"
+    if -exit_code in signal.valid_signals():
+        return f"was killed by {signal.Signals(-exit_code).name}"
+    return f"exited with code {exit_code}"
+
+
 def process_tree(pid: int) -> list["psutil.Process"]:
     """Give a process and all its descendants, or none if it has ended."""
     import psutil

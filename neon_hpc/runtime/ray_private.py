@@ -1,9 +1,11 @@
-"""Every use of what Ray keeps private. These are why Ray's version is pinned, and what to check when it is raised.
+"""Every use of what Ray keeps private. They serve only the nodes that we start, and are what to check in a new Ray.
 
 Each function imports what it needs, so that importing this module imports no Ray.
 """
 
 import logging
+import os
+import socket
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,12 +16,13 @@ from typing_extensions import override
 from neon_hpc.runtime.resources import Capacity
 
 if TYPE_CHECKING:
+    from ray._private.node import Node
     from ray.train.torch import TorchTrainer
     from ray.train.v2.api.callback import RayTrainCallback
-    from ray.util.placement_group import PlacementGroup
 
 OBJECT_STORE_BYTES_PER_CPU = 100_000_000
 MAX_OBJECT_STORE_BYTES = 2_000_000_000
+SLOW_START_SECONDS = 600
 SYSTEM_CONFIG = {
     "enable_metrics_collection": False,
     "task_events_report_interval_ms": 0,
@@ -28,12 +31,17 @@ SYSTEM_CONFIG = {
     # A raylet reaches for its object store a moment too early, and by default then waits a whole second.
     "raylet_client_connect_timeout_milliseconds": 20,
     "raylet_client_num_connect_attempts": 500,
+    # On a cold network disk, Python and Ray can take minutes to load.
+    "agent_register_timeout_ms": 1000 * SLOW_START_SECONDS,
+    "worker_register_timeout_seconds": SLOW_START_SECONDS,
     # By default a placement group that found no room looks again only every second, while freed cores stand idle.
     "gcs_create_placement_group_retry_min_interval_ms": 20,
     "gcs_create_placement_group_retry_max_interval_ms": 200,
 }
 _IDLE_AGENT = ["/bin/sh", "-c", "read line"]
 _UNUSED_PORT = -1
+_CLEANER = "PlacementGroupCleanerCallback"  # which an older Ray does not have
+_QUIET_NODE = "NEON_HPC_QUIET_NODE"
 
 
 class QuietNode:
@@ -61,9 +69,11 @@ class QuietNode:
 
             @override
             def start_raylet(self, *arguments: Any, **options: Any) -> None:
-                with _dashboard_agent_left_out(self.get_session_dir_path(), self.node_id):
+                with _dashboard_agent_left_out(self):
                     super().start_raylet(*arguments, **options)
 
+        # A raylet that must learn its agent's port from the agent gives up after 15 s, and that cannot be set.
+        self._agent_port = _held_port(address)
         settings = RayParams(
             node_ip_address=address,
             node_name=name,
@@ -76,12 +86,14 @@ class QuietNode:
             min_worker_port=0,
             max_worker_port=0,
             dashboard_agent_listen_port=0,
+            runtime_env_agent_port=self._agent_port.getsockname()[1],
             include_dashboard=False,
             include_log_monitor=False,  # type: ignore[arg-type]
             no_monitor=True,
             webui="",
             _system_config={} if head else dict(SYSTEM_CONFIG),  # type: ignore[arg-type]
         )
+        os.environ[_QUIET_NODE] = "1"  # which its workers inherit
         self._node = NodeWithoutDashboard(settings, head=head is None, shutdown_at_exit=False, spawn_reaper=True)
 
     @property
@@ -95,8 +107,16 @@ class QuietNode:
         return [info.process for infos in self._node.all_processes.values() for info in infos]
 
 
+def _held_port(address: str) -> socket.socket:
+    """Have the system choose a port, which it then gives to nobody else. A server that asks for it can still listen."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind((address, 0))
+    return holder
+
+
 @contextmanager
-def _dashboard_agent_left_out(session_folder: str, node_id: str) -> Iterator[None]:
+def _dashboard_agent_left_out(node: "Node") -> Iterator[None]:
     """Have the raylet that starts meanwhile run an idle shell as its dashboard agent.
 
     A raylet insists on such a process, and waits to learn its ports. With no dashboard the agent serves nothing, and it
@@ -112,8 +132,9 @@ def _dashboard_agent_left_out(session_folder: str, node_id: str) -> Iterator[Non
         is_agent = component == ray_constants.PROCESS_TYPE_DASHBOARD_AGENT
         return _IDLE_AGENT if is_agent else usual_command(component, session_dir, unbuffered)
 
-    for port in ("METRICS_AGENT_PORT_NAME", "METRICS_EXPORT_PORT_NAME", "DASHBOARD_AGENT_LISTEN_PORT_NAME"):
-        _raylet.persist_port(session_folder, node_id, getattr(_raylet, port), _UNUSED_PORT)  # type: ignore[attr-defined]
+    if persist_port := getattr(_raylet, "persist_port", None):  # an older raylet is told the ports, and does not wait
+        for port in ("METRICS_AGENT_PORT_NAME", "METRICS_EXPORT_PORT_NAME", "DASHBOARD_AGENT_LISTEN_PORT_NAME"):
+            persist_port(node.get_session_dir_path(), node.node_id, getattr(_raylet, port), _UNUSED_PORT)
     services._build_python_executable_command_memory_profileable = command
     utils.get_dashboard_dependency_error = lambda: None
     try:
@@ -126,6 +147,10 @@ def _dashboard_agent_left_out(session_folder: str, node_id: str) -> Iterator[Non
 def connect(address: str, node_address: str | None) -> None:
     """Make this process a driver of the Ray at `address`. Given its own address, Ray looks up no route to find it."""
     import ray
+
+    if node_address is None:  # someone else's cluster, of any version
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+        return
     from ray._private import worker
 
     worker._worker_logs_enabled = False  # pages of Ray's state for each lost node; the run logs the loss itself
@@ -146,29 +171,18 @@ def forget_token() -> None:
     AuthenticationTokenLoader.instance().reset_cache()
 
 
-def free_resources() -> dict[str, Capacity]:
-    """Give what nobody holds on each live node, by its id. Ray's count lags by a moment."""
-    from ray._private.state import available_resources_per_node
-
-    return {node: Capacity.from_ray(amounts) for node, amounts in available_resources_per_node().items()}
-
-
-def placement_group_of(identifier: str) -> "PlacementGroup":
-    """Give a handle to a placement group that has no name, from its id in hexadecimal."""
-    from ray._raylet import PlacementGroupID
-    from ray.util.placement_group import PlacementGroup
-
-    return PlacementGroup(PlacementGroupID.from_hex(identifier))
+def is_on_a_quiet_node() -> bool:
+    """Say whether this process was started by a `QuietNode`, and not by a Ray that someone else runs."""
+    return _QUIET_NODE in os.environ
 
 
 def trainer_without_cleaner() -> type["TorchTrainer"]:
     """Give a trainer that lacks Ray's cleaner of placement groups, which would poll the absent dashboard for ever."""
     from ray.train.torch import TorchTrainer
-    from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
 
     class TrainerWithoutCleaner(TorchTrainer):
         def _create_default_callbacks(self) -> list["RayTrainCallback"]:
             usual = super()._create_default_callbacks()  # type: ignore[misc]
-            return [callback for callback in usual if not isinstance(callback, PlacementGroupCleanerCallback)]
+            return [callback for callback in usual if type(callback).__name__ != _CLEANER]
 
     return TrainerWithoutCleaner

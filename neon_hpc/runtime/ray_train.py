@@ -16,8 +16,7 @@ import ray
 import torch
 from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
 from ray.train.backend import Backend
-from ray.train.torch import TorchConfig
-from torch.distributed import FileStore  # type: ignore[attr-defined]
+from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from typing_extensions import override
 
 from neon_hpc.compute import Compute
@@ -30,8 +29,11 @@ from neon_hpc.runtime.case_loop import (
     CaseLoop,
     Message,
     RunMustStop,
+    TaskStarted,
     describe,
 )
+from neon_hpc.runtime.gpus import NO_GPUS, GpuCheck
+from neon_hpc.runtime.meeting import MeetingStore, Noticeboard, Swap, join_process_group
 from neon_hpc.runtime.open_batch import OpenBatch
 from neon_hpc.runtime.reservations import note_placement_group
 from neon_hpc.runtime.resources import Request
@@ -49,6 +51,8 @@ class TrainWorker:
         self._scratch = scratch
         self._messages: queue.SimpleQueue[Message] = queue.SimpleQueue()
         self._has_failed = False
+        self._has_started = False
+        self._noticeboard = Noticeboard()
 
     def start(self, place: int, task: bytes, request: Request) -> WorkerReport:
         """Take the task, which starts with the batch."""
@@ -66,14 +70,17 @@ class TrainWorker:
                 self._task,
                 replace(batch, seconds=math.inf),
                 self._request,
-                self._scratch / f"{uuid.uuid4().hex}.meeting",
+                self._scratch,
+                swap=lambda *arguments: ray.get(actor.swap.remote(*arguments)),
                 tell=lambda message: ray.get(actor.hear.remote(message)),
             )
             threading.Thread(target=self._fit, args=(program,), daemon=True).start()
         try:
-            message = self._messages.get(timeout=self._request.timeout)
+            message = self._messages.get(timeout=self._request.timeout if self._has_started else None)
         except queue.Empty:
-            return WorkerReport(fatal=f"It passed its timeout of {self._request.timeout:g} s.")
+            self._batch.hear(CaseFailed(f"It passed its timeout of {self._request.timeout:g} s."))
+            message = BatchEnded()
+        self._has_started |= isinstance(message, TaskStarted)
         if not self._has_failed or isinstance(message, RunMustStop):
             self._batch.hear(message)
         elif isinstance(message, BatchEnded):  # every worker reports the same failure, and their end is no crash
@@ -85,19 +92,24 @@ class TrainWorker:
         """Take a message from one of Ray Train's workers."""
         self._messages.put(message)
 
+    def swap(self, key: str, expected: bytes | None, value: bytes | None) -> bytes | None:
+        """Do `Noticeboard.swap` for one of Ray Train's workers."""
+        return self._noticeboard.swap(key, expected, value)
+
     def _fit(self, program: "_TrainProgram") -> None:
         cause = "Ray Train ended early."
         try:
             self._scratch.mkdir(parents=True, exist_ok=True)
             need = self._request.capacity
-            ray_private.trainer_without_cleaner()(
+            trainer = ray_private.trainer_without_cleaner() if ray_private.is_on_a_quiet_node() else TorchTrainer
+            trainer(
                 lambda: program.run(),  # noqa: PLW0108 - Ray Train takes only a function
-                torch_config=_MeetInAFile(),
+                torch_config=_MeetAtTheActor(),
                 scaling_config=ScalingConfig(
                     num_workers=self._request.workers, use_gpu=need.gpus > 0, resources_per_worker=need.for_ray()
                 ),
                 run_config=RunConfig(
-                    name=program.meeting.stem, storage_path=str(self._scratch), failure_config=FailureConfig(0)
+                    name=uuid.uuid4().hex, storage_path=str(self._scratch), failure_config=FailureConfig(0)
                 ),
             ).fit()
         except TrainingFailedError as error:
@@ -114,16 +126,20 @@ class _TrainProgram:
     task: bytes
     batch: Assignment
     request: Request
-    meeting: Path
+    scratch: Path
+    swap: Swap
     tell: Callable[[Message], object]
 
     def run(self) -> None:
-        self._join_process_group()
+        note_placement_group(self.scratch)
+        store = MeetingStore(self.swap)
+        self._join_process_group(store)
         compute = Compute(device=self.request.device)
         loop = _TrainLoop(pickle.loads(self.task), compute, self._send, agree=lambda goes_on: goes_on)
         loop.start()
         loop.run(self.batch)
         loop.stop()
+        torch.distributed.destroy_process_group()  # whose threads would go on calling the store
 
     def _send(self, message: Message) -> None:
         if isinstance(message, CaseFailed | RunMustStop):
@@ -132,23 +148,21 @@ class _TrainProgram:
         if torch.distributed.get_rank() == 0:
             self.tell(message)
 
-    def _join_process_group(self) -> None:
+    def _join_process_group(self, store: MeetingStore) -> None:
         """Join the other workers in torch's process group, over the interface that Ray uses."""
+        if not self.request.gpus:
+            os.environ.update(NO_GPUS)
+        if fault := GpuCheck(self.request.device).fault():
+            self._send(RunMustStop(fault))
         address = ray.util.get_node_ip_address()
         for interface, entries in psutil.net_if_addrs().items():
             if any(entry.address == address for entry in entries):
                 os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
-                os.environ.setdefault("NCCL_SOCKET_IFNAME", interface)
-        note_placement_group(self.meeting.parent)
+                os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={interface}")  # a bare name is a prefix
         torch.set_num_threads(self.request.cpus)
         context = ray.train.get_context()
-        size = context.get_world_size()
-        torch.distributed.init_process_group(
-            "nccl" if self.request.gpus >= 1 else "gloo",  # NCCL refuses workers that share a GPU
-            store=FileStore(str(self.meeting), size),
-            rank=context.get_world_rank(),
-            world_size=size,
-        )
+        own_gpu = get_device() if self.request.gpus >= 1 else None
+        join_process_group(store, context.get_world_rank(), context.get_world_size(), own_gpu)
 
 
 class _TrainLoop(CaseLoop):
@@ -164,8 +178,8 @@ class _NoRendezvous(Backend):
 
 
 @dataclass
-class _MeetInAFile(TorchConfig):
-    """Torch's usual meeting point listens on every interface, with no password, and looks its callers up in DNS."""
+class _MeetAtTheActor(TorchConfig):
+    """Has Ray Train choose each worker's GPU, and leaves the process group to `join_process_group`."""
 
     @property
     @override

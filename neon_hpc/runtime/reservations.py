@@ -12,24 +12,15 @@ from typing import NamedTuple
 import ray
 from ray.util.placement_group import PlacementGroup
 
-from neon_hpc.runtime import ray_private
-from neon_hpc.runtime.resources import Capacity, Request
+from neon_hpc.runtime.resources import Capacity
 
 # Ray grants room that is free within milliseconds, and tells nobody when there is none.
 REFUSAL_SECONDS = 0.25
 _NODE_LABEL = "ray.io/node-id"
 
 
-class Room(NamedTuple):
-    """What one worker needs: `capacity` on one node, or for Ray Train so many `copies` of it on any nodes."""
-
-    capacity: Capacity
-    copies: int
-
-    @classmethod
-    def needed_for(cls, request: Request) -> "Room":
-        """Give the room that a worker with this request takes."""
-        return cls(request.capacity, request.workers)
+# What one worker needs, in parts that each lie on one node. A gang across nodes has several, and so has Ray Train.
+Room = tuple[Capacity, ...]
 
 
 class Demand(NamedTuple):
@@ -54,9 +45,10 @@ class Reservation:
     barred_nodes: frozenset[str]
     group: PlacementGroup
 
-    def node(self) -> str:
-        """Ask Ray for the id of the node on which it has granted the room, or the first of its copies."""
-        return ray.util.placement_group_table(self.group)["bundles_to_node_id"][0]
+    def nodes(self) -> list[str]:
+        """Ask Ray for the id of the node on which it has granted each part. One that was lost since has none."""
+        by_part = ray.util.placement_group_table(self.group)["bundles_to_node_id"]
+        return [by_part[part] for part in range(len(self.room))]
 
     def cancel(self) -> None:
         """Withdraw it, or give its room back."""
@@ -121,7 +113,7 @@ class Reservations:
     def _reserve(self, room: Room, barred_nodes: frozenset[str]) -> Reservation:
         selector = {_NODE_LABEL: f"!in({','.join(sorted(barred_nodes))})"} if barred_nodes else {}
         group = ray.util.placement_group(
-            [room.capacity.for_ray()] * room.copies, bundle_label_selector=[selector] * room.copies
+            [part.for_ray() for part in room], bundle_label_selector=[selector] * len(room)
         )
         reservation = Reservation(room, barred_nodes, group)
 
@@ -151,5 +143,5 @@ def noted_groups(folder: Path) -> list[str]:
 def remove_noted_groups(folder: Path) -> None:
     """Give back the room of a Ray Train run that was killed, which Ray would hold until the driver ends."""
     for group_id in noted_groups(folder):
-        ray.util.remove_placement_group(ray_private.placement_group_of(group_id))
+        ray.util.remove_placement_group(PlacementGroup(ray.PlacementGroupID.from_hex(group_id)))
     shutil.rmtree(folder, ignore_errors=True)

@@ -1,5 +1,6 @@
 """What a worker asks for, and what a node has."""
 
+import bisect
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -114,7 +115,7 @@ class Capacity:
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """What one worker needs, all on one node.
+    """What one worker needs. Its ranks lie on one node if any node holds them, and else on as few as do.
 
     Attributes:
         workers: With more than 1, so many of them take each case together under Ray Train, from any nodes.
@@ -136,7 +137,7 @@ class Request:
 
     @cached_property
     def capacity(self) -> Capacity:
-        """What the worker holds of its node."""
+        """What the worker holds, on all its nodes together."""
         return Capacity(self.ranks * self.cpus, self.gpus, self.memory or self.expected_memory)
 
     @property
@@ -146,7 +147,29 @@ class Request:
 
     def fits(self, nodes: Iterable[Capacity]) -> bool:
         """Say whether these nodes, if empty, hold all its workers at once."""
-        return sum(node.room_for(self.capacity) for node in nodes) >= self.workers
+        return bool(self.parts_on(nodes))
+
+    def parts_on(self, nodes: Iterable[Capacity]) -> tuple[Capacity, ...]:
+        """Divide it into parts that each lie on one node, the largest first. Give none if the nodes cannot hold it."""
+        nodes = list(nodes)
+        if sum(node.room_for(self.capacity) for node in nodes) >= self.workers:
+            return (self.capacity,) * self.workers
+        parts = []
+        ranks_left = self.ranks
+        for ranks in sorted(map(self._ranks_held_by, nodes), reverse=True):
+            if ranks and ranks_left:
+                parts.append(self._share_of(min(ranks, ranks_left)))
+                ranks_left -= min(ranks, ranks_left)
+        return () if ranks_left or self.workers > 1 else tuple(parts)
+
+    def _share_of(self, ranks: int) -> Capacity:
+        """Give what some of its ranks hold. Those on each node have whole GPUs, or the share that all have."""
+        gpus = min(math.ceil(self.gpus * ranks / self.ranks), self.gpus)
+        return Capacity(ranks * self.cpus, gpus, self.capacity.memory * ranks / self.ranks)
+
+    def _ranks_held_by(self, node: Capacity) -> int:
+        counts = range(1, self.ranks + 1)
+        return bisect.bisect_left(counts, True, key=lambda ranks: not node.holds(self._share_of(ranks)))
 
 
 def this_machine() -> Capacity:

@@ -5,6 +5,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -39,8 +40,7 @@ class WorkerRecord:
 
     Attributes:
         work: The queue that it serves, or served last.
-        capacity: What it holds of its node.
-        node: The id of that node, or None for Ray Train, which chooses its own.
+        parts: What it holds, each with the id of its node. There are none for Ray Train, which chooses its own.
         state: What it is doing.
         since: When that began, by `time.monotonic`.
         numbers: The cases that it holds.
@@ -50,14 +50,23 @@ class WorkerRecord:
     """
 
     work: Work
-    capacity: Capacity
-    node: str | None
+    parts: list[tuple[str, Capacity]]
     state: WorkerState = WorkerState.SPARE
     since: float = field(default_factory=time.monotonic)
     numbers: Array = field(default_factory=lambda: np.zeros(0, int))
     started: dict[Work, int] = field(default_factory=dict)
     heir: Work | None = None
     is_leaving: bool = False
+
+    @cached_property
+    def node(self) -> str | None:
+        """The id of its node, if it lies on just one. Only such a worker goes on to other work, or makes way for it."""
+        return self.parts[0][0] if len(self.parts) == 1 else None
+
+    @cached_property
+    def capacity(self) -> Capacity:
+        """All that it holds."""
+        return sum((part for _, part in self.parts), Capacity(0))
 
     @property
     def seconds_in_state(self) -> float:
@@ -83,7 +92,7 @@ class WorkerRecord:
         """
         if queue is self.work:
             return True
-        if queue not in self.work.queues or queue.limits or self.work.limits:
+        if self.node is None or queue not in self.work.queues or queue.limits or self.work.limits:
             return False
         need = queue.request.capacity
         return (need.cpus, need.gpus) == (self.capacity.cpus, self.capacity.gpus) and self.capacity.holds(need)

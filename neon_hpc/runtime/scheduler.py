@@ -3,7 +3,7 @@
 import logging
 import queue
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
 from functools import partial
 
@@ -11,11 +11,11 @@ from ray.exceptions import RayError, RayTaskError
 from typing_extensions import override
 
 from neon_hpc.errors import RunError
-from neon_hpc.runtime import ray_private
 from neon_hpc.runtime.actors import ActorInRoom
 from neon_hpc.runtime.demands import room_demands
-from neon_hpc.runtime.executor import STEP_SECONDS, Executor
-from neon_hpc.runtime.reservations import Reservation, Reservations, Room, live_nodes
+from neon_hpc.runtime.executor import STEP_SECONDS, Executor, NodesLostError
+from neon_hpc.runtime.nodes import Nodes
+from neon_hpc.runtime.reservations import Reservation, Reservations
 from neon_hpc.runtime.resources import Capacity, Request
 from neon_hpc.runtime.roster import SERVING, Roster, WorkerRecord, WorkerState
 from neon_hpc.runtime.shares import Shares
@@ -43,9 +43,15 @@ class Scheduler(Executor):
     Args:
         ray_is_alive: Says whether that Ray still lives. Calls to a dead one would hang.
         upcoming: Gives the requests of the stages that may yet be added, for which spare workers are kept.
+        promised: The nodes to which an autoscaler can grow the cluster. A stage that needs them waits for them.
     """
 
-    def __init__(self, ray_is_alive: Callable[[], bool], upcoming: Callable[[], Collection[Request]] = tuple) -> None:
+    def __init__(
+        self,
+        ray_is_alive: Callable[[], bool],
+        upcoming: Callable[[], Collection[Request]] = tuple,
+        promised: Sequence[Capacity] = (),
+    ) -> None:
         self._ray_is_alive = ray_is_alive
         self._upcoming = upcoming
         self._works: list[Work] = []
@@ -53,12 +59,12 @@ class Scheduler(Executor):
         self._refused: list[Work] = []  # the queues that want workers for which Ray has no room
         self._roster = Roster()
         self._actors: dict[WorkerRecord, ActorInRoom] = {}
-        self._shares = Shares(self._roster, ray_private.free_resources)
+        self._shares = Shares(self._roster, self._count_free)
         self._events: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()  # from Ray's threads
         self._reservations = Reservations(partial(self._defer, self._hear_reservation))
         self._awaiting_ray_train: set[WorkerRecord] = set()
-        self._nodes: dict[str, Capacity] = {}
-        self._homeless_since: dict[Work, float] = {}
+        self._nodes = Nodes(promised)
+        self._homeless_at = time.monotonic() + HOMELESS_SECONDS
         self._next_survey = 0.0
         self._lost_at_start = 0
         self._must_place = False
@@ -116,20 +122,26 @@ class Scheduler(Executor):
         event()
 
     def _survey(self) -> None:
-        """Take back the cases on nodes that were lost, and stop the run if a stage has long had no node to run on."""
-        self._nodes = live_nodes()
+        """Take back the cases on nodes that were lost, and stop the run if all that is left has long had no nodes."""
+        self._nodes.survey()
         now = time.monotonic()
         self._next_survey = now + SURVEY_SECONDS
         for worker in self._roster:
-            if worker.node is not None and worker.node not in self._nodes:
+            if any(node not in self._nodes.live for node, _ in worker.parts):
                 log.warning("%s: a node was lost; %d cases go back in the queue", worker.work.name, len(worker.numbers))
                 worker.work.put_back(worker.numbers)
                 self._remove(worker)
-        for work in self._queues:
-            if work.request.fits(self._nodes.values()):
-                self._homeless_since.pop(work, None)
-            elif now - self._homeless_since.setdefault(work, now) > HOMELESS_SECONDS:
-                raise RunError(f"No node is left that has {work.request.capacity} for stage '{work.name}'.")
+        pending = [work for work in self._queues if work.unanswered]
+        if not pending or any(self._nodes.can_hold(work.request) for work in pending):
+            self._homeless_at = now + HOMELESS_SECONDS
+        elif now > self._homeless_at:
+            work = pending[0]
+            raise NodesLostError(
+                f"The nodes that are left do not hold {work.request.capacity} for stage '{work.name}'."
+            )
+
+    def _count_free(self) -> dict[str, Capacity]:
+        return self._nodes.at_most_free(part for worker in self._roster for part in worker.parts)
 
     def _retire(self, work: Work) -> None:
         self._works.remove(work)
@@ -167,7 +179,7 @@ class Scheduler(Executor):
         if any(map(self._is_changing_rooms, self._awaiting_ray_train)):
             wanting = []
         self._reservations.ask_for(room_demands(wanting, self._roster, self._nodes, self._shares.cleared_nodes))
-        self._refused = [work for work in wanting if self._reservations.is_refused(Room.needed_for(work.request))]
+        self._refused = [work for work in wanting if self._reservations.is_refused(self._nodes.room_for(work.request))]
 
     def _is_changing_rooms(self, worker: WorkerRecord) -> bool:
         return worker.seconds_in_state < RAY_TRAIN_START_SECONDS and not self._actors[worker].ray_train_has_its_room()
@@ -176,14 +188,16 @@ class Scheduler(Executor):
         if not self._reservations.take(reservation):
             return
         self._must_place = True
-        fitting = [work for work in self._queues if Room.needed_for(work.request) == reservation.room]
+        fitting = [work for work in self._queues if self._nodes.room_for(work.request) == reservation.room]
         wanting = self._shares.neediest_first(fitting)
-        node = reservation.node() if is_granted and wanting else None
-        if not node:
+        nodes = reservation.nodes() if is_granted and wanting else []
+        if not nodes or not all(nodes):
             reservation.cancel()
             return
-        self._shares.note_grant(node)
-        worker = WorkerRecord(wanting[0], reservation.room.capacity, node if reservation.room.copies == 1 else None)
+        for node in nodes:
+            self._shares.note_grant(node)
+        is_for_ray_train = wanting[0].request.workers > 1
+        worker = WorkerRecord(wanting[0], [] if is_for_ray_train else list(zip(nodes, reservation.room, strict=True)))
         self._actors[worker] = ActorInRoom(worker.work, reservation, partial(self._defer, self._hear_worker, worker))
         self._start_task(worker, worker.work)
 

@@ -14,6 +14,7 @@ from neon_hpc.runtime.work import Work
 
 # If room that was made for a stage is not granted in this time, another user of the cluster has taken it.
 GRANT_SECONDS = 3.0
+RETRY_SECONDS = 60.0  # after which room is made again for that stage on that node
 FREE_COUNT_SECONDS = 0.5  # for which Ray's count of free resources is used again
 
 
@@ -37,7 +38,7 @@ class Shares:
 
     Args:
         roster: The workers.
-        count_free: Asks Ray what is free on each node. That tells whether giving way would help, and places nothing.
+        count_free: Gives the most that is free on each node. That tells whether giving way may help.
     """
 
     def __init__(self, roster: Roster, count_free: Callable[[], Mapping[str, Capacity]]) -> None:
@@ -46,6 +47,7 @@ class Shares:
         self._free: Mapping[str, Capacity] = {}
         self._free_expires = 0.0
         self._clearings: dict[str, _Clearing] = {}
+        self._retry_at: dict[tuple[str, Work], float] = {}
 
     @property
     def cleared_nodes(self) -> dict[str, Work]:
@@ -69,7 +71,8 @@ class Shares:
 
     def note_grant(self, node: str) -> None:
         """Open a node to all again, once Ray has granted room on it."""
-        self._clearings.pop(node, None)
+        if clearing := self._clearings.pop(node, None):
+            self._retry_at.pop((node, clearing.work), None)
         self._free_expires = 0.0
 
     def end_spent_clearings(self) -> None:
@@ -113,6 +116,8 @@ class Shares:
             on_offer = worker.capacity
         else:
             return False
+        if time.monotonic() < self._retry_at.get((node, other), 0):
+            return False
         free = self._free_on(node)
         if not (free + on_offer).holds(need):
             return False
@@ -147,6 +152,7 @@ class Shares:
                 return False
         if clearing.expires is None:
             clearing.expires = time.monotonic() + GRANT_SECONDS
+            self._retry_at[node, clearing.work] = clearing.expires + RETRY_SECONDS
         return time.monotonic() > clearing.expires
 
     def _held_on(self, node: str, works: set[Work]) -> Capacity:

@@ -2,9 +2,11 @@
 
 import queue
 import time
+from collections.abc import Sequence
 
 from neon_hpc.runtime.case_loop import BatchEnded, CaseFailed, RunMustStop, TaskStarted, TaskStopped
-from neon_hpc.runtime.gang import Gang
+from neon_hpc.runtime.gang import MEETING_SECONDS, Gang
+from neon_hpc.runtime.hosts import HostShare, OtherHosts
 from neon_hpc.runtime.open_batch import OpenBatch
 from neon_hpc.runtime.resources import Request
 from neon_hpc.runtime.task import Assignment, TaskOrder, WorkerReport
@@ -29,9 +31,13 @@ class Worker:
 
     Each queue's task keeps a gang of its own, so that changing between them costs nothing. A queue is known by its
     place among the work's.
+
+    Args:
+        other_hosts: The further nodes of its room, if no one node holds all its ranks.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, other_hosts: Sequence[HostShare] = ()) -> None:
+        self._others = OtherHosts(other_hosts) if other_hosts else None
         self._tasks: dict[int, _RunningTask] = {}
         self._spare_gangs: list[Gang] = []
 
@@ -41,7 +47,7 @@ class Worker:
         if gang:
             self._spare_gangs.remove(gang)
         self._close_spare_gangs()  # the memory that they take is reserved for this task
-        self._tasks[place] = _RunningTask(task, request)
+        self._tasks[place] = _RunningTask(task, request, self._others)
         return self._tasks[place].start(gang)
 
     def work(self, place: int, batch: Assignment | None) -> WorkerReport:
@@ -66,15 +72,17 @@ class Worker:
 class _RunningTask:
     """A task and its gang, which is started anew after a crash or a passed limit."""
 
-    def __init__(self, task: bytes, request: Request) -> None:
+    def __init__(self, task: bytes, request: Request, others: OtherHosts | None) -> None:
         # The resident memory of a process and of its copy would count their shared pages twice.
         self._order = TaskOrder(task, request.device, may_fork=request.memory is None)
         self._request = request
+        self._others = others
         self._gang: Gang | None = None
 
     def start(self, spare: Gang | None = None) -> WorkerReport:
+        deadline = time.monotonic() + MEETING_SECONDS
         for _ in range(MAX_FAILED_STARTS):
-            gang = spare or Gang(self._request)
+            gang = spare or Gang(self._request, self._others)
             spare = None
             gang.send(self._order)
             message = gang.messages.get()
@@ -84,6 +92,8 @@ class _RunningTask:
             cause = gang.cause_of_death()
             if isinstance(message, RunMustStop):
                 return WorkerReport(fatal=message.cause, output=gang.take_output())
+            if self._others and time.monotonic() > deadline:
+                break
         return WorkerReport(fatal=f"A worker could not start. {cause}", output=gang.take_output())
 
     def work(self, assignment: Assignment | None) -> WorkerReport:

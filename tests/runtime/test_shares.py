@@ -19,7 +19,7 @@ class Node:
     def run(self, workers, **request):
         work = MemoryWork(Probe(), 1000, **request)
         for _ in range(workers):
-            self.roster.set_state(WorkerRecord(work, work.request.capacity, "node"), WorkerState.WORKING)
+            self.roster.set_state(WorkerRecord(work, [("node", work.request.capacity)]), WorkerState.WORKING)
         return work
 
     def end_batches(self, refused):

@@ -1,7 +1,7 @@
 """What the stages that choose their own solves share."""
 
+import math
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import astuple
 
 import numpy as np
 from typing_extensions import override
@@ -59,10 +59,17 @@ class ChoosingStage(Stage):
         self.files = solver.files
         self.problem = solver.problem
         self.pool = solver.pool or resources.pool
-        # With a solve's memory, a worker of the stage's own task can take solves in turn.
-        self._task_request = resources.request(solver.request.capacity.memory)
-        cpus, gpus, memory = map(max, astuple(self._task_request.capacity), astuple(solver.request.capacity))
-        self.request = Request(cpus=cpus, gpus=gpus, expected_memory=memory)
+        solve = solver.request
+        # With a solve's memory, a worker of the stage's own task can take solves in turn, if it has as many cores.
+        share_of_cores = min(resources.cpus / solve.capacity.cpus, 1)
+        self._task_request = resources.request(solve.capacity.memory * share_of_cores)
+        task = self._task_request.capacity
+        self.request = Request(
+            ranks=solve.ranks,
+            cpus=max(solve.cpus, math.ceil(task.cpus / solve.ranks)),
+            gpus=max(solve.gpus, task.gpus),
+            expected_memory=max(solve.capacity.memory, task.memory),
+        )
         self._retries_failed = False
 
     @property

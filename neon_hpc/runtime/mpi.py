@@ -1,0 +1,89 @@
+"""The site's mpiexec, and how it is told where to start ranks.
+
+There are two families. Hydra starts the ranks of MPICH, MVAPICH and Intel MPI, and Open MPI has a launcher of its own.
+Neither is left to find the nodes from Slurm's variables, since a gang has only a part of its job.
+"""
+
+import functools
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from neon_hpc.errors import InputError
+
+_OPEN_MPI_NAMES = ("Open MPI", "OpenRTE")  # as versions 5 and 4 give them
+
+
+def mpi_launcher() -> list[str]:
+    """Give the command that starts ranks on this node alone, even inside a Slurm job. They meet in shared memory.
+
+    Raises:
+        InputError: If there is no mpiexec.
+    """
+    mpiexec = _find_mpiexec()
+    if _is_open_mpi(mpiexec):
+        # It insists on a program that reaches other nodes, and ssh may be missing.
+        return _open_mpi_command(mpiexec, pml="ob1", btl="self,vader", plm_rsh_agent="false")
+    if gforker := shutil.which(f"{mpiexec}.gforker"):  # which opens no port
+        return [gforker]
+    return [mpiexec, "-launcher", "fork", "-hosts", "localhost"]
+
+
+def mpi_launcher_across(ranks_by_host: Mapping[str, int], remote_shell: str) -> list[str]:
+    """Give the command that starts ranks on several nodes. Which network they use is left to the site's MPI.
+
+    Args:
+        ranks_by_host: The number of ranks on each node, by its name. This node comes first.
+        remote_shell: A shell script that stands in for ssh. It gets a host's name, and a command to run there.
+    """
+    mpiexec = _find_mpiexec()
+    places = ",".join(f"{host}:{ranks}" for host, ranks in ranks_by_host.items())
+    this_host = next(iter(ranks_by_host))
+    if _is_open_mpi(mpiexec):
+        # Each daemon is started from here, and stays the child of whatever ran its command.
+        command = _open_mpi_command(mpiexec, plm_rsh_agent=f"/bin/sh {remote_shell}", plm_rsh_no_tree_spawn="1")
+        return [*command, "--leave-session-attached", "--host", places]
+    # The script is an argument of the shell, because temporary folders may forbid running programs.
+    launcher = ["env", f"HYDRA_LAUNCHER_EXTRA_ARGS={remote_shell}", mpiexec, "-launcher", "rsh"]
+    # Without -genvnone, every rank would get this node's variables, such as its GPUs.
+    return [*launcher, "-launcher-exec", "/bin/sh", "-localhost", this_host, "-hosts", places, "-genvnone"]
+
+
+def host_names(addresses: Sequence[str]) -> list[str]:
+    """Give mpiexec's name for each of Ray's nodes, which is its address unless several lie on one machine.
+
+    Hydra is told to keep such nodes apart. Open MPI cannot, and runs all their ranks under the first.
+    """
+    if _is_open_mpi(_find_mpiexec()):
+        return list(addresses)
+    return [f"host{place}" if address in addresses[:place] else address for place, address in enumerate(addresses)]
+
+
+def _find_mpiexec() -> str:
+    search = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+    mpiexec = shutil.which("mpiexec", path=search)
+    if not mpiexec:
+        raise InputError(
+            "Several ranks need mpiexec, which is not on the PATH. Load the MPI that mpi4py was built with, "
+            "or install conda-forge's mpich."
+        )
+    return mpiexec
+
+
+@functools.cache
+def _is_open_mpi(mpiexec: str) -> bool:
+    answer = subprocess.run([mpiexec, "--version"], capture_output=True, text=True, check=False)
+    return any(name in answer.stdout for name in _OPEN_MPI_NAMES)
+
+
+def _open_mpi_command(mpiexec: str, **settings: str) -> list[str]:
+    """Give mpiexec with these settings. Several gangs share a node, so none may pin its ranks to the first cores."""
+    command = [mpiexec, "--oversubscribe", "--bind-to", "none"]
+    if os.geteuid() == 0:  # as in most containers
+        command.append("--allow-run-as-root")
+    for name, value in settings.items():
+        command += ["--mca", name, value]
+    return command
