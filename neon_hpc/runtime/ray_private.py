@@ -165,9 +165,10 @@ def keep_to_loopback() -> None:
 
 
 def forget_token() -> None:
-    """Have Ray read its token from the environment again."""
-    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+    """Have Ray read its token, and whether to use one, from the environment again."""
+    from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
 
+    Config.initialize("")
     AuthenticationTokenLoader.instance().reset_cache()
 
 

@@ -71,6 +71,7 @@ class Probe(Task):
             "pid": os.getpid(),
             "parent": os.getppid(),
             "together": together,
+            "gpus": os.environ.get("CUDA_VISIBLE_DEVICES", "all"),
             "device": self.compute.device,
             "ranks": self.compute.comm.size if self.compute.comm else 1,
         }
@@ -79,6 +80,31 @@ class Probe(Task):
         if self.diary:
             with self.diary.open("a") as file:
                 file.write(f"{event}\n")
+
+
+class LastRankDies(Probe):
+    """The first rank waits for the last, which is killed."""
+
+    def answer(self, number, together):
+        comm = self.compute.comm
+        if comm.rank == comm.size - 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+        signal.pause()
+
+
+class Together(Probe):
+    """Under Ray Train, it adds up the workers' numbers, counted from 1, and tells where they have met."""
+
+    def answer(self, number, together):
+        import torch
+
+        total = torch.tensor(torch.distributed.get_rank() + 1)
+        torch.distributed.barrier()
+        torch.distributed.all_reduce(total)
+        store = torch.distributed.distributed_c10d._get_default_store()
+        while isinstance(store, torch.distributed.PrefixStore):
+            store = store.underlying_store
+        return super().answer(number, together) | {"sum": int(total), "store": type(store).__name__}
 
 
 class Paced(Probe):

@@ -8,12 +8,14 @@ import sys
 import threading
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import neon_hpc
 from neon_hpc.errors import InputError, RunError
+from neon_hpc.runtime import gpus, machine
 from neon_hpc.runtime.inline import InlineExecutor
 from neon_hpc.runtime.task import Task
 from tests.helpers import COMMAND, ROOT, assert_same_results, cli, python_campaign, read, wait_until
@@ -32,9 +34,17 @@ def test_a_task_is_in_effect_around_its_start_and_its_cases_and_is_stopped(inlin
     assert work.seen("pid") == {os.getpid()}
 
 
-@pytest.mark.parametrize(("gpus", "device"), [(0, "cpu"), (0.5, "cuda")])
-def test_a_task_is_told_its_device(inline, gpus, device):
-    assert finish(inline, MemoryWork(Probe(), 1, gpus=gpus)).seen("device") == {device}
+def test_a_task_is_told_its_device_and_a_gpu_is_tried_once_torch_is_there(inline, monkeypatch):
+    """A function may reach its GPU without torch. One that imports it late would else compute on a core unnoticed."""
+    assert finish(inline, MemoryWork(Probe(), 1)).seen("device") == {"cpu"}
+    monkeypatch.setattr(machine, "visible_gpus", lambda: 1)
+    monkeypatch.setattr(gpus, "why_gpu_is_unusable", lambda: "The driver is too old.")
+    monkeypatch.setattr(gpus, "sys", SimpleNamespace(modules={}))
+    work = MemoryWork(Probe(), 1000, gpus=0.5)
+    work.on_results = lambda numbers: gpus.sys.modules.update(torch=None)
+    with pytest.raises(RunError, match="cannot use it: The driver is too old"):
+        finish(inline, work)
+    assert work.seen("device") == {"cuda"} and len(work.results) < 1000 and not work.causes
 
 
 def test_cases_run_together_and_an_error_fails_only_its_own(inline):

@@ -1,14 +1,18 @@
 """What the package takes from Ray's private parts. A failure here names what a new Ray has moved."""
 
 import inspect
+import os
 import pkgutil
 import re
+import subprocess
+import sys
+import textwrap
 from pathlib import Path
 
 import pytest
 
 from neon_hpc.runtime import ray_private
-from tests.helpers import ROOT
+from tests.helpers import ROOT, write
 
 PRIVATE_NAMES = [
     "ray._private.node:Node.start_api_server",
@@ -22,10 +26,9 @@ PRIVATE_NAMES = [
     "ray._raylet:METRICS_AGENT_PORT_NAME",
     "ray._raylet:METRICS_EXPORT_PORT_NAME",
     "ray._raylet:DASHBOARD_AGENT_LISTEN_PORT_NAME",
-    "ray._private.state:available_resources_per_node",
     "ray._private.worker:_worker_logs_enabled",
     "ray._raylet:AuthenticationTokenLoader.reset_cache",
-    "ray._raylet:PlacementGroupID.from_hex",
+    "ray._raylet:Config.initialize",
     "ray.train.torch:TorchTrainer._create_default_callbacks",
     "ray.train.v2._internal.callbacks.placement_group_callback:PlacementGroupCleanerCallback",
 ]
@@ -34,7 +37,14 @@ PRIVATE_WORDS = {
     "ray:init": ["_node_ip_address"],
     "ray._private.node:Node": ["all_processes", "_webui_url", "spawn_reaper", "self.start_api_server("],
     "ray._private.services:start_raylet": ["PROCESS_TYPE_DASHBOARD_AGENT", "utils.get_dashboard_dependency_error()"],
-    "ray._private.parameter:RayParams": ["_system_config", "include_log_monitor", "no_monitor", "webui"],
+    "ray._private.parameter:RayParams": [
+        "_system_config",
+        "include_log_monitor",
+        "no_monitor",
+        "webui",
+        "runtime_env_agent_port",
+    ],
+    "ray.train.v2.api.data_parallel_trainer": [ray_private._CLEANER],
 }
 ADVICE = "Mend neon_hpc/runtime/ray_private.py, and check that Ray still contacts nothing."
 
@@ -64,3 +74,32 @@ def test_no_other_file_reaches_into_ray():
     private = re.compile(r"\bray(\.\w+)*\._[a-z]|from ray\S* import .*\b_[a-z]|\b_(spill_on|soft_target|node_ip)")
     users = [file.name for file in (ROOT / "neon_hpc").rglob("*.py") if private.search(file.read_text())]
     assert users == ["ray_private.py"]
+
+
+def test_a_node_comes_up_while_its_agent_is_still_loading(tmp_path, monkeypatch):
+    """A raylet that waited for its agent would give up after 15 s. Here the agent loads only once the node is up."""
+    write(
+        tmp_path / "sitecustomize.py",
+        f"""
+        import os, sys, time
+        if any("runtime_env/agent" in word for word in sys.orig_argv[:3]):
+            open("{tmp_path}/waiting", "w").close()
+            while not os.path.exists("{tmp_path}/loaded"):
+                time.sleep(0.1)
+        """,
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    program = f"""
+        from pathlib import Path
+        from neon_hpc.runtime import ray_node, resources
+        from tests.helpers import wait_until
+        with ray_node.local_ray(resources.Capacity(1, 0, 1e9)):
+            import os, ray
+            wait_until(Path("{tmp_path}/waiting").exists)
+            read = ray.remote(runtime_env={{"env_vars": {{"WORD": "set by the agent"}}}})(lambda: os.environ["WORD"])
+            answer = read.remote()
+            Path("{tmp_path}/loaded").touch()
+            print(ray.get(answer))
+    """
+    printed = subprocess.check_output([sys.executable, "-c", textwrap.dedent(program)], cwd=ROOT, text=True)
+    assert "set by the agent" in printed

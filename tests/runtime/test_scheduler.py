@@ -3,18 +3,35 @@
 import os
 import signal
 import subprocess
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import psutil
 import pytest
 import ray
 
+from neon_hpc.errors import RunError
+from neon_hpc.runtime import scheduler as scheduling
+from neon_hpc.runtime.executor import NodesLostError
+from neon_hpc.runtime.lifetime import kill_tree
 from neon_hpc.runtime.ray_node import READY, node_command
 from neon_hpc.runtime.reservations import live_nodes
 from neon_hpc.runtime.resources import Capacity, Request
 from neon_hpc.runtime.scheduler import Scheduler
 from tests.helpers import require_petsc, wait_until
-from tests.runtime.tasks import Dawdler, Hoarder, Leaker, Licensed, MemoryWork, Paced, Probe, events, finish, step_until
+from tests.runtime.tasks import (
+    Dawdler,
+    Hoarder,
+    LastRankDies,
+    Leaker,
+    Licensed,
+    MemoryWork,
+    Paced,
+    Probe,
+    Together,
+    events,
+    finish,
+    step_until,
+)
 
 ENDLESS = 10**6
 
@@ -32,6 +49,21 @@ def has_ended(pid):
         return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+@contextmanager
+def joined_node(capacity, **variables):
+    """Add a node to the shared Ray, and give the process that keeps it up."""
+    command = node_command("join", ray.get_runtime_context().gcs_address, capacity)
+    environment = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"} | variables
+    try:
+        with subprocess.Popen(
+            command, env=environment, process_group=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        ) as node:
+            assert any(line.startswith(READY.encode()) for line in node.stdout)
+            yield node
+    finally:
+        wait_until(lambda: len(live_nodes()) == 1)
 
 
 @pytest.fixture
@@ -115,9 +147,15 @@ def test_ranks_are_told_of_one_another_run_cases_together_and_are_kept(scheduler
     upcoming.append(Request(ranks=2))
     first = finish(scheduler, MemoryWork(Probe(cases_at_once=4, fails=30), 60, ranks=2))
     assert first.seen("ranks") == {2} and max(first.seen("together")) > 1
-    assert list(first.causes) == [30] and "ValueError: no good" in first.causes[30]
+    assert list(first.causes) == [30] and first.causes[30].startswith("It crashed 3 times. ValueError: no good")
     second = finish(scheduler, MemoryWork(Probe(), 1, ranks=2))
     assert second.seen("pid") == {first.results[59]["pid"]}
+
+
+def test_the_death_of_a_rank_without_a_socket_is_told_by_its_cause(scheduler):
+    require_petsc()
+    work = finish(scheduler, MemoryWork(LastRankDies(), 1, ranks=2))
+    assert work.causes[0].startswith("It crashed 3 times. One of its ranks was killed by SIGKILL")
 
 
 def test_a_fault_in_a_joint_call_is_pinned_on_its_own_case(scheduler):
@@ -202,23 +240,64 @@ def test_the_cases_of_a_killed_actor_are_run_again(scheduler, tmp_path):
 
 def test_on_two_nodes_gpus_are_spared_room_is_made_for_a_wide_stage_and_a_lost_node_costs_no_case(scheduler, tmp_path):
     """The second node has two cores, more memory, and a GPU that only Ray believes in."""
-    command = node_command("join", ray.get_runtime_context().gcs_address, Capacity(2, 1, 16e9))
-    environment = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    try:
-        with subprocess.Popen(command, env=environment, process_group=0, **pipes) as node:
-            assert any(line.startswith(READY.encode()) for line in node.stdout)
-            wait_until(lambda: free_cores() == 4)
-            plain = finish(scheduler, MemoryWork(Probe(), 1, expected_memory=1e9))
-            assert node.pid not in [process.pid for process in psutil.Process(int(plain.results[0]["pid"])).parents()]
-            assert finish(scheduler, MemoryWork(Probe(), 1, gpus=1)).seen("device") == {"cuda"}
+    with joined_node(Capacity(2, 1, 16e9), RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO="0") as node:
+        wait_until(lambda: free_cores() == 4)
+        plain = finish(scheduler, MemoryWork(Probe(), 1, expected_memory=1e9))
+        assert node.pid not in [process.pid for process in psutil.Process(int(plain.results[0]["pid"])).parents()]
 
-            scheduler.add(narrow := MemoryWork(Paced(), ENDLESS))
-            step_until(scheduler, lambda: len(narrow.seen("pid")) == 4)
-            finish(scheduler, MemoryWork(Probe(), 1, cpus=2))
-            step_until(scheduler, lambda: len(narrow.seen("pid")) == 6)
-            held_back = max(narrow.results)
-        step_until(scheduler, lambda: narrow.results.keys() >= set(range(held_back + 500)))
-        assert not narrow.causes
-    finally:
-        wait_until(lambda: len(live_nodes()) == 1)
+        scheduler.add(narrow := MemoryWork(Paced(), ENDLESS))
+        step_until(scheduler, lambda: len(narrow.seen("pid")) == 4)
+        assert narrow.seen("gpus") == {""}, "not even on the node whose Ray hides none"
+        finish(scheduler, MemoryWork(Probe(), 1, cpus=2))
+        step_until(scheduler, lambda: len(narrow.seen("pid")) == 6)
+        held_back = max(narrow.results)
+    step_until(scheduler, lambda: narrow.results.keys() >= set(range(held_back + 500)))
+    assert not narrow.causes
+
+
+def test_a_gang_across_nodes_waits_for_an_autoscaler_and_a_lost_node_costs_no_case(shared_ray, tmp_path, monkeypatch):
+    require_petsc()
+    monkeypatch.setattr(scheduling, "HOMELESS_SECONDS", -1)
+    wait_until(lambda: free_cores() == 2)
+    work = MemoryWork(Probe(diary=tmp_path / "diary", gate=tmp_path / "gate"), 5, ranks=3)
+    with closing(Scheduler(lambda: True, promised=[Capacity(2, 0, 8e9)] * 2)) as scheduler:
+        scheduler.add(work)
+        step_until(scheduler, lambda: placement_groups("PENDING"))
+        assert placement_groups("PENDING")[0]["bundles"] == {0: {"CPU": 2}, 1: {"CPU": 1}}
+        with joined_node(Capacity(1, 0, 8e9)) as node:
+            step_until(scheduler, lambda: events(tmp_path / "diary").count("case 0") == 3)
+            kill_tree(node.pid)
+        with joined_node(Capacity(1, 0, 8e9)):
+            step_until(scheduler, lambda: events(tmp_path / "diary").count("case 0") == 6)
+            (tmp_path / "gate").touch()
+            step_until(scheduler, lambda: work.is_finished)
+    assert not work.causes and len(work.results) == 5 and work.seen("ranks") == {3}
+    wait_until(lambda: not placement_groups("PENDING", "CREATED"))
+
+
+def test_a_stage_that_no_nodes_hold_stops_the_run_only_once_the_others_are_done(scheduler, monkeypatch):
+    monkeypatch.setattr(scheduling, "HOMELESS_SECONDS", -1)
+    scheduler.add(MemoryWork(Probe(), 1, name="wide", ranks=3))
+    assert len(finish(scheduler, MemoryWork(Paced(), 150)).results) == 150
+    with pytest.raises(NodesLostError, match=r"3 CPUs.*'wide'"):
+        step_until(scheduler, lambda: False)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_gpu_that_only_ray_believes_in_stops_the_run_with_the_cure(shared_ray, tmp_path, workers):
+    """No machine has a GPU of this number, so the test holds where there is a real one too."""
+    with joined_node(Capacity(2, 2, 8e9), CUDA_VISIBLE_DEVICES="98,99"), closing(Scheduler(lambda: True)) as scheduler:
+        work = MemoryWork(Probe(), 1, gpus=1, workers=workers)
+        work.scratch = tmp_path / "scratch"
+        with pytest.raises(RunError, match=r"given a GPU and cannot use it.*(make setup GPU=yes|nvidia-smi)"):
+            finish(scheduler, work)
+    assert not work.results and not work.causes
+
+
+def test_ray_trains_workers_meet_without_flock_see_no_gpu_and_a_timeout_fails_one_case(scheduler, tmp_path):
+    work = MemoryWork(Together(hangs=1), 2, workers=2, timeout=20)
+    work.scratch = tmp_path / "scratch"
+    scheduler.add(work)
+    step_until(scheduler, lambda: work.is_finished)
+    assert (work.seen("sum"), work.seen("gpus"), work.seen("store")) == ({3}, {""}, {"MeetingStore"})
+    assert work.causes == {1: "It passed its timeout of 20 s."}
