@@ -2,19 +2,22 @@
 
 import os
 import subprocess
+import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 
 from neon_hpc.errors import RunError
-from neon_hpc.runtime import ray_node, slurm
+from neon_hpc.runtime import first_node_watch, ray_node, slurm, slurm_environment
 from neon_hpc.runtime.lifetime import die_with_parent
 from neon_hpc.runtime.site import Pool
 
-START_SECONDS = 300
-JOIN_SECONDS = 60  # after which the campaign starts on the nodes that there are
+START_SECONDS = 600
+JOIN_SECONDS = 180  # after which the campaign starts on the nodes that there are, and the others join it later
 STOP_SECONDS = 10
 POLL_SECONDS = 0.05
+FIRST_RETRY_SECONDS = 2.0  # before an srun that has ended is started again; the wait doubles each time
+LONGEST_RETRY_SECONDS = 120.0
 
 _SRUN_OPTIONS = (
     "--ntasks-per-node=1",
@@ -29,8 +32,88 @@ _SRUN_OPTIONS = (
 )
 
 
+class _Srun:
+    """One copy of a command on each of some nodes. It dies with the thread that started it."""
+
+    def __init__(self, nodes: Sequence[str], cpus: int | None, command: list[str], environment: Mapping[str, str]):
+        self.node_count = len(nodes)
+        placement = [f"--nodes={len(nodes)}", f"--ntasks={len(nodes)}", f"--nodelist={','.join(nodes)}"]
+        self._process = subprocess.Popen(
+            ["srun", *placement, f"--cpus-per-task={cpus}", *_SRUN_OPTIONS, *command],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+            env=environment,
+            preexec_fn=die_with_parent,
+        )
+        assert self._process.stdin and self._process.stdout
+        self._input = self._process.stdin
+        self._output = self._process.stdout
+        os.set_blocking(self._input.fileno(), False)
+        os.set_blocking(self._output.fileno(), False)
+        self._printed = b""
+
+    def lives(self) -> bool:
+        return self._process.poll() is None
+
+    def send(self, message: bytes) -> None:
+        with suppress(OSError):
+            self._input.write(message)
+
+    def announcements(self) -> list[str]:
+        """Give the head's address once for each time that a node has said, in a whole line, that its Ray is up."""
+        self._printed += self._output.read() or b""
+        *lines, _unfinished = self._printed.decode(errors="replace").split("\n")
+        return [line.split()[-1] for line in lines if line.startswith(ray_node.READY)]
+
+    def close(self) -> None:
+        """End the standard input of the tasks, which tells them to go, and wait for that."""
+        self._input.close()
+        try:
+            self._process.wait(STOP_SECONDS)
+        except subprocess.TimeoutExpired:
+            self._process.terminate()
+        self._output.close()
+
+
+class _OtherNodes:
+    """Keeps a command running on the job's nodes but the first, for as long as `tend` is called.
+
+    One srun serves them all, and fails whole if it meets a node that is dead before Slurm knows so. It is then started
+    again, on the nodes that the job has by then.
+    """
+
+    def __init__(self, first: str, start: Callable[[list[str]], _Srun]) -> None:
+        self.srun: _Srun | None = None
+        self._first = first
+        self._start = start
+        self._next_start = 0.0
+        self._retry_seconds = FIRST_RETRY_SECONDS
+        self.are_gone = False
+
+    def tend(self) -> None:
+        if self.srun and not self.srun.lives():
+            self.srun.close()
+            self.srun = None
+            self._wait_longer()
+        if self.srun or self.are_gone or time.monotonic() < self._next_start:
+            return
+        try:
+            others = [node for node in slurm.own_nodes() if node != self._first]
+        except RunError:
+            self._wait_longer()
+            return
+        self.are_gone = not others
+        if others:
+            self.srun = self._start(others)
+
+    def _wait_longer(self) -> None:
+        self._next_start = time.monotonic() + self._retry_seconds
+        self._retry_seconds = min(2 * self._retry_seconds, LONGEST_RETRY_SECONDS)
+
+
 class Allocation:
-    """The Ray on the nodes of the Slurm job that this process belongs to. The first node is its head.
+    """The Ray on the nodes of the Slurm job that this process belongs to. This process's node is its head.
 
     Attributes:
         address: The head's address. It is empty until the head is up.
@@ -39,84 +122,83 @@ class Allocation:
 
     def __init__(self, pool: Pool, should_stop: Callable[[], bool]) -> None:
         self.address = ""
-        self.environment = os.environ | ray_node.new_token()
+        self.environment = slurm_environment.inside_the_job() | ray_node.new_token()
         self._pool = pool
         self._should_stop = should_stop
-        self._sruns: list[subprocess.Popen[bytes]] = []  # the head's, then one for all other nodes
+        self._first = os.environ["SLURMD_NODENAME"]
+        self._joined = 0
+        self._all_have_joined = threading.Event()
+        self._is_over = threading.Event()
 
     def head_lives(self) -> bool:
         """Tell whether the head still runs. The cluster ends with it."""
-        return self._sruns[0].poll() is None
+        return self._head.lives()
 
     @contextmanager
     def running(self) -> Iterator[None]:
         """Keep Ray up on every node. Once `should_stop` holds, this waits for no more of them to start.
 
         Raises:
-            RunError: The head did not start.
+            RunError: The head did not start, or Slurm does not say which nodes the job has.
         """
-        try:
-            self._start()
+        self._job_folder = slurm.own_folder()
+        others = [node for node in slurm.own_nodes() if node != self._first]
+        peer = slurm.address_of(others[0]) if others else ray_node.LOOPBACK
+        with ExitStack() as stack:
+            self._head = self._start_ray([self._first], "head", peer)
+            stack.callback(self._head.close)
+            if others:
+                tender = threading.Thread(target=self._tend_other_nodes)
+                tender.start()
+                stack.callback(tender.join)
+                stack.callback(self._is_over.set)
+            self._wait_for_head()
+            if others and self.address:
+                self._wait(self._all_have_joined.is_set, JOIN_SECONDS)
+                print(f"{1 + self._joined} of {self._pool.nodes} nodes are up", flush=True)
             yield
-        finally:
-            self._stop()
 
-    def _start(self) -> None:
-        first, *others = slurm.call("scontrol", "show", "hostnames", os.environ["SLURM_JOB_NODELIST"]).split()
-        peer = _address_of(others[0]) if others else ray_node.LOOPBACK
-        heads = self._start_nodes([first], "head", peer, START_SECONDS)
-        if not heads:
-            if self._should_stop():
-                return
+    def _wait_for_head(self) -> None:
+        self._wait(lambda: bool(self._head.announcements()), START_SECONDS)
+        if addresses := self._head.announcements():
+            self.address = addresses[0]
+        elif not self._should_stop():
             raise RunError("Ray's head did not start. The job's log says why.")
-        self.address = heads[0]
-        if others:
-            joined = self._start_nodes(others, "join", self.address, JOIN_SECONDS)
-            print(f"{1 + len(joined)} of {1 + len(others)} nodes are up", flush=True)
 
-    def _start_nodes(self, nodes: list[str], role: str, peer: str, seconds: float) -> list[str]:
-        """Start Ray on some nodes, and give the head's address once for each that came up in time."""
-        command = [
-            "srun",
-            f"--nodes={len(nodes)}",
-            f"--ntasks={len(nodes)}",
-            f"--nodelist={','.join(nodes)}",
-            f"--cpus-per-task={self._pool.cpus}",
-            *_SRUN_OPTIONS,
-            *ray_node.node_command(role, peer, self._pool.capacity),
-        ]
-        srun = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=self.environment, preexec_fn=die_with_parent
-        )
-        self._sruns.append(srun)
-        printed = self._read_until_ready(srun, len(nodes), seconds)
-        return [line.split()[-1] for line in printed.splitlines() if line.startswith(ray_node.READY)]
-
-    def _read_until_ready(self, srun: subprocess.Popen[bytes], count: int, seconds: float) -> str:
-        """Give what srun prints until `count` nodes have each said, in a whole line, that they are ready."""
-        assert srun.stdout
-        os.set_blocking(srun.stdout.fileno(), False)
+    def _wait(self, has_happened: Callable[[], bool], seconds: float) -> None:
         deadline = time.monotonic() + seconds
-        printed = ""
-        while printed.count(f"{ray_node.READY} ") < count or not printed.endswith("\n"):
-            if srun.poll() is not None or time.monotonic() > deadline or self._should_stop():
-                break
+        while not has_happened() and self._head.lives() and not self._should_stop() and time.monotonic() < deadline:
             time.sleep(POLL_SECONDS)
-            printed += (srun.stdout.read() or b"").decode(errors="replace")
-        return printed
 
-    def _stop(self) -> None:
-        for srun in self._sruns:
-            assert srun.stdin
-            with suppress(OSError):
-                srun.stdin.close()
-        for srun in self._sruns:
-            try:
-                srun.wait(STOP_SECONDS)
-            except subprocess.TimeoutExpired:
-                srun.terminate()
+    def _start_ray(self, nodes: list[str], role: str, peer: str) -> _Srun:
+        command = ray_node.node_command(role, peer, self._pool.capacity, str(self._job_folder))
+        return _Srun(nodes, self._pool.cpus, command, self.environment)
 
+    def _start_watches(self, nodes: list[str]) -> _Srun:
+        return _Srun(nodes, 1, first_node_watch.watch_command(self._first), slurm_environment.inside_the_job())
 
-def _address_of(node: str) -> str:
-    """Give the address by which Slurm reaches a node, which need not be its name."""
-    return slurm.call("sinfo", "--noheader", "--Node", f"--nodes={node}", "--Format=NodeAddr:255").split()[0]
+    def _tend_other_nodes(self) -> None:
+        """Keep a watch on each of the other nodes and, once the head is up, a Ray that joins it."""
+        watches = _OtherNodes(self._first, self._start_watches)
+        rays = _OtherNodes(self._first, lambda nodes: self._start_ray(nodes, "join", self.address))
+        next_beat = 0.0
+        try:
+            while not self._is_over.wait(POLL_SECONDS) and not self._should_stop():
+                watches.tend()
+                if watches.srun and time.monotonic() > next_beat:
+                    watches.srun.send(first_node_watch.BEAT)
+                    next_beat = time.monotonic() + first_node_watch.BEAT_SECONDS
+                if self.address:
+                    rays.tend()
+                    self._count_joined(rays)
+            self._is_over.wait()  # the driver needs its workers while it saves
+        finally:
+            if watches.srun:
+                watches.srun.send(first_node_watch.GOODBYE)
+            for srun in filter(None, (watches.srun, rays.srun)):
+                srun.close()
+
+    def _count_joined(self, rays: _OtherNodes) -> None:
+        self._joined = len(rays.srun.announcements()) if rays.srun else 0
+        if rays.are_gone or (rays.srun and self._joined >= rays.srun.node_count):
+            self._all_have_joined.set()

@@ -2,39 +2,55 @@
 
 import ctypes
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 CONTROL_GROUP = Path("/sys/fs/cgroup")
+MEMBERSHIPS = Path("/proc/self/cgroup")
 _NVML_SUCCESS = 0
+_MEBIBYTE = 2**20
 
 
 def usable_cpus() -> int:
-    """Give the cores that this process may run on, or its container's quota if that is less."""
+    """Give the cores that this process may run on, or what its container or Slurm job grants if that is less."""
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     # Microseconds of processor time for each period, as version 2 and version 1 of control groups state them.
-    quota = _limits("cpu.max") or _limits("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
-    if quota:
-        granted, period = quota
-        cpus = min(cpus, granted // period)
-    return max(cpus, 1)
+    quotas = _limits("", "cpu.max") + _limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+    granted = [microseconds // period for microseconds, period in quotas]
+    return max(min([cpus, *granted, _from_slurm("SLURM_CPUS_ON_NODE") or cpus]), 1)
 
 
 def usable_memory() -> int:
-    """Give the machine's memory in bytes, or its container's limit if that is less."""
-    limits = _limits("memory.max") or _limits("memory/memory.limit_in_bytes")
-    return min([psutil.virtual_memory().total, *limits])
+    """Give the machine's memory in bytes, or what this process's container or Slurm job grants if that is less."""
+    total = psutil.virtual_memory().total
+    limits = _limits("", "memory.max") + _limits("memory", "memory.limit_in_bytes")
+    of_the_job = _MEBIBYTE * (
+        _from_slurm("SLURM_MEM_PER_NODE")
+        or _from_slurm("SLURM_MEM_PER_GPU") * _from_slurm("SLURM_GPUS_ON_NODE")
+        or _from_slurm("SLURM_MEM_PER_CPU") * _from_slurm("SLURM_CPUS_ON_NODE")
+    )
+    return min([total, *(limit for (limit,) in limits), of_the_job or total])
 
 
 def visible_gpus() -> int:
-    """Give the number of NVIDIA GPUs, leaving out those that CUDA_VISIBLE_DEVICES hides."""
+    """Give the number of NVIDIA GPUs, leaving out those that CUDA_VISIBLE_DEVICES hides or that Slurm withholds."""
     listed = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if listed is None:
-        return _installed_gpus()
-    if listed in ("", "NoDevFiles"):  # the second is Slurm's word for none
+    if listed in ("", "-1", "NoDevFiles"):  # the last is Slurm's word for none
         return 0
-    return min(_installed_gpus(), len(listed.split(",")))
+    installed = _installed_gpus()
+    granted = len(listed.split(",")) if listed else _from_slurm("SLURM_GPUS_ON_NODE")
+    return min(installed, granted or installed)
+
+
+def _from_slurm(variable: str) -> int:
+    """Give a number by which Slurm describes this node's part of a job, or 0 if it does not.
+
+    The shell of salloc has some of these variables too, but may run on the login node. It has no node's name.
+    """
+    value = os.environ.get(variable, "")
+    return int(value) if value.isdigit() and "SLURMD_NODENAME" in os.environ else 0
 
 
 def _installed_gpus() -> int:
@@ -51,10 +67,29 @@ def _installed_gpus() -> int:
     return count.value
 
 
-def _limits(*files: str) -> list[int]:
-    """Give the numbers in these files of the control group, or none if one is missing, 'max' or -1."""
-    try:
-        words = [word for file in files for word in (CONTROL_GROUP / file).read_text().split()]
-    except OSError:
-        return []
-    return [int(word) for word in words] if all(word.isdigit() for word in words) else []
+def _limits(controller: str, *files: str) -> list[list[int]]:
+    """Give the numbers in these files, for this process's control group and each one above it that sets a limit.
+
+    Args:
+        controller: The hierarchy of version 1, such as 'memory'. The single one of version 2 has an empty name.
+        files: Those that state the limit. One that is missing, or holds 'max' or -1, sets none.
+    """
+    group = _own_group(controller)
+    limits = []
+    for level in (group, *group.parents):
+        with suppress(OSError):
+            folder = CONTROL_GROUP / controller / level
+            words = [word for file in files for word in (folder / file).read_text().split()]
+            if words and all(word.isdigit() for word in words):
+                limits.append([int(word) for word in words])
+    return limits
+
+
+def _own_group(controller: str) -> Path:
+    """Give the path of this process's control group, from the top of a hierarchy."""
+    with suppress(OSError):
+        for line in MEMBERSHIPS.read_text().splitlines():
+            _, controllers, path = line.split(":", maxsplit=2)
+            if controller in controllers.split(","):
+                return Path(path.lstrip("/"))
+    return Path()

@@ -5,6 +5,7 @@ As a program, this keeps one node up until its standard input closes.
 
 import math
 import os
+import resource
 import secrets
 import select
 import shutil
@@ -13,9 +14,11 @@ import socket
 import subprocess
 import sys
 import tempfile
+import traceback
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import astuple, replace
+from pathlib import Path
 
 import psutil
 
@@ -31,9 +34,11 @@ READY = "neon-hpc node ready:"
 TOKEN = "RAY_AUTH_TOKEN"
 WATCH_SECONDS = 0.05
 RESTART_SECONDS = 2.0
+LONGEST_RESTART_SECONDS = 60.0  # the wait doubles after each start that fails
+OPEN_FILES = 2**20  # the head has two connections for each worker
+KEPT_LOG_BYTES = 20_000  # from the end of each of Ray's logs
 MAX_TEMPORARY_PATH = 25  # a Unix socket's path has about 100 characters, of which Ray uses 65
 _DISCARD_PORT = 9
-_MEBIBYTE = 2**20
 
 # Ray reads these when it is imported.
 QUIET = {
@@ -105,15 +110,17 @@ def local_ray(capacity: Capacity) -> Iterator[Callable[[], bool]]:
             yield lambda: keeper.poll() is None and all(map(_lives, daemons))
 
 
-def node_command(role: str, peer: str, capacity: Capacity) -> list[str]:
+def node_command(role: str, peer: str, capacity: Capacity, log_folder: str = "") -> list[str]:
     """Give the command that keeps a node up, and prints `READY` and the head's address once it is.
 
     Args:
         role: 'head', or 'join' for any other node.
         peer: For a head, any other node or else loopback. For the others, the head's address.
         capacity: What the node offers. Infinite memory stands for all that it is granted.
+        log_folder: Where Ray's logs are kept if it does not start. By default that is the temporary folder.
     """
-    return [sys.executable, "-P", "-m", "neon_hpc.runtime.ray_node", role, peer, *map(str, astuple(capacity))]
+    arguments = [role, peer, log_folder, *map(str, astuple(capacity))]
+    return [sys.executable, "-P", "-m", "neon_hpc.runtime.ray_node", *arguments]
 
 
 def _lives(process: psutil.Process) -> bool:
@@ -134,21 +141,32 @@ def _ray_environment(values: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextmanager
-def _started_node(
-    capacity: Capacity, address: str, head: str | None, name: str | None
-) -> Iterator[ray_private.QuietNode]:
-    with ExitStack() as stack:
-        folder = short_temporary_folder()
-        stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        node = ray_private.QuietNode(capacity, address, head, name, folder)
-        stack.callback(_kill_daemons, node)
-        yield node
+def _node_folder() -> Iterator[str]:
+    """Give a folder for one start of Ray. Afterwards it is gone, with every daemon, also of a start that failed."""
+    folder = short_temporary_folder()
+    try:
+        yield folder
+    finally:
+        daemons = psutil.Process().children()
+        for process in daemons:
+            kill_tree(process.pid)
+        psutil.wait_procs(daemons)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
-def _kill_daemons(node: ray_private.QuietNode) -> None:
-    for process in node.daemons:
-        kill_tree(process.pid)
-        process.wait()
+def _report_failed_start(error: Exception, folder: str, name: str | None, log_folder: str) -> None:
+    """Keep the ends of Ray's logs in one file, which a later failure on this node replaces, and say where it is."""
+    texts = ["".join(traceback.format_exception(error)).encode()]
+    for log in sorted(Path(folder).glob("session_latest/logs/*.*")):
+        texts += [f"==> {log.name} <==".encode(), log.read_bytes()[-KEPT_LOG_BYTES:]]
+    try:
+        kept = Path(log_folder or tempfile.mkdtemp(prefix="neon-hpc-logs-"), f"ray-{name or 'start'}.log")
+        kept.write_bytes(b"\n".join(texts))
+        whereabouts = f"Its logs are in {kept}"
+    except OSError as obstacle:
+        whereabouts = f"Its logs could not be kept: {obstacle}"
+    cause = f"{type(error).__name__}: {error}".splitlines()[0]
+    print(f"Ray did not start on {name or 'this machine'}. {cause}\n{whereabouts}", file=sys.stderr, flush=True)
 
 
 def _address_towards(peer: str) -> str:
@@ -158,10 +176,12 @@ def _address_towards(peer: str) -> str:
         return str(probe.getsockname()[0])
 
 
-def _granted_memory(cpus: float) -> float:
-    per_node = int(os.environ.get("SLURM_MEM_PER_NODE", "0")) * _MEBIBYTE
-    per_cpu = int(os.environ.get("SLURM_MEM_PER_CPU", "0")) * _MEBIBYTE
-    return per_node or per_cpu * cpus or usable_memory()
+def _allow_many_open_files() -> None:
+    """Raise the soft limit, which is often 1,024, for Ray's daemons and workers. `ray.init` does so for the driver."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)
+    with suppress(ValueError, OSError):  # macOS has a limit below the hard one
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
 def _input_ends_within(seconds: float) -> bool:
@@ -169,22 +189,37 @@ def _input_ends_within(seconds: float) -> bool:
     return bool(readable)
 
 
-def _keep_node(role: str, peer: str, capacity: Capacity) -> None:
-    """Keep a node up until standard input ends. A joining node whose Ray dies starts it again."""
+def _dies_before_input_ends(node: ray_private.QuietNode) -> bool:
+    while all(process.poll() is None for process in node.daemons):
+        if _input_ends_within(WATCH_SECONDS):
+            return False
+    return True
+
+
+def _keep_node(role: str, peer: str, log_folder: str, capacity: Capacity) -> None:
+    """Keep a node up until standard input ends. A joining node whose Ray dies, or does not start, tries again."""
     signal.signal(signal.SIGTERM, lambda *_: None)  # Slurm signals every process; the driver saves, and then ends this
     os.chdir("/")
+    _allow_many_open_files()
     address = _address_towards(peer.split(":", maxsplit=1)[0])
     name = os.environ.get("SLURMD_NODENAME")
     if math.isinf(capacity.memory):
-        capacity = replace(capacity, memory=_granted_memory(capacity.cpus))
+        capacity = replace(capacity, memory=usable_memory())
+    pause = RESTART_SECONDS
     while True:
-        with _started_node(capacity, address, peer if role == "join" else None, name) as node:
-            os.write(sys.stdout.fileno(), f"{READY} {node.head_address}\n".encode())
-            while all(process.poll() is None for process in node.daemons):
-                if _input_ends_within(WATCH_SECONDS):
+        with _node_folder() as folder:
+            try:
+                node = ray_private.QuietNode(capacity, address, peer if role == "join" else None, name, folder)
+            except Exception as error:  # Ray raises many kinds
+                _report_failed_start(error, folder, name, log_folder)
+                pause = min(2 * pause, LONGEST_RESTART_SECONDS)
+            else:
+                os.write(sys.stdout.fileno(), f"{READY} {node.head_address}\n".encode())
+                if not _dies_before_input_ends(node):
                     return
-        print(f"Ray died on {name or 'this machine'}.", file=sys.stderr, flush=True)
-        if role == "head" or _input_ends_within(RESTART_SECONDS):
+                print(f"Ray died on {name or 'this machine'}.", file=sys.stderr, flush=True)
+                pause = RESTART_SECONDS
+        if role == "head" or _input_ends_within(pause):
             return
 
 
@@ -199,6 +234,6 @@ def _kill_strays() -> None:
 if __name__ == "__main__":
     try:
         with suppress(BrokenPipeError):  # the run has ended before its Ray was up
-            _keep_node(sys.argv[1], sys.argv[2], Capacity(*map(float, sys.argv[3:])))
+            _keep_node(sys.argv[1], sys.argv[2], sys.argv[3], Capacity(*map(float, sys.argv[4:])))
     finally:
         _kill_strays()

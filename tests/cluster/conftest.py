@@ -6,7 +6,7 @@ from tests.helpers import require
 
 @pytest.fixture(scope="module")
 def slurm():
-    """A Slurm of two nodes. Each file has its own, so no file sees the jobs of another lane."""
+    """A real Slurm. Each file has its own, so no file sees the jobs of another lane."""
     reason = why_no_sandbox(SLURM_PROGRAMS)
     require(not reason, f"no test cluster: {reason}")
     with slurm_cluster() as sandbox:

@@ -8,8 +8,9 @@ import os
 import shutil
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from unittest import mock
 
 import psutil
@@ -19,6 +20,15 @@ from neon_hpc.runtime import slurm
 from tests.helpers import PATIENCE_SECONDS, ROOT, cli, processes_where, wait_until
 
 SLURM_PROGRAMS = ("slurmctld", "slurmd", "sbatch", "munged")
+# Slurm knows this user as nobody. Files treat it as their owner, wherever root has put the tests and their Python.
+AS_A_USER = [
+    *("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"),
+    *("--securebits=+no_setuid_fixup", "--inh-caps=+dac_override", "--ambient-caps=+dac_override"),
+    *("prlimit", "--nofile=1024:"),
+]
+INTERACTIVE_JOB = ["salloc", "--cpus-per-task=2", "--mem-per-cpu=3000", "--gpus=1", "srun", "--cpu-bind=mask_cpu:3"]
+# What a site or a user's profile sets. Each of the last two would hide the tests' jobs from its command.
+PROFILE = ["SBATCH_PARTITION=cpu", "SBATCH_ACCOUNT=optics", "SQUEUE_USERS=root", "SCANCEL_PARTITION=absent"]
 
 
 def why_no_sandbox(programs=()):
@@ -65,7 +75,25 @@ class Sandbox:
 
 
 class SlurmSandbox(Sandbox):
-    """A sandbox with a Slurm in it, which neon_hpc reaches from this process too. That saves starting a Python."""
+    """A sandbox with a Slurm in it, which neon_hpc reaches from this process too. That saves starting a Python.
+
+    It is as awkward as a real site. A command that follows `prefix`, as those of `cli` and `submit` do, is a user's,
+    with 1,024 open files and the variables of an interactive job. One that follows `login` lacks those variables.
+    Those of `call` are root's.
+    """
+
+    def __init__(self, pid, environment):
+        super().__init__(pid, environment)
+        self._as_root = self.prefix
+        self._state = Path(environment[0].partition("=")[2]).parent
+        self.login = [*self._as_root, *AS_A_USER, "env"]
+        job = [*self.login, *INTERACTIVE_JOB, "env", "--null"]
+        variables = subprocess.run(job, capture_output=True, text=True, cwd="/", check=True).stdout
+        of_the_job = [line for line in variables.split("\0") if line.startswith(("SLURM", "SRUN", "CUDA_VISIBLE"))]
+        self.prefix = [*self.login, *of_the_job, *PROFILE, f"TMPDIR={self._state}/gone"]
+
+    def call(self, *command):
+        return subprocess.check_output([*self._as_root, *command], text=True)
 
     def status(self, store="store"):
         return neon_hpc.status(store)
@@ -86,6 +114,38 @@ class SlurmSandbox(Sandbox):
         wait_until(lambda: not self.call("squeue", "--noheader", f"--jobs={job}", "--states=PD,R,CG,CF").strip())
         fields = self.job_fields(job)
         return fields["JobState"], fields["ExitCode"]
+
+    def processes_on(self, node):
+        """Give a node's slurmd and all that it has started, which share its mounts."""
+        mounts = os.readlink(f"/proc/{self._slurmd(node)}/ns/mnt")
+        assert mounts != os.readlink("/proc/self/ns/mnt")
+        return processes_where(lambda pid: os.readlink(f"/proc/{pid}/ns/mnt") == mounts)
+
+    def call_on(self, node, *command):
+        """Run a command as root among a node's own mounts."""
+        subprocess.run(["nsenter", f"--target={self._slurmd(node)}", "--mount", *command], check=True)
+
+    @contextmanager
+    def node_killed(self, node):
+        """Kill a node's slurmd and jobs, with no time for last words, and start it again afterwards.
+
+        Slurm would take five minutes to find it dead, and so is told.
+        """
+        victims = self.processes_on(node)
+        for action in (psutil.Process.suspend, psutil.Process.kill):
+            for process in victims:
+                with suppress(psutil.NoSuchProcess):
+                    action(process)
+        (self._state / f"{node}.pid").unlink()
+        self.call("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=killed")
+        try:
+            yield
+        finally:
+            self.call(ROOT / "slurm/test-node", node)
+            wait_until(lambda: self.call("sinfo", "--noheader", f"--nodes={node}", "--states=idle,mix,alloc", "--Node"))
+
+    def _slurmd(self, node):
+        return int((self._state / f"{node}.pid").read_text())
 
 
 def command_line(process):
@@ -117,10 +177,13 @@ def _held_open(command, sandbox_class):
 
 @contextmanager
 def slurm_cluster():
-    """Start a Slurm of two nodes. Outside it, Slurm's commands would search the DNS, so all of ours are sent inside."""
+    """Start a Slurm with the hidden partitions cpu (n1 and n2, the default), other (n2) and wide (n1 to n3).
+
+    Outside it, Slurm's commands would search the DNS, so all of ours are sent inside.
+    """
     with (
         _held_open([ROOT / "slurm/test-cluster"], SlurmSandbox) as sandbox,
-        mock.patch.object(slurm, "call", partial(slurm.call, *sandbox.prefix)),
+        mock.patch.object(slurm, "call", partial(slurm.call, *sandbox.login)),
     ):
         yield sandbox
 

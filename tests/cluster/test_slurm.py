@@ -1,8 +1,23 @@
 """Submitting to a real Slurm of two nodes, and cancelling."""
 
+import os
+import re
+from pathlib import Path
+
 import neon_hpc
 from tests.cluster.campaigns import JOB_PROCESSES, done, gated_campaign, open_gates, site
-from tests.helpers import ROOT, assert_same_results, edit, read, require_petsc, wait_until, write, write_model
+from tests.helpers import (
+    ROOT,
+    assert_same_results,
+    cli,
+    edit,
+    python_campaign,
+    read,
+    require_petsc,
+    wait_until,
+    write,
+    write_model,
+)
 
 
 def test_a_frozen_campaign_runs_on_both_nodes_with_mpi_and_equals_the_local_run(slurm, folder):
@@ -27,7 +42,7 @@ def test_a_frozen_campaign_runs_on_both_nodes_with_mpi_and_equals_the_local_run(
         """,
     )
     store = 'runs/it\'s "$(touch hacked)" %j #1'
-    (job,) = slurm.submit("c.yaml", "--site", site(cpus=2, options="[--hold]"), "--store", store)
+    (job,) = slurm.submit("c.yaml", "--site", site(cpus=2, memory="6G", options="[--hold]"), "--store", store)
     assert "queued (Slurm job" in slurm.cli("status", store).stdout
     assert "in use" in slurm.cli("run", "c.yaml", "--store", store).stderr
     for file in ("c.yaml", "model.py", "../data.txt"):
@@ -35,6 +50,12 @@ def test_a_frozen_campaign_runs_on_both_nodes_with_mpi_and_equals_the_local_run(
     slurm.call("scontrol", "release", job)
     token = wait_until(lambda: slurm.processes("gcs/gcs_server"))[0].environ()["RAY_AUTH_TOKEN"]
     assert not slurm.processes(token)
+    wait_until(lambda: len(list(folder.glob("node ?"))) == 2)
+    for process in slurm.processes("gcs/gcs_server", "raylet/raylet", "neon_hpc drive"):
+        soft, hard = re.search(r"open files +(\d+) +(\d+)", Path(f"/proc/{process.pid}/limits").read_text()).groups()
+        assert process.uids().real != 0 and int(soft) >= min(int(hard), 65536)
+        assert not process.environ().get("CUDA_VISIBLE_DEVICES")
+        assert "gone" not in process.environ().get("TMPDIR", "")
     write("go", "")
     assert slurm.ended(store)["state"] == "finished"
     assert slurm.job_state(job) == ("COMPLETED", "0:0")
@@ -65,11 +86,14 @@ def test_pools_become_jobs_in_order_and_failed_cases_fail_their_job(slurm, folde
           second: {kind: sweep, problem: g, inputs: {first: {stage: first, allow_failed: true}}, resources: {pool: b}}
         """,
     )
-    pools = site(nodes=1, pools="{a: {partition: cpu}, b: {partition: other, setup: export POOL=b}}")
+    pools = site(nodes=1, pools="{a: {partition: cpu}, b: {partition: other, account: own, setup: export POOL=b}}")
     first, second = slurm.submit("c.yaml", "--site", pools, "--store", "store")
     status = slurm.ended()
     assert (status["state"], status["stages"]["first"]["failures"][0]["example"]) == ("failed", {"x": 0})
     assert (slurm.job_state(first), slurm.job_state(second)) == (("FAILED", "1:0"), ("COMPLETED", "0:0"))
+    # The user's profile names a partition and an account, which hold only where the pool names none.
+    charged = [(fields["Partition"], fields["Account"]) for fields in map(slurm.job_fields, (first, second))]
+    assert charged == [("cpu", "optics"), ("other", "own")]
     assert (read(stage="second").y.item(), read(stage="second").other.item()) == (1.5, 1)
 
 
@@ -96,3 +120,44 @@ def test_what_slurm_refuses_is_bad_input_and_leaves_no_job(slurm, folder):
     refused = slurm.cli("submit", "c.yaml", "--site", site(partition="absent"), "--store", "store")
     assert (refused.returncode, "nvalid partition" in refused.stderr) == (2, True)
     assert slurm.status()["state"] == "idle"
+
+
+def test_a_run_inside_a_job_has_the_cores_and_memory_of_that_job(slurm, folder):
+    python_campaign("def f(x): pass", stage="resources: {memory: 2 GB}")
+    refused = cli("run", "c.yaml", prefix=[*slurm.login, "salloc", "--cpus-per-task=1", "--mem=1000", "srun"])
+    assert (refused.returncode, "1 CPUs, 0 GPUs, 1.0 GB" in refused.stderr) == (2, True), refused.stderr
+
+
+# Slurm finds another cluster through slurmdbd and its database. In their place, this takes the test cluster for one
+# named far, and gives the default cluster no jobs.
+ROUTER = """
+    #!/bin/bash
+    PATH=${PATH#*:}
+    program=$(basename "$0")
+    options=()
+    for word; do [[ $word == --clusters=* ]] && clusters=${word#*=} || options+=("$word"); done
+    [[ $clusters == *far* ]] || { echo "Invalid job id specified" >&2; exit 1; }
+    [[ $program == sbatch ]] || exec "$program" "${options[@]}"
+    echo "$clusters" >>asked
+    echo "$(grep -v -e --clusters "${options[-1]}" | sbatch "${options[@]::${#options[@]}-1}");far"
+"""
+
+
+def test_jobs_on_another_cluster_are_followed_chained_and_cancelled_there(slurm, folder, monkeypatch):
+    for program in ("sbatch", "squeue", "scancel"):
+        write(f"bin/{program}", ROUTER).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder / 'bin'}:{os.environ['PATH']}")
+    python_campaign("def f(**inputs): pass")
+    edit("c.yaml", "stages:", "stages:\n  later: {kind: sweep, problem: mine, inputs: {a: scan}, resources: {pool: b}}")
+    pools = site(nodes=1, options="['--clusters=near,far', --hold]", pools="{a: {}, b: {partition: other}}")
+    first, second = slurm.submit("c.yaml", "--site", pools, "--store", "store")
+    assert Path("asked").read_text().split() == ["near,far", "far"]
+    status = slurm.status()
+    assert (status["state"], f"job {first} on far" in status["detail"]) == ("queued", True)
+    assert slurm.job_fields(second)["Dependency"].startswith(f"afterany:{first}")
+    assert slurm.cli("cancel", "store").returncode == 0
+    assert [slurm.job_fields(job)["JobState"] for job in (first, second)] == ["CANCELLED", "CANCELLED"]
+
+    pools = site(nodes=1, pools="{a: {options: [--clusters=far, --hold]}, b: {options: [-M near]}}")
+    assert "cannot from another cluster" in slurm.cli("submit", "c.yaml", "--site", pools, "--store", "store").stderr
+    assert slurm.job_fields(str(int(second) + 1))["JobState"] == "CANCELLED"

@@ -1,11 +1,13 @@
 """Jobs on a real Slurm whose processes and nodes die."""
 
-from contextlib import suppress
-from subprocess import CalledProcessError
+import importlib.util
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import neon_hpc
 from tests.cluster.campaigns import JOB_PROCESSES, a_case_waits_on, done, gated_campaign, open_gates, site
 from tests.cluster.faults import survive_kills
 from tests.helpers import read, require_petsc, wait_until
@@ -23,18 +25,48 @@ def test_a_job_that_died_is_not_shown_as_running_and_its_store_is_free(slurm, fo
     assert slurm.status()["state"] == "died"
     wait_until(lambda: not slurm.processes(*JOB_PROCESSES))
 
-    a_case_waits_on("n2")  # which forgets those of the dead job
-    open_gates(up_to=3)
-    slurm.submit("c.yaml", "--site", site(), "--store", "store")
-    wait_until(lambda: done() == 3 and a_case_waits_on("n2"))
-    slurm.call("scontrol", "update", "NodeName=n2", "State=DOWN", "Reason=test")  # and a node that fails costs no job
-    try:
-        open_gates(up_to=8)
-        assert slurm.ended()["state"] == "finished"
-    finally:
-        with suppress(CalledProcessError):  # it may have come back by itself
-            slurm.call("scontrol", "update", "NodeName=n2", "State=RESUME")
+    open_gates(up_to=8)
+    neon_hpc.run("c.yaml", "store", use_ray=False)
     np.testing.assert_array_equal(read().y, np.arange(1, 9))
+
+
+def test_a_job_outlasts_a_failed_start_and_the_loss_of_any_node(slurm, folder):
+    def log():
+        return "".join(path.read_text() for path in Path("store").glob("_run/jobs/*/0.log"))
+
+    def kill_on(node, words):
+        (process,) = set(slurm.processes(words)).intersection(slurm.processes_on(node))
+        process.kill()
+
+    gated_campaign(cases=12)
+    open_gates(up_to=2)
+    raylet = Path(importlib.util.find_spec("ray").origin).with_name("core") / "src/ray/raylet/raylet"
+    slurm.call_on("n3", "mount", "--bind", "/dev/null", raylet)
+    (job,) = slurm.submit("c.yaml", "--site", site(partition="wide", nodes=3), "--store", "store")
+    kept = wait_until(lambda: re.search(r"Ray did not start on n3.*\nIts logs are in (.*)\n", log()))[1]
+    assert "Permission denied" in Path(kept).read_text()
+    slurm.call_on("n3", "umount", raylet)
+    wait_until(lambda: done() == 2 and a_case_waits_on("n3"))
+
+    with slurm.node_killed("n2"):
+        open_gates(up_to=6)
+        wait_until(lambda: done() > 2)
+        kill_on("n1", "gcs/gcs_server")
+        wait_until(lambda: "2 of 3 nodes are up" in log() and done() == 6)
+        kill_on("n3", "runtime.ray_node")  # which ends its srun, so the node must join late
+        a_case_waits_on("n3")  # which forgets the earlier ones
+        wait_until(lambda: a_case_waits_on("n3"))
+        assert slurm.job_fields(job)["Restarts"] == "0"
+
+    with slurm.node_killed("n1"):
+        wait_until(lambda: slurm.job_fields(job)["JobState"] == "PENDING")
+        assert (slurm.status()["state"], done()) == ("queued", 6)
+        assert "first node, n1, has failed" in log()
+    open_gates(up_to=12)
+    assert slurm.ended()["state"] == "finished"
+    assert (slurm.job_state(job), slurm.job_fields(job)["Restarts"]) == (("COMPLETED", "0:0"), "1")
+    np.testing.assert_array_equal(read().y, np.arange(1, 13))
+    assert not slurm.processes(*JOB_PROCESSES)
 
 
 def test_kills_lose_and_change_nothing(slurm, folder):

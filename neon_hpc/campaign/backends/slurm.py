@@ -23,7 +23,7 @@ _RUNNING = ("RUNNING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING", "COMPLET
 
 
 class SlurmBackend(Backend[str]):
-    """A job is a batch job, known by Slurm's id. It starts one Ray cluster over its allocation."""
+    """A job is a batch job, which starts one Ray cluster over its allocation. Its handle is the text of a `JobId`."""
 
     keys = frozenset({"pools", *(setting.name for setting in fields(Pool))})
     requeues = True
@@ -52,16 +52,21 @@ class SlurmBackend(Backend[str]):
         path = job.file("sbatch")
         path.write_text(script, encoding="utf-8")
         try:
-            return slurm.submit(path, after)
+            return slurm.submit(path, [slurm.JobId.parse(handle) for handle in after])
         except RunError as error:
             raise InputError(f"Slurm did not take the job. {error}") from None
 
     @override
+    def job_id(self, handle: str) -> str:
+        return slurm.JobId.parse(handle).number
+
+    @override
     def status(self, job: Job, handle: str) -> JobStatus:
-        entry = slurm.queue_entry(handle, job.folder)
+        job_id = slurm.JobId.parse(handle)
+        entry = slurm.queue_entry(job_id, job.folder)
         if entry is None:
-            return JobStatus("died", f"Slurm no longer knows job {handle}.")
-        detail = f"Slurm job {handle}: {entry.state}"
+            return JobStatus("died", f"Slurm no longer knows job {job_id}.")
+        detail = f"Slurm job {job_id}: {entry.state}"
         if entry.state in _WAITING + _RUNNING:
             if entry.reason != "None":
                 detail += f" ({entry.reason})"
@@ -71,7 +76,7 @@ class SlurmBackend(Backend[str]):
 
     @override
     def cancel(self, handle: str) -> None:
-        slurm.call("scancel", handle)
+        slurm.cancel(slurm.JobId.parse(handle))
 
     @override
     def refuse_if_in_doubt(self, detail: str) -> None:
