@@ -2,7 +2,10 @@
 
 import difflib
 import errno
+import os
 from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
 
 # The keys and list indices that lead from the top of a file to one of its values.
 KeyPath = tuple[str | int, ...]
@@ -10,6 +13,9 @@ KeyPath = tuple[str | int, ...]
 # The error numbers by which a system says that a disk, or a quota on it, is full.
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
+# A write that fails deletes its drafts, so a disk that has run out of files is found with a few to spare.
+_FEW_FILES = 32
+_FEW_BYTES = 1_000_000
 _MAX_COMPARED_CHARACTERS = 100
 _MAX_CHOICES_SHOWN = 25
 
@@ -45,6 +51,43 @@ class SolveError(NeonError):
 
 class RunError(NeonError):
     """A fault that stops a whole run, and says nothing about any one case."""
+
+
+def lack_of_room(error_number: int | None, place: Path) -> str:
+    """Say what has run out, and what to do about it. A disk and a quota each limit both bytes and files.
+
+    Args:
+        error_number: One of `DISK_FULL`, which a write has just met.
+        place: The file or folder that was written. It need not exist.
+    """
+    folder = next(path for path in (place, *place.absolute().parents) if path.is_dir())
+    fewer_files = "Delete or archive folders of many small files"
+    if error_number == errno.EDQUOT:
+        if _refuses_empty_files(folder):
+            return f"Your quota on the disk that holds {place} allows no more files. {fewer_files}, or ask for more."
+        return f"Your quota on the disk that holds {place} is full. Free some space, or ask for more."
+    disk = os.statvfs(folder)
+    free_bytes = disk.f_bavail * disk.f_frsize
+    counts_files = disk.f_files > 0
+    if counts_files and disk.f_favail < _FEW_FILES and free_bytes > _FEW_BYTES:
+        return (
+            f"The disk that holds {place} can take no more files (inodes), though {free_bytes / 1e6:,.0f} MB are free. "
+            f"{fewer_files}."
+        )
+    return f"The disk that holds {place} is full. Free some space."
+
+
+def _refuses_empty_files(folder: Path) -> bool:
+    """Try a few files of no bytes. Both kinds of quota give one error, and each file system has its own way to ask."""
+    import tempfile
+
+    try:
+        with ExitStack() as files:
+            for _ in range(_FEW_FILES):
+                files.enter_context(tempfile.TemporaryFile(dir=folder))
+    except OSError as error:
+        return error.errno == errno.EDQUOT
+    return False
 
 
 def guess(word: object, choices: Iterable[str]) -> str:

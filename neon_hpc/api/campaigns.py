@@ -20,11 +20,13 @@ class SubmittedJob(TypedDict):
         stages: The stages that it runs.
         script: The text that the site gets.
         id: The name or number by which the site knows it, or None in a dry run.
+        after: The places in the list of jobs, from 0, of those that it waits for.
     """
 
     stages: list[str]
     script: str
     id: str | int | None
+    after: list[int]
 
 
 class Submitted(TypedDict):
@@ -32,7 +34,7 @@ class Submitted(TypedDict):
 
     Attributes:
         store: The folder of the store that the jobs write.
-        jobs: The jobs, in the order in which they run.
+        jobs: The jobs, each after those that it waits for.
     """
 
     store: str
@@ -126,10 +128,10 @@ def submit(
     retry_failed: bool = False,
     dry_run: bool = False,
 ) -> Submitted:
-    """Hand a campaign to Slurm, a Ray cluster or this machine's background, and return at once.
+    """Hand a campaign to Slurm, a Ray cluster or this machine's background, without waiting for it.
 
-    The campaign and its inputs are copied into the store, so later edits do not reach the jobs. `neon_hpc.status`
-    follows them, and `neon_hpc.cancel` stops them.
+    The campaign and its inputs are copied into the store, so later edits do not reach the jobs. What they would
+    download is fetched first. `neon_hpc.status` follows them, and `neon_hpc.cancel` stops them.
 
     Args:
         file: The campaign file.
@@ -141,11 +143,12 @@ def submit(
         dry_run: Whether only to check the campaign and give the scripts, with nothing written or submitted.
 
     Returns:
-        A dict with the "store" and the "jobs", each with its `stages`, `script` and `id`.
+        A dict with the "store" and the "jobs", each with its `stages`, `script`, `id`, and the jobs that it comes
+        `after`.
 
     Raises:
         InputError: The campaign or the site file is wrong, the store is in use, or the site refuses a job.
-        RunError: The site does not answer.
+        RunError: The site does not answer, or a download fails.
     """
     from neon_hpc.campaign.submit import Submitter
 
@@ -153,7 +156,7 @@ def submit(
     submitter = Submitter(campaign, target, site, only, retry_failed=retry_failed)
     submission = submitter.submission if dry_run else submitter.submit()
     jobs = [
-        SubmittedJob(stages=job.stages, script=script, id=None if dry_run else submission.backend.job_id(job.handle))
+        SubmittedJob(stages=job.stages, script=script, id=submission.id_of(job), after=job.after)
         for job, script in zip(submission.jobs, submitter.scripts(), strict=True)
     ]
     return Submitted(store=str(target.path), jobs=jobs)

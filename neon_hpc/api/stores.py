@@ -1,5 +1,6 @@
 """Reading and tending a store."""
 
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,8 +10,8 @@ from neon_hpc.campaign import submissions
 from neon_hpc.errors import InputError, suggestion
 from neon_hpc.reports.comparison import ComparisonRow, comparison_of
 from neon_hpc.store.dataset import open_dataset
+from neon_hpc.store.disk import folder_bytes
 from neon_hpc.store.group import Group
-from neon_hpc.store.lock import RunLock
 from neon_hpc.store.root import Store
 
 if TYPE_CHECKING:
@@ -72,7 +73,7 @@ def status(store: str | Path, *, verify: bool = True) -> watching.Status:
     Returns:
         A dict with the `state` of the latest run or job. Under `stages` it has for each stage the numbers of cases that
         are `done`, `failed` and `pending`, and the `failures` by cause. During a run it also has the `rate` in cases
-        per second, and the `seconds_left`.
+        per second, and the `seconds_left`. After a submission, `jobs` gives the state of each of its jobs.
 
     Raises:
         InputError: If the folder is no store.
@@ -109,17 +110,27 @@ def prune(store: str | Path, *, dry_run: bool = False) -> dict[str, int]:
         dry_run: Whether only to list what would be deleted.
 
     Returns:
-        The size in bytes of each group that was set aside, by the name of its folder.
+        The size in bytes of each group that was set aside, by the name of its folder. The copies of public files that
+        a submission has brought along are deleted too, and count as 'downloads'.
 
     Raises:
         InputError: If the folder is no store, or a run or job works on it.
     """
     root = Store(store)
     if dry_run:
-        return root.prune(dry_run=True)
-    submissions.refuse_if_active(root)
-    with RunLock(root, has_ended=lambda record: submissions.has_ended(root, record), leaves_record=False):
-        return root.prune()
+        return _prune(root, dry_run=True)
+    with submissions.holding_alone(root, submissions.run_lock(root, leaves_record=False)):
+        return _prune(root, dry_run=False)
+
+
+def _prune(root: Store, *, dry_run: bool) -> dict[str, int]:
+    sizes = root.prune(dry_run=dry_run)
+    downloads = submissions.downloads_folder(root)
+    if downloads.exists():
+        sizes[downloads.name] = folder_bytes(downloads)
+        if not dry_run:
+            shutil.rmtree(downloads)
+    return sizes
 
 
 def compare(store: str | Path, stage: str | None = None) -> list[ComparisonRow]:

@@ -4,6 +4,7 @@ The site starts a supervisor (`neon-hpc job`), which starts a driver (`neon-hpc 
 supervisor does so little that it outlives the driver and Ray's head, and can act on the wall limit.
 """
 
+import errno
 import signal
 import subprocess
 import sys
@@ -17,17 +18,17 @@ from typing import Literal, NamedTuple, TypeGuard
 import numpy as np
 
 from neon_hpc.campaign.backends.base import Ending, Job, JobRay
-from neon_hpc.campaign.submissions import Submission, record_end
-from neon_hpc.errors import NeonError, RunError
+from neon_hpc.campaign.submissions import Submission, downloads_folder, record_end, run_lock
+from neon_hpc.errors import DISK_FULL, NeonError, RunError, lack_of_room
 from neon_hpc.runtime.lifetime import die_with_parent, kill_tree
 from neon_hpc.store.disk import read_json, write_json
+from neon_hpc.store.lock import JobPlace
 from neon_hpc.store.root import Store
 
 MAX_FRUITLESS_STARTS = 5
 SAVE_SECONDS = 20  # for a driver to store its results, once the job has been signalled
 EXIT_SECONDS = 2  # for a driver to go, once its Ray has
 POLL_SECONDS = 0.1
-DISK_FULL_CODE = 28  # the exit code of a driver that could not write its verdict
 EXIT_CODES: dict[Ending, int] = {"finished": 0, "failed": 1, "stopped": 3, "cancelled": 143}
 
 
@@ -38,7 +39,9 @@ class Verdict(NamedTuple):
     detail: str = ""
 
 
-def drive(folder: Path, number: int, address: str | None, at_end: Callable[[Store], object]) -> None:
+def drive(
+    folder: Path, number: int, address: str | None, at_end: Callable[[Store], object], *, only_looks: bool = False
+) -> None:
     """Make one attempt at a job's stages. The verdict goes into a file, because a crash can leave any exit code.
 
     Args:
@@ -46,27 +49,32 @@ def drive(folder: Path, number: int, address: str | None, at_end: Callable[[Stor
         number: The job's place in the submission.
         address: That of the Ray to use. With None, one is started on this machine.
         at_end: Called with the store once no case of the job is left to try.
+        only_looks: Whether only to learn if any stage has its inputs. If one has, the verdict is 'interrupted'.
     """
     submission = Submission.read(folder)
     job = submission.jobs[number]
     try:
-        verdict = _run_stages(submission, job, address)
+        verdict = _run_stages(submission, job, address, only_looks=only_looks)
     except NeonError as error:
         verdict = Verdict("stopped", str(error))
     try:
         write_json(job.file("verdict"), verdict)
-    except OSError:
+    except OSError as error:
         print(verdict.state, verdict.detail, flush=True)
-        sys.exit(DISK_FULL_CODE)
+        sys.exit(errno.EDQUOT if error.errno == errno.EDQUOT else errno.ENOSPC)  # from which the supervisor can tell
     if verdict.state in ("finished", "failed"):
-        at_end(submission.store)
+        # Of two jobs that end together, the one that began its report earlier must not finish it later.
+        with run_lock(submission.store).turn_at("report"):
+            at_end(submission.store)
 
 
-def _run_stages(submission: Submission, job: Job, address: str | None) -> Verdict:
+def _run_stages(submission: Submission, job: Job, address: str | None, *, only_looks: bool) -> Verdict:
     # The supervisor imports this module too, and needs none of these.
     from neon_hpc.campaign.campaign import Campaign
     from neon_hpc.campaign.run import RunOptions, run
+    from neon_hpc.campaign.sharing import JobScope
     from neon_hpc.runtime.cluster import Cluster
+    from neon_hpc.stages.holograms.downloads import brought_along_in
 
     head_host = (address or "").rpartition(":")[0]  # 'auto' names none
     cluster = Cluster(
@@ -76,16 +84,20 @@ def _run_stages(submission: Submission, job: Job, address: str | None) -> Verdic
         gpus=job.pool.gpus,
         memory=job.pool.memory_bytes,
     )
+    beside = submission.beside(job)
+    place = JobPlace(submission.folder.name, job.number, frozenset(other.number for other in beside))
     options = RunOptions(
         only=job.stages,
         retry_failed=submission.retry_failed,
         first_retry=partial(_claim_retry, submission.folder),
         cluster=cluster,
-        job=submission.folder.name,
+        job=JobScope(place, frozenset(name for other in beside for name in other.stages)),
         pins=submission.pins,
+        only_looks=only_looks,
     )
     campaign = Campaign(submission.campaign, submission.overrides, str(submission.mirror))
-    outcome = run(campaign, submission.store, options)
+    with brought_along_in(downloads_folder(submission.store)):
+        outcome = run(campaign, submission.store, options)
     detail = " ".join(f"Stage '{name}' did not run: {cause}." for name, cause in outcome.blocked.items())
     return Verdict("cancelled" if outcome.was_cancelled else outcome.state, detail)
 
@@ -115,12 +127,20 @@ class Supervisor:
         self._job = submission.jobs[number]
         self._backend = submission.backend
         self._store = submission.store
+        self._may_lack_inputs = submission.may_lack_inputs(self._job)
         self._signal: int | None = None
 
     def supervise(self) -> int:
         """Run the job to its end or its wall limit, and give its exit code."""
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR2):
             signal.signal(number, self._note_signal)
+        if self._may_lack_inputs:
+            state, detail = self._look()
+            if _is_ending(state):
+                return self._end(state, detail)
+        return self._keep_starting()
+
+    def _keep_starting(self) -> int:
         at_start = self._finished_cases()
         before_attempt = at_start
         fruitless_starts = 0
@@ -146,6 +166,11 @@ class Supervisor:
     def _is_signalled(self) -> bool:
         return self._signal is not None
 
+    def _look(self) -> Verdict:
+        """Start the driver with no Ray, so that a job in which nothing can run gives its nodes back at once."""
+        self._job.file("verdict").unlink(missing_ok=True)
+        return self._judge(self._run_driver(JobRay(), "--only-look"), head_lives=True)
+
     def _attempt(self) -> Verdict:
         """Start Ray and the driver once, and see them both to their end."""
         self._job.file("verdict").unlink(missing_ok=True)
@@ -159,12 +184,12 @@ class Supervisor:
             exit_code = self._run_driver(ray)
             return self._judge(exit_code, head_lives=ray.head_lives())
 
-    def _run_driver(self, ray: JobRay) -> int:
+    def _run_driver(self, ray: JobRay, *options: str) -> int:
         """Run the driver until it ends, a signal comes or Ray's head dies, and give its exit code."""
         command = [sys.executable, "-P", "-m", "neon_hpc", "drive", str(self._job.folder), str(self._job.number)]
         if ray.address:
             command.append(ray.address)
-        driver = subprocess.Popen(command, env=ray.environment, preexec_fn=die_with_parent)
+        driver = subprocess.Popen([*command, *options], env=ray.environment, preexec_fn=die_with_parent)
         while driver.poll() is None and not self._is_signalled() and ray.head_lives():
             time.sleep(POLL_SECONDS)
         driver.terminate()
@@ -180,8 +205,8 @@ class Supervisor:
         verdict = Verdict(*written) if written else Verdict("crashed")
         if not head_lives and verdict.state in ("stopped", "crashed"):
             return Verdict("crashed", "Ray's head died.")
-        if exit_code == DISK_FULL_CODE:
-            return Verdict("stopped", "The store's disk is full. Free some space and submit again.")
+        if exit_code in DISK_FULL:
+            return Verdict("stopped", f"{lack_of_room(exit_code, self._store.path)} Then submit again.")
         if _is_ending(verdict.state):
             return verdict
         return Verdict(verdict.state, f"The driver ended early, with code {exit_code}.")
@@ -207,9 +232,9 @@ class Supervisor:
         return EXIT_CODES[state]
 
     def _finished_cases(self) -> dict[tuple[str, str], int]:
-        """Count the done and failed cases of each group that has any, by its name and family."""
+        """Count the done and failed cases of each of this job's groups that has any, by its name and family."""
         counts = {}
-        for name in self._store.attributes.get("stages", ()):
+        for name in self._job.groups or self._store.attributes.get("stages", ()):
             group = self._store.stage(name)
             if group is None:
                 continue

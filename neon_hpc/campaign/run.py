@@ -1,31 +1,29 @@
 """Running a campaign: bring the store up to date, then keep an executor busy until nothing is pending."""
 
-import heapq
 import importlib.metadata
 import logging
 import platform
-from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
 from neon_hpc.campaign import submissions
 from neon_hpc.campaign.campaign import Campaign
-from neon_hpc.campaign.foresight import Foresight
 from neon_hpc.campaign.inputs import outside_inputs, ready_inputs
+from neon_hpc.campaign.installing import Installer
 from neon_hpc.campaign.progress import Progress, StageProgress
 from neon_hpc.campaign.run_log import logging_to
-from neon_hpc.errors import DISK_FULL, RunError
+from neon_hpc.campaign.sharing import JobScope, SharedStore
+from neon_hpc.errors import DISK_FULL, RunError, lack_of_room
 from neon_hpc.runtime.cluster import Cluster
 from neon_hpc.runtime.environment import stop_signals_handled
 from neon_hpc.runtime.executor import Executor
 from neon_hpc.runtime.resources import Request
 from neon_hpc.runtime.work import Work
-from neon_hpc.stages.base import Stage
 from neon_hpc.store.group import Group
-from neon_hpc.store.layout import FAILED, Layout
-from neon_hpc.store.lock import RunLock
-from neon_hpc.store.reuse import is_current
+from neon_hpc.store.layout import FAILED
+from neon_hpc.store.lock import run_file
 from neon_hpc.store.root import Store
 
 log = logging.getLogger(__name__)
@@ -45,16 +43,18 @@ class RunOptions:
         retry_failed: Whether failed cases are tried again.
         first_retry: Asked once with a stage's name, when it is about to be retried. False leaves its failures.
         cluster: Where cases are computed.
-        job: The name of the submission that this run belongs to.
+        job: The job that this run belongs to.
         pins: The digests that groups of other stores must have, by their paths.
+        only_looks: Whether to compute nothing. The run then ends as 'interrupted' if any of its stages could start.
     """
 
     only: Collection[str] = ()
     retry_failed: bool = False
     first_retry: Callable[[str], bool] = lambda stage: True
     cluster: Cluster = field(default_factory=Cluster)
-    job: str | None = None
+    job: JobScope | None = None
     pins: Mapping[str, str] = field(default_factory=dict)
+    only_looks: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,14 +87,18 @@ def run(campaign: Campaign, store: Store, options: RunOptions, listener: Listene
         InputError: The store is in use, or the campaign cannot run here.
         RunError: Something other than a case has failed, such as the disk or Ray.
     """
-    try:
+    with worded_faults(store):
         return _Run(campaign, store, options, listener).execute()
+
+
+@contextmanager
+def worded_faults(store: Store) -> Iterator[None]:
+    """Turn what the system says of a failed write to a store into a RunError that says what to do."""
+    try:
+        yield
     except OSError as error:
         if error.errno in DISK_FULL:
-            raise RunError(
-                f"The disk that holds {store.path} is full. Results shown as done are safe: "
-                "free some space and run again."
-            ) from None
+            raise RunError(f"{lack_of_room(error.errno, store.path)} Results shown as done are safe.") from None
         if isinstance(error, PermissionError) or error.filename:
             raise RunError(f"{error.filename}: {error.strerror}.") from None
         raise
@@ -110,56 +114,52 @@ def describe(campaign: Campaign, store: Store) -> None:
 
 
 class _Run:
-    """A stage is blocked until its inputs are settled, is then installed, runs if cases are pending, and is settled."""
+    """One start of a driver, from taking the store's lock to giving it back."""
 
     def __init__(self, campaign: Campaign, store: Store, options: RunOptions, listener: Listener | None) -> None:
+        job = options.job
         self._campaign = campaign
-        self._store = store
         self._options = options
         self._listener = listener
         self._selected = {stage.name: stage for stage in campaign.selected(options.only)}
+        self._lock = submissions.run_lock(store, job.place if job else None)
+        self._shared = SharedStore(store.path, self._lock) if job and job.stages_beside else None
+        self._store = self._shared or store
         self._outside = outside_inputs(campaign, store, options.pins)
-        self._lock = RunLock(store, options.job, lambda record: submissions.has_ended(store, record, options.job))
-        self._blocked: dict[str, str] = {}
-        self._installed: dict[str, Layout] = {}
+        to_run = () if options.only_looks else self._selected
+        self._stages = Installer(campaign, self._store, to_run, self._outside, self._retries)
         self._running: dict[str, Work] = {}
-        self._settled: dict[str, Group] = {}
-        self._withdrawn: set[str] = set()
+        self._perhaps_ready: list[str] = []  # the readers of stages that have ended, until they are looked at
         self._progress: dict[str, Progress] = {}
         self._computed: dict[str, int] = {}
         self._is_interrupted = False
-        self._places = {name: place for place, name in enumerate(campaign.stages)}
-        self._readers: dict[str, list[str]] = {name: [] for name in campaign.stages}
-        for name, stage in campaign.stages.items():
-            for source in stage.own_store_inputs:
-                self._readers[source].append(name)
 
     def execute(self) -> Outcome:
-        if self._options.cluster.is_local:
+        if self._options.cluster.is_local and not self._options.only_looks:
             self._check_fits()
-        if self._options.job is None:
-            submissions.refuse_if_active(self._store)
         with (
-            self._lock,
-            logging_to(self._store.run_folder / "run.log"),
+            self._lock if self._options.job else submissions.holding_alone(self._store, self._lock),
+            logging_to(run_file(self._store, "run.log", self._lock.record["number"])),
             stop_signals_handled(self._interrupt),
             ExitStack() as stack,
         ):
             stack.callback(self._close_running_work)
             ready = self._update_store()
+            if self._options.only_looks:
+                return self._end_after_a_look()
             if ready and not self._is_interrupted:
-                self._check_blocked_stages()
+                self._stages.check_blocked_stages()
                 executor = self._start_executor(stack)
                 with suppress(KeyboardInterrupt):  # from a case in this process that was broken off
                     self._drive(executor, ready)
             self._close_running_work()
-            outcome = Outcome(self._end_state(), self._computed, self._blocked, self._lock.stop_requested)
-            self._lock.record["state"] = outcome.state
-            log.info("The run ended: %s", outcome.state)
-        return outcome
+            return self._end(self._end_state(), self._stages.blocked)
 
     def _interrupt(self, *_: object) -> None:
         self._is_interrupted = True
+
+    def _retries(self, name: str) -> bool:
+        return self._options.retry_failed and self._options.first_retry(name)
 
     def _check_fits(self) -> None:
         cluster = self._options.cluster
@@ -167,17 +167,21 @@ class _Run:
         for stage in self._selected.values():
             self._campaign.check_fits(stage, cluster.as_seen_by(stage.request, nodes), where)
 
-    def _check_blocked_stages(self) -> None:
-        """Refuse now, as far as can be foreseen, what a stage would refuse once its inputs have been computed."""
-        foresight = Foresight(self._store, self._settled, self._outside)
-        for name, layout in self._installed.items():
-            foresight.expect(name, layout)
-        for name, stage in self._campaign.stages.items():
-            if name in self._blocked:
-                foresight.check(stage)
-
     def _update_store(self) -> list[Work]:
         """Do all that needs no worker, and give the work that can begin."""
+        if self._shared is None:
+            return self._update_whole_store()
+        assert self._options.job
+        with self._shared.turn():
+            if self._shared.is_up_to_date:
+                self._stages.make_way_for(self._options.job.stages_beside)
+                return self._prepare(self._campaign.stages)
+            ready = self._update_whole_store()
+            self._shared.note_up_to_date()
+            self._stages.make_way_for(self._options.job.stages_beside)
+            return ready
+
+    def _update_whole_store(self) -> list[Work]:
         if not self._store.attributes:
             describe(self._campaign, self._store)
         self._store.keep_only(self._campaign.groups)
@@ -190,91 +194,54 @@ class _Run:
         executor = stack.enter_context(cluster.executor(lambda: self._lock.stop_requested, self._upcoming_requests))
         if not cluster.is_local:
             self._check_fits()
-            cluster.check_sees(self._store.run_folder / "run.json", self._lock.record["token"])
+            cluster.check_sees(self._lock.path, self._lock.record["token"])
         return executor
 
     def _upcoming_requests(self) -> list[Request]:
-        stages = (self._selected[name] for name in self._blocked)
+        stages = (self._selected[name] for name in self._stages.blocked)
         return [stage.request for stage in stages if stage.needs_workers]
 
     def _prepare(self, candidates: Iterable[str]) -> list[Work]:
         """Install those of these stages whose inputs are ready, and then their readers. Give the new work."""
         ready = []
-        in_file_order = [(self._places[name], name) for name in candidates]
-        heapq.heapify(in_file_order)
-        while in_file_order:
-            _, name = heapq.heappop(in_file_order)
-            if name in self._installed:
-                continue
-            stage = self._campaign.stages[name]
-            inputs = ready_inputs(stage, self._settled, self._outside)
-            if isinstance(inputs, str):
-                self._block(name, cause=inputs)
-            elif work := self._install(stage, inputs):
+        with self._shared.turn() if self._shared else nullcontext():
+            for group, work in self._stages.prepare(candidates):
                 ready.append(work)
-            else:
-                for reader in self._readers[name]:
-                    heapq.heappush(in_file_order, (self._places[reader], reader))
-        self._lock.record["blocked"] = dict(self._blocked)
+                self._running[work.name] = work
+                self._progress[work.name] = Progress(group.count, work)
+                self._computed[work.name] = work.cases_left
+                log.info("%s: %d of %d cases to compute", work.name, work.cases_left, group.count)
+            self._lock.record["blocked"] = dict(self._stages.blocked)
+            self._note_groups_being_written()
         return ready
 
-    def _block(self, name: str, cause: str) -> None:
-        self._withdraw([name])
-        if name in self._selected:
-            self._blocked[name] = cause
-
-    def _install(self, stage: Stage, inputs: Mapping[str, Group]) -> Work | None:
-        """Bring a stage's group up to date, and give its work unless that settles it."""
-        name = stage.name
-        is_selected = name in self._selected
-        self._blocked.pop(name, None)
-        layout = stage.recorded_layout(self._store, inputs)
-        self._installed[name] = layout
-        if not is_current(self._store.stage(name), layout):
-            self._withdraw(self._readers[name])
-        retry = self._options.retry_failed and is_selected and self._options.first_retry(name)
-        group = stage.install(self._store, layout, retry_failed=retry)
-        if not is_selected or group.status(verify=False).all():
-            self._settled[name] = group
-            return None
-        work = stage.work(self._store, group, layout, inputs)
-        self._running[name] = work
-        self._progress[name] = Progress(group.count, work)
-        self._computed[name] = work.cases_left
-        log.info("%s: %d of %d cases to compute", name, work.cases_left, group.count)
-        return work
-
-    def _withdraw(self, names: Iterable[str]) -> None:
-        """Set aside stages whose inputs are being replaced, and all that read them, before the inputs change.
-
-        So however the run ends, none is shown as done. What is still right comes back when it is installed.
-        """
-        waiting = list(names)
-        while waiting:
-            name = waiting.pop()
-            if name not in self._withdrawn:
-                self._withdrawn.add(name)
-                self._store.set_aside(name, with_failures=True)
-                waiting += self._readers[name]
+    def _note_groups_being_written(self) -> None:
+        self._lock.record["writing"] = [group for name in self._running for group in self._selected[name].groups]
 
     def _drive(self, executor: Executor, ready: list[Work]) -> None:
-        while self._running and not self._is_interrupted:
+        while (self._running or self._perhaps_ready) and not self._is_interrupted:
             for work in ready:
                 executor.add(work)
+            ready = []
             finished = executor.step()
             for work in self._running.values():
                 work.save()
             for work in finished:
                 self._settle(work)
-            ready = self._prepare(reader for work in finished for reader in self._readers[work.name])
+                self._perhaps_ready += self._stages.readers[work.name]
+            # While another driver has its turn, this one's workers must still be fed.
+            if self._perhaps_ready and not (self._shared and self._running and self._lock.turn.is_taken()):
+                ready = self._prepare(self._perhaps_ready)
+                self._perhaps_ready = []
             self._lock.check()
             self._is_interrupted |= self._lock.stop_requested
             self._show_progress()
 
     def _settle(self, work: Work) -> None:
         self._running.pop(work.name).close()
+        self._note_groups_being_written()
         self._computed |= work.other_groups
-        self._settled[work.name] = Group(self._store.path / work.name)
+        self._stages.settled[work.name] = Group(self._store.path / work.name)
         log.info("%s: finished, with %d new failures", work.name, work.failed)
 
     def _show_progress(self) -> None:
@@ -291,10 +258,29 @@ class _Run:
                 self._computed |= work.other_groups
                 stack.callback(work.close)
             self._running = {}
+        self._note_groups_being_written()
 
     def _end_state(self) -> EndState:
-        started = [name for name in self._selected if name not in self._blocked]
-        if any(name not in self._settled for name in started):
+        settled = self._stages.settled
+        started = [name for name in self._selected if name not in self._stages.blocked]
+        if any(name not in settled for name in started) or self._perhaps_ready:
             return "interrupted"
-        has_failures = any(FAILED in self._settled[name].status(verify=False) for name in started)
-        return "failed" if has_failures or self._blocked else "finished"
+        has_failures = any(FAILED in settled[name].status(verify=False) for name in started)
+        return "failed" if has_failures or self._stages.blocked else "finished"
+
+    def _hindrance(self, name: str) -> str:
+        inputs = ready_inputs(self._selected[name], self._stages.settled, self._outside)
+        return inputs if isinstance(inputs, str) else ""
+
+    def _end_after_a_look(self) -> Outcome:
+        hindrances = {name: self._hindrance(name) for name in self._selected}
+        if all(hindrances.values()):
+            self._lock.record["blocked"] = hindrances
+            return self._end("failed", hindrances)
+        self._lock.record["state"] = "interrupted"
+        return Outcome("interrupted", {}, {}, self._lock.stop_requested)
+
+    def _end(self, state: EndState, blocked: dict[str, str]) -> Outcome:
+        self._lock.record["state"] = state
+        log.info("The run ended: %s", state)
+        return Outcome(state, self._computed, blocked, self._lock.stop_requested)

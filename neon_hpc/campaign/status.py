@@ -51,16 +51,38 @@ class StageStatus(TypedDict):
     computed: NotRequired[int]
 
 
+class JobSummary(TypedDict):
+    """How one job of a submission stands.
+
+    Attributes:
+        id: The name or number by which its site knows it.
+        stages: The stages that it runs.
+        after: The places in the list of jobs, from 0, of those that it waits for.
+        state: Such as 'queued', 'running' or 'finished'.
+        detail: What the job or its site says of that state.
+        wall_time_left: The time until a Slurm job's wall limit, as Slurm writes it.
+    """
+
+    id: str | int | None
+    stages: list[str]
+    after: list[int]
+    state: JobState
+    detail: str
+    wall_time_left: str | None
+
+
 class Status(TypedDict):
     """How far a store is, and what works on it.
 
     Attributes:
         campaign: The campaign's name.
         store: The store's folder.
-        state: That of the latest run or job: 'idle', 'queued', 'running', 'finished', 'failed', 'interrupted',
-            'stopped', 'cancelled', 'died' or 'unknown'.
+        state: That of the latest run or submission: 'idle', 'queued', 'running', 'finished', 'failed',
+            'interrupted', 'stopped', 'cancelled', 'died' or 'unknown'. Of several jobs, it is that of one that runs or
+            waits, or else of the first that went wrong.
         detail: What the run or its site says of that state.
         wall_time_left: The time until a Slurm job's wall limit, as Slurm writes it.
+        jobs: Each job of the latest submission, unless a plain run has followed that.
         stages: Each stage, by its name.
         report: The report that was written. Only `neon_hpc.run` gives it, for a campaign that asks for one.
     """
@@ -70,19 +92,21 @@ class Status(TypedDict):
     state: StoreState
     detail: str
     wall_time_left: str | None
+    jobs: list[JobSummary]
     stages: dict[str, StageStatus]
     report: NotRequired[str]
 
 
 @dataclass
 class _Activity:
-    """What works on a store. `progress` and `blocked` are what the run's record says of each stage."""
+    """What works on a store. `progress` and `blocked` are what the runs' records say of each stage."""
 
     state: StoreState = "idle"
     detail: str = ""
     wall_time_left: str | None = None
     progress: Attributes = field(default_factory=dict)
-    blocked: Mapping[str, str] = field(default_factory=dict)
+    blocked: dict[str, str] = field(default_factory=dict)
+    jobs: list[JobSummary] = field(default_factory=list)
 
 
 def status(store: Store, *, verify: bool = True) -> Status:
@@ -99,6 +123,7 @@ def status(store: Store, *, verify: bool = True) -> Status:
         state=activity.state,
         detail=activity.detail,
         wall_time_left=activity.wall_time_left,
+        jobs=activity.jobs,
         stages={
             name: _stage_status(store, name, described["cases"], activity, verify=verify)
             for name, described in store.attributes["stages"].items()
@@ -129,21 +154,49 @@ def _stage_status(store: Store, name: str, planned_cases: int, activity: _Activi
 
 
 def _activity(store: Store) -> _Activity:
-    """Join the driver's last record with the site's word on the last submission, which counts for more."""
+    """Join the drivers' last records with the site's word on the last submission, which counts for more."""
     record = lock.last_run(store)
     submission = submissions.latest(store)
-    activity = _recorded_activity(record) if record else _Activity()
     if submission is None or (record and _ran_after(record, submission)):
-        return activity
-    reported = submission.status()
-    if reported.state == "unknown" and record and record["job"] == submission.folder.name:
-        return activity
-    progress = activity.progress if reported.state == "running" else {}
-    return _Activity(reported.state, reported.detail, reported.wall_time_left, progress, activity.blocked)
+        return _recorded_activity(record) if record else _Activity()
+    return _activity_of_jobs(submission)
+
+
+def _activity_of_jobs(submission: Submission) -> _Activity:
+    records = [run for run in lock.all_runs(submission.store) if run["job"] == submission.folder.name]
+    statuses = [submission.status_of(job) for job in submission.jobs]
+    overall = submissions.most_telling(statuses)
+    # With no word from the site, records that have all ended say nothing of a job that has not begun.
+    drivers_can_tell = len(records) == len(statuses) or any(run["state"] == "running" for run in records)
+    if overall.state == "unknown" and drivers_can_tell:
+        activity = _as_drivers_tell(records)
+    else:
+        activity = _Activity(overall.state, overall.detail, overall.wall_time_left)
+    for recorded in map(_recorded_activity, records):
+        activity.blocked |= recorded.blocked
+        if activity.state == "running":
+            activity.progress = {**activity.progress, **recorded.progress}
+    activity.jobs = [
+        JobSummary(
+            id=submission.id_of(job),
+            stages=job.stages,
+            after=job.after,
+            state=reported.state,
+            detail=reported.detail,
+            wall_time_left=reported.wall_time_left,
+        )
+        for job, reported in zip(submission.jobs, statuses, strict=True)
+    ]
+    return activity
+
+
+def _as_drivers_tell(records: list[lock.RunRecord]) -> _Activity:
+    """Give the activity of a driver that runs, or else of the last that has started."""
+    return _recorded_activity(max(records, key=lambda record: (record["state"] == "running", record["started"])))
 
 
 def _recorded_activity(record: lock.RunRecord) -> _Activity:
-    activity = _Activity(record["state"], record.get("message", ""), blocked=record.get("blocked", {}))
+    activity = _Activity(record["state"], record.get("message", ""), blocked=dict(record.get("blocked", {})))
     if activity.state in ("running", "died"):
         silence = max(time.time() - record["beat"], 0)
         activity.detail = f"process {record['pid']} on {record['host']}, last heard {silence:.0f} s ago"
@@ -173,9 +226,9 @@ def cancel(store: Store) -> bool:
         return False
     if submission := submissions.latest(store):
         submission.cancel()
-    record = lock.last_run(store)
-    if record and record["state"] == "running":
-        lock.ask_to_stop(store, record)
+    for record in lock.all_runs(store):
+        if record["state"] == "running":
+            lock.ask_to_stop(store, record)
     deadline = time.monotonic() + CANCEL_SECONDS
     while _activity(store).state in ACTIVE:
         if time.monotonic() > deadline:
@@ -185,34 +238,39 @@ def cancel(store: Store) -> bool:
 
 
 def logs(store: Store, *, follow: bool = False) -> Iterator[str]:
-    """Give, piece by piece, the run's log with all that users' functions printed, then the logs of the latest jobs.
+    """Give, piece by piece, the runs' logs with all that users' functions printed, then the logs of the latest jobs.
 
     Args:
         store: The store whose logs are read.
         follow: Whether to go on with what is added to them, until nothing works on the store.
     """
     submission = submissions.latest(store)
-    files = [store.run_folder / "run.log"]
-    if submission:
-        files += [job.file("log") for job in submission.jobs]
-    bytes_read = dict.fromkeys(files, 0)
+    jobs = submission.jobs if submission else []
+    files = [lock.run_file(store, "run.log", number) for number in range(max(len(jobs), 1))]
+    titles = dict.fromkeys([*files, *(job.file("log") for job in jobs)], "")
+    if submission and len(jobs) > 1:
+        for job, run_log in zip(jobs, files, strict=True):
+            title = f"== Job {submission.id_of(job)}: {', '.join(job.stages)} ==\n"
+            titles |= dict.fromkeys([run_log, job.file("log")], title)
+    bytes_read = dict.fromkeys(titles, 0)
     while follow and _activity(store).state in ACTIVE:
-        yield from _read_on(bytes_read)
+        yield from _read_on(bytes_read, titles)
         time.sleep(LOG_POLL_SECONDS)
-    yield from _read_on(bytes_read)
+    yield from _read_on(bytes_read, titles)
     if submission:
         yield from _output_kept_by_site(submission)
 
 
-def _read_on(bytes_read: dict[Path, int]) -> Iterator[str]:
-    """Give what each file holds beyond the bytes that were read of it, and count that as read."""
+def _read_on(bytes_read: dict[Path, int], titles: Mapping[Path, str]) -> Iterator[str]:
+    """Give what each file holds beyond the bytes that were read of it, under its title, and count that as read."""
     for path, start in bytes_read.items():
         if not path.exists():
             continue
         with path.open("rb") as file:
             was_rotated = start > path.stat().st_size
             file.seek(0 if was_rotated else start)
-            yield file.read().decode(errors="replace")
+            if text := file.read().decode(errors="replace"):
+                yield titles[path] + text
             bytes_read[path] = file.tell()
 
 

@@ -9,24 +9,32 @@ upgraded, and an old store must still give its status, so these files and their 
     N.log        what it printed
     N.verdict    how its latest driver ended
     N.json       how the job ended
+
+A job with no "after" is one of release 0.1.0, and waits for the job before it.
 """
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from neon_hpc.campaign.backends import BACKENDS
-from neon_hpc.campaign.backends.base import Backend, Ending, Job, JobStatus
+from neon_hpc.campaign.backends.base import Backend, Ending, Job, JobState, JobStatus
 from neon_hpc.errors import InputError, RunError
 from neon_hpc.runtime.site import Pool, SiteKind
 from neon_hpc.store import lock
-from neon_hpc.store.disk import read_json, write_json
+from neon_hpc.store.disk import make_folder, read_json, write_json
 from neon_hpc.store.root import Store
+
+# The states of a job that may still write, the most telling first.
+_NOT_OVER: tuple[JobState, ...] = ("running", "queued", "unknown")
 
 
 @dataclass(kw_only=True)
 class Submission:
-    """A campaign that is handed to a site, as jobs that follow one another.
+    """A campaign that is handed to a site, as jobs that each wait for those whose stages they read.
 
     Attributes:
         folder: Where its files lie in the store. The folder's name is the submission's.
@@ -36,7 +44,7 @@ class Submission:
         overrides: The values that were set for the campaign's variables.
         retry_failed: Whether failed cases are tried again.
         pins: The digest that each group of another store had, by its path. The jobs refuse one that has changed.
-        jobs: The jobs, in the order in which they run.
+        jobs: The jobs, each after those that it waits for.
     """
 
     folder: Path
@@ -58,10 +66,12 @@ class Submission:
         content = read_json(folder / "job.json")
         if content is None:
             raise InputError(f"{folder} is not there. The store must lie on a file system that all nodes share.")
-        jobs = [
-            Job(folder, number, Pool(**job["pool"]), job["stages"], job["handle"])
-            for number, job in enumerate(content.pop("steps"))
-        ]
+        jobs = []
+        for number, job in enumerate(content.pop("steps")):
+            after = job.get("after", [number - 1] if number else [])
+            jobs.append(
+                Job(folder, number, Pool(**job["pool"]), job["stages"], job["handle"], after, job.get("groups"))
+            )
         return cls(folder=folder, jobs=jobs, **content)
 
     def save(self) -> None:
@@ -73,7 +83,7 @@ class Submission:
             "overrides": self.overrides,
             "retry_failed": self.retry_failed,
             "pins": self.pins,
-            "steps": [{"pool": asdict(job.pool), "stages": job.stages, "handle": job.handle} for job in self.jobs],
+            "steps": [_as_saved(job) for job in self.jobs],
         }
         write_json(self.folder / "job.json", content)
 
@@ -92,21 +102,40 @@ class Submission:
         """The folder under which each frozen file lies by its absolute path."""
         return self.folder / "frozen"
 
+    def id_of(self, job: Job) -> str | int | None:
+        """Give the name or number by which a user finds a job at the site, or None if it was not handed over."""
+        return None if job.handle is None else self.backend.job_id(job.handle)
+
+    def beside(self, job: Job) -> list[Job]:
+        """Give the jobs that may run at the same time as one: neither waits for the other, even by way of a third."""
+        earlier = {job.number}
+        for other in reversed(self.jobs):
+            if other.number in earlier:
+                earlier.update(other.after)
+        later = {job.number}
+        for other in self.jobs:
+            if not later.isdisjoint(other.after):
+                later.add(other.number)
+        return [other for other in self.jobs if other.number not in earlier | later]
+
+    def may_lack_inputs(self, job: Job) -> bool:
+        """Tell whether any of the jobs that one waits for has left no word that all its cases are done."""
+        endings = [_recorded_end(self.jobs[number]) for number in job.after]
+        return any(ending is None or ending.state != "finished" for ending in endings)
+
     def status(self) -> JobStatus:
-        """Give the status of the first job that is still to end, or else of the first that went wrong."""
-        statuses = [self._status_of(job) for job in self.jobs]
-        active = [status for status in statuses if status.is_active]
-        unfinished = [status for status in statuses if status.state != "finished"]
-        return (active or unfinished or statuses)[0]
+        """Give the status that stands for all its jobs."""
+        return most_telling([self.status_of(job) for job in self.jobs])
 
     def cancel(self) -> None:
         """Tell the site to end every job that is queued or running."""
-        for job in reversed(self.jobs):  # the end of one job would let the next one start
-            if self._status_of(job).is_active:
-                record_end(job, "cancelled")
+        for job in reversed(self.jobs):  # the end of one job would let those after it start
+            if self.status_of(job).is_active:
+                with suppress(OSError):  # a full disk must not keep a job from being stopped
+                    record_end(job, "cancelled")
                 self.backend.cancel(job.handle)
 
-    def _status_of(self, job: Job) -> JobStatus:
+    def status_of(self, job: Job) -> JobStatus:
         """Give the job's own record of its end if there is one, and else the site's word."""
         ended = _recorded_end(job)
         if ended and ended.state != "cancelled":  # a job that Slurm ends to make room may start again
@@ -122,6 +151,18 @@ class Submission:
         return _recorded_end(job) or reported  # it may have ended while the site was being asked
 
 
+def _as_saved(job: Job) -> dict[str, object]:
+    saved = {"pool": asdict(job.pool), "stages": job.stages, "handle": job.handle}
+    return saved if job.groups is None else saved | {"after": job.after, "groups": job.groups}
+
+
+def most_telling(statuses: list[JobStatus]) -> JobStatus:
+    """Give the status of a job that may still write, or else of the first that went wrong, or else of the first."""
+    not_over = [status for state in _NOT_OVER for status in statuses if status.state == state]
+    unfinished = [status for status in statuses if status.state != "finished"]
+    return (not_over or unfinished or statuses)[0]
+
+
 def record_end(job: Job, state: Ending, detail: str = "") -> None:
     """Keep how a job ended in the store, since a site knows only an exit code and soon forgets that."""
     write_json(job.file("json"), {"state": state, "detail": detail})
@@ -135,6 +176,11 @@ def _recorded_end(job: Job) -> JobStatus | None:
 def jobs_folder(store: Store) -> Path:
     """Give the folder that holds a folder for each submission."""
     return store.run_folder / "jobs"
+
+
+def downloads_folder(store: Store) -> Path:
+    """Give the folder for the public files that the latest submission has fetched for its jobs."""
+    return store.run_folder / "downloads"
 
 
 def next_folder(store: Store) -> Path:
@@ -169,18 +215,43 @@ def refuse_if_active(store: Store) -> None:
         submission.backend.refuse_if_in_doubt(status.detail)
 
 
-def has_ended(store: Store, record: lock.RunRecord, own_job: str | None = None) -> bool:
-    """Tell whether a run that looks alive is known to be over, because the job that it belonged to is.
+def run_lock(store: Store, job: lock.JobPlace | None = None, *, leaves_record: bool = True) -> lock.RunLock:
+    """Give a store's lock, able to ask the sites of its jobs. The arguments are those of `RunLock`."""
+    return lock.RunLock(store, job, partial(_job_runs, store), leaves_record=leaves_record)
 
-    Args:
-        store: The store that the run works on.
-        record: The run's record.
-        own_job: The name of the submission that asks. Any other run of that submission is an earlier start, and over.
+
+@contextmanager
+def holding_alone(store: Store, run_lock: lock.RunLock) -> Iterator[None]:
+    """Hold a lock for a process that is no job. It is refused while a job is queued or running, as any run is.
+
+    Raises:
+        InputError: The store is in use.
+        RunError: The site should know whether it is, and does not answer.
     """
-    name = record["job"]
-    if name is None:
-        return False
-    if name == own_job:
-        return True
-    folder = jobs_folder(store) / name
-    return (folder / "job.json").exists() and Submission.read(folder).status().state not in ("running", "unknown")
+    with ExitStack() as stack:
+        with idle_turn(store, run_lock):
+            stack.enter_context(run_lock)
+        yield
+
+
+@contextmanager
+def idle_turn(store: Store, run_lock: lock.RunLock) -> Iterator[None]:
+    """Take the turn on a store that has no active job. Nobody can submit or start a run until it ends."""
+    refuse_if_active(store)  # at once, since a job's turn may be long
+    make_folder(store.run_folder)
+    with run_lock.turn:
+        refuse_if_active(store)
+        yield
+
+
+def _job_runs(store: Store, record: lock.RunRecord) -> bool | None:
+    """Tell whether the job behind a run's record is running, or give None if there is none or its site does not say."""
+    if record["job"] is None:
+        return None
+    folder = jobs_folder(store) / record["job"]
+    if not (folder / "job.json").exists():
+        return None
+    submission = Submission.read(folder)
+    number = record.get("number")
+    status = submission.status() if number is None else submission.status_of(submission.jobs[number])
+    return None if status.state == "unknown" else status.state == "running"

@@ -2,24 +2,23 @@
 
 import os
 import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from pathlib import Path
-
-from filelock import FileLock
 
 from neon_hpc.campaign import submissions
 from neon_hpc.campaign.backends import BACKENDS
 from neon_hpc.campaign.backends.base import Job
 from neon_hpc.campaign.campaign import Campaign
+from neon_hpc.campaign.division import divide
 from neon_hpc.campaign.inputs import outside_inputs
 from neon_hpc.campaign.plan import plan
-from neon_hpc.campaign.run import describe
+from neon_hpc.campaign.run import describe, worded_faults
 from neon_hpc.campaign.site_file import read_site
 from neon_hpc.campaign.submissions import Submission
-from neon_hpc.errors import suggestion
+from neon_hpc.errors import InputError, suggestion
 from neon_hpc.stages.base import Stage
-from neon_hpc.store import lock
-from neon_hpc.store.disk import make_folder
+from neon_hpc.stages.holograms.needs import downloads_of
+from neon_hpc.store.disk import link_or_copy, make_folder
 from neon_hpc.store.root import Store
 
 # Larger inputs are linked, not copied. Results are still filed under the content that the job finds.
@@ -58,7 +57,9 @@ class Submitter:
         self._store = store
         self._site, self._pools = read_site(site)
         self._backend = BACKENDS[self._site.kind](self._site.address)
-        plan(campaign, store, only)  # which refuses now what the job would refuse after its wait in the queue
+        # Planning refuses now what the job would refuse after its wait in the queue.
+        planned = plan(campaign, store, only, retry_failed=retry_failed)["stages"]
+        self._to_compute = [campaign.stages[name] for name, stage in planned.items() if stage["new"]]
         folder = submissions.next_folder(store)
         self.submission = Submission(
             folder=folder,
@@ -76,24 +77,28 @@ class Submitter:
         return [self._backend.script(self._campaign.name, job) for job in self.submission.jobs]
 
     def submit(self) -> Submission:
-        """Hand the jobs over, and return at once. If the site refuses one, none is left.
+        """Fetch what the jobs would download, and hand them over. If the site refuses one, none is left.
 
         Raises:
             InputError: The store is in use, or the site refuses a job.
-            RunError: The site does not answer.
+            RunError: The site does not answer, a download fails, or the disk is full.
         """
         submission = self.submission
         scripts = self.scripts()
         for job in submission.jobs:
             self._backend.check_room(self._campaign, job)
-        make_folder(submissions.jobs_folder(self._store))
-        with FileLock(self._store.run_folder / "submit.lock"):
-            _refuse_if_in_use(self._store)
+        submissions.refuse_if_active(self._store)  # before a download that may take an hour
+        downloads = {download for stage in self._to_compute for download in downloads_of(stage)}
+        fetched = {download.file_name: download.fetch() for download in downloads}
+        lock = submissions.run_lock(self._store)
+        with worded_faults(self._store), submissions.idle_turn(self._store, lock):
+            lock.refuse_if_held()
             if not self._store.attributes:
                 describe(self._campaign, self._store)
-            submission.folder.mkdir()
+            self._make_folder()
             try:
                 _freeze(self._campaign, submission.mirror)
+                _bring_along(fetched, submissions.downloads_folder(self._store))
                 self._hand_over(scripts)
             except BaseException:
                 submission.cancel()
@@ -101,23 +106,26 @@ class Submitter:
                 raise
         return submission
 
+    def _make_folder(self) -> None:
+        folder = self.submission.folder
+        if folder.exists():
+            raise InputError(f"{self._store.path} has had another submission since this one was planned. Try again.")
+        make_folder(folder)
+
     def _hand_over(self, scripts: list[str]) -> None:
+        jobs = self.submission.jobs
         self.submission.save()  # a job may start, and read this, before the site has answered
-        previous: list[object] = []
-        for job, script in zip(self.submission.jobs, scripts, strict=True):
-            job.handle = self._backend.submit(job, script, after=previous)
+        for job, script in zip(jobs, scripts, strict=True):
+            job.handle = self._backend.submit(job, script, after=[jobs[number].handle for number in job.after])
             self.submission.save()
-            previous = [job.handle]
 
     def _divide_into_jobs(self, stages: list[Stage], folder: Path) -> list[Job]:
-        """Make as few jobs as can be, each with all the stages of its pool whose inputs come no later."""
         pool_names = {stage.name: self._pool_for(stage) for stage in stages}
-        jobs: list[Job] = []
-        while stages:
-            pool = self._pools[pool_names[stages[0].name]]
-            taken = _next_job(stages, pool_names)
-            jobs.append(Job(folder, len(jobs), pool, taken))
-            stages = [stage for stage in stages if stage.name not in taken]
+        jobs = []
+        for number, outline in enumerate(divide(self._campaign.stages, pool_names)):
+            groups = [group for name in outline.stages for group in self._campaign.stages[name].groups]
+            pool = self._pools[outline.pool]
+            jobs.append(Job(folder, number, pool, outline.stages, after=outline.after, groups=groups))
         return jobs
 
     def _pool_for(self, stage: Stage) -> str:
@@ -133,27 +141,12 @@ class Submitter:
         return self._backend.choose_pool(self._campaign, stage, candidates)
 
 
-def _next_job(stages: list[Stage], pool_names: Mapping[str, str]) -> list[str]:
-    """Name the stages that share the first one's pool, and read nothing that is left for a later job.
-
-    Each of `stages` comes after those that it reads.
-    """
-    pool_name = pool_names[stages[0].name]
-    taken = []
-    left: set[str] = set()
-    for stage in stages:
-        if pool_names[stage.name] == pool_name and left.isdisjoint(stage.own_store_inputs):
-            taken.append(stage.name)
-        else:
-            left.add(stage.name)
-    return taken
-
-
-def _refuse_if_in_use(store: Store) -> None:
-    submissions.refuse_if_active(store)
-    record = lock.last_run(store)
-    if record and record["state"] == "running" and not submissions.has_ended(store, record):
-        raise lock.busy(store, record)
+def _bring_along(files: dict[str, Path], folder: Path) -> None:
+    """Leave just these files in a folder of the store, under these names. Nodes may not see the cache."""
+    shutil.rmtree(folder, ignore_errors=True)
+    for name, file in files.items():
+        make_folder(folder)
+        link_or_copy(file.resolve(), folder / name)
 
 
 def _freeze(campaign: Campaign, mirror: Path) -> None:

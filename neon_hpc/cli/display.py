@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from rich.filesize import decimal
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn
 
-from neon_hpc.campaign.status import StageStatus, Status
+from neon_hpc.campaign.status import JobSummary, StageStatus, Status
 from neon_hpc.cli.tables import new_console, print_table
 from neon_hpc.reports.summary import excerpt
 from neon_hpc.store.cases import is_digest
@@ -121,6 +121,9 @@ def status(result: Status, *, afresh: bool = False) -> None:
     if afresh:
         new_console().clear()
     print(_headline(result))
+    if len(result["jobs"]) > 1:
+        for job in result["jobs"]:
+            print(f"  job {job['id']} ({', '.join(job['stages'])}): {_state_with_detail(job)}")
     headings = ["stage", "done", "failed", "pending", "cases/s", "time left"]
     print_table(headings, [_status_row(name, stage) for name, stage in result["stages"].items()])
     for name, stage in result["stages"].items():
@@ -128,11 +131,15 @@ def status(result: Status, *, afresh: bool = False) -> None:
 
 
 def _headline(result: Status) -> str:
-    headline = f"{result['campaign']}: {result['state']}"
-    if not result["detail"]:
-        return headline
-    wall_time = f"; {result['wall_time_left']} of wall time left" if result["wall_time_left"] else ""
-    return f"{headline} ({result['detail']}{wall_time})"
+    state = result["state"] if len(result["jobs"]) > 1 else _state_with_detail(result)
+    return f"{result['campaign']}: {state}"
+
+
+def _state_with_detail(subject: Status | JobSummary) -> str:
+    if not subject["detail"]:
+        return subject["state"]
+    wall_time = f"; {subject['wall_time_left']} of wall time left" if subject["wall_time_left"] else ""
+    return f"{subject['state']} ({subject['detail']}{wall_time})"
 
 
 def _status_row(name: str, stage: StageStatus) -> list[str]:

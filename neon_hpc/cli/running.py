@@ -89,7 +89,9 @@ def submit(
         dry_run=dry_run,
     )
     for job in result["jobs"]:
-        print(job["script"] if dry_run else f"Submitted job {job['id']}: {', '.join(job['stages'])}")
+        awaited = ", ".join(str(result["jobs"][number]["id"]) for number in job["after"])
+        order = f" (after {awaited})" if awaited else ""
+        print(job["script"] if dry_run else f"Submitted job {job['id']}: {', '.join(job['stages'])}{order}")
     if not dry_run:
         print(f"Follow it with: neon-hpc status --watch {shlex.quote(result['store'])}")
 
@@ -99,7 +101,7 @@ def status(
     as_json: Json = False,
     watch: Annotated[bool, typer.Option("--watch", help="Repeat until the run ends.")] = False,
 ) -> None:
-    """Show done, failed and pending cases, and the job's state."""
+    """Show done, failed and pending cases, and the jobs' states."""
     from neon_hpc.api import stores
     from neon_hpc.cli import display
 
@@ -118,7 +120,7 @@ def logs(
     store: StoreArgument,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the run ends.")] = False,
 ) -> None:
-    """Print the logs of a store's runs and latest job."""
+    """Print the logs of a store's runs and latest jobs."""
     from neon_hpc.api import stores
 
     for text in stores.logs(store, follow=follow):
@@ -126,7 +128,7 @@ def logs(
 
 
 def cancel(store: StoreArgument) -> None:
-    """Stop the run or job on a store. Finished results stay."""
+    """Stop the run or jobs on a store. Finished results stay."""
     from neon_hpc.api import stores
 
     print("Cancelled." if stores.cancel(store) else "Nothing is running on this store.")
@@ -153,12 +155,14 @@ def job(folder: Path, step: int) -> None:
     raise typer.Exit(Supervisor(folder, step).supervise())
 
 
-def drive(folder: Path, step: int, address: Annotated[str | None, typer.Argument()] = None) -> None:
+def drive(
+    folder: Path, step: int, address: Annotated[str | None, typer.Argument()] = None, only_look: bool = False
+) -> None:
     """Make one attempt at a job's stages, on the Ray at an address. The job's supervisor runs this."""
     from neon_hpc.api.reports import report_if_asked
     from neon_hpc.campaign import job
 
-    job.drive(folder, step, address, report_if_asked)
+    job.drive(folder, step, address, report_if_asked, only_looks=only_look)
 
 
 def _variables(assignments: list[str] | None) -> dict[str, object]:

@@ -1,5 +1,6 @@
 """The command line, with a Ray of its own wherever that is what is tested."""
 
+import errno
 import json
 import os
 import random
@@ -14,7 +15,7 @@ import numpy as np
 import pytest
 
 import neon_hpc
-from neon_hpc.errors import InputError
+from neon_hpc.errors import InputError, lack_of_room
 from neon_hpc.store import lock
 from neon_hpc.store.root import Store
 from tests.helpers import (
@@ -194,6 +195,26 @@ def test_a_full_disk_stops_the_run_and_what_was_done_stays_right(network, folder
     assert neon_hpc.run("c.yaml", "store", use_ray=False)["state"] == "finished"
     data = read()
     np.testing.assert_array_equal(data.y, [np.random.default_rng(x).random(size) for x in data.x.values])
+
+
+def test_a_disk_that_takes_no_more_files_is_not_called_full(network, folder):
+    python_campaign("def f(x): return {f'y{number}': x for number in range(100)}", grid="x: [1]")
+    Path("small").mkdir()
+    script = 'mount -t tmpfs -o size=50m,nr_inodes=100 none small && "$@"'
+    prefix = ["unshare", "--mount", "bash", "-c", script, "-"]
+    stopped = cli("run", "c.yaml", "--no-ray", "--store", "small/store", prefix=prefix)
+    assert stopped.returncode == 3
+    assert "small/store can take no more files (inodes), though 52 MB are free" in stopped.stderr
+
+
+def test_a_quota_on_files_is_told_from_one_on_bytes_by_trying_empty_files(folder, monkeypatch):
+    def over_quota(**_):
+        raise OSError(errno.EDQUOT, "Disk quota exceeded")
+
+    assert f"quota on the disk that holds {folder}/absent is full" in lack_of_room(errno.EDQUOT, folder / "absent")
+    assert not list(folder.iterdir())
+    monkeypatch.setattr("tempfile.TemporaryFile", over_quota)  # root is bound by no real quota
+    assert "allows no more files" in lack_of_room(errno.EDQUOT, folder)
 
 
 def test_on_a_full_disk_an_export_says_so_and_prune_makes_room(network, folder):

@@ -5,7 +5,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Generic, Literal, TypeVar
 
@@ -49,6 +49,8 @@ class Job:
         pool: The nodes that it runs on.
         stages: The names of its stages.
         handle: What `Backend.submit` gave for it, or None before that. Only the back end looks inside.
+        after: The numbers of the jobs that it waits for, which are all below its own.
+        groups: The groups that its stages write, or None where release 0.1.0 has not recorded them.
     """
 
     folder: Path
@@ -56,6 +58,8 @@ class Job:
     pool: Pool
     stages: list[str]
     handle: object = None
+    after: list[int] = field(default_factory=list)
+    groups: list[str] | None = None
 
     @property
     def command(self) -> list[str]:

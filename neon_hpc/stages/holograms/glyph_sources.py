@@ -12,7 +12,7 @@ from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError, RunError
 from neon_hpc.holography.glyph_sets import GlyphSet, drawn_glyphs, idx_glyphs, lie_on_their_side, read_idx
 from neon_hpc.holography.optics import Optics
-from neon_hpc.stages.holograms.downloads import ARCHIVES
+from neon_hpc.stages.holograms.downloads import ARCHIVES, Download
 from neon_hpc.stages.holograms.sources import Generated, Size
 from neon_hpc.text.files import Folder, stamp
 
@@ -50,6 +50,10 @@ class WithGlyphs(Generated):
             return located
         # It is settled here, as it is a part of the identity.
         return replace(located, transposed=is_named or lie_on_their_side(located._images_and_labels()[0]))
+
+    def downloads(self) -> list[Download]:
+        """List what `fetched` would download."""
+        return [ARCHIVES[EMNIST]] if self.source == EMNIST else []
 
     @override
     def fetched(self) -> Self:

@@ -16,7 +16,7 @@ from neon_hpc.holography.targets import check_size
 from neon_hpc.problems.checks import check_whole
 from neon_hpc.stages.base import Stage
 from neon_hpc.stages.entry import Entry
-from neon_hpc.stages.holograms.downloads import ARCHIVES
+from neon_hpc.stages.holograms.downloads import ARCHIVES, Download
 from neon_hpc.stages.pictures.folder import MAX_PICTURES, PictureFolder
 from neon_hpc.stages.resources import Resources
 from neon_hpc.stages.task import StageTask, changed_during_run
@@ -106,6 +106,10 @@ class PicturesStage(Stage):
         source = self.settings.source
         root = ARCHIVES[source].fetch() if source in DIV2K_NUMBERS else self._root
         return _Decoder(self.settings, root)
+
+    def downloads(self) -> list[Download]:
+        """List what `task` would download."""
+        return [ARCHIVES[self.settings.source]] if self.settings.source in DIV2K_NUMBERS else []
 
     def _list_pictures(self) -> dict[str, list[str]]:
         """Give the parameters of the cases: each picture's name and, for a user's file, its digest."""
