@@ -16,9 +16,12 @@ from neon_hpc.runtime.cluster import Cluster
 from neon_hpc.runtime.resources import Capacity
 from neon_hpc.stages.base import Stage
 from neon_hpc.store.donors import changed_files, covers
+from neon_hpc.store.expected import NotYetKnownError
+from neon_hpc.store.file_count import FOLDER_AND_METADATA, files_below, files_of_arrays
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import BOOKKEEPING, DONE, FAILED, PENDING, Layout, digest_of
-from neon_hpc.store.reuse import Reuse, rehearse
+from neon_hpc.store.rehearsal import RehearsedGroup
+from neon_hpc.store.reuse import Reuse, is_current
 from neon_hpc.store.root import Store
 
 TIMED_CASES = 20_000
@@ -37,6 +40,8 @@ class StagePlan(TypedDict):
         core_hours: The estimated cost of the new cases, or None where nothing tells yet.
         memory_bytes: What one worker is expected to need, or None if that is not known.
         store_bytes: The size of the finished stage before compression, or None if that is not known.
+        store_files: The files and folders of the finished stage, as far as they are known.
+        uncounted_files: Why it will have more than `store_files`, or None if all are counted.
         inputs: The digest of the content of each input, once all are finished.
         refused_here: Why `run` on this machine would refuse the stage, or None. A cluster may still hold it.
     """
@@ -49,6 +54,8 @@ class StagePlan(TypedDict):
     core_hours: float | None
     memory_bytes: int | None
     store_bytes: int | None
+    store_files: int
+    uncounted_files: str | None
     inputs: dict[str, str]
     refused_here: str | None
 
@@ -60,12 +67,14 @@ class Plan(TypedDict):
         campaign: The campaign's name.
         store: The path of its store.
         stages: The plan for each stage, in an order in which each follows its inputs.
+        store_files: The sum of their `store_files`.
         notes: Sentences that name what the file gives and is not used.
     """
 
     campaign: str
     store: str
     stages: dict[str, StagePlan]
+    store_files: int
     notes: list[str]
 
 
@@ -77,7 +86,8 @@ def plan(campaign: Campaign, store: Store, only: Collection[str] = (), *, retry_
     stages = {name: planned for name, planned in plans.items() if name in planner.selected}
     for name, planned in stages.items():
         planned["refused_here"] = _refusal_here(campaign, campaign.stages[name])
-    return Plan(campaign=campaign.name, store=str(store.path), stages=stages, notes=campaign.notes)
+    files = sum(planned["store_files"] for planned in stages.values())
+    return Plan(campaign=campaign.name, store=str(store.path), stages=stages, store_files=files, notes=campaign.notes)
 
 
 class _Planner:
@@ -119,6 +129,7 @@ class _Planner:
         reason = _reason(self._store.stage(stage.name), layout, reuse) if counts[PENDING] else "up to date"
         planned = _stage_plan(stage, counts, reason, _measured_seconds(reuse) or stage.seconds)
         planned["store_bytes"] = _store_bytes(reuse)
+        self._count_files(planned, stage, layout, reuse)
         planned["inputs"] = {key: source.content_digest() for key, source in inputs.items()}
         return planned
 
@@ -130,10 +141,31 @@ class _Planner:
         if hindrance := self._hindrance(stage):
             planned = _stage_plan(stage, np.zeros(3, int), f"cannot start: its input {hindrance}", stage.seconds)
             planned["total"] = count
-            return planned
-        if is_selected:
-            self._to_compute.add(stage.name)
-        return _stage_plan(stage, np.array([count, 0, 0]), f"its input {cause}", stage.seconds)
+        else:
+            planned = _stage_plan(stage, np.array([count, 0, 0]), f"its input {cause}", stage.seconds)
+            if is_selected:
+                self._to_compute.add(stage.name)
+        if layout:
+            self._count_files(planned, stage, layout)
+        return planned
+
+    def _count_files(self, planned: StagePlan, stage: Stage, layout: Layout, reuse: Reuse | None = None) -> None:
+        """Enter in a stage's plan how many files it will have."""
+        variables = reuse.variables if reuse else layout.variables
+        planned["store_files"] = files_of_arrays(layout, reuse)
+        planned["uncounted_files"] = None
+        try:
+            if kept := stage.count_kept_files(layout, variables):
+                planned["store_files"] += kept + FOLDER_AND_METADATA
+        except NotYetKnownError:
+            planned["uncounted_files"] = "the files that it keeps are known only from its results"
+        if layout.open_ended and not variables and planned["new"]:
+            planned["uncounted_files"] = "a function's outputs are known only from its first result"
+        for name in stage.groups.keys() - {stage.name}:
+            if group := self._store.stage(name):
+                planned["store_files"] += files_below(group.path)
+            if planned["new"] or not group:
+                planned["uncounted_files"] = f"the cases of '{name}' are chosen as it runs"
 
     def _hindrance(self, stage: Stage) -> str | None:
         """Say what is wrong with the first of a stage's inputs that this run will not mend."""
@@ -155,7 +187,7 @@ class _Planner:
             return stage.install(scratch, layout, retry_failed=False)
         may_lack_files = any(transfer.donor.file("").exists() for transfer in reuse.transfers)
         if may_lack_files or (is_read_later and is_complete):
-            return rehearse(self._folder / stage.name, stage.name, layout, reuse, stage.derived)
+            return RehearsedGroup(self._folder / stage.name, stage.name, layout, reuse, stage.derived)
         return None
 
 
@@ -183,6 +215,8 @@ def _stage_plan(stage: Stage, counts: Array, reason: str, seconds: float | None)
         core_hours=None if seconds is None and new else core_hours,
         memory_bytes=round(need.memory) or None,
         store_bytes=None,
+        store_files=0,
+        uncounted_files="its outputs are known only once its inputs are",
         inputs={},
         refused_here=None,
     )
@@ -198,7 +232,7 @@ def _store_bytes(reuse: Reuse) -> int | None:
 
 def _reason(stored: Group | None, layout: Layout, reuse: Reuse) -> str:
     """Say why a stage has new cases, given the group that the store has under its name."""
-    if reuse.current:
+    if is_current(stored, layout):
         return "not finished yet"
     if stored is None:
         return "new cases" if reuse.transfers else "never run"

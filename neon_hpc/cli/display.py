@@ -14,6 +14,7 @@ from neon_hpc.cli.tables import new_console, print_table
 from neon_hpc.reports.summary import excerpt
 from neon_hpc.store.cases import is_digest
 from neon_hpc.store.root import Store
+from neon_hpc.text.wording import listed
 
 if TYPE_CHECKING:  # 'status' needs nothing that reads or runs a campaign
     from neon_hpc.campaign.plan import Plan, StagePlan
@@ -103,17 +104,28 @@ def results(status: Status) -> None:
 
 def plan(result: "Plan") -> None:
     """Print a table of what a run would compute and cost, and which stages would not fit on this machine."""
-    headings = ["stage", "new", "cached", "failed", "core-hours", "memory", "stored", "why"]
+    headings = ["stage", "new", "cached", "failed", "core-hours", "memory", "stored", "files", "why"]
     print_table(headings, [_plan_row(name, stage) for name, stage in result["stages"].items()])
+    _print_file_count(result)
     for name, stage in result["stages"].items():
         if stage["refused_here"]:
             print(f"'run' would refuse '{name}' here, though a cluster may take it. {stage['refused_here']}")
 
 
+def _print_file_count(result: "Plan") -> None:
+    uncounted = {name: why for name, stage in result["stages"].items() if (why := stage["uncounted_files"])}
+    print(f"Files and folders in all: {'over ' if uncounted else ''}{result['store_files']:,}")
+    for why in dict.fromkeys(uncounted.values()):
+        names = [name for name in uncounted if uncounted[name] == why]
+        print(f"Not all those of {listed(names)} are counted: {why}.")
+
+
 def _plan_row(name: str, stage: "StagePlan") -> list[str]:
     counts = [f"{count:,}" for count in (stage["new"], stage["cached"], stage["failed"])]
     core_hours = "?" if stage["core_hours"] is None else f"{stage['core_hours']:,.3g}"
-    return [name, *counts, core_hours, size(stage["memory_bytes"]), size(stage["store_bytes"]), stage["reason"]]
+    sizes = [size(stage["memory_bytes"]), size(stage["store_bytes"])]
+    files = f"{stage['store_files']:,}{'+' if stage['uncounted_files'] else ''}"
+    return [name, *counts, core_hours, *sizes, files, stage["reason"]]
 
 
 def status(result: Status, *, afresh: bool = False) -> None:

@@ -20,13 +20,14 @@ from neon_hpc.errors import RunError
 from neon_hpc.identity import identity_of
 from neon_hpc.runtime.work import Work
 from neon_hpc.stages.input_identity import inputs_identity
-from neon_hpc.stages.problem_files import keep_problem_files
+from neon_hpc.stages.problem_files import count_problem_files, keep_problem_files
 from neon_hpc.stages.resources import Resources
 from neon_hpc.stages.task import StageTask, watched_inputs
 from neon_hpc.stages.work import StageWork
 from neon_hpc.store.cases import Cases
+from neon_hpc.store.expected import ExpectedGroup
 from neon_hpc.store.group import Group
-from neon_hpc.store.layout import DONE, Layout
+from neon_hpc.store.layout import DONE, Layout, Variable
 from neon_hpc.store.root import Store
 from neon_hpc.store.writer import Derive
 from neon_hpc.text.files import digest
@@ -184,9 +185,14 @@ class Stage(ABC):
     def to_do_again(self, group: Group, retry_failed: bool) -> Array:
         """Give the numbers of the done cases that must be computed anew: those that have lost a file."""
         needed = self.files_needed(group)
-        lost = [
-            number for number, names in needed.items() if not all(self.is_whole(group.file(name)) for name in names)
-        ]
+        folder = group.file("")
+        present = set(group.file_names()) if needed else set()  # one listing costs a network disk far less than stats
+
+        def is_usable(name: str) -> bool:
+            file = folder / name
+            return (name in present or file.exists()) and self.is_whole(file)
+
+        lost = [number for number, names in needed.items() if not all(map(is_usable, names))]
         return np.array(lost, int)
 
     def files_needed(self, group: Group) -> Mapping[int, list[str]]:
@@ -198,9 +204,16 @@ class Stage(ABC):
         columns = [group.arrays[name].read(done).tolist() for name in outputs]
         return {number: list(filter(None, names)) for number, *names in zip(done.tolist(), *columns, strict=True)}
 
+    def count_kept_files(self, layout: Layout, variables: Mapping[str, Variable]) -> int:
+        """Count the files beside the arrays of its finished group, which has these outputs, for `plan`."""
+        returned = len(layout.cases) * sum(variable.is_file for variable in variables.values())
+        needed = {} if layout.open_ended else self.files_needed(ExpectedGroup(self.name, layout))
+        copies = count_problem_files(layout, self.entry.folder) if self.problem else 0
+        return returned + len({name for names in needed.values() for name in names}) + copies
+
     def is_whole(self, file: Path) -> bool:
-        """Say whether one of the `files_needed` can still be used."""
-        return file.exists()
+        """Say whether one of the `files_needed`, which is known to be there, can still be used."""
+        return True
 
     @property
     def own_store_inputs(self) -> list[str]:

@@ -11,7 +11,7 @@ from neon_hpc.errors import InputError, KeyPath
 from neon_hpc.store.cases import DIGEST_SUFFIX, Cases
 from neon_hpc.store.disk import keep_by_content, read_json, write_json
 from neon_hpc.store.group import Group
-from neon_hpc.store.layout import digest_of
+from neon_hpc.store.layout import Attributes, Layout, digest_of
 from neon_hpc.text.files import Folder
 from neon_hpc.text.pictures import picture_digest
 from neon_hpc.text.placeholders import Text
@@ -62,14 +62,24 @@ def files_in(folder: Folder, problem: Mapping[str, object], cases: Cases) -> dic
 
 def keep_problem_files(group: Group, folder: Folder) -> None:
     """Copy the files of a group's problem into the group, unless they are many or large."""
-    paths = files_in(folder, group.attributes.get("problem", {}), group.cases)
-    if not 0 < len(paths) <= MAX_KEPT_FILES or not all(map(os.path.isfile, paths.values())):
-        return
-    if sum(map(os.path.getsize, paths.values())) <= MAX_KEPT_BYTES:
+    if paths := _files_to_keep(folder, group.attributes, group.cases):
         group.make_room_for_files()
         index = {name: keep_by_content(Path(path), group.file("")) for name, path in paths.items()}
         if index != read_json(group.file(INDEX)):
             write_json(group.file(INDEX), index)
+
+
+def count_problem_files(layout: Layout, folder: Folder) -> int:
+    """Count the files that `keep_problem_files` makes: the copies, and their index."""
+    copies = len(_files_to_keep(folder, layout.attributes, layout.cases))
+    return copies + 1 if copies else 0
+
+
+def _files_to_keep(folder: Folder, attributes: Attributes, cases: Cases) -> dict[str, str]:
+    paths = files_in(folder, attributes.get("problem", {}), cases)
+    if len(paths) > MAX_KEPT_FILES or not all(map(os.path.isfile, paths.values())):
+        return {}
+    return paths if sum(map(os.path.getsize, paths.values())) <= MAX_KEPT_BYTES else {}
 
 
 def files_of_other_store(group: Group, folder: Folder) -> dict[str, str]:

@@ -1,16 +1,14 @@
-"""The cases of a stage as a worker computes them. Zarr is slow to import, and is only where a worker writes."""
+"""The cases of a stage as a worker computes them. Zarr is slow to import, and few workers need it."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-import numpy as np
 from typing_extensions import override
 
-from neon_hpc.arrays import Array, Values
+from neon_hpc.arrays import Values
 from neon_hpc.compute import Compute
 from neon_hpc.errors import InputError, RunError
 from neon_hpc.runtime.task import Task
@@ -19,8 +17,8 @@ from neon_hpc.text.pictures import picture_digest
 from neon_hpc.text.placeholders import Text
 
 if TYPE_CHECKING:
-    from neon_hpc.store.arrays import CaseArray
     from neon_hpc.store.group import Group
+    from neon_hpc.store.shards import Loan
 
 # A case may send these with its results. No output can have such a name.
 FILES_READ = "_files read"  # the digests of unlisted files that it read, as JSON
@@ -35,12 +33,12 @@ class Destination:
     Attributes:
         path: The group's folder.
         id: That of the group which lay there when the cases were handed out.
-        bulky: The type and the shape of each output that is so large that the worker stores it.
+        bulky: Where the batch's cases go, for each output that is so large that the worker stores it.
     """
 
     path: str
     id: str
-    bulky: dict[str, tuple[str, tuple[int, ...]]]
+    bulky: "dict[str, Loan]"
 
     def is_current(self) -> bool:
         """Say whether the group is still there. This run, or a later one, may have swapped it."""
@@ -58,6 +56,7 @@ class StageTask(Task[Destination]):
 
     _fixed_files: Mapping[str, str] = {}
     _swept_files: Mapping[str, Text] = {}
+    _is_first_rank = True
 
     def prepare(self, on: Compute) -> None:
         """Get ready in a worker, on these ranks and this device, before its first case."""
@@ -94,6 +93,7 @@ class StageTask(Task[Destination]):
 
     @override
     def start(self, compute: Compute) -> None:
+        self._is_first_rank = compute.is_first_rank
         check_files(self._fixed_files)
         self.prepare(compute)
 
@@ -133,28 +133,13 @@ class StageTask(Task[Destination]):
 
     def _with_large_outputs_stored(self, number: int, values: Values, destination: Destination) -> Values:
         """Put None in the place of each array that is stored, and its name in the place of each file."""
-        for name, (dtype, shape) in destination.bulky.items():
-            array = values.get(name)
-            fits = isinstance(array, np.ndarray) and array.shape == shape and np.can_cast(array.dtype, dtype)
-            if fits and destination.is_current():
-                self._write(destination, name, number, values[name])
+        for name, loan in destination.bulky.items():
+            if self._is_first_rank and loan.store(number, values.get(name)):
                 values[name] = None
         for name, value in values.items():
             if isinstance(value, Path):
                 values[name] = self.keep_file(value, destination)
         return values
-
-    @cached_property
-    def _open_arrays(self) -> "dict[tuple[str, str], CaseArray]":
-        return {}
-
-    def _write(self, destination: Destination, name: str, number: int, array: Array) -> None:
-        from neon_hpc.store.arrays import CaseArray
-
-        key = (destination.id, name)
-        if key not in self._open_arrays:
-            self._open_arrays[key] = CaseArray(Path(destination.path, name))
-        self._open_arrays[key].write_chunk(number, array)
 
 
 def check_files(expected: Mapping[str, str]) -> None:

@@ -11,12 +11,13 @@ from typing_extensions import override
 from neon_hpc.arrays import Array
 from neon_hpc.errors import RunError
 from neon_hpc.runtime.resources import Request
-from neon_hpc.runtime.task import Assignment, CaseResults, Task
+from neon_hpc.runtime.task import Assignment, CaseResults, Task, WorkerReport
 from neon_hpc.runtime.work import Work
 from neon_hpc.stages.task import FILES_DROPPED, FILES_READ, Destination, changed_during_run
 from neon_hpc.stages.twins import Twins
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import BOOKKEEPING, PENDING, WRITTEN_BY_THE_CASES, Layout, Variable, is_valid_name
+from neon_hpc.store.loans import Loans
 from neon_hpc.store.open_ended import MisfitError, fitted, merged
 from neon_hpc.store.root import Store
 from neon_hpc.store.writer import Derive, Rows, Writer, failed_rows
@@ -62,7 +63,16 @@ class StageWork(Work):
 
     @override
     def batch(self, numbers: Array, seconds: float) -> Assignment:
-        return Assignment(numbers, self._layout.cases.take(numbers), seconds, self._destination)
+        loans = {name: self._loans.lend(name, numbers) for name in self._loans.outputs if not self._needs_values(name)}
+        destination = Destination(str(self._group.path), self._group.record["id"], loans)
+        return Assignment(numbers, self._layout.cases.take(numbers), seconds, destination)
+
+    @override
+    def settle(self, numbers: Array, report: WorkerReport) -> Array:
+        # After any fault, a process may be left that still writes.
+        if not (report.busy or report.crash or report.cut_short or report.failures or report.fatal):
+            self._loans.take_back(numbers[report.answered :])
+        return super().settle(numbers, report)
 
     @override
     def record(self, results: CaseResults) -> None:
@@ -73,13 +83,15 @@ class StageWork(Work):
         elif misfit := self._make_room(values):
             self.record_failures(dict.fromkeys(results.numbers.tolist(), misfit))
             return
-        if not self._is_all_stored(results, values):
+        stored = [name for name, column in results.values.items() if column is None]
+        places = self._loans.redeem(results.numbers, stored)
+        if places is None or not self._has_files(values):  # the group was rebuilt after the worker stored them
             self.unanswered += len(results.numbers)
             self.put_back(results.numbers)
             return
         if self._layout.open_ended:
             values = self._fitted(values, results)
-        rows = Rows(results.numbers, values | {"seconds": results.seconds})
+        rows = Rows(results.numbers, values | {"seconds": results.seconds}, places=places)
         self._keep(rows)
         if self._twins and (served := self._twins.served_by(rows)):
             self._keep(served)
@@ -88,6 +100,7 @@ class StageWork(Work):
     def record_failures(self, causes: Mapping[int, str]) -> None:
         if self._twins:
             causes = {**causes, **self._twins.failing_with(causes)}
+        self._loans.write_off(causes)
         self.failed += len(causes)
         self._writer.add(failed_rows(causes))
 
@@ -99,16 +112,18 @@ class StageWork(Work):
     def close(self) -> None:
         self._writer.close()
 
+    def _needs_values(self, output: str) -> bool:
+        """Say whether a bulky output must pass through the driver, as it must to be stored for a twin too."""
+        return self._twins is not None
+
     def _keep(self, rows: Rows) -> None:
         self._writer.add(rows)
 
     def _write_to(self, group: Group) -> None:
         self._group = group
         self._writer = Writer(group, self._derive)
-        variables = group.variables
-        bulky = {name: (variable.dtype, variable.shape) for name, variable in variables.items() if variable.is_bulky}
-        self._destination = Destination(str(group.path), group.record["id"], bulky)
-        if any(variable.is_file for variable in variables.values()):
+        self._loans = Loans(group)
+        if any(variable.is_file for variable in group.variables.values()):
             group.make_room_for_files()
 
     def _take_news_of_files(self, values: dict[str, Array]) -> None:
@@ -153,12 +168,8 @@ class StageWork(Work):
                     f"and a case gave {column.dtype} of shape {column.shape[1:]}."
                 )
 
-    def _is_all_stored(self, results: CaseResults, values: Mapping[str, Array]) -> bool:
-        """Say whether the group holds what the worker stored. It does not if it was rebuilt just afterwards."""
-        if self._layout.open_ended:  # no other group is rebuilt while it runs
-            for name in [name for name, column in results.values.items() if column is None]:
-                if not all(map(self._group.arrays[name].is_whole, results.numbers.tolist())):
-                    return False
+    def _has_files(self, values: Mapping[str, Array]) -> bool:
+        """Say whether the group holds the files that these results name."""
         for name, column in values.items():
             if self._group.arrays[name].variable.is_file:
                 files = map(self._group.file, column.tolist())

@@ -2,30 +2,31 @@
 
 import json
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from pathlib import Path
 from types import EllipsisType
 from typing import TYPE_CHECKING, NamedTuple
 
-import google_crc32c
 import numpy as np
 import zarr
-from zarr.codecs import Crc32cCodec, ZstdCodec
+from typing_extensions import override
+from zarr.codecs import BytesCodec, Crc32cCodec, ShardingCodec, ZstdCodec
 from zarr.storage import LocalStore, MemoryStore, StorePath
 
 from neon_hpc.arrays import Array
 from neon_hpc.store.cases import Column
-from neon_hpc.store.disk import METADATA, Share
+from neon_hpc.store.disk import METADATA
 from neon_hpc.store.layout import NUMBERS_IN_A_CHUNK, Attributes, Chunks, Variable
 from neon_hpc.store.records import RECORD
+from neon_hpc.store.shards import CHECKSUM_BYTES, passes_checksum
 from neon_hpc.store.synced import SyncedStore
 
 if TYPE_CHECKING:
     from zarr.abc.store import Store
     from zarr.types import AnyArray
 
-_CHECKSUM_BYTES = 4
 _CHUNK_FILES = "c.*"
 
 
@@ -33,40 +34,27 @@ class DamagedError(Exception):
     """Stored bytes are missing, cut short, or fail their checksum."""
 
 
-class CaseArray:
+class CaseArray(ABC):
     """One output of all the cases of a group. Its values go in and out as rows, one for each case.
 
     Attributes:
         path: The array's folder.
+        metadata: The content of its Zarr metadata.
         variable: What each case holds.
 
     Raises:
-        DamagedError: If the array's metadata cannot be read.
+        DamagedError: If the metadata cannot be understood.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, metadata: bytes) -> None:
         self.path = path
-        self._metadata = _read_metadata(path)
-        self._outline = _parsed_metadata(self._metadata)
+        self.metadata = metadata
+        self._outline = _parsed_metadata(metadata)
         self.variable = self._outline.variable
-
-    @classmethod
-    def create(cls, path: Path, sizes: Mapping[str, int], variable: Variable, attributes: Attributes) -> "CaseArray":
-        """Make a blank array over the dimensions `sizes` of the cases, in place of any that is there."""
-        case_shape = tuple(sizes.values())
-        _create(
-            path,
-            variable,
-            dims=(*sizes, *variable.dims),
-            shape=case_shape + variable.shape,
-            chunk_shape=Chunks.shape_for(case_shape, variable) + variable.shape,
-            attributes={**attributes, RECORD: variable.to_json()},
-        )
-        return cls(path)
 
     @cached_property
     def chunks(self) -> Chunks:
-        """How the cases are divided among the files. A bulky case is the chunk with its own number."""
+        """How the cases are divided among the files."""
         return Chunks(self._outline.case_shape, self._outline.chunk_shape)
 
     def file(self, chunk: int) -> Path:
@@ -81,6 +69,30 @@ class CaseArray:
     def blank(self, count: int) -> Array:
         """Give rows for so many cases that are not done."""
         return self.variable.blank_rows(count)
+
+    @abstractmethod
+    def read(self, numbers: Array) -> Array:
+        """Give a row for each of these cases. One that was never written is blank."""
+
+    @abstractmethod
+    def write(self, numbers: Array, values: Array) -> None:
+        """Store a row for each of these cases."""
+
+    @abstractmethod
+    def erase(self, numbers: Array) -> None:
+        """Blank these cases, and delete what is damaged in their files."""
+
+    @abstractmethod
+    def are_whole(self, numbers: Array) -> Array:
+        """Tell for each of these cases whether its values are on the disk in full."""
+
+    @abstractmethod
+    def stored_bytes(self, numbers: Array, last: int | None = None) -> list[bytes]:
+        """Give each of these bulky cases as it is stored, which ends with its checksum, or only its `last` bytes."""
+
+
+class ChunkedArray(CaseArray):
+    """An array whose files are replaced whole. In format 1 a bulky output is one too, with a file for each case."""
 
     def read_chunk(self, chunk: int) -> Array:
         """Give a row for each case of a chunk. One that was never written is blank."""
@@ -97,33 +109,43 @@ class CaseArray:
         """Tell whether a chunk is on the disk in full: a bulky one by its size, and any other by its checksum."""
         try:
             if self.variable.is_bulky:
-                return self.file(chunk).stat().st_size == self.variable.case_bytes + _CHECKSUM_BYTES
-            return _passes_checksum(self.file(chunk).read_bytes())
+                return self.file(chunk).stat().st_size == self.variable.case_bytes + CHECKSUM_BYTES
+            return passes_checksum(self.file(chunk).read_bytes())
         except FileNotFoundError:
             return False
 
-    def checksum(self, chunk: int) -> bytes:
-        """Give the checksum at the end of a chunk's file, without reading the rest."""
-        with self.file(chunk).open("rb") as file:
-            file.seek(-_CHECKSUM_BYTES, os.SEEK_END)
-            return file.read()
+    @override
+    def are_whole(self, numbers: Array) -> Array:
+        is_whole = np.zeros(len(numbers), bool)
+        for chunk, in_list, _ in self.chunks.split(numbers):
+            is_whole[in_list] = self.is_whole(chunk)
+        return is_whole
 
+    @override
+    def stored_bytes(self, numbers: Array, last: int | None = None) -> list[bytes]:
+        contents = []
+        for number in numbers.tolist():
+            with self.file(number).open("rb") as file:
+                file.seek(-(last or self.variable.case_bytes + CHECKSUM_BYTES), os.SEEK_END)
+                contents.append(file.read())
+        return contents
+
+    @override
     def read(self, numbers: Array) -> Array:
-        """Give a row for each of these cases."""
         rows = self.blank(len(numbers))
         for chunk, in_list, in_chunk in self.chunks.split(numbers):
             rows[in_list] = self.read_chunk(chunk)[in_chunk]
         return rows
 
+    @override
     def write(self, numbers: Array, values: Array) -> None:
-        """Store a row for each of these cases, and keep the other rows of their chunks."""
         for chunk, in_list, in_chunk in self.chunks.split(numbers):
-            rows = self.blank(1) if self.variable.is_bulky else self.read_chunk(chunk)
+            rows = self.read_chunk(chunk)
             rows[in_chunk] = values[in_list]
             self.write_chunk(chunk, rows)
 
+    @override
     def erase(self, numbers: Array) -> None:
-        """Blank these cases, and delete those of their chunks that are damaged."""
         for chunk, _, in_chunk in self.chunks.split(numbers):
             if not self.file(chunk).exists():
                 continue
@@ -136,32 +158,47 @@ class CaseArray:
                 rows[in_chunk] = blank
                 self.write_chunk(chunk, rows)
 
-    def share_file(self, chunk: int, source: "CaseArray", source_chunk: int, share: Share) -> None:
-        """Take over a bulky case at no cost in space."""
-        share(source.file(source_chunk), self.file(chunk))
-
     # Most arrays are only checked, so Zarr opens one when its values are first needed.
     @cached_property
     def _for_reading(self) -> "AnyArray":
-        return _readable(self.path, self._metadata)
+        return _readable(self.path, self.metadata)
 
     @cached_property
     def _for_writing(self) -> "AnyArray":
-        return _writable(self.path, self._metadata)
+        return _writable(self.path, self.metadata)
+
+
+def create_array(path: Path, sizes: Mapping[str, int], variable: Variable, attributes: Attributes) -> None:
+    """Make a blank array of results over the dimensions `sizes` of the cases, in place of any that is there."""
+    case_shape = tuple(sizes.values())
+    _create(
+        path,
+        variable,
+        dims=(*sizes, *variable.dims),
+        shape=case_shape + variable.shape,
+        chunk_shape=Chunks.shape_for(case_shape, variable) + variable.shape,
+        attributes={**attributes, RECORD: variable.to_json()},
+    )
+
+
+def coordinate_chunk_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Give the shape of the chunks of a coordinate."""
+    chunk_shape = (min(shape[0], NUMBERS_IN_A_CHUNK),) if len(shape) == 1 else shape
+    return tuple(max(size, 1) for size in chunk_shape)
 
 
 def write_coordinate(path: Path, column: Column, units: str | None) -> None:
     """Store the values of a parameter or of an axis, in place of any that are there."""
     values = column.values
     variable = Variable("str" if values.dtype.kind == "U" else values.dtype.name, units=units)
-    chunk_shape = (min(len(values), NUMBERS_IN_A_CHUNK),) if values.ndim == 1 else values.shape
+    chunk_shape = coordinate_chunk_shape(values.shape)
     array = _create(path, variable, dims=column.dims, shape=values.shape, chunk_shape=chunk_shape, attributes={})
     array[...] = values
 
 
 def update_coordinate(path: Path, places: Array, values: Array) -> None:
     """Replace some of the values of a coordinate with one dimension."""
-    _writable(path, _read_metadata(path))[places] = values
+    _writable(path, read_metadata(path))[places] = values
 
 
 def read_coordinate(path: Path) -> Column:
@@ -170,7 +207,7 @@ def read_coordinate(path: Path) -> Column:
     Raises:
         DamagedError: If any of them is lost.
     """
-    metadata = _read_metadata(path)
+    metadata = read_metadata(path)
     array = _readable(path, metadata)
     if sum(1 for _ in path.glob(_CHUNK_FILES)) < array.nchunks:
         raise DamagedError(f"{path} has lost its values.")
@@ -180,10 +217,16 @@ def read_coordinate(path: Path) -> Column:
     return Column(tuple(json.loads(metadata)["dimension_names"]), values)
 
 
+def is_packed(metadata: bytes) -> bool:
+    """Tell from an array's metadata whether its files are shards."""
+    return _parsed_metadata(metadata).is_packed
+
+
 class _ArrayMetadata(NamedTuple):
     variable: Variable
     case_shape: tuple[int, ...]
     chunk_shape: tuple[int, ...]
+    is_packed: bool
 
 
 @lru_cache(maxsize=4096)
@@ -192,7 +235,8 @@ def _parsed_metadata(metadata: bytes) -> _ArrayMetadata:
     array = _opened(MemoryStore(), metadata)
     variable = Variable.from_json(json.loads(metadata)["attributes"][RECORD])
     case_dims = array.ndim - len(variable.shape)
-    return _ArrayMetadata(variable, array.shape[:case_dims], array.chunks[:case_dims])
+    file_shape = array.shards or array.chunks
+    return _ArrayMetadata(variable, array.shape[:case_dims], file_shape[:case_dims], array.shards is not None)
 
 
 def _create(
@@ -204,8 +248,6 @@ def _create(
     chunk_shape: tuple[int, ...],
     attributes: Attributes,
 ) -> "AnyArray":
-    # Bulky results hardly compress, and left raw their size alone shows whether they are whole.
-    compressors = (Crc32cCodec(),) if variable.is_bulky else (ZstdCodec(level=1), Crc32cCodec())
     if variable.units:
         attributes = {**attributes, "units": variable.units}
     return zarr.create_array(
@@ -214,7 +256,8 @@ def _create(
         chunks=tuple(max(size, 1) for size in chunk_shape),
         dtype=str if variable.dtype == "str" else variable.dtype,
         fill_value=variable.blank if variable.dtype in ("str", "float32", "float64", "complex128") else 0,
-        compressors=compressors,
+        serializer=_sharding(variable, len(shape)) if variable.is_bulky else "auto",
+        compressors=None if variable.is_bulky else (ZstdCodec(level=1), Crc32cCodec()),
         dimension_names=dims,
         attributes=dict(attributes),
         chunk_key_encoding={"name": "default", "separator": "."},
@@ -223,7 +266,18 @@ def _create(
     )
 
 
-def _read_metadata(path: Path) -> bytes:
+def _sharding(variable: Variable, dimensions: int) -> ShardingCodec:
+    """Describe the files of shards.py to Zarr. Bulky results hardly compress, and their raw size is known ahead."""
+    return ShardingCodec(
+        chunk_shape=(1,) * (dimensions - len(variable.shape)) + variable.shape,
+        codecs=(BytesCodec(endian="little"), Crc32cCodec()),
+        index_codecs=(BytesCodec(endian="little"),),
+        index_location="start",
+    )
+
+
+def read_metadata(path: Path) -> bytes:
+    """Give the content of the metadata of the array in a folder."""
     try:
         return (path / METADATA).read_bytes()
     except (FileNotFoundError, NotADirectoryError) as error:
@@ -252,10 +306,3 @@ def _read_selection(array: "AnyArray", selection: tuple[slice, ...] | EllipsisTy
         return np.asarray(array[selection])
     except (ValueError, RuntimeError, IndexError, FileNotFoundError) as error:
         raise DamagedError(str(error)) from None
-
-
-def _passes_checksum(content: bytes) -> bool:
-    """Check the CRC-32C with which Zarr ends a chunk. That takes far less time than to decode the chunk."""
-    payload = content[:-_CHECKSUM_BYTES]
-    stored = int.from_bytes(content[-_CHECKSUM_BYTES:], "little")
-    return bool(payload) and google_crc32c.value(payload) == stored

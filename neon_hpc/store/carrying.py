@@ -1,34 +1,66 @@
 """Carrying the results and files of a donor's cases over into a group."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from neon_hpc.arrays import Array
+from neon_hpc.errors import RunError
+from neon_hpc.store.arrays import DamagedError
 from neon_hpc.store.disk import Share, link_or_copy, sync
 from neon_hpc.store.donors import Transfer, holds, solved
 from neon_hpc.store.group import FILES, Group
-from neon_hpc.store.layout import FAILED, Layout
+from neon_hpc.store.layout import FAILED, MAX_BYTES_AT_ONCE, PENDING, Layout
 from neon_hpc.store.open_ended import fitted
-from neon_hpc.store.writer import MAX_WAITING_BYTES, Derive, Rows, write_rows
+from neon_hpc.store.packed import PackedArray
+from neon_hpc.store.writer import Derive, Rows, write_rows
+
+
+class DonorMovedError(RunError):
+    """Another run has replaced a donor while it was read, so what was read may belong to other cases."""
 
 
 def carry_over(transfer: Transfer, group: Group, layout: Layout, derive: Derive | None, share: Share) -> None:
-    """Store a transfer's cases in a group: their files first, then the bulky results that can be shared, then the rest.
+    """Store a transfer's cases in a group: their files first, then the bulky results that are alike, then the rest.
 
     A case's status is written with the last of these, so that it is never shown as done too early.
+
+    Raises:
+        DonorMovedError: If the donor has left its place. No case that was read since then is shown as done.
     """
+    donor = transfer.donor
+    try:
+        for rows in _carried_rows(transfer, group, layout, share):
+            _check_in_place(donor)
+            write_rows(group, [rows], derive)
+    except (DamagedError, OSError, IndexError, ValueError):  # what lies at its path may have any shape
+        _check_in_place(donor)
+        raise
+
+
+def _carried_rows(transfer: Transfer, group: Group, layout: Layout, share: Share) -> Iterator[Rows]:
+    """Carry over all that needs no decoding, and then give the rest, a block of cases at a time."""
     donor = transfer.donor
     group.note_files_read(donor.files_read)
     share_files(_files_to_carry(transfer, layout), donor, group, share)
-    names = carried_arrays(transfer, group)
-    shared = [name for name in names if group.arrays[name].variable.is_bulky and _is_stored_alike(name, donor, group)]
-    for name in shared:
-        _share_chunks(name, transfer, group, share)
-    copied = [name for name in names if name not in shared]
-    block_size = max(MAX_WAITING_BYTES // sum(group.arrays[name].variable.case_bytes for name in copied), 1)
+    copied = []
+    for name in carried_arrays(transfer, group):
+        array = group.arrays[name]
+        if isinstance(array, PackedArray) and _is_stored_alike(name, donor, group):
+            is_settled = donor.status(verify=False) != PENDING
+            array.take_over(transfer.numbers, donor.arrays[name], transfer.donor_numbers, is_settled, share)
+        else:
+            copied.append(name)
+    block_size = max(MAX_BYTES_AT_ONCE // sum(group.arrays[name].variable.case_bytes for name in copied), 1)
     for first in range(0, len(transfer.numbers), block_size):
         block = slice(first, first + block_size)
         values = {name: read_onto_axes(donor, group, name, transfer.donor_numbers[block]) for name in copied}
-        write_rows(group, [Rows(transfer.numbers[block], values, transfer.status)], derive)
+        yield Rows(transfer.numbers[block], values, transfer.status)
+
+
+def _check_in_place(donor: Group) -> None:
+    if not donor.is_in_place():
+        raise DonorMovedError(f"A run rebuilt {donor.path} while it was read. Try again.") from None
 
 
 def carried_arrays(transfer: Transfer, group: Group) -> list[str]:
@@ -41,9 +73,8 @@ def share_files(names: list[str], donor: Group, group: Group, share: Share = lin
     if not names:
         return
     group.make_room_for_files()
-    for name in names:
-        if not group.file(name).exists():
-            share(donor.file(name), group.file(name))
+    for name in set(names).difference(group.file_names()):
+        share(donor.file(name), group.file(name))
     sync(group.path / FILES)
 
 
@@ -80,16 +111,10 @@ def _files_to_carry(transfer: Transfer, layout: Layout) -> list[str]:
 
 
 def _is_stored_alike(name: str, donor: Group, group: Group) -> bool:
-    """Tell whether a donor's files for an output are, byte for byte, what the group would write."""
+    """Tell whether a donor's cases of an output are, byte for byte, what the group would write."""
     held = donor.variables.get(name)
     wanted = group.variables[name]
     if held is None or held.dtype != wanted.dtype or held.shape != wanted.shape:
         return False
     labelled = [dim for dim in wanted.dims if dim in group.coordinates]
     return all(np.array_equal(donor.coordinates[dim], group.coordinates[dim]) for dim in labelled)
-
-
-def _share_chunks(name: str, transfer: Transfer, group: Group, share: Share) -> None:
-    for number, donor_number in zip(transfer.numbers.tolist(), transfer.donor_numbers.tolist(), strict=True):
-        group.arrays[name].share_file(number, transfer.donor.arrays[name], donor_number, share)
-    sync(group.path / name)

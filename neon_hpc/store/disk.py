@@ -61,7 +61,7 @@ def write_file(path: Path, data: bytes | bytearray | memoryview) -> None:
 
 
 def link_or_copy(source: Path, target: Path) -> None:
-    """Give a file a second name. A store's files are replaced and never changed, so two groups can hold one."""
+    """Give a file a second name. A store never changes a file that has two, so two groups can hold one."""
     target.unlink(missing_ok=True)
     try:
         os.link(source, target)

@@ -7,7 +7,7 @@ import numpy as np
 from typing_extensions import override
 
 from neon_hpc.arrays import Array
-from neon_hpc.store.arrays import CaseArray
+from neon_hpc.store.arrays import ChunkedArray
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import BOOKKEEPING, DONE, Layout, Variable
 from neon_hpc.store.records import RECORD, record_of
@@ -17,7 +17,7 @@ class NotYetKnownError(Exception):
     """What was asked for exists only once the stage has been computed."""
 
 
-class _MadeUpArray(CaseArray):
+class _MadeUpArray(ChunkedArray):
     """An array with no files, of which only the variable and the rows can be read."""
 
     def __init__(self, variable: Variable) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import os
 import shutil
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
@@ -12,7 +13,7 @@ import numpy as np
 import zarr
 
 from neon_hpc.arrays import Array
-from neon_hpc.store.arrays import CaseArray, DamagedError, read_coordinate, write_coordinate
+from neon_hpc.store.arrays import CaseArray, ChunkedArray, DamagedError, create_array, read_coordinate, write_coordinate
 from neon_hpc.store.cases import Cases, Column
 from neon_hpc.store.disk import METADATA, delete_drafts, read_json
 from neon_hpc.store.layout import (
@@ -28,7 +29,9 @@ from neon_hpc.store.layout import (
     Variable,
     status_with_values,
 )
+from neon_hpc.store.packed import open_array
 from neon_hpc.store.records import RECORD, GroupRecord, kind_in_campaign, record_of
+from neon_hpc.store.shards import CHECKSUM_BYTES
 from neon_hpc.store.synced import SyncedStore, mark_as_empty_group
 
 FILES = "_files"  # the folder for what a stage keeps that is no array, such as a model
@@ -95,12 +98,17 @@ class Group:
     @cached_property
     def arrays(self) -> dict[str, CaseArray]:
         """The arrays of the status, the seconds and the error of each case, and then those of its outputs."""
-        return {name: CaseArray(self.path / name) for name in (*BOOKKEEPING, *self.record["variables"])}
+        return {name: open_array(self.path / name) for name in (*BOOKKEEPING, *self.record["variables"])}
 
     @property
     def variables(self) -> dict[str, Variable]:
         """The outputs of each case."""
         return {name: self.arrays[name].variable for name in self.record["variables"]}
+
+    @property
+    def has_a_file_for_each_case(self) -> bool:
+        """Whether it keeps a bulky output as format 1 did."""
+        return any(array.variable.is_bulky and isinstance(array, ChunkedArray) for array in self.arrays.values())
 
     @cached_property
     def cases(self) -> Cases:
@@ -120,6 +128,7 @@ class Group:
     def status(self, *, verify: bool = True) -> Array:
         """Give PENDING, DONE or FAILED for each case. With `verify`, one whose results are not whole is pending."""
         stored = self.arrays["status"]
+        assert isinstance(stored, ChunkedArray)
         status = stored.blank(self.count)
         for chunk in range(len(stored.chunks)):
             if stored.is_whole(chunk):
@@ -139,7 +148,10 @@ class Group:
 
     def file_names(self) -> list[str]:
         """List the files that the group keeps, without drafts."""
-        return [file.name for file in (self.path / FILES).glob("[!.]*")]
+        try:
+            return [name for name in os.listdir(self.file("")) if not name.startswith(".")]
+        except FileNotFoundError:
+            return []
 
     def content_digest(self, names: Collection[str] | None = None) -> str:
         """Give a digest of the cases and their results: those with these `names`, or else all that are not optional.
@@ -223,9 +235,7 @@ class Group:
             if name == "status":
                 continue
             numbers = np.flatnonzero(status == status_with_values(name))
-            for chunk, in_list, _ in array.chunks.split(numbers):
-                if not array.is_whole(chunk):
-                    status[numbers[in_list]] = PENDING
+            status[numbers[~array.are_whole(numbers)]] = PENDING
 
     def _create_array(self, name: str, variable: Variable) -> CaseArray:
         # xarray finds the coordinates that are not named after a dimension through this attribute.
@@ -234,7 +244,8 @@ class Group:
         attributes: dict[str, object] = {"coordinates": " ".join(coordinates)} if coordinates else {}
         if name == "status":
             attributes |= _STATUS_FLAGS
-        return CaseArray.create(self.path / name, self.sizes, variable, attributes)
+        create_array(self.path / name, self.sizes, variable, attributes)
+        return open_array(self.path / name)
 
     def _coordinate_names(self) -> list[str]:
         return [*self.record["parameters"], *self.record["axes"], *self._label_dims]
@@ -263,7 +274,7 @@ class Group:
 def _content_in_blocks(array: CaseArray, numbers: Array) -> Iterator[bytes]:
     """Give bytes that stand for the values of these cases. For a bulky case, its checksum does."""
     if array.variable.is_bulky:
-        yield b"".join(map(array.checksum, numbers.tolist()))
+        yield b"".join(array.stored_bytes(numbers, last=CHECKSUM_BYTES))
         return
     block_size = max(_DIGESTED_BYTES_AT_ONCE // array.variable.case_bytes, 1)
     for first in range(0, len(numbers), block_size):

@@ -30,7 +30,13 @@ WRITTEN_BY_THE_CASES = "written"  # in place of the digest of a file that they r
 
 CHUNK_BYTES = 256_000
 NUMBERS_IN_A_CHUNK = CHUNK_BYTES // 8  # the most, even of a type narrower than a double
-BULKY_BYTES = 16_000  # from this size a case has a chunk to itself, which its worker writes
+BULKY_BYTES = 16_000  # from this size a case's worker stores it, in a shard
+# An array's files grow in size until it has no more than so many, as far as these sizes allow. A chunk is rewritten
+# whenever it gains a case, and Zarr may hold ten whole shards in memory when it reads across cases.
+FILES_OF_AN_ARRAY = 256
+MAX_CHUNK_BYTES = 32 * CHUNK_BYTES
+MAX_SHARD_BYTES = 2**28
+MAX_BYTES_AT_ONCE = 64_000_000  # of results that the driver holds on their way to the disk
 DIGEST_LENGTH = 24  # in hexadecimal digits
 MAX_NAME_BYTES = 200
 
@@ -73,7 +79,7 @@ class Variable:
 
     @property
     def is_bulky(self) -> bool:
-        """Whether each case is a file of its own, which a worker can write without the driver."""
+        """Whether a case is so large that its worker stores it, and not the driver."""
         return self.case_bytes >= BULKY_BYTES and self.dtype != "str"
 
     @property
@@ -181,6 +187,20 @@ def status_with_values(name: str) -> int:
     return FAILED if name == "error" else DONE
 
 
+def chunk_count(shape: tuple[int, ...], chunk_shape: tuple[int, ...]) -> int:
+    """Count the chunks that cover an array."""
+    return math.prod(math.ceil(size / step) for size, step in zip(shape, chunk_shape, strict=True))
+
+
+def _filled(shape: tuple[int, ...], room: int) -> tuple[int, ...]:
+    """Give the largest shape of up to `room` consecutive cases."""
+    backwards = []
+    for size in reversed(shape):
+        backwards.append(max(min(size, room), 1))
+        room //= size
+    return tuple(reversed(backwards))
+
+
 class CasesInChunk(NamedTuple):
     """Those of a list of cases that lie in one chunk.
 
@@ -196,7 +216,7 @@ class CasesInChunk(NamedTuple):
 
 
 class Chunks:
-    """Chunks that each hold a run of consecutive cases. They are numbered in C order, as cases are.
+    """Files that each hold a run of consecutive cases. They are numbered in C order, as cases are.
 
     Args:
         shape: The number of cases along each dimension.
@@ -214,12 +234,12 @@ class Chunks:
     @staticmethod
     def shape_for(shape: tuple[int, ...], variable: Variable) -> tuple[int, ...]:
         """Choose the shape of a chunk. It is filled from the last dimension on, so that its cases are consecutive."""
-        room = 1 if variable.is_bulky else min(CHUNK_BYTES // max(variable.case_bytes, 1), NUMBERS_IN_A_CHUNK)
-        backwards = []
-        for size in reversed(shape):
-            backwards.append(max(min(size, room), 1))
-            room //= size
-        return tuple(reversed(backwards))
+        case_bytes = max(variable.case_bytes, 1)
+        room = 1 if variable.is_bulky else max(min(CHUNK_BYTES // case_bytes, NUMBERS_IN_A_CHUNK), 1)
+        most_room = (MAX_SHARD_BYTES if variable.is_bulky else MAX_CHUNK_BYTES) // case_bytes
+        while chunk_count(shape, _filled(shape, room)) > FILES_OF_AN_ARRAY and 2 * room <= most_room:
+            room *= 2
+        return _filled(shape, room)
 
     def __len__(self) -> int:
         return len(self.starts) - 1

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
@@ -59,7 +58,8 @@ def find_reuse(layout: Layout, stored: Group | None, others: Iterable[Group], *,
     candidates = [stored, *others] if stored and not current else others
     _ask_donors(reuse, donors_among(candidates, layout, retry_failed=retry_failed), layout)
     has_no_room = current and current.variables and reuse.variables != current.variables
-    return _for_a_new_group(reuse) if has_no_room else reuse
+    needs_packing = current and current.has_a_file_for_each_case  # workers store only in shards
+    return for_a_new_group(reuse) if has_no_room or needs_packing else reuse
 
 
 def _ask_donors(reuse: Reuse, donors: list[Donor], layout: Layout) -> None:
@@ -84,7 +84,7 @@ def _accept(reuse: Reuse, transfer: Transfer, layout: Layout) -> None:
     reuse.status[transfer.numbers] = transfer.status
 
 
-def _for_a_new_group(reuse: Reuse) -> Reuse:
+def for_a_new_group(reuse: Reuse) -> Reuse:
     """Give the same results for a new group, to which the current one is one more donor."""
     if reuse.current is None:
         return reuse
@@ -102,13 +102,6 @@ def fill(group: Group, layout: Layout, reuse: Reuse, derive: Derive | None, shar
         group.declare(reuse.variables)
     for transfer in reuse.transfers:
         carry_over(transfer, group, layout, derive, share)
-
-
-def rehearse(path: Path, stage: str, layout: Layout, reuse: Reuse, derive: Derive | None) -> Group:
-    """Build outside the store the group that a run would build. Its bulky results and files are symbolic links."""
-    group = Group.create(path, stage, layout)
-    fill(group, layout, _for_a_new_group(reuse), derive, share=lambda source, target: target.symlink_to(source))
-    return group
 
 
 def holds_everything_of(group: Group, other: Group, layout: Layout) -> bool:

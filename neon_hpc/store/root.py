@@ -9,22 +9,22 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-import zarr
 
 from neon_hpc.errors import DISK_FULL, InputError
 from neon_hpc.store.arrays import DamagedError
+from neon_hpc.store.carrying import DonorMovedError
 from neon_hpc.store.disk import METADATA, folder_bytes, make_folder, move, read_json
 from neon_hpc.store.donors import note_migration
 from neon_hpc.store.group import Group
-from neon_hpc.store.layout import DONE, FAILED, Attributes, Layout, Variable
+from neon_hpc.store.layout import DONE, FAILED, Layout, Variable
 from neon_hpc.store.open_ended import MisfitError
 from neon_hpc.store.records import RootAttributes
 from neon_hpc.store.reuse import Reuse, fill, find_reuse, holds_everything_of
-from neon_hpc.store.synced import SyncedStore, mark_as_empty_group
+from neon_hpc.store.synced import mark_as_empty_group, write_group_metadata
 from neon_hpc.store.writer import Derive
 
 FORMAT = "neon-hpc"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # in format 1, each case of a bulky output is a file
 ASIDE = "_aside"
 RUN = "_run"
 
@@ -40,16 +40,17 @@ class _FamilyIndex:
     Attributes:
         current: The names of the stages, by family.
         aside: The names of the folders in ASIDE, by family.
-        latest_aside: The highest number that a folder in ASIDE has.
     """
 
     current: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     aside: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-    latest_aside: int = 0
 
 
 class Store:
     """The folder that holds a campaign's results. Anything that changes it is for the holder of its lock.
+
+    Several runs may work on it at once, as long as each stage has one. Any of them may then move a group that another
+    is reading as a donor.
 
     Args:
         path: The store's folder.
@@ -87,12 +88,9 @@ class Store:
         return {}
 
     def describe(self, attributes: Mapping[str, object]) -> None:
-        """Record the campaign, and make the store if there is none. Zarr replaces the root's metadata in one rename."""
+        """Record the campaign, and make the store if there is none."""
         make_folder(self.run_folder)
-        if not self.attributes:
-            (self.path / METADATA).unlink(missing_ok=True)
-        content: Attributes = {"format": FORMAT, "format_version": FORMAT_VERSION, **attributes}
-        zarr.open_group(SyncedStore(self.path), mode="a", zarr_format=3).attrs.put(dict(content))
+        write_group_metadata(self.path, {**attributes, "format": FORMAT, "format_version": FORMAT_VERSION})
         mark_as_empty_group(self.run_folder)
         mark_as_empty_group(self.path / ASIDE)
 
@@ -138,24 +136,19 @@ class Store:
             retry_failed: Whether failed cases become pending.
             variables: Rebuilds an open-ended group with these, in place of the ones that it has.
         """
-        if variables:
-            wider = replace(layout, variables=variables, is_unchanged=None)
-            reuse = find_reuse(wider, self.stage(name), [], retry_failed=False)
-        else:
-            reuse = self.reuse(name, layout, retry_failed=retry_failed)
-        building = self.run_folder / _BUILDING
-        shutil.rmtree(building, ignore_errors=True)
-        if group := reuse.current:
-            group.tidy(layout, retry_failed=retry_failed)
-        else:
-            group = Group.create(building, name, layout)
-        for transfer in reuse.transfers:
-            note_migration(transfer.donor, layout)
-        fill(group, layout, reuse, derive)
-        if not reuse.current:
-            self.set_aside(name)
-            move(building, self.path / name)
-            self._index.current[layout.family].add(name)
+        if self.attributes.get("format_version", FORMAT_VERSION) < FORMAT_VERSION:
+            self.describe(self.attributes)  # an earlier release would take shards for damaged chunks, and delete them
+        while True:
+            if variables:
+                wider = replace(layout, variables=variables, is_unchanged=None)
+                reuse = find_reuse(wider, self.stage(name), [], retry_failed=False)
+            else:
+                reuse = self.reuse(name, layout, retry_failed=retry_failed)
+            try:
+                self._build(name, layout, reuse, derive, retry_failed=retry_failed)
+                break
+            except DonorMovedError:
+                self._known_index = None
         group = Group(self.path / name)
         self._delete_spares_of(group, layout)
         return group
@@ -173,8 +166,8 @@ class Store:
         if group and not np.isin(group.status(verify=False), worth_keeping).any():
             self._delete(path)
             return
-        self._index.latest_aside += 1
-        target = self.path / ASIDE / f"{self._index.latest_aside:04d}-{name}"
+        latest = max((_aside_number(other.name) for other in self._aside_paths()), default=0)
+        target = self.path / ASIDE / f"{latest + 1:04d}-{name}"
         make_folder(target.parent)
         move(path, target)
         if group:
@@ -186,6 +179,9 @@ class Store:
         for path in self._current_paths():
             if path.name not in names:
                 self.set_aside(path.name)
+        for path in (self.run_folder / _BUILDING).glob("*"):
+            if path.name not in names:
+                shutil.rmtree(path, ignore_errors=True)
 
     def prune(self, *, dry_run: bool = False) -> dict[str, int]:
         """Delete what was set aside or left half built, and give the bytes of each group that was set aside."""
@@ -197,6 +193,22 @@ class Store:
                 shutil.rmtree(self.run_folder / leftover, ignore_errors=True)
         return sizes
 
+    def _build(self, name: str, layout: Layout, reuse: Reuse, derive: Derive | None, *, retry_failed: bool) -> None:
+        """Fill a stage's group with what its donors give. A new one is built out of sight, and then swapped in."""
+        building = self.run_folder / _BUILDING / name
+        shutil.rmtree(building, ignore_errors=True)
+        if group := reuse.current:
+            group.tidy(layout, retry_failed=retry_failed)
+        else:
+            group = Group.create(building, name, layout)
+        for transfer in reuse.transfers:
+            note_migration(transfer.donor, layout)
+        fill(group, layout, reuse, derive)
+        if not reuse.current:
+            self.set_aside(name)
+            move(building, self.path / name)
+            self._index.current[layout.family].add(name)
+
     def _holds_something_else(self) -> bool:
         """Tell whether a path with no store's metadata is in use. A first run that was killed leaves only RUN."""
         if not self.path.exists() or self.run_folder.is_dir():
@@ -207,9 +219,8 @@ class Store:
     def _index(self) -> _FamilyIndex:
         """The folders are searched once and not for each stage, so that a run's time is linear in its stages."""
         if self._known_index is None:
-            aside_paths = self._aside_paths()
-            index = _FamilyIndex(latest_aside=max((_aside_number(path.name) for path in aside_paths), default=0))
-            for names, paths in ((index.current, self._current_paths()), (index.aside, aside_paths)):
+            index = _FamilyIndex()
+            for names, paths in ((index.current, self._current_paths()), (index.aside, self._aside_paths())):
                 for path in paths:
                     with suppress(DamagedError):
                         names[Group(path).family].add(path.name)
@@ -239,12 +250,9 @@ class Store:
     def _delete_spares_of(self, group: Group, layout: Layout) -> None:
         """Delete the groups that were set aside and hold no result that this one lacks."""
         for other in self.groups_of([layout.family], only_aside=True):
-            try:
-                is_spare = holds_everything_of(group, other, layout)
-            except (DamagedError, MisfitError):
-                continue
-            if is_spare:
-                self._delete(other.path)
+            with suppress(DamagedError, MisfitError, FileNotFoundError):  # another run may delete it first
+                if holds_everything_of(group, other, layout) and other.is_in_place():
+                    self._delete(other.path)
 
     def _delete(self, path: Path) -> None:
         """Move a group out of sight and then delete it, so that a kill leaves no half of a group."""
@@ -256,8 +264,9 @@ class Store:
             if error.errno not in DISK_FULL:
                 raise
             (path / METADATA).unlink(missing_ok=True)  # which needs no space, and leaves no group either
-            trash = path
-        shutil.rmtree(trash)
+            shutil.rmtree(path)
+        for rubbish in trash.glob("*"):
+            shutil.rmtree(rubbish, ignore_errors=True)  # another run may be at it too
 
 
 def _aside_number(name: str) -> int:

@@ -1,21 +1,25 @@
 """Zarr's own writes, made to survive a power cut as those of disk.py do."""
 
 import asyncio
+from collections.abc import Mapping
 from pathlib import Path
 
-import zarr
 from typing_extensions import override
 from zarr.abc.buffer import Buffer
 from zarr.storage import LocalStore
 
-from neon_hpc.store.disk import METADATA, read_json, write_file
+from neon_hpc.store.disk import METADATA, read_json, write_file, write_json
+
+
+def write_group_metadata(folder: Path, attributes: Mapping[str, object]) -> None:
+    """Make a folder a Zarr group with these attributes. That is one rename, so several runs may do it at once."""
+    write_json(folder / METADATA, {"attributes": dict(attributes), "zarr_format": 3, "node_type": "group"})
 
 
 def mark_as_empty_group(folder: Path) -> None:
     """Make a folder of other files an empty Zarr group, which Zarr's readers pass over in silence."""
     if not read_json(folder / METADATA):
-        (folder / METADATA).unlink(missing_ok=True)
-        zarr.create_group(SyncedStore(folder))
+        write_group_metadata(folder, {})
 
 
 class SyncedStore(LocalStore):

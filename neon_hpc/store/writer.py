@@ -1,19 +1,20 @@
-"""The single writer of a group's small results."""
+"""The single writer of a group's small results, and of the indices of its bulky ones."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from neon_hpc.arrays import Array
 from neon_hpc.store.arrays import update_coordinate
 from neon_hpc.store.group import Group
-from neon_hpc.store.layout import DONE, FAILED, PENDING
+from neon_hpc.store.layout import DONE, FAILED, MAX_BYTES_AT_ONCE, PENDING
+from neon_hpc.store.packed import PackedArray
+from neon_hpc.store.shards import Place
 
 FLUSH_SECONDS = 1.8
-MAX_WAITING_BYTES = 64_000_000
 
 # From cases' numbers and their solved outputs, to the outputs that are arithmetic on those.
 Derive = Callable[[Array, Mapping[str, Array]], Mapping[str, Array]]
@@ -25,13 +26,15 @@ class Rows:
 
     Attributes:
         numbers: The numbers of the cases.
-        values: A row for each case, by the name of the array. Bulky values that are already stored are left out.
+        values: A row for each case, by the name of the array.
         status: DONE or FAILED. With PENDING, `values` gives parameters to cases that had none.
+        places: Where workers have stored each case's values, by the name of each array that is not in `values`.
     """
 
     numbers: Array
     values: Mapping[str, Array] = field(default_factory=dict)
     status: int = DONE
+    places: Mapping[str, Sequence[Place]] = field(default_factory=dict)
 
 
 def failed_rows(causes: Mapping[int, str]) -> Rows:
@@ -50,7 +53,7 @@ def write_rows(group: Group, blocks: list[Rows], derive: Derive | None = None) -
     if finished:
         numbers = _numbers(finished)
         status = np.concatenate([np.full(len(block.numbers), block.status) for block in finished])
-        _write_values(group, finished, failed=numbers[status == FAILED])
+        _write_values(group, finished)
         group.arrays["status"].write(numbers, status)
 
 
@@ -60,20 +63,21 @@ def _completed(group: Group, block: Rows, derive: Derive | None) -> Rows:
         return block
     values = dict(block.values)
     for name, variable in group.variables.items():
-        if variable.optional and not variable.is_bulky and name not in values:
+        if variable.optional and name not in values and name not in block.places:
             values[name] = variable.blank_rows(len(block.numbers))
     if derive:
         values = {**values, **derive(block.numbers, values)}
-    return Rows(block.numbers, values)
+    return replace(block, values=values)
 
 
-def _write_values(group: Group, blocks: list[Rows], failed: Array) -> None:
+def _write_values(group: Group, blocks: list[Rows]) -> None:
     for name, array in group.arrays.items():
         with_values = [block for block in blocks if name in block.values]
         if with_values:
             array.write(_numbers(with_values), _values(with_values, name))
-        if array.variable.is_bulky:
-            array.erase(failed)  # a worker may have stored it before the case failed
+        if with_places := [block for block in blocks if name in block.places]:
+            assert isinstance(array, PackedArray)
+            array.enter(_numbers(with_places), [place for block in with_places for place in block.places[name]])
 
 
 def _numbers(blocks: list[Rows]) -> Array:
@@ -107,7 +111,7 @@ class Writer:
         """Queue rows. If too many wait, this blocks until the write in progress ends, and starts the next."""
         self._waiting.append(rows)
         self._waiting_bytes += sum(values.nbytes for values in rows.values.values())
-        if self._waiting_bytes > MAX_WAITING_BYTES:
+        if self._waiting_bytes > MAX_BYTES_AT_ONCE:
             self._start_writing()
 
     def tick(self) -> None:

@@ -1,12 +1,15 @@
 """A plan refuses what a run would refuse, and counts what a run would compute."""
 
+import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import neon_hpc
 from neon_hpc.campaign.campaign import Campaign
+from neon_hpc.cli import display
 from neon_hpc.errors import InputError
 from neon_hpc.store import group
 from neon_hpc.store.disk import read_json
@@ -14,6 +17,7 @@ from neon_hpc.store.root import Store
 from neon_hpc.store.writer import failed_rows, write_rows
 from tests.campaign.shipped_identities import with_made_up_results
 from tests.helpers import edit, python_campaign, write
+from tests.store.kills import count_files
 
 CHAIN = """
     problems:
@@ -139,3 +143,63 @@ def test_a_grid_of_65_parameters_is_refused_with_the_remedy(folder):
     python_campaign("def f(**parameters): pass", grid=", ".join(f"p{n}: [1]" for n in range(65)))
     with pytest.raises(InputError, match=r"line 4.*65.*cases"):
         new()
+
+
+MANY_KINDS_OF_FILES = """
+    problems:
+      map:
+        kind: helmholtz
+        wavelength: wavelength
+        period: 0.2
+        shapes: [{kind: pixels, x: [0, 0.2], y: [0, 0.3], file: map.npy}]
+      mine: {kind: python, function: "model:f"}
+    stages:
+      fields:
+        {kind: sweep, problem: map, grid: {wavelength: [0.7, 0.8]}, keep: [field], raster: {step: 0.005}}
+      scan: {kind: sweep, problem: mine, grid: {x: {start: 0, stop: 16, step: 1}, y: {start: 0, stop: 16, step: 1}}}
+"""
+RETURNS_A_FILE = """
+    import pathlib
+    import numpy as np
+    def f(x, y):
+        pathlib.Path("log.txt").write_text(f"{x} {y}")
+        return {"log": pathlib.Path("log.txt"), "large": np.zeros(2000), "medium": np.zeros(1900)}
+"""
+
+
+def planned_files():
+    stages = neon_hpc.plan("c.yaml", "store")["stages"]
+    return {name: stage["store_files"] for name, stage in stages.items() if not stage["uncounted_files"]}
+
+
+def real_files(names):
+    return {name: count_files(Path("store", name)) for name in names}
+
+
+def test_a_plan_counts_the_files_that_a_run_makes_and_says_which_it_cannot_know(folder, capsys):
+    np.save("map.npy", np.full((2, 2), 2.0))
+    write("model.py", RETURNS_A_FILE)
+    write("c.yaml", MANY_KINDS_OF_FILES)
+    before = planned_files()
+    display.plan(neon_hpc.plan("c.yaml", "store"))
+    shown = capsys.readouterr().out
+    assert re.search(r"scan .* \d+\+ .*in all: over \d+\n.*scan.*first result", shown, re.DOTALL)
+    neon_hpc.run("c.yaml", "store", use_ray=False)
+    assert before == real_files(["fields"])
+    edit("c.yaml", "x: {start: 0,", "x: {start: -1,")
+    before = planned_files()
+    neon_hpc.run("c.yaml", "store", use_ray=False)
+    assert before == real_files(["fields", "scan"])
+    assert neon_hpc.plan("c.yaml", "store")["store_files"] == sum(before.values())
+
+
+def test_returned_files_are_found_by_one_listing_and_a_lost_one_is_computed_again(folder, monkeypatch):
+    python_campaign(RETURNS_A_FILE, grid="x: [1, 2, 3], y: [1, 2]")
+    neon_hpc.run("c.yaml", "store", use_ray=False)
+    lost = next(Path("store/scan/_files").glob("*log.txt")).resolve()
+    lost.unlink()
+    asked = []
+    exists = Path.exists
+    monkeypatch.setattr(Path, "exists", lambda path: asked.append(path) or exists(path))
+    assert new() == {"scan": 1}
+    assert [path for path in asked if path.name.endswith("log.txt")] == [lost]

@@ -8,8 +8,12 @@ import numpy as np
 import pytest
 
 import neon_hpc
+from neon_hpc.campaign.campaign import Campaign
+from neon_hpc.store.root import Store
 from tests.campaign.shipped_identities import CAMPAIGNS, campaign_layouts
+from tests.helpers import edit, read
 from tests.physics.references import stack
+from tests.store.kills import count_files
 
 HERE = Path(__file__).parent
 PINNED = json.loads((HERE / "identities-0.1.0.json").read_text())
@@ -72,3 +76,34 @@ def test_a_store_of_release_0_1_computes_again_only_what_has_changed(folder):
         after = neon_hpc.open("store", name)
         for variable, values in before[name].data_vars.items():
             np.testing.assert_array_equal(after[variable], values, f"{name}.{variable}")
+    foreseen = {name: stage["store_files"] for name, stage in planned.items() if not stage["uncounted_files"]}
+    assert {"models", "designer", "study", "best"} <= foreseen.keys()
+    foreseen["design"] = neon_hpc.plan("c.yaml", "store", only=["design"])["store_files"]
+    for name, count in foreseen.items():
+        assert count == sum(map(count_files, Path("store").glob(f"{name}_solves")), count_files(f"store/{name}")), name
+
+
+def test_a_killed_run_of_format_1_is_finished_and_packed_with_nothing_computed_twice(folder):
+    shutil.unpack_archive(HERE / "format-1-unfinished.zip")
+    planned = neon_hpc.plan("c.yaml", "store")["stages"]
+    assert [stage["new"] for stage in planned.values()] == [0, 0, 3]
+    assert planned["scan"]["reason"] == "not finished yet"
+    stages = neon_hpc.run("c.yaml", "store", use_ray=False)["stages"]
+    assert [stage["computed"] for stage in stages.values()] == [0, 0, 3]
+    scan = read()
+    assert scan.field.encoding["shards"] and "no such design" in scan.error.values[3]
+    assert (scan.field == scan.x + 1j).all("field_dim0").values.tolist() == [x != 3 for x in range(9)]
+    assert neon_hpc.prune("store", dry_run=True) == {}
+    # A finished stage is packed by its first edit. That leaves its digest, and so the stage that reads it, as it is.
+    assert not read(stage="whole").field.encoding["shards"]
+    edit("c.yaml", "[20, 21]", "[21, 20]")
+    assert not any(stage["computed"] for stage in neon_hpc.run("c.yaml", "store", use_ray=False)["stages"].values())
+    assert read(stage="whole").field.encoding["shards"]
+
+
+def test_the_format_is_raised_before_a_store_has_a_shard(folder):
+    shutil.unpack_archive(HERE / "format-1-unfinished.zip")
+    store = Store("store")
+    before = store.attributes
+    store.install("scan", Campaign("c.yaml").stages["scan"].layout(store, {}))
+    assert (before["format_version"], store.attributes) == (1, before | {"format_version": 2})

@@ -84,7 +84,7 @@ def test_the_shipped_grating(folder, shared_ray, ranks):
 
 def test_the_store_describes_itself(slab):
     attributes = zarr.open_group("store", mode="r").attrs
-    assert attributes["format_version"] == 1
+    assert attributes["format_version"] == 2
     assert attributes["campaign"]["stages"]["scan"]["grid"]["wavelength"] == [0.7, 0.8]
     assert attributes["versions"]["zarr"] == zarr.__version__
     assert_is_the_slab(neon_hpc.open("store").load())

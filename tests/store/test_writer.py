@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from neon_hpc.store import writer as writing
-from neon_hpc.store.arrays import CaseArray
+from neon_hpc.store.arrays import ChunkedArray
 from neon_hpc.store.layout import DONE, FAILED, PENDING, Variable
 from neon_hpc.store.writer import Rows, Writer, failed_rows, write_rows
-from tests.store.layouts import BULKY, done, line, stored
+from tests.store.layouts import done, line, stored
 
 PATIENCE = 60  # seconds, after which a test that waits for an event has failed
 
@@ -63,7 +63,7 @@ def test_rows_are_stored_with_their_derived_outputs_and_optional_ones_may_be_lac
 
 
 def test_a_case_is_never_shown_as_done_before_all_its_values_are_stored(store, monkeypatch):
-    write_chunk = CaseArray.write_chunk
+    write_chunk = ChunkedArray.write_chunk
     for writes_before_the_cut in range(3):
         group = store.install(f"cut{writes_before_the_cut}", line([writes_before_the_cut]))
         written = []
@@ -74,7 +74,7 @@ def test_a_case_is_never_shown_as_done_before_all_its_values_are_stored(store, m
             written.append(array.path.name)
             write_chunk(array, chunk, rows)
 
-        monkeypatch.setattr(CaseArray, "write_chunk", write_until_cut)
+        monkeypatch.setattr(ChunkedArray, "write_chunk", write_until_cut)
         with pytest.raises(OSError, match="power cut"):
             write_rows(group, [done(0)])
         assert group.status(verify=False).tolist() == [PENDING]
@@ -86,15 +86,6 @@ def test_pending_rows_name_cases_and_leave_them_pending(store):
     write_rows(group, [Rows(np.array([0, 1]), {"x": np.array([7.0, 8.0])}, PENDING), done(1)])
     np.testing.assert_array_equal(store.stage("scan").cases.columns["x"].values, [7, 8, np.nan])
     assert group.status().tolist() == [PENDING, DONE, PENDING]
-
-
-def test_a_failed_case_loses_the_bulky_result_that_its_worker_had_stored(store):
-    group = store.install("scan", line(range(2), {"y": Variable(), "field": BULKY}))
-    for number in (0, 1):
-        group.arrays["field"].write_chunk(number, np.ones(BULKY.shape))
-    write_rows(group, [done(0), failed_rows({1: "too late"})])
-    assert group.status().tolist() == [DONE, FAILED]
-    np.testing.assert_array_equal(stored(group, "field")[:, 0], [1, np.nan])
 
 
 def test_a_slow_disk_keeps_nobody_waiting_and_rows_stay_in_order(group, disk, clock):
@@ -127,7 +118,7 @@ def test_rows_are_gathered_until_a_write_is_due(group, disk, clock):
 
 
 def test_too_many_waiting_bytes_are_written_without_a_tick(group, disk, monkeypatch):
-    monkeypatch.setattr(writing, "MAX_WAITING_BYTES", 20)
+    monkeypatch.setattr(writing, "MAX_BYTES_AT_ONCE", 20)
     disk.released.set()
     writer = Writer(group)
     for number in range(3):

@@ -121,16 +121,18 @@ class OnDemandSweep(StageWork):
         compact(self._store, self._sweep)
 
     @override
+    def _needs_values(self, output: str) -> bool:
+        return output in self._outputs
+
+    @override
     def _keep(self, rows: Rows) -> None:
         super()._keep(rows)
         assert self._derive
         values = {**rows.values, **self._derive(rows.numbers, rows.values)}
         for name, kept in self._outputs.items():
-            if name not in self._group.arrays:
+            if name not in values:
                 continue  # these cases returned early, and later ones may give it
-            if name not in values:  # a bulky one, which its worker has stored
-                kept[rows.numbers] = self._group.arrays[name].read(rows.numbers)
-            elif np.can_cast(values[name].dtype, kept.dtype) and values[name].shape[1:] in ((), kept.shape[1:]):
+            if np.can_cast(values[name].dtype, kept.dtype) and values[name].shape[1:] in ((), kept.shape[1:]):
                 kept[rows.numbers] = fitted(values[name], Variable(kept.dtype.name, shape=kept.shape[1:]))
             else:
                 raise RunError(f"'{name}' has another shape or type in '{self.name}' than in the test set.")

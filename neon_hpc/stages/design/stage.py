@@ -32,7 +32,7 @@ from neon_hpc.stages.resources import Resources
 from neon_hpc.stages.task import StageTask
 from neon_hpc.store.cases import Cases, Column
 from neon_hpc.store.group import FILES, Group
-from neon_hpc.store.layout import DONE, Layout
+from neon_hpc.store.layout import DONE, Layout, Variable
 from neon_hpc.store.root import Store
 from neon_hpc.text.files import digest
 
@@ -187,6 +187,11 @@ class DesignStage(Stage):
         group = super().install(store, layout, retry_failed=retry_failed)
         update_masks(group, layout, self._settings.mask)
         return group
+
+    @override
+    def count_kept_files(self, layout: Layout, variables: Mapping[str, Variable]) -> int:
+        masks = len(layout.cases) if self._settings.mask else 0
+        return masks + super().count_kept_files(layout, variables)
 
     @override
     def task(self, store: Store, layout: Layout, inputs: Mapping[str, Group]) -> StageTask:
