@@ -41,10 +41,12 @@ def kills():
 
 
 def timed(name, action, repeats=1):
-    wall, cpu = time.perf_counter(), time.process_time()
+    wall = time.perf_counter()
+    cpu = time.process_time()
     for _ in range(repeats):
         action()
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    wall = time.perf_counter() - wall
+    cpu = time.process_time() - cpu
     print(f"{name}: {wall / repeats:.4g} s, of CPU {cpu / repeats:.4g} s", flush=True)
 
 

@@ -164,8 +164,8 @@ class _Planner:
         for name in stage.groups.keys() - {stage.name}:
             if group := self._store.stage(name):
                 planned["store_files"] += files_below(group.path)
-            if planned["new"] or not group:
-                planned["uncounted_files"] = f"the cases of '{name}' are chosen as it runs"
+            if planned["new"] or not (group and reuse and reuse.current):
+                planned["uncounted_files"] = f"the group '{name}' is made as it runs"
 
     def _hindrance(self, stage: Stage) -> str | None:
         """Say what is wrong with the first of a stage's inputs that this run will not mend."""

@@ -76,20 +76,20 @@ def test_a_store_of_release_0_1_computes_again_only_what_has_changed(folder):
         after = neon_hpc.open("store", name)
         for variable, values in before[name].data_vars.items():
             np.testing.assert_array_equal(after[variable], values, f"{name}.{variable}")
-    foreseen = {name: stage["store_files"] for name, stage in planned.items() if not stage["uncounted_files"]}
-    assert {"models", "designer", "study", "best"} <= foreseen.keys()
-    foreseen["design"] = neon_hpc.plan("c.yaml", "store", only=["design"])["store_files"]
-    for name, count in foreseen.items():
-        assert count == sum(map(count_files, Path("store").glob(f"{name}_solves")), count_files(f"store/{name}")), name
+    afterwards = neon_hpc.plan("c.yaml", "store")["stages"]
+    for name in ("slabs", "library", "models", "designer"):
+        assert planned[name]["store_files"] == count_files(f"store/{name}"), name
+    assert afterwards["design"]["store_files"] == count_files("store/design")
+    assert afterwards["study"]["store_files"] == count_files("store/study") + count_files("store/study_solves")
 
 
 def test_a_killed_run_of_format_1_is_finished_and_packed_with_nothing_computed_twice(folder):
     shutil.unpack_archive(HERE / "format-1-unfinished.zip")
     planned = neon_hpc.plan("c.yaml", "store")["stages"]
-    assert [stage["new"] for stage in planned.values()] == [0, 0, 3]
+    assert {name: stage["new"] for name, stage in planned.items()} == {"whole": 0, "total": 0, "scan": 3}
     assert planned["scan"]["reason"] == "not finished yet"
     stages = neon_hpc.run("c.yaml", "store", use_ray=False)["stages"]
-    assert [stage["computed"] for stage in stages.values()] == [0, 0, 3]
+    assert {name: stage["computed"] for name, stage in stages.items()} == {"whole": 0, "total": 0, "scan": 3}
     scan = read()
     assert scan.field.encoding["shards"] and "no such design" in scan.error.values[3]
     assert (scan.field == scan.x + 1j).all("field_dim0").values.tolist() == [x != 3 for x in range(9)]
