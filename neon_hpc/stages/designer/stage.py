@@ -139,6 +139,10 @@ class DesignerStage(Stage):
         return {self.count - 1: [MODEL]} if group.status(verify=False)[-1] == DONE else {}
 
     @override
+    def count_kept_files(self, layout: Layout, variables: Mapping[str, Variable]) -> int:
+        return super().count_kept_files(layout, variables) + 1  # the checkpoint stays beside the model
+
+    @override
     def is_whole(self, file: Path) -> bool:
         try:
             Designer.load(file)
