@@ -1,6 +1,5 @@
 """What the modal method is as a `Solver`, for gratings and pillars alike."""
 
-import importlib
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -9,11 +8,14 @@ from typing_extensions import override
 from neon_hpc.arrays import Values
 from neon_hpc.compute import Compute
 from neon_hpc.problems.helmholtz import Helmholtz
-from neon_hpc.problems.meta_atom import MetaAtom
+from neon_hpc.problems.materials import Material
+from neon_hpc.problems.meta_atom import Footprint, MetaAtom
 from neon_hpc.solvers.base import Solver
 from neon_hpc.solvers.estimates import aim_of
 
 BATCH_SIZE = 128
+# A GPU takes these in parts that fit its memory, on each rung of the ladder.
+GPU_BATCH_SIZE = 8192
 
 Periodic = TypeVar("Periodic", Helmholtz, MetaAtom)
 
@@ -27,10 +29,16 @@ class ModalSolver(Solver[Periodic]):
     version = 2
     earlier_versions = (1,)
     process_bytes = 0.3e9
+    uses_gpu = True
+    _is_on_gpu = False
 
     @override
     def start(self, on: Compute) -> None:
-        importlib.import_module("neon_hpc.solvers.modal")
+        from neon_hpc.solvers import modal
+
+        self._is_on_gpu = on.device != "cpu"
+        if self._is_on_gpu:  # CUDA's libraries take seconds to load, which they do at their first use
+            modal.solve_together(_small_problems(), on.device)
 
     @override
     def solve(self, problem: Periodic, on: Compute) -> Values:
@@ -38,10 +46,13 @@ class ModalSolver(Solver[Periodic]):
 
     @override
     def batch_size(self, problem: Periodic) -> int:
-        """Batch only at fixed `orders`, where a solve is so small that most of its time is that of the calls.
+        """Give the size for the device that the solver was last started on.
 
-        A refined solve would gain a fifth at most, and its last digits would depend on how a run cut its batches.
+        A CPU batches only at fixed `orders`, where a solve is so small that most of its time is that of the calls. A
+        refined solve would gain little there, and its last digits would depend on how a run cut its batches.
         """
+        if self._is_on_gpu:
+            return GPU_BATCH_SIZE
         return BATCH_SIZE if aim_of(problem) is None else 1
 
     @override
@@ -49,3 +60,10 @@ class ModalSolver(Solver[Periodic]):
         from neon_hpc.solvers import modal
 
         return modal.solve_together(problems, on.device)
+
+
+def _small_problems() -> list[MetaAtom]:
+    """Give a few pillars, with loss and without, that take every kind of step of a solve."""
+    shape = Footprint(length=0.2, width=0.1)
+    materials = [Material(index=index) for index in (2, 2 + 0.1j)]
+    return [MetaAtom(wavelength=0.6, period=0.4, height=0.6, shape=shape, material=each) for each in 16 * materials]

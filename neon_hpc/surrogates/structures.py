@@ -39,12 +39,11 @@ def batches(template: Template[SomeProblem], parameters: Columns, device: torch.
     """
     texts = [name for name, column in parameters.items() if column.dtype.kind == "U"]
     for rows in _rows_with_equal(texts, parameters):
-        values: Values = {
-            name: str(column[rows[0]]) if name in texts else torch.tensor(column[rows], dtype=torch.float64)
-            for name, column in parameters.items()
-        }
+        values: Values = {name: str(parameters[name][rows[0]]) for name in texts}
+        for name in parameters.keys() - values.keys():
+            values[name] = torch.tensor(parameters[name][rows], dtype=torch.float64, device=device)
         problem = template(values)
-        wavelength = torch.as_tensor(problem.wavelength, dtype=torch.float64).expand(len(rows)).to(device)
+        wavelength = torch.as_tensor(problem.wavelength, dtype=torch.float64, device=device).expand(len(rows))
         yield rows, _as_rectangles(_with_tensors(problem, wavelength=wavelength))
 
 

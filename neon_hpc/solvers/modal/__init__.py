@@ -15,8 +15,9 @@ from neon_hpc.problems.meta_atom import MetaAtom
 from neon_hpc.solvers.modal.batch import ProblemBatch
 from neon_hpc.solvers.modal.grating import solve_grating
 from neon_hpc.solvers.modal.pillar import solve_pillar_by_fourier
-from neon_hpc.solvers.modal.refinement import shared_ladder, solve_until_settled
+from neon_hpc.solvers.modal.refinement import climb_ladder, failures_to_settle, shared_ladder
 from neon_hpc.solvers.modal.together import solve_in_batches
+from neon_hpc.solvers.outcomes import all_solved
 
 __all__ = ["solve", "solve_coarsely", "solve_together"]
 
@@ -56,7 +57,11 @@ def solve(problem: Helmholtz | MetaAtom) -> dict[str, torch.Tensor]:
     """
     problem = _by_modes(problem)
     batch = ProblemBatch(problem)
-    return batch.restored(solve_until_settled(problem, batch, shared_ladder(problem, batch)))
+    ladder = shared_ladder(problem, batch)
+    outputs = climb_ladder(problem, batch, ladder)
+    if failures := failures_to_settle(problem, outputs, ladder):
+        raise next(iter(failures.values()))
+    return batch.restored(outputs)
 
 
 def solve_together(problems: Sequence[Helmholtz | MetaAtom], device: str = "cpu") -> list[Values]:
@@ -74,11 +79,11 @@ def solve_together(problems: Sequence[Helmholtz | MetaAtom], device: str = "cpu"
         For each problem, the outputs that `solve` describes, as numbers and NumPy arrays.
 
     Raises:
-        InputError: The modal method cannot take one of the problems.
-        SolveError: One of them fails. Solving them one by one tells which.
+        PartlySolvedError: Some of several problems fail. Its `outcomes` hold the outputs or the error of each. A
+            single problem raises its error as `solve` does.
     """
     with torch.inference_mode():
-        return solve_in_batches([_by_modes(problem) for problem in problems], torch.device(device))
+        return all_solved(solve_in_batches([_by_modes(problem) for problem in problems], torch.device(device)))
 
 
 def solve_coarsely(problem: Helmholtz | MetaAtom, orders: int) -> dict[str, torch.Tensor]:

@@ -29,8 +29,10 @@ import torch
 from torch import Tensor
 
 from neon_hpc.solvers.modal.fitted_map import CellMap, fitted_map
+from neon_hpc.solvers.modal.kronecker import symmetric_blocks
 from neon_hpc.solvers.modal.polynomials import AxisBasis, axis_basis
 from neon_hpc.solvers.modal.section import CrossSection, PillarOutline
+from neon_hpc.solvers.modal.separable_section import separable_section
 from neon_hpc.solvers.modal.stack import identity_like
 
 # A metal has a thin skin and far sharper fields at its edges, so the functions are drawn towards its faces.
@@ -59,19 +61,29 @@ class _SquareGrid:
 
 
 def fitted_section(outline: PillarOutline, orders: int) -> CrossSection:
-    """Give an outline's matrices with `orders` functions along each axis.
-
-    The basis is changed twice. First the Cholesky factors of (1) and (2) for ε = 1 make it orthonormal. Then the
-    eigenvectors of the empty cell's Laplacian, curl curl − grad div, turn the tangential part into that cell's modes.
-    """
+    """Give an outline's matrices with `orders` functions along each axis."""
     has_metal = bool((torch.stack([outline.inside, outline.outside]).real < 0).any())
     stretches = len(outline.lengths) + 1
     grid = _square_grid(orders, stretches, _crowding(orders, has_metal), outline.lengths.device)
     cell = fitted_map(outline, grid.x, grid.y, has_metal)
+    inside = outline.inside[:, None, None]
+    outside = outline.outside[:, None, None]
+    if outline.footprint.kind == "ellipse" or outline.lengths.requires_grad:
+        return _mapped_section(grid, cell, torch.where(cell.is_inside, inside, outside))
+    points = len(grid.x.weights) // stretches
+    square_is_inside = cell.is_inside[:, ::points, ::points]
+    return separable_section(grid.x, grid.y, cell, torch.where(square_is_inside, inside, outside))
+
+
+def _mapped_section(grid: _SquareGrid, cell: CellMap, epsilon: Tensor) -> CrossSection:
+    """Give the matrices for any map, from the permittivity at its points.
+
+    The basis is changed twice. First the Cholesky factors of (1) and (2) for ε = 1 make it orthonormal. Then the
+    eigenvectors of the empty cell's Laplacian, curl curl − grad div, turn the tangential part into that cell's modes.
+    """
     jacobian = cell.x_u * cell.y_v - cell.x_v * cell.y_u
     weights = grid.x.weights[:, None] * grid.y.weights / jacobian
     normal_weights = weights * jacobian**2
-    epsilon = torch.where(cell.is_inside, outline.inside[:, None, None], outline.outside[:, None, None])
     for_ez = _Products(grid.x.continuous, grid.y.continuous)
     for_curl = _Products(grid.x.broken, grid.y.broken)
 
@@ -130,7 +142,7 @@ def _tangential_mass(density: Tensor, grid: _SquareGrid, cell: CellMap) -> Tenso
     uu = _overlaps(density * (cell.x_v**2 + cell.y_v**2), for_eu, for_eu)
     uv = _overlaps(-density * (cell.x_u * cell.x_v + cell.y_u * cell.y_v), for_eu, for_ev)
     vv = _overlaps(density * (cell.x_u**2 + cell.y_u**2), for_ev, for_ev)
-    return torch.cat([torch.cat([uu, uv], dim=2), torch.cat([uv.mT, vv], dim=2)], dim=1)
+    return symmetric_blocks(uu, uv, vv)
 
 
 def _overlaps(weights: Tensor, left: _Products, right: _Products) -> Tensor:

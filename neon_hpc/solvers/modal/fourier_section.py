@@ -18,6 +18,7 @@ from typing import assert_never
 import torch
 from torch import Tensor
 
+from neon_hpc.solvers.modal.kronecker import block_diagonal, kron, summed_kron, symmetric_blocks
 from neon_hpc.solvers.modal.section import CrossSection, PillarOutline
 from neon_hpc.solvers.modal.stack import identity_like
 from neon_hpc.solvers.quadrature import gauss
@@ -79,10 +80,10 @@ def _rectangles(lengths: Tensor, widths: Tensor, rules: _Rules, orders: Tensor) 
         return sum(strips, rules.outside * identity_like(strips[0]))
 
     contrast = rules.inside - rules.outside
-    xx = [_kron(excess(box), band) for box, band in _strips(lengths, widths, orders, _COS, _COS)]
-    yy = [_kron(band, excess(box)) for box, band in _strips(widths, lengths, orders, _SIN, _SIN)]
-    zz = [_kron(contrast * box, band) for box, band in _strips(lengths, widths, orders, _SIN, _COS)]
-    return _block_diagonal(with_outside(xx), with_outside(yy)), with_outside(zz)
+    xx = [kron(excess(box), band) for box, band in _strips(lengths, widths, orders, _COS, _COS)]
+    yy = [kron(band, excess(box)) for box, band in _strips(widths, lengths, orders, _SIN, _SIN)]
+    zz = [kron(contrast * box, band) for box, band in _strips(lengths, widths, orders, _SIN, _COS)]
+    return block_diagonal(with_outside(xx), with_outside(yy)), with_outside(zz)
 
 
 def _strips(
@@ -116,14 +117,14 @@ def _ellipse(length: Tensor, width: Tensor, rules: _Rules, orders: Tensor) -> tu
     strip_widths = (width[:, None] * angles.cos() * weights * (math.pi / 2))[..., None, None]
 
     def cover(term_x: int, term_y: int) -> Tensor:
-        return _summed_kron(boxes[term_x], strip_widths * _outer(waves[term_y], waves[term_y]))
+        return summed_kron(boxes[term_x], strip_widths * _outer(waves[term_y], waves[term_y]))
 
     covers = (cover(_COS, _COS), cover(_SIN, _SIN))
     direct_xx, direct_yy = map(rules.direct, covers)
     inverse_xx, inverse_yy = map(rules.inverse, covers)
-    difference = _block_diagonal(direct_xx - inverse_xx, direct_yy - inverse_yy)
+    difference = block_diagonal(direct_xx - inverse_xx, direct_yy - inverse_yy)
     correction = difference @ _normal_projection(length, width, orders, points, weights).to(difference.dtype)
-    return _block_diagonal(direct_xx, direct_yy) - (correction + correction.mT) / 2, rules.direct(cover(_SIN, _COS))
+    return block_diagonal(direct_xx, direct_yy) - (correction + correction.mT) / 2, rules.direct(cover(_SIN, _COS))
 
 
 def _normal_projection(length: Tensor, width: Tensor, orders: Tensor, points: Tensor, weights: Tensor) -> Tensor:
@@ -135,9 +136,9 @@ def _normal_projection(length: Tensor, width: Tensor, orders: Tensor, points: Te
 
     def projection(field: Tensor, left: Tensor, right: Tensor) -> Tensor:
         pairs = _outer(left, right)
-        return _summed_kron(pairs.expand(len(field), *pairs.shape), torch.tensordot(field * density, pairs, 1))
+        return summed_kron(pairs.expand(len(field), *pairs.shape), torch.tensordot(field * density, pairs, 1))
 
-    return _symmetric_blocks(
+    return symmetric_blocks(
         projection(normal_x**2, cos, cos), projection(normal_x * normal_y, cos, sin), projection(normal_y**2, sin, sin)
     )
 
@@ -181,8 +182,8 @@ def _circle_of_orders(highest: int, device: torch.device | None) -> _CircleOfOrd
         same_sines = torch.diag(torch.ones_like(orders[1:]))
         cosine_derivative = -torch.diag(orders)[1:]
         sine_derivative = -cosine_derivative.T
-        divergence = torch.cat([_kron(cosine_derivative, same_cosines), _kron(same_sines, sine_derivative)], dim=1)
-        curl = torch.cat([-_kron(same_cosines, cosine_derivative), _kron(sine_derivative, same_sines)], dim=1)
+        divergence = torch.cat([kron(cosine_derivative, same_cosines), kron(same_sines, sine_derivative)], dim=1)
+        curl = torch.cat([-kron(same_cosines, cosine_derivative), kron(sine_derivative, same_sines)], dim=1)
 
         squares = orders[:, None] ** 2 + orders**2
         tangential_squares = torch.cat([squares.flatten(), squares[1:, 1:].flatten()])
@@ -196,22 +197,3 @@ def _circle_of_orders(highest: int, device: torch.device | None) -> _CircleOfOrd
 
 def _outer(first: Tensor, second: Tensor) -> Tensor:
     return first[..., :, None] * second[..., None, :]
-
-
-def _kron(first: Tensor, second: Tensor) -> Tensor:
-    """Take the Kronecker product of the last two axes alone."""
-    product = first[..., :, None, :, None] * second[..., None, :, None, :]
-    return product.flatten(-2).flatten(-3, -2)
-
-
-def _summed_kron(first: Tensor, second: Tensor) -> Tensor:
-    """Sum the Kronecker products of two sets of matrices, each as [row, point, n, m], over the points."""
-    return torch.einsum("bgij,bgkl->bikjl", first, second).flatten(-2).flatten(1, 2)
-
-
-def _symmetric_blocks(xx: Tensor, xy: Tensor, yy: Tensor) -> Tensor:
-    return torch.cat([torch.cat([xx, xy], -1), torch.cat([xy.mT, yy], -1)], -2)
-
-
-def _block_diagonal(xx: Tensor, yy: Tensor) -> Tensor:
-    return _symmetric_blocks(xx, xx.new_zeros(*xx.shape[:-1], yy.shape[-1]), yy)

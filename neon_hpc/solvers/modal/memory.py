@@ -1,5 +1,7 @@
 """How many members of a batch are solved at once."""
 
+import torch
+
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.meta_atom import MetaAtom
 from neon_hpc.problems.shapes import Pixels
@@ -8,7 +10,8 @@ from neon_hpc.solvers.modal.batch import ProblemBatch
 
 # On a CPU a larger solve is slower for each member, since it does not stay in the cache.
 CPU_BYTES = 2**25
-GPU_BYTES = 2**31
+# Of the memory that is left on a GPU. The rest is for the estimate's error, and for other workers on the same GPU.
+GPU_SHARE = 0.4
 COMPLEX_BYTES = 16
 
 # Roughly how many matrices are alive while one layer is crossed, and how many are kept for each layer.
@@ -21,8 +24,15 @@ _WORKING_TABLES = 4
 def members_at_once(problem: Helmholtz | MetaAtom, batch: ProblemBatch, orders: int) -> int:
     """Give the number of members whose solve with so many orders fits the device's share of memory, and at least 1."""
     entries = _pillar_entries(orders) if isinstance(problem, MetaAtom) else _grating_entries(problem, orders)
-    is_cpu = batch.wavelength.device.type == "cpu"
-    return max((CPU_BYTES if is_cpu else GPU_BYTES) // (COMPLEX_BYTES * entries), 1)
+    return max(_bytes_for_a_solve(batch.wavelength.device) // (COMPLEX_BYTES * entries), 1)
+
+
+def _bytes_for_a_solve(device: torch.device) -> int:
+    if device.type != "cuda":
+        return CPU_BYTES
+    free, _ = torch.cuda.mem_get_info(device)
+    kept_by_torch = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return int(GPU_SHARE * (free + kept_by_torch))
 
 
 def _pillar_entries(orders: int) -> int:

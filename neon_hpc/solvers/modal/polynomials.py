@@ -31,6 +31,7 @@ class AxisBasis:
     """The functions along one axis, at the Gauss points of every stretch. Each stretch counts as 1 long.
 
     Attributes:
+        stretches: How many there are. Each has equally many points.
         continuous: The values of the continuous functions, as [point, function]. They are orthonormal.
         broken: The values of the broken functions, likewise.
         derivative: From the coefficients of continuous functions to those of their derivative in broken ones.
@@ -40,6 +41,7 @@ class AxisBasis:
         slope: The derivative of that fraction by the polynomials' own variable, which is 1 without crowding.
     """
 
+    stretches: int
     continuous: Tensor
     broken: Tensor
     derivative: Tensor
@@ -79,6 +81,7 @@ def axis_basis(counts: tuple[int, ...], is_even: bool, crowding: float, device: 
 
     with torch.inference_mode(False):  # these also serve later calls that need gradients
         return AxisBasis(
+            stretches=len(counts),
             continuous=tensor(continuous),
             broken=tensor(np.column_stack(broken)),
             derivative=tensor(derivative),

@@ -3,9 +3,11 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from neon_hpc.errors import SolveError
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.meta_atom import MetaAtom
 from neon_hpc.solvers.estimates import ESTIMATE, aim_of, largest_change, remaining_error, unsettled
@@ -44,21 +46,23 @@ def treatments(problem: Helmholtz | MetaAtom, batch: ProblemBatch) -> list[Treat
     """Work out how each member would be solved alone."""
     parts = [epsilon.expand(batch.size, -1) for epsilon in _permittivities(problem, batch)]
     permittivities = torch.cat(parts, dim=1).numpy(force=True)
-    periods = _periods(problem, batch).tolist()
-    ladders = [ladder_for(problem, *member) for member in zip(periods, permittivities, strict=True)]
+    # Many members of a sweep differ only in their shapes, which a ladder does not depend on.
+    known: dict[tuple[float, bytes], Ladder] = {}
+    ladders = []
+    for period, media in zip(_periods(problem, batch).tolist(), permittivities, strict=True):
+        key = (period, media.tobytes())
+        if key not in known:
+            known[key] = ladder_for(problem, period, media)
+        ladders.append(known[key])
     if isinstance(problem, MetaAtom):
         choices = pillar_choices(problem, batch, _negligible_loss(problem))
     else:
-        choices = grating_choices(problem, batch, max(ladder.orders[-1] for ladder in ladders))
+        choices = grating_choices(problem, batch, max(ladder.orders[-1] for ladder in known.values()))
     return [Treatment(*member) for member in zip(ladders, choices, strict=True)]
 
 
-def solve_until_settled(problem: Helmholtz | MetaAtom, batch: ProblemBatch, ladder: Ladder) -> BatchOutputs:
-    """Climb the ladder, and give each member's outputs from the first rung on which it meets the aim.
-
-    Raises:
-        SolveError: A member has not settled on the last rung.
-    """
+def climb_ladder(problem: Helmholtz | MetaAtom, batch: ProblemBatch, ladder: Ladder) -> BatchOutputs:
+    """Climb the ladder, and give each member's outputs from the first rung on which it meets the aim, or the last."""
     aim = aim_of(problem)
     if aim is None:
         return _solve_rung(problem, batch, ladder.orders[0])
@@ -72,11 +76,22 @@ def solve_until_settled(problem: Helmholtz | MetaAtom, batch: ProblemBatch, ladd
         outputs = _updated(outputs, places, latest.outputs | {ESTIMATE: estimate})
         is_left = ~(estimate <= aim)  # NaN has not settled
         if not is_left.any():
-            return outputs
+            break
         problem, batch = batch.part(problem, is_left)
         places = places[is_left]
         earlier = [_of_members(rung, is_left) for rung in [*earlier[1:], latest]]
-    raise unsettled(problem, float(outputs[ESTIMATE].max()), _advice(ladder.rate))
+    return outputs
+
+
+def failures_to_settle(problem: Helmholtz | MetaAtom, outputs: BatchOutputs, ladder: Ladder) -> dict[int, SolveError]:
+    """Give the error of each member that has missed the aim on the last rung, by its place, the worst first."""
+    aim = aim_of(problem)
+    if aim is None:
+        return {}
+    estimates = outputs[ESTIMATE].numpy(force=True)
+    missed = np.flatnonzero(~(estimates <= aim))
+    worst_first = missed[np.argsort(estimates[missed])[::-1]].tolist()
+    return {place: unsettled(problem, estimates[place], _advice(ladder.rate)) for place in worst_first}
 
 
 def _permittivities(problem: Helmholtz | MetaAtom, batch: ProblemBatch) -> list[Tensor]:

@@ -32,9 +32,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
+
+from neon_hpc.arrays import Array
 
 # The largest |βd| for which the series is summed. The first term that it leaves out is then below 1e-14.
 SERIES_REACH = 2.5
@@ -178,23 +181,25 @@ def cos_and_sin(beta_squared: Tensor, distance: Tensor, independent_members: int
 
     row_sums = x_fourth.detach().abs().sum(dim=-1)
     norms = row_sums.reshape(-1, independent_members, x.shape[-1]).amax(dim=(0, 2))
-    needed = [_doublings_needed(norm) for norm in norms.tolist()]
-    if len(set(needed)) == 1:
-        return _doubled(*_thin_slice(low_powers, x_fourth, distance, needed[0]), needed[0])
+    needed = _doublings_needed(norms.numpy(force=True))
+    counts = np.unique(needed).tolist()
+    if len(counts) == 1:
+        return _doubled(*_thin_slice(low_powers, x_fourth, distance, counts[0]), counts[0])
 
     cos = torch.empty_like(x)
     sin = torch.empty_like(x)
-    for doublings in set(needed):
-        rows = [row for row in range(len(x)) if needed[row % independent_members] == doublings]
+    needed_by_row = np.tile(needed, len(x) // independent_members)
+    for doublings in counts:
+        rows = torch.as_tensor(np.flatnonzero(needed_by_row == doublings), device=x.device)
         thin_slice = _thin_slice(low_powers[:, rows], x_fourth[rows], distance[rows], doublings)
         cos[rows], sin[rows] = _doubled(*thin_slice, doublings)
     return cos, sin
 
 
-def _doublings_needed(norm: float) -> int:
-    """Count how often d must be halved for the series to reach it, from the `norm` of (βd)⁸, which bounds |βd|."""
-    reach = norm ** (1 / 8)
-    return math.ceil(math.log2(reach / SERIES_REACH)) if SERIES_REACH < reach < math.inf else 0
+def _doublings_needed(norms: Array) -> Array:
+    """Count how often d must be halved for the series to reach it, from the `norms` of (βd)⁸, which bound |βd|."""
+    reach = np.where(np.isfinite(norms), norms, 0) ** (1 / 8)
+    return np.ceil(np.log2(np.maximum(reach / SERIES_REACH, 1))).astype(int)
 
 
 def _thin_slice(low_powers: Tensor, x_fourth: Tensor, distance: Tensor, halvings: int) -> tuple[Tensor, Tensor]:

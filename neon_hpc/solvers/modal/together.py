@@ -13,13 +13,13 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from neon_hpc.arrays import Values
-from neon_hpc.errors import SolveError
+from neon_hpc.errors import InputError, NeonError, SolveError
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.meta_atom import MetaAtom
 from neon_hpc.problems.shapes import Pixels
 from neon_hpc.solvers.modal.batch import ProblemBatch
-from neon_hpc.solvers.modal.refinement import shared_ladder, solve_until_settled, treatments
+from neon_hpc.solvers.modal.refinement import climb_ladder, failures_to_settle, shared_ladder, treatments
+from neon_hpc.solvers.outcomes import Outcome
 from neon_hpc.solvers.truncation import Ladder
 
 Key = TypeVar("Key", bound=Hashable)
@@ -27,6 +27,7 @@ Key = TypeVar("Key", bound=Hashable)
 # These bound the memory of the stacked problems themselves. That of their solves is bounded rung by rung.
 MOST_STACKED_PROBLEMS = 1024
 MOST_STACKED_PIXELS = 2**20
+MORE_ON_A_GPU = 8  # times as many of both
 
 # Fields whose numbers count something, or say how a problem is solved, and so cannot differ within a batch.
 _SETTINGS = {"orders", "tolerance", "samples", "order", "edge_layers", "resolution", "domain", "absorber", "solver"}
@@ -35,15 +36,15 @@ _MAP_SOURCE = {"file", "values", "axes", "layer"}
 _NUMBER = int | float | complex
 
 
-def solve_in_batches(problems: Sequence[Helmholtz | MetaAtom], device: torch.device) -> list[Values]:
-    """Give the outputs of each problem as numbers and NumPy arrays, in the problems' order."""
+def solve_in_batches(problems: Sequence[Helmholtz | MetaAtom], device: torch.device) -> list[Outcome]:
+    """Give each problem's outputs as numbers and NumPy arrays, or its error, in the problems' order."""
     if len(problems) == 1:
-        return _solve_one_form(problems, device)
-    answers: dict[int, Values] = {}
+        return _solve_or_split(problems, device)
+    outcomes: dict[int, Outcome] = {}
     for places in _places_by_key(map(_form, problems)).values():
-        for some in _stackable_parts(places, problems[places[0]]):
-            answers.update(zip(some, _solve_one_form([problems[place] for place in some], device), strict=True))
-    return [answers[place] for place in range(len(problems))]
+        for some in _stackable_parts(places, problems[places[0]], device):
+            outcomes.update(zip(some, _solve_or_split([problems[place] for place in some], device), strict=True))
+    return [outcomes[place] for place in range(len(problems))]
 
 
 def _places_by_key(keys: Iterable[Key]) -> dict[Key, list[int]]:
@@ -53,39 +54,57 @@ def _places_by_key(keys: Iterable[Key]) -> dict[Key, list[int]]:
     return places
 
 
-def _stackable_parts(places: list[int], example: Helmholtz | MetaAtom) -> Iterator[list[int]]:
+def _stackable_parts(places: list[int], example: Helmholtz | MetaAtom, device: torch.device) -> Iterator[list[int]]:
     shapes = example.shapes if isinstance(example, Helmholtz) else ()
     pixels = sum(np.size(shape.shades()) for shape in shapes if isinstance(shape, Pixels))
     step = min(MOST_STACKED_PIXELS // (pixels + 1) + 1, MOST_STACKED_PROBLEMS)
+    if device.type == "cuda":
+        step *= MORE_ON_A_GPU
     for start in range(0, len(places), step):
         yield places[start : start + step]
 
 
-def _solve_one_form(problems: Sequence[Helmholtz | MetaAtom], device: torch.device) -> list[Values]:
+def _solve_or_split(problems: Sequence[Helmholtz | MetaAtom], device: torch.device) -> list[Outcome]:
+    """Solve problems of one form. After an error that names no member, halve them until the one at fault is alone."""
+    error: NeonError
+    try:
+        return _solve_one_form(problems, device)
+    except (InputError, SolveError) as cause:
+        error = cause.with_traceback(None)  # whose frames would keep the batch's memory
+    except torch.linalg.LinAlgError as cause:  # type: ignore[attr-defined]
+        error = SolveError(f"The modal equations are singular: {cause}")
+    except torch.OutOfMemoryError:
+        error = SolveError("The GPU has too little free memory for this case. Give each worker more of one, or none.")
+    if len(problems) == 1:
+        return [error]
+    middle = len(problems) // 2
+    return _solve_or_split(problems[:middle], device) + _solve_or_split(problems[middle:], device)
+
+
+def _solve_one_form(problems: Sequence[Helmholtz | MetaAtom], device: torch.device) -> list[Outcome]:
     if len(problems) == 1:
         batch = ProblemBatch(problems[0], device)
         return _solve_alike(problems[0], batch, shared_ladder(problems[0], batch))
-    whole, whole_batch = _as_batch(problems, device)
-    answers: dict[int, Values] = {}
-    for treatment, places in _places_by_key(treatments(whole, whole_batch)).items():
-        if len(places) == len(problems):
-            return _solve_alike(whole, whole_batch, treatment.ladder)
-        alike, batch = _as_batch([problems[place] for place in places], device)
-        answers.update(zip(places, _solve_alike(alike, batch, treatment.ladder), strict=True))
-    return [answers[place] for place in range(len(problems))]
+    whole, batch = _as_batch(problems, device)
+    outcomes: dict[int, Outcome] = {}
+    for treatment, places in _places_by_key(treatments(whole, batch)).items():
+        alike = batch.part(whole, torch.tensor(places, device=device))
+        outcomes.update(zip(places, _solve_alike(*alike, treatment.ladder), strict=True))
+    return [outcomes[place] for place in range(len(problems))]
 
 
-def _solve_alike(problem: Helmholtz | MetaAtom, batch: ProblemBatch, ladder: Ladder) -> list[Values]:
-    """Solve a batch whose members have one treatment, and give each member's outputs."""
-    try:
-        outputs = solve_until_settled(problem, batch, ladder)
-    except torch.linalg.LinAlgError as error:  # type: ignore[attr-defined]
-        raise SolveError(f"The modal equations are singular: {error}") from None
+def _solve_alike(problem: Helmholtz | MetaAtom, batch: ProblemBatch, ladder: Ladder) -> list[Outcome]:
+    """Solve a batch whose members have one treatment, and give each member's outcome."""
+    outputs = climb_ladder(problem, batch, ladder)
     arrays = [values.numpy(force=True) for values in outputs.values()]
-    if not all(np.isfinite(values).all() for values in arrays):
-        raise SolveError("The modal solver gave no finite answer.")
     columns = [values.tolist() if values.ndim == 1 else [row.copy() for row in values] for values in arrays]
-    return [dict(zip(outputs, member, strict=True)) for member in zip(*columns, strict=True)]
+    outcomes: list[Outcome] = [dict(zip(outputs, member, strict=True)) for member in zip(*columns, strict=True)]
+    is_finite = np.all([np.isfinite(values).reshape(batch.size, -1).all(axis=1) for values in arrays], axis=0)
+    for place in np.flatnonzero(~is_finite).tolist():
+        outcomes[place] = SolveError("The modal solver gave no finite answer.")
+    for place, error in failures_to_settle(problem, outputs, ladder).items():
+        outcomes[place] = error
+    return outcomes
 
 
 def _form(node: object) -> Hashable:
@@ -107,13 +126,11 @@ def _form(node: object) -> Hashable:
 def _as_batch(
     problems: Sequence[Helmholtz | MetaAtom], device: torch.device
 ) -> tuple[Helmholtz | MetaAtom, ProblemBatch]:
-    """Make one problem of tensors, and its independent batch, from problems of one form."""
-    problem = problems[0]
-    if len(problems) > 1:
-        problem = copy.copy(problem)  # not made anew, since the numbers have been checked
-        vars(problem).update(_stacked_fields(problems, device))
-        # Equal numbers stay plain, so that equal problems would otherwise be a single member.
-        vars(problem).update(wavelength=torch.tensor(np.array([p.wavelength for p in problems], float), device=device))
+    """Make one problem of tensors, and its independent batch, from several problems of one form."""
+    problem = copy.copy(problems[0])  # not made anew, since the numbers have been checked
+    vars(problem).update(_stacked_fields(problems, device))
+    # Equal numbers stay plain, so that equal problems would otherwise be a single member.
+    vars(problem).update(wavelength=torch.tensor(np.array([p.wavelength for p in problems], float), device=device))
     return problem, ProblemBatch(problem, device, is_independent=True)
 
 

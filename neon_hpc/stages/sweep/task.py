@@ -1,14 +1,19 @@
 """Solving the cases of a sweep in a worker."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from typing_extensions import override
 
 from neon_hpc.arrays import Array, Values
 from neon_hpc.compute import Compute
+from neon_hpc.errors import InputError, NeonError, SolveError
 from neon_hpc.solvers.base import solver_for
+from neon_hpc.solvers.outcomes import Outcome, PartlySolvedError
 from neon_hpc.stages.task import StageTask
 from neon_hpc.text.template import Template
+
+CaseKey = tuple[object, ...]
 
 
 class SolverTask(StageTask):
@@ -18,21 +23,48 @@ class SolverTask(StageTask):
         self._template = template
         self._axes = axes
         self._solver = solver_for(template.example)
-        self.cases_at_once = self._solver.batch_size(template.example)
+        self._outcomes: dict[CaseKey, Outcome] = {}  # of a joint call in which some cases failed
 
     @override
     def prepare(self, on: Compute) -> None:
         self._on = on
         self._solver.start(on)
+        self.cases_at_once = self._solver.batch_size(self._template.example)
 
     @override
     def evaluate(self, case: Values) -> Values:
-        return self._sampled(self._solver.solve(self._template(case), self._on))
+        if _key(case) not in self._outcomes:
+            return self._sampled(self._solver.solve(self._template(case), self._on))
+        outcome = self._outcomes.pop(_key(case))
+        if isinstance(outcome, NeonError):
+            raise outcome
+        return self._sampled(outcome)
 
     @override
     def evaluate_together(self, cases: list[Values]) -> list[Values]:
-        problems = [self._template(case) for case in cases]
-        return [self._sampled(solution) for solution in self._solver.solve_together(problems, self._on)]
+        """Solve the cases in one call. If some fail, keep the outcomes for `evaluate`, which is asked for each next."""
+        problems = []
+        possible = []
+        for case in cases:
+            with suppress(InputError):  # which `evaluate` meets again
+                problems.append(self._template(case))
+                possible.append(case)
+        try:
+            solutions = self._solver.solve_together(problems, self._on) if problems else []
+        except PartlySolvedError as error:
+            self._keep(possible, error.outcomes)
+            raise
+        if len(possible) < len(cases):
+            self._keep(possible, solutions)
+            raise SolveError("Some of the cases describe no problem.")
+        return [self._sampled(solution) for solution in solutions]
+
+    def _keep(self, cases: list[Values], outcomes: Sequence[Outcome]) -> None:
+        self._outcomes = dict(zip(map(_key, cases), outcomes, strict=True))
 
     def _sampled(self, solution: Mapping[str, object]) -> Values:
         return self._solver.sampled(solution, self._axes) if self._on.is_first_rank else {}
+
+
+def _key(case: Values) -> CaseKey:
+    return tuple(case.values())
