@@ -63,11 +63,11 @@ def pillar_permittivities(problem: MetaAtom, batch: ProblemBatch) -> Tensor:
 def pillar_choices(problem: MetaAtom, batch: ProblemBatch, negligible_loss: float) -> list[Hashable]:
     """Give, for each member, all that `solve_pillar` chooses once for a whole batch.
 
-    That is whether loss is left out, whether the basis is that for metals, and whether one polarisation will do.
+    That is whether loss is left out, and whether the basis is that for metals.
     """
     pillar = _Pillar(problem, batch)
     has_metal = (pillar.in_layer.real < 0).any(dim=0)
-    choices = torch.stack([pillar.loss <= negligible_loss, has_metal, pillar.is_unchanged_by_turning()], dim=1)
+    choices = torch.stack([pillar.loss <= negligible_loss, has_metal], dim=1)
     return [tuple(row) for row in choices.tolist()]
 
 
@@ -92,9 +92,6 @@ class _Pillar:
         extinction = self.in_layer.sqrt().imag * (self.in_layer.imag != 0)
         self.loss = (extinction * self.height).amax(dim=0).detach()
 
-    def is_unchanged_by_turning(self) -> Tensor:
-        return (_turned(self.sizes) == self.sizes).flatten(0, 1).all(dim=0)
-
     def solve(self, expansion: Expansion, orders: int, negligible_loss: float) -> BatchOutputs:
         if self.loss.max() > negligible_loss or self._needs_gradient_of_loss():
             return self._solve_with(self.in_layer, expansion, orders)[0]
@@ -118,7 +115,7 @@ class _Pillar:
         Both polarisations are rows of one solve: first all members as they are, and then all of them turned.
         """
         fills = (self.sizes / self.period).clamp(max=1)
-        needs_turning = self.sizes.requires_grad or not self.is_unchanged_by_turning().all()
+        needs_turning = self.sizes.requires_grad or not torch.equal(_turned(self.sizes), self.sizes)
         polarizations = 2 if needs_turning else 1
         lengths, widths = (torch.cat([fills, _turned(fills)], dim=-1) if needs_turning else fills).unbind(1)
         inside, outside = in_layer.repeat(1, polarizations)
