@@ -1,6 +1,6 @@
 """Every torch path on a stand-in for a GPU and, where there is one, on CUDA. Both are compared with the CPU.
 
-These tests need neither Ray nor Zarr nor pydantic. On a machine without them, leave the other tests' fixtures out:
+Only the tests of whole campaigns need Zarr and pydantic, and none needs Ray. On a machine without those packages:
 
     python -m pytest --confcutdir=tests/gpu tests/gpu
 """

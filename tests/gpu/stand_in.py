@@ -22,10 +22,12 @@ FREE_BYTES = 10**9
 # These take a single number from the CPU beside tensors on a GPU.
 _ARITHMETIC = {"add", "sub", "rsub", "mul", "div", "truediv", "rdiv", "pow", "eq", "ne", "lt", "le", "gt", "ge"}
 _TAKE_CPU_NUMBERS = _ARITHMETIC | {"foreach_mul"}
-# These ask about tensors, or set something on them, and compute nothing.
-_TAKE_ANY_DEVICES = {"set", "has_compatible_shallow_copy_type", "backward", "grad"}
+# These move tensors, set them or differentiate them, wherever they lie.
+_TAKE_ANY_DEVICES = {"set", "has_compatible_shallow_copy_type", "backward", "grad", "copy"}
+_COPY_IN = {"tensor", "as_tensor"}
+_INDEXING = {"getitem", "setitem"}
 # These make the CPU wait for the GPU, which is impossible while a CUDA graph is recorded.
-_WAITS = {"item", "tolist", "bool", "float_of", "int_of", "index", "nonzero", "unique"}
+_WAITS = {"item", "tolist", "bool", "float_of", "int_of", "index", "nonzero", "unique", "new_tensor"} | _COPY_IN
 _PLACES = {"device": DEVICE, "is_cuda": True, "is_cpu": False}
 
 
@@ -62,6 +64,31 @@ def _name_of(function):
     return name[1:] if name[0] in "ri" and name[1:] in _ARITHMETIC else name
 
 
+def _check_operands(name, args, kwargs):
+    with_array = name in _ARITHMETIC and any(isinstance(arg, np.ndarray) for arg in args)
+    if with_array or (name in ("numpy", "array") and not kwargs.get("force")):
+        raise TypeError("can't convert cuda device type tensor to numpy.")
+    # Indices may lie on the CPU.
+    operands = _tensors([args[0], args[2:]] if name in _INDEXING else [args, kwargs])
+    for tensor in operands:
+        is_excused = name in _TAKE_ANY_DEVICES or (name in _TAKE_CPU_NUMBERS and not tensor.ndim)
+        if not (_is_marked(tensor) or is_excused):
+            raise RuntimeError(f"{name}: expected all tensors on one device, but {tensor.shape} is on the CPU.")
+
+
+def _check_generator(generator, is_on_device):
+    if generator and getattr(generator, "is_on_stand_in", False) != is_on_device:
+        raise RuntimeError("Expected a generator on the device of the result.")
+
+
+def _waits(name, args):
+    """Say whether a call on a GPU takes numbers from the CPU, or gives it some."""
+    if name not in _INDEXING:
+        return name in _WAITS
+    indices = args[1] if isinstance(args[1], tuple) else (args[1],)
+    return any(isinstance(index, list | np.ndarray) for index in indices) or not all(map(_is_marked, _tensors(indices)))
+
+
 class Generator(torch.Generator):
     """A generator that remembers whether it was asked for on CUDA."""
 
@@ -86,44 +113,27 @@ class StandIn(TorchFunctionMode):
             return self._moved(name, args[0], args[1:], kwargs)
         if name == "parse_to":
             return function(*args, **kwargs)
-        if name in ("as_tensor", "tensor") and isinstance(args[0], Tensor) and kwargs.get("device"):
+        if name in _COPY_IN and isinstance(args[0], Tensor) and kwargs.get("device"):
             args = (self._moved("to", args[0], [kwargs["device"]], {}), *args[1:])
+        return self._computed(function, name, args, kwargs)
 
-        tensors = _tensors([args, kwargs])
-        is_on_device = any(map(_is_marked, tensors))
+    def _computed(self, function, name, args, kwargs):
+        is_on_device = any(map(_is_marked, _tensors([args, kwargs])))
         if kwargs.get("device") is not None:
             is_on_device = _is_cuda(kwargs["device"])
             kwargs["device"] = "cpu" if is_on_device else kwargs["device"]
         elif is_on_device:
-            self._check_operands(name, tensors, args, kwargs)
-        if is_on_device and (name in _WAITS or name in ("tensor", "as_tensor", "new_tensor")):
+            _check_operands(name, args, kwargs)
+        if is_on_device and _waits(name, args):
             self._wait(name)
-        if kwargs.get("generator") and getattr(kwargs["generator"], "is_on_stand_in", False) != is_on_device:
-            raise RuntimeError(f"{name}: expected a generator on the device of the result.")
+        _check_generator(kwargs.get("generator"), is_on_device)
 
         result = function(*args, **kwargs)
-        if name == "grad" and function.__name__ != "__get__":  # each gradient lies where its input does
-            for source, gradient in zip(_tensors(args[1]), result, strict=True):
-                if _is_marked(source):
-                    _marked(gradient)
-            return result
-        return _marked(result) if is_on_device and name != "copy" else result
-
-    def _check_operands(self, name, tensors, args, kwargs):
-        if name in ("numpy", "array") and not kwargs.get("force"):
-            raise TypeError("can't convert cuda device type tensor to numpy.")
-        strays = [tensor for tensor in tensors if not _is_marked(tensor)]
-        if name in ("getitem", "setitem"):  # indices may lie on the CPU, and are copied
-            indices = args[1] if isinstance(args[1], tuple) else (args[1],)
-            if any(isinstance(index, list | np.ndarray) for index in indices) or strays:
-                self._wait("an index from the CPU")
-            strays = [tensor for tensor in _tensors([args[0], args[2:]]) if not _is_marked(tensor)]
-        elif name in _TAKE_CPU_NUMBERS:
-            strays = [tensor for tensor in strays if tensor.ndim]
-        if name in _ARITHMETIC and any(isinstance(arg, np.ndarray) and arg.ndim for arg in args):
-            raise TypeError("can't convert cuda device type tensor to numpy.")
-        if strays and name not in _TAKE_ANY_DEVICES | {"copy"}:
-            raise RuntimeError(f"{name}: expected all tensors on one device, but {strays[0].shape} is on the CPU.")
+        if function is torch.autograd.grad:  # each gradient lies where its input does
+            _marked([slope for source, slope in zip(_tensors(args[1]), result, strict=True) if _is_marked(source)])
+        elif is_on_device and name != "copy":
+            _marked(result)
+        return result
 
     def _moved(self, name, tensor, args, kwargs):
         was_on_device = _is_marked(tensor)
@@ -177,6 +187,7 @@ def stand_in():
 
     replacements = {
         "torch.Generator": Generator,
+        "torch.backends.cuda.is_built": lambda: True,
         "torch.cuda.is_bf16_supported": lambda including_emulation: False,
         "torch.cuda.mem_get_info": lambda device: (FREE_BYTES, FREE_BYTES),
         "torch.cuda.memory_reserved": lambda device: 0,

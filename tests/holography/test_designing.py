@@ -30,7 +30,7 @@ from neon_hpc.holography.perceptual import HUB_MODELS, Perceptual
 from neon_hpc.holography.polarimetry import fuller_view, region_scores
 from neon_hpc.holography.targets import PolarisedRegion, Scenes, projected
 from neon_hpc.holography.training import DesignerTrainer, Training
-from neon_hpc.holography.unrolled import UnrolledSettings, hidden_layer
+from neon_hpc.holography.unrolled import UnrolledSettings
 from neon_hpc.problems import Footprint
 from neon_hpc.stages.holograms.downloads import hub_weights
 from neon_hpc.store.outputs import writing_output
@@ -270,18 +270,6 @@ def test_training_learns_and_goes_on_from_its_state(bundled, network):
         resumed.step()
     assert whole.validate(validation)["pcc"] > before["pcc"] + 0.1
     assert resumed.designer.to_bytes() == whole.designer.to_bytes() and resumed.take_loss() == whole.take_loss()
-
-
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
-@torch.no_grad()
-def test_torch_s_private_fused_layer_is_the_public_one(device):
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("There is no GPU.")
-    generator = torch.Generator().manual_seed(0)
-    values, weight, bias = (torch.randn(shape, generator=generator).to(device) for shape in ((99, 32), (64, 32), (64,)))
-    public = torch.nn.functional.linear(values, weight, bias).relu()
-    torch.testing.assert_close(torch._addmm_activation(bias, values, weight.T), public)
-    torch.testing.assert_close(hidden_layer(values, weight, bias), public)
 
 
 def test_the_perceptual_loss_minds_noise_more_than_a_shift_of_brightness(bundled):

@@ -1,7 +1,8 @@
 """The modal method, in torch: the field is expanded across the cell, and carried exactly through each layer.
 
 `stack` carries a field through layers in any basis. `grating` gives it the layers of a 2D problem in Fourier orders,
-and `pillar` the one layer of a meta-atom. `refinement` enlarges the basis until the answer settles.
+and `pillar` the one layer of a meta-atom. `refinement` enlarges the basis until the answer settles, and `together`
+sorts plain problems into batches.
 """
 
 from collections.abc import Sequence

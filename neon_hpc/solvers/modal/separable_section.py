@@ -2,8 +2,8 @@
 
 For a rectangle or a cross, x depends only on u and y only on v. Each mode of the empty cell is then the product of a
 mode along x and one along y, as cosines and sines would be, and the derivative takes each continuous mode to one broken
-mode, times its wavenumber. So no matrix over the whole cell is factorised or diagonalised. That saves a CPU some of its
-time, and a GPU nearly all: it diagonalises such matrices one after another.
+mode, times its wavenumber. So no matrix over the whole cell is factorised or diagonalised. That matters most on a GPU,
+where torch may diagonalise matrices of more than 32 rows one after another.
 
 Gradients reach the materials but not the sizes, since torch has none for the constant among the singular vectors.
 """

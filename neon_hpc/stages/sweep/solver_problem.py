@@ -1,6 +1,7 @@
 """A sweep over any `Solver`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -24,6 +25,7 @@ from neon_hpc.store.root import Store
 from neon_hpc.text.template import Template
 
 VERSION_KEY = "solver version"
+CUDA_PROCESS_BYTES = 2e9  # of the node's memory, for CUDA's libraries
 
 
 class SweptSolver(SweptProblem):
@@ -45,11 +47,21 @@ class SweptSolver(SweptProblem):
         if not self.solver.uses_ranks:
             self.ranks = 1
         self._examples, costs = self._surveyed(examples)
-        if costs:
+        self._example_numbers = examples
+        if costs and not settings.resources.gpus:  # a cost is the time on one core
             self.seconds = float(np.mean([cost.seconds for cost in costs]))
         self.memory = max((cost.bytes for cost in costs), default=0) + self.ranks * self.solver.process_bytes
+        if settings.resources.gpus:
+            self.memory += CUDA_PROCESS_BYTES
         self.declared = self.solver.outputs(Survey(self._examples, list(template.placeholders), self._over_all_cases))
         self._extents = self._field_extents() if settings.keep else []
+
+    def without_gpus(self) -> "SweptSolver":
+        """Give the same sweep on CPUs."""
+        if not self.settings.resources.gpus:
+            return self
+        settings = replace(self.settings, resources=replace(self.settings.resources, gpus=0))
+        return SweptSolver(self.template, settings, self.cases, self._example_numbers)
 
     @override
     def identity(self) -> dict[str, object]:

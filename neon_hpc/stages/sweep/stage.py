@@ -9,6 +9,7 @@ import numpy as np
 from typing_extensions import override
 
 from neon_hpc.errors import InputError
+from neon_hpc.solvers.by_modes import ModalSolver
 from neon_hpc.stages.base import Input, Stage, StageProblem
 from neon_hpc.stages.entry import Entry
 from neon_hpc.stages.input_identity import inputs_identity, with_inputs
@@ -93,7 +94,9 @@ class Sweep(Stage):
         with entry.at("verify"):
             if not isinstance(sweep.swept, SweptSolver):
                 raise InputError("A function has no other method to be verified by.")
-            check = Verification(sweep.swept, settings.verify)
+            # Finite elements take nearly all of its time, for which a GPU would be held idle.
+            is_modal = isinstance(sweep.swept.solver, ModalSolver)
+            check = Verification(sweep.swept.without_gpus() if is_modal else sweep.swept, settings.verify)
             no_formulas = Derived({}, {}, check.cases, {})
             return [sweep, cls(entry, f"{entry.name}_verify", check, no_formulas, {}, sweep.units)]
 
@@ -212,9 +215,12 @@ class Sweep(Stage):
 def _swept_solver(entry: Entry, checked: CheckedTemplate, settings: SweepSettings) -> SweptProblem:
     with checked.at():
         swept = SweptSolver(checked.template, settings, checked.cases, checked.examples)
-    if not swept.solver.uses_gpu:
-        with entry.at():
+    with entry.at():
+        if not swept.solver.uses_gpu:
             settings.resources.refuse("This solver runs on CPUs", "gpus")
+        if isinstance(swept.solver, ModalSolver) and settings.resources.gpus > 1:
+            cause = "A worker of the modal method uses one GPU at most. With 'gpus: 1', each GPU gets a worker."
+            raise InputError(cause, ("resources", "gpus"))
     if swept.ranks != settings.resources.ranks:
         entry.note("This method solves each case on one rank.", "resources", "ranks")
     return swept
