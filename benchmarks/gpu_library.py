@@ -6,16 +6,18 @@ Both run a sweep's task as a worker does, in the batches that a work cuts, so al
 store is left out, and with it Ray, Zarr and pydantic. Mirrored twins are solved once. The core solves a sample.
 """
 
+import os
 import pickle
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import torch
 import yaml
 
-from benchmarks.measuring import on_one_thread
 from neon_hpc.problems import Footprint, MetaAtom
+from neon_hpc.runtime.gang_processes import MALLOC_SETTINGS
 from neon_hpc.runtime.inline import InlineExecutor
 from neon_hpc.runtime.resources import Request
 from neon_hpc.runtime.task import Assignment
@@ -24,15 +26,15 @@ from neon_hpc.stages.sweep.task import SolverTask
 from neon_hpc.stages.task import Destination
 from neon_hpc.text.expressions import Expression
 from neon_hpc.text.template import Template
-from tests.helpers import ROOT
 
+CAMPAIGN = Path(__file__).parents[1] / "campaigns/pillars.yaml"
 SAMPLE = 250
 PASSES = 3
 
 
 def library(kind):
     """The campaign's problem, and the parameters of those cases that are solved."""
-    campaign = yaml.safe_load((ROOT / "campaigns/pillars.yaml").read_text())
+    campaign = yaml.safe_load(CAMPAIGN.read_text())
     problem = campaign["problems"]["pillar"]
     grid = campaign["stages"]["library"]["grid"]
 
@@ -113,5 +115,6 @@ def main(kind=None):
 
 
 if __name__ == "__main__":
-    on_one_thread()
+    if os.environ.get("GLIBC_TUNABLES") != MALLOC_SETTINGS:  # a worker's allocator, which is chosen at the start
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"GLIBC_TUNABLES": MALLOC_SETTINGS})
     main(*sys.argv[1:])
