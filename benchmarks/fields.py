@@ -15,7 +15,6 @@ import numpy as np
 import xarray
 
 import neon_hpc
-from benchmarks.measuring import on_one_thread
 from tests.helpers import python_campaign
 
 CONSTANT = "import numpy as np\ndef f(x): return {'field': np.full((32, 32), complex(x))}"
@@ -71,7 +70,6 @@ def speed(count=20_000):
 
 
 if __name__ == "__main__":
-    on_one_thread()
     for name in sys.argv[1:] or ("kills", "speed"):
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             globals()[name]()

@@ -70,6 +70,12 @@ def link_or_copy(source: Path, target: Path) -> None:
             shutil.copyfile(source, draft)
 
 
+def has_another_name(path: Path) -> bool:
+    """Tell whether a change to a file would also show elsewhere. It is opened so that NFS answers afresh."""
+    with path.open("rb") as file:
+        return path.is_symlink() or os.fstat(file.fileno()).st_nlink > 1
+
+
 def keep_by_content(source: Path, folder: Path) -> str:
     """Copy a file into a folder, under a name that starts with a digest of its content, and give that name."""
     with source.open("rb") as file:

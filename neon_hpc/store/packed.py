@@ -13,7 +13,7 @@ from typing_extensions import override
 from neon_hpc.arrays import NOWHERE, Array
 from neon_hpc.errors import RunError
 from neon_hpc.store.arrays import CaseArray, ChunkedArray, DamagedError, is_packed, read_metadata
-from neon_hpc.store.disk import Share, sync
+from neon_hpc.store.disk import Share, has_another_name, sync
 from neon_hpc.store.layout import MAX_BYTES_AT_ONCE
 from neon_hpc.store.shards import CHECKSUM_BYTES, Loan, Place, ShardFormat, passes_checksum, read_at
 
@@ -188,7 +188,7 @@ class PackedArray(CaseArray):
         """Get a shard ready to be added to. One that another group, or a backup, holds too is copied first."""
         if chunk not in self._open_shards:
             file = self.file(chunk)
-            if file.is_symlink() or (file.exists() and file.stat().st_nlink > 1):
+            if file.exists() and has_another_name(file):
                 self.format.renew(file, without=np.zeros(0, int))
             if not file.exists():
                 self.format.create(file)
