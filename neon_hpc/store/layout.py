@@ -192,7 +192,7 @@ def chunk_count(shape: tuple[int, ...], chunk_shape: tuple[int, ...]) -> int:
     return math.prod(math.ceil(size / step) for size, step in zip(shape, chunk_shape, strict=True))
 
 
-def _filled(shape: tuple[int, ...], room: int) -> tuple[int, ...]:
+def consecutive_shape(shape: tuple[int, ...], room: int) -> tuple[int, ...]:
     """Give the largest shape of up to `room` consecutive cases."""
     backwards = []
     for size in reversed(shape):
@@ -237,9 +237,9 @@ class Chunks:
         case_bytes = max(variable.case_bytes, 1)
         room = 1 if variable.is_bulky else max(min(CHUNK_BYTES // case_bytes, NUMBERS_IN_A_CHUNK), 1)
         most_room = (MAX_SHARD_BYTES if variable.is_bulky else MAX_CHUNK_BYTES) // case_bytes
-        while chunk_count(shape, _filled(shape, room)) > FILES_OF_AN_ARRAY and 2 * room <= most_room:
+        while chunk_count(shape, consecutive_shape(shape, room)) > FILES_OF_AN_ARRAY and 2 * room <= most_room:
             room *= 2
-        return _filled(shape, room)
+        return consecutive_shape(shape, room)
 
     def __len__(self) -> int:
         return len(self.starts) - 1

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import zarr
 
-from neon_hpc.errors import RunError
+from neon_hpc.errors import InputError, RunError
 from neon_hpc.runtime.resources import Request
 from neon_hpc.runtime.task import CaseResults, WorkerReport
 from neon_hpc.stages.task import StageTask
@@ -17,6 +17,7 @@ from neon_hpc.stages.work import StageWork
 from neon_hpc.store import layout as layouts
 from neon_hpc.store.arrays import DamagedError
 from neon_hpc.store.cases import Cases
+from neon_hpc.store.dataset import open_dataset
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE, FAILED, PENDING, Chunks, Layout, Variable, chunk_count
 from neon_hpc.store.rehearsal import RehearsedGroup
@@ -193,6 +194,18 @@ def test_a_changed_bit_in_a_field_is_an_error_for_every_reader(store):
         stored(group, "field")
     with pytest.raises(ValueError, match="checksum"):
         read()
+
+
+def test_a_lazy_dataset_reads_less_than_a_shard_and_can_be_saved_elsewhere(store, monkeypatch):
+    monkeypatch.setattr(layouts, "FILES_OF_AN_ARRAY", 1)
+    store_fields(store.install("scan", line(range(100), FIELD)), range(100))
+    lazy = open_dataset("store/scan")
+    assert lazy.field.chunks == ((62, 38), (2000,))
+    lazy[["field"]].isel(x=slice(3, None)).to_zarr("copy", consolidated=False)
+    assert read("copy", None).field[:, 0].values.tolist() == list(range(3, 100))
+    store.install("scan", line(range(101), FIELD))
+    with pytest.raises(InputError, match="Open it again"):
+        lazy.field[5].load()
 
 
 def shared_shards():
