@@ -54,10 +54,11 @@ class SolverTask(StageTask):
         except PartlySolvedError as error:
             self._keep(possible, error.outcomes)
             raise
-        if len(possible) < len(cases):
-            self._keep(possible, solutions)
-            raise SolveError("Some of the cases describe no problem.")
-        return [self._sampled(solution) for solution in solutions]
+        if len(possible) == len(cases):
+            with suppress(SolveError):  # likewise
+                return [self._sampled(solution) for solution in solutions]
+        self._keep(possible, solutions)
+        raise SolveError("Some of the cases have failed.")
 
     def _keep(self, cases: list[Values], outcomes: Sequence[Outcome]) -> None:
         self._outcomes = dict(zip(map(_key, cases), outcomes, strict=True))
