@@ -3,9 +3,18 @@ CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda |
 PYTHON ?= python3
 # Tests run side by side. One lane more than two cores keeps both busy while a test waits for Slurm or Ray.
 LANES ?= 3
-BIN := $(CURDIR)/.venv/bin
+# GPU=yes takes torch from PyPI, whose build has CUDA. On a login node, which has no GPU, say so.
+GPU ?= $(if $(AT_SETUP),$(shell nvidia-smi --list-gpus >/dev/null 2>&1 && echo yes))
+# That build needs a driver for CUDA 13. With CUDA=12.6 or the like, torch comes from its makers' index instead.
+CUDA ?= $(if $(AT_SETUP),$(shell nvidia-smi 2>/dev/null | grep -q 'CUDA Version: 12' && echo 12.6))
+MPI ?= mpich
+RAY ?= 2.61
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+# Meeting a GPU must not remake an environment unasked, as on a node with no network.
+AT_SETUP = $(or $(filter setup,$(MAKECMDGOALS)),$(if $(wildcard $(VENV)/.created),,first))
 
-.PHONY: demo test lint setup peers clean
+.PHONY: demo test test-other-sites lint setup peers clean
 
 demo: setup
 	@if "$(BIN)/python" -c 'from neon_hpc.solvers.linear import has_petsc; exit(not has_petsc())'; then \
@@ -21,32 +30,49 @@ test: setup
 	@"$(BIN)/python" -m compileall -qq neon_hpc || true
 	exec "$(BIN)/python" -m pytest --numprocesses=$(LANES) --dist=loadfile --no-loadscope-reorder
 
+# The tests that depend on MPI or on Ray's version, with Open MPI and the oldest Ray that is allowed.
+test-other-sites:
+	$(MAKE) setup VENV=dist/other-sites MPI=openmpi RAY=2.52 GPU=no
+	dist/other-sites/bin/python -m pytest tests/runtime/test_scheduler.py tests/physics/test_linear_solvers.py \
+		tests/campaign/test_python_problems.py tests/cluster/test_ray_jobs.py tests/cluster/test_two_machines.py
+
 lint: setup
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
 
-setup: .venv/.installed
+setup: $(VENV)/.installed
 
 # The other solvers and tools that benchmarks/ compares with.
 peers: setup
 	"$(BIN)/python" -m pip install --quiet --editable '.[peers]'
 
-.venv/.created: environment.yml
-	rm -rf .venv
-ifneq ($(strip $(CONDA)),)
-	"$(CONDA)" env create --yes --quiet --prefix ./.venv --file environment.yml
-else
-	$(PYTHON) -m venv .venv
+ifeq ($(GPU),yes)
+WITHOUT_CPU_TORCH := /- pytorch-cpu/d
+TORCH_INDEX := $(if $(CUDA),https://download.pytorch.org/whl/cu$(subst .,,$(CUDA)))
+ifeq ($(wildcard $(VENV)/.cuda-$(CUDA)*),)
+.PHONY: $(VENV)/.created
 endif
-	touch $@
+endif
+
+$(VENV)/.created: environment.yml
+	rm -rf $(VENV)
+ifneq ($(strip $(CONDA)),)
+	mkdir -p dist
+	sed 's/- mpich/- $(MPI)/; $(WITHOUT_CPU_TORCH)' environment.yml >dist/environment.yml
+	"$(CONDA)" env create --yes --quiet --prefix "$(abspath $(VENV))" --file dist/environment.yml
+else
+	$(PYTHON) -m venv $(VENV)
+endif
+	$(if $(TORCH_INDEX),"$(BIN)/python" -m pip install --quiet torch --index-url $(TORCH_INDEX))
+	touch $@ $(if $(WITHOUT_CPU_TORCH),$(VENV)/.cuda-$(CUDA))
 
 # Compiled bytecode halves the start of Ray and of each worker. pip would compile on one core, and this uses all.
 # A few libraries ship files that do not compile.
-.venv/.installed: .venv/.created pyproject.toml
-	"$(BIN)/python" -m pip install --quiet --no-compile --editable '.[dev]'
-	@"$(BIN)/python" -W ignore -m compileall -qq -j0 .venv/lib neon_hpc || true
+$(VENV)/.installed: $(VENV)/.created pyproject.toml
+	"$(BIN)/python" -m pip install --quiet --no-compile --editable '.[dev]' 'ray==$(RAY).*'
+	@"$(BIN)/python" -W ignore -m compileall -qq -j0 $(VENV)/lib neon_hpc || true
 	touch $@
 
 clean:

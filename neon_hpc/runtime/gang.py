@@ -86,11 +86,12 @@ class Gang:
 
     def send(self, item: TaskOrder | Assignment | None) -> None:
         """Send to rank 0. If that has died, `messages` will show it."""
+        if self._connection is None:
+            return
         if isinstance(item, TaskOrder):
             self._last_line = ""  # an earlier task's words would not explain this one's death
-        if self._connection:
-            with suppress(OSError):
-                self._connection.sendall(pickle.dumps(item, pickle.HIGHEST_PROTOCOL))
+        with suppress(OSError):
+            self._connection.sendall(pickle.dumps(item, pickle.HIGHEST_PROTOCOL))
 
     def has_exited(self) -> bool:
         """Say whether its first process, which is mpiexec for several ranks, has ended."""

@@ -5,6 +5,7 @@ Each function imports what it needs, so that importing this module imports no Ra
 
 import logging
 import os
+import pkgutil
 import socket
 import subprocess
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from ray.train.torch import TorchTrainer
     from ray.train.v2.api.callback import RayTrainCallback
 
+NEWEST_TRIED = "2.61"
 OBJECT_STORE_BYTES_PER_CPU = 100_000_000
 MAX_OBJECT_STORE_BYTES = 2_000_000_000
 SLOW_START_SECONDS = 600
@@ -38,6 +40,14 @@ SYSTEM_CONFIG = {
     "gcs_create_placement_group_retry_min_interval_ms": 20,
     "gcs_create_placement_group_retry_max_interval_ms": 200,
 }
+_HOOKS = (
+    "ray._private.node:Node.start_api_server",
+    "ray._private.node:Node.start_raylet",
+    "ray._private.ray_constants:ENABLE_RAY_CLUSTER",
+    "ray._private.ray_constants:PROCESS_TYPE_DASHBOARD_AGENT",
+    "ray._private.services:_build_python_executable_command_memory_profileable",
+    "ray._private.utils:get_dashboard_dependency_error",
+)
 _IDLE_AGENT = ["/bin/sh", "-c", "read line"]
 _UNUSED_PORT = -1
 _CLEANER = "PlacementGroupCleanerCallback"  # which an older Ray does not have
@@ -59,6 +69,7 @@ class QuietNode:
     """
 
     def __init__(self, capacity: Capacity, address: str, head: str | None, name: str | None, folder: str) -> None:
+        _check_hooks()
         from ray._private.node import Node
         from ray._private.parameter import RayParams
 
@@ -105,6 +116,20 @@ class QuietNode:
     def daemons(self) -> list[subprocess.Popen[bytes]]:
         """The processes that make up the node."""
         return [info.process for infos in self._node.all_processes.values() for info in infos]
+
+
+def _check_hooks() -> None:
+    """Refuse to start a Ray that has moved what keeps it quiet, since that one would contact the outside."""
+    import ray
+
+    for name in _HOOKS:
+        try:
+            pkgutil.resolve_name(name)
+        except (ImportError, AttributeError):
+            raise SystemExit(
+                f"neon-hpc cannot start Ray {ray.__version__} without its dashboard, as {name} is gone. "
+                f"Install an earlier one: pip install 'ray=={NEWEST_TRIED}.*'"
+            ) from None
 
 
 def _held_port(address: str) -> socket.socket:

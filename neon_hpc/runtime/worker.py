@@ -94,7 +94,10 @@ class _RunningTask:
                 return WorkerReport(fatal=message.cause, output=gang.take_output())
             if self._others and time.monotonic() > deadline:
                 break
-        return WorkerReport(fatal=f"A worker could not start. {cause}", output=gang.take_output())
+        return WorkerReport(
+            fatal=f"A worker could not start. {cause} 'neon-hpc logs' shows all that it printed.",
+            output=gang.take_output(),
+        )
 
     def work(self, assignment: Assignment | None) -> WorkerReport:
         if assignment:

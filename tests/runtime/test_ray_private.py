@@ -12,16 +12,12 @@ from pathlib import Path
 import pytest
 
 from neon_hpc.runtime import ray_private
+from neon_hpc.runtime.resources import Capacity
 from tests.helpers import ROOT, write
 
 PRIVATE_NAMES = [
-    "ray._private.node:Node.start_api_server",
-    "ray._private.node:Node.start_raylet",
+    *ray_private._HOOKS,
     "ray._private.node:Node.gcs_address",
-    "ray._private.ray_constants:ENABLE_RAY_CLUSTER",
-    "ray._private.ray_constants:PROCESS_TYPE_DASHBOARD_AGENT",
-    "ray._private.services:_build_python_executable_command_memory_profileable",
-    "ray._private.utils:get_dashboard_dependency_error",
     "ray._raylet:persist_port",
     "ray._raylet:METRICS_AGENT_PORT_NAME",
     "ray._raylet:METRICS_EXPORT_PORT_NAME",
@@ -68,6 +64,12 @@ def test_ray_knows_each_of_the_system_settings():
     program = Path(pkgutil.resolve_name("ray._private.services:GCS_SERVER_EXECUTABLE")).read_bytes()
     unknown = [setting for setting in ray_private.SYSTEM_CONFIG if setting.encode() not in program]
     assert not unknown, f"Ray has dropped the settings {unknown}. {ADVICE}"
+
+
+def test_a_ray_that_has_lost_a_hook_is_not_started(monkeypatch):
+    monkeypatch.delattr("ray._private.node.Node.start_api_server")
+    with pytest.raises(SystemExit, match=r"start_api_server is gone.*pip install"):
+        ray_private.QuietNode(Capacity(1), "127.0.0.1", None, None, "unused")
 
 
 def test_no_other_file_reaches_into_ray():

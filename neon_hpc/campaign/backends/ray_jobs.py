@@ -27,9 +27,12 @@ _ADDRESS_VARIABLES = ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS")  # either would t
 
 
 class RayBackend(Backend[str]):
-    """A job is one of Ray's, known by its submission id. The address is that of the cluster's dashboard."""
+    """A job is one of Ray's, known by its submission id. The address is that of the cluster's dashboard.
 
-    keys = frozenset({"address", "setup", "python"})
+    Ray does not tell what its autoscaler could add, so the site's `nodes`, `cpus`, `gpus` and `memory` may.
+    """
+
+    keys = frozenset({"address", "setup", "python", "nodes", "cpus", "gpus", "memory"})
 
     @override
     def check_settings(self, pool: Pool, path: KeyPath) -> None:
@@ -37,10 +40,12 @@ class RayBackend(Backend[str]):
             raise InputError(
                 "Give the address of the cluster's dashboard, such as http://127.0.0.1:8265.", ("address",)
             )
+        if pool.cpus is None and (pool.nodes > 1 or pool.gpus or pool.memory):
+            raise InputError("The nodes that an autoscaler can add need 'cpus'.", path)
 
     @override
     def check_room(self, campaign: "Campaign", job: Job) -> None:
-        nodes = self._live_nodes()
+        nodes = [*self._live_nodes(), *_promised_nodes(job.pool)]
         for name in job.stages:
             campaign.check_fits(campaign.stages[name], nodes, "the cluster's best node")
 
@@ -105,3 +110,7 @@ class RayBackend(Backend[str]):
             raise RunError(f"The Ray cluster at {self.address}: {cause}") from None
         finally:
             os.environ.update(hidden)
+
+
+def _promised_nodes(pool: Pool) -> list[Capacity]:
+    return [pool.capacity] * pool.nodes if pool.cpus else []

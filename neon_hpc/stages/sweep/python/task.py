@@ -5,12 +5,14 @@ import importlib
 import json
 import os
 import shutil
+import socket
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import getitem
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from typing_extensions import override
@@ -31,13 +33,16 @@ from neon_hpc.store.dataset import open_input
 from neon_hpc.text.files import Folder
 from neon_hpc.text.template import Template
 
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
 MAX_DROPPED_NAMED = 5
 MAX_SHOWN_VALUE = 80  # characters
 
 
 @dataclass(kw_only=True)
 class FunctionTask(StageTask):
-    """Calls the function for each case. All ranks of a gang work in one scratch folder, which the first looks after.
+    """Calls the function for each case. The ranks on one node work in one scratch folder, which the first looks after.
 
     Attributes:
         template: Makes the problem of a case, with its `arguments`.
@@ -75,14 +80,16 @@ class FunctionTask(StageTask):
     @override
     def prepare(self, on: Compute) -> None:
         self._comm = on.comm
+        self._is_first_rank = on.is_first_rank
+        self._node_comm = _ranks_on_this_node(on.comm) if on.comm else None
         places = ("", "")
-        if on.is_first_rank:
+        if self._node_comm is None or self._node_comm.rank == 0:
             self._scratch = Scratch(self.folder, self.files)
             places = (self._scratch.path, self._scratch.root)
             exempt = [*self.inputs.values(), *self.template.example.independent_of]
             self._reads = FileReads(self.folder, self._scratch, self.files, exempt)
-        if on.comm:
-            places = on.comm.bcast(places)
+        if self._node_comm:
+            places = self._node_comm.bcast(places)
         self._working_folder, root = places
         # In a run without Ray, other threads of this very process write the store meanwhile.
         busy_store = self.store if os.getpid() == self._driver else None
@@ -156,7 +163,7 @@ class FunctionTask(StageTask):
         return arguments
 
     def _outputs(self, returned: object) -> Values:
-        if self._scratch is None:  # only the first rank's answer counts
+        if self._scratch is None or not self._is_first_rank:  # only the first rank's answer counts
             return {}
         if not isinstance(returned, Mapping) or not returned:
             shown = repr(returned)[:MAX_SHOWN_VALUE]
@@ -175,17 +182,31 @@ class FunctionTask(StageTask):
     def _finish_case(self, *, keep_changes: bool = False) -> list[str]:
         """Note what was read, make the scratch folder ready for the next case, and give what that throws away."""
         touched = self._listener.take_touched()
-        by_rank = self._comm.gather(touched) if self._comm else [touched]
+        by_rank = self._node_comm.gather(touched) if self._node_comm else [touched]
+        news: dict[str, str] | NeonError = {}
         dropped: list[str] = []
         if self._scratch:
-            read, dropped = self._scratch.finish_case(keep_changes=keep_changes)
-            touched_by_ranks = list(filter(None, by_rank or ()))
-            if read or touched_by_ranks:
-                news = self._reads.news(read, touched_by_ranks)
-                note_lasting_code(map(self.folder.locate, news))
-                self._unreported_reads |= news
+            try:
+                read, dropped = self._scratch.finish_case(keep_changes=keep_changes)
+                touched_by_ranks = list(filter(None, by_rank or ()))
+                if read or touched_by_ranks:
+                    news = self._reads.news(read, touched_by_ranks)
+            except NeonError as error:  # only the first rank's is heard
+                news = error
+        by_node = self._comm.gather(news) if self._comm else [news]
+        for told in filter(None, by_node or ()):
+            if isinstance(told, NeonError):
+                raise told
+            note_lasting_code(map(self.folder.locate, told))
+            self._unreported_reads |= told
         os.chdir(self._working_folder)
         return dropped
+
+
+def _ranks_on_this_node(comm: "Intracomm") -> "Intracomm":
+    """Give the communicator of the ranks that see the same temporary folders as this one."""
+    hosts = comm.allgather(socket.gethostname())
+    return comm.Split(color=hosts.index(socket.gethostname()))
 
 
 def _existing_file(name: object, path: str) -> str:
