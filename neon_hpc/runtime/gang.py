@@ -164,7 +164,7 @@ class Gang:
             if time.monotonic() > deadline:
                 self._told_cause = (
                     f"Its ranks did not find one another in {MEETING_SECONDS:g} s. MPI may have chosen a network that "
-                    "does not join the nodes: name one in the site's setup, as by UCX_NET_DEVICES."
+                    "does not join the nodes: name one in the site's setup, in the variable that your MPI reads."
                 )
         return None
 
@@ -205,7 +205,7 @@ def _launch(request: Request, address: str, others: OtherHosts | None) -> subpro
         command = [*mpi_launcher_across(others.ranks_by_host(request), str(script)), "-n", str(request.ranks), *command]
     elif request.ranks > 1:
         command = [*mpi_launcher(), "-n", str(request.ranks), *command]
-    return start_guarded(command, gang_environment(request, spans_nodes=bool(others)))
+    return start_guarded(command, gang_environment(request, others.own_address if others else None))
 
 
 class _UnhurriedReader(io.RawIOBase):

@@ -21,13 +21,27 @@ _SHARED_MEMORY_ONLY = {"UCX_TLS": "self,sm"}
 _HIDDEN_PREFIXES = (TOKEN, "PYTHONBREAKPOINT", "PMI_", "PMIX_", "SLURM_STEP", "SLURM_PROCID", "SLURM_NODELIST")
 
 
-def gang_environment(request: Request, *, spans_nodes: bool = False) -> dict[str, str]:
-    """Give this process's environment, with the request's threads, and without what a gang must not see."""
+def gang_environment(request: Request, node_address: str | None = None) -> dict[str, str]:
+    """Give this process's environment, with the request's threads, and without what a gang must not see.
+
+    Args:
+        request: The gang's.
+        node_address: For a gang across nodes, the address by which the others reach this one.
+    """
     hidden = (*_HIDDEN_PREFIXES, "SLURM_") if request.ranks > 1 else _HIDDEN_PREFIXES
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
-    defaults = _DEFAULT_VARIABLES if spans_nodes else _DEFAULT_VARIABLES | _SHARED_MEMORY_ONLY
+    # Where libfabric falls back on TCP, it would take the first interface, which may lead nowhere.
+    interface = interface_with(node_address) if node_address else None
+    network = {"FI_TCP_IFACE": interface} if interface else {}
+    defaults = _DEFAULT_VARIABLES | (network if node_address else _SHARED_MEMORY_ONLY)
     gpus = {} if request.gpus else NO_GPUS  # Ray leaves all of a node's to an actor that has asked for none
     return defaults | inherited | thread_variables(request.cpus) | gpus
+
+
+def interface_with(address: str) -> str | None:
+    """Name the network interface that has an address, if one has."""
+    interfaces = psutil.net_if_addrs().items()
+    return next((name for name, entries in interfaces if any(entry.address == address for entry in entries)), None)
 
 
 def start_guarded(command: list[str], environment: Mapping[str, str]) -> subprocess.Popen[bytes]:

@@ -38,7 +38,7 @@ class Host:
 
     def run(self, line: str, request: Request) -> tuple[int, str]:
         """Run MPI's daemon to its end, and give its exit code and the last that it printed."""
-        with start_guarded(["/bin/sh", "-c", line], gang_environment(request, spans_nodes=True)) as daemon:
+        with start_guarded(["/bin/sh", "-c", line], gang_environment(request, self.address())) as daemon:
             self._daemon = daemon
             assert daemon.stdout
             output = daemon.stdout.read()[-MAX_DAEMON_OUTPUT:]
@@ -69,11 +69,15 @@ class OtherHosts:
 
     Args:
         shares: The actors on those nodes. Its length is the number of daemons that mpiexec starts on them.
+
+    Attributes:
+        own_address: That of the worker's own node.
     """
 
     def __init__(self, shares: Sequence[HostShare]) -> None:
         self._shares = shares
-        self._names = host_names([Host().address(), *_answers([share.actor.address.remote() for share in shares])])
+        self.own_address = Host().address()
+        self._names = host_names([self.own_address, *_answers([share.actor.address.remote() for share in shares])])
 
     def __len__(self) -> int:
         return len(set(self._names)) - 1

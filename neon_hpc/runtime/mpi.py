@@ -14,6 +14,7 @@ from pathlib import Path
 
 from neon_hpc.errors import InputError
 
+_NETWORK_LIBRARY = "MPIR_CVAR_CH4_NETMOD"
 _OPEN_MPI_NAMES = ("Open MPI", "OpenRTE")  # as versions 5 and 4 give them
 
 
@@ -33,7 +34,7 @@ def mpi_launcher() -> list[str]:
 
 
 def mpi_launcher_across(ranks_by_host: Mapping[str, int], remote_shell: str) -> list[str]:
-    """Give the command that starts ranks on several nodes. Which network they use is left to the site's MPI.
+    """Give the command that starts ranks on several nodes.
 
     Args:
         ranks_by_host: The number of ranks on each node, by its name. This node comes first.
@@ -48,8 +49,12 @@ def mpi_launcher_across(ranks_by_host: Mapping[str, int], remote_shell: str) -> 
         return [*command, "--leave-session-attached", "--host", places]
     # The script is an argument of the shell, because temporary folders may forbid running programs.
     launcher = ["env", f"HYDRA_LAUNCHER_EXTRA_ARGS={remote_shell}", mpiexec, "-launcher", "rsh"]
-    # Without -genvnone, every rank would get this node's variables, such as its GPUs.
-    return [*launcher, "-launcher-exec", "/bin/sh", "-localhost", this_host, "-hosts", places, "-genvnone"]
+    launcher += ["-launcher-exec", "/bin/sh", "-localhost", this_host, "-hosts", places]
+    launcher.append("-genvnone")  # else every rank would get this node's variables, such as its GPUs
+    if _NETWORK_LIBRARY not in os.environ and _has_ucx_and_libfabric(mpiexec):
+        # Such an MPICH, as conda-forge's is, takes UCX by default, over whose TCP PETSc's assembly hangs.
+        launcher += ["-genv", _NETWORK_LIBRARY, "ofi"]
+    return launcher
 
 
 def host_names(addresses: Sequence[str]) -> list[str]:
@@ -77,6 +82,13 @@ def _find_mpiexec() -> str:
 def _is_open_mpi(mpiexec: str) -> bool:
     answer = subprocess.run([mpiexec, "--version"], capture_output=True, text=True, check=False)
     return any(name in answer.stdout for name in _OPEN_MPI_NAMES)
+
+
+@functools.cache
+def _has_ucx_and_libfabric(mpiexec: str) -> bool:
+    teller = shutil.which("mpichversion", path=os.path.dirname(mpiexec))
+    device = subprocess.check_output([teller, "--device"], text=True) if teller else ""
+    return "ucx" in device and "ofi" in device
 
 
 def _open_mpi_command(mpiexec: str, **settings: str) -> list[str]:

@@ -11,7 +11,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import psutil
 import ray
 import torch
 from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
@@ -32,6 +31,7 @@ from neon_hpc.runtime.case_loop import (
     TaskStarted,
     describe,
 )
+from neon_hpc.runtime.gang_processes import interface_with
 from neon_hpc.runtime.gpus import NO_GPUS, GpuCheck
 from neon_hpc.runtime.meeting import MeetingStore, Noticeboard, Swap, join_process_group
 from neon_hpc.runtime.open_batch import OpenBatch
@@ -154,11 +154,9 @@ class _TrainProgram:
             os.environ.update(NO_GPUS)
         if fault := GpuCheck(self.request.device).fault():
             self._send(RunMustStop(fault))
-        address = ray.util.get_node_ip_address()
-        for interface, entries in psutil.net_if_addrs().items():
-            if any(entry.address == address for entry in entries):
-                os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
-                os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={interface}")  # a bare name is a prefix
+        if interface := interface_with(ray.util.get_node_ip_address()):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
+            os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={interface}")  # a bare name is a prefix
         torch.set_num_threads(self.request.cpus)
         context = ray.train.get_context()
         own_gpu = get_device() if self.request.gpus >= 1 else None

@@ -70,20 +70,27 @@ WHERE = """
 """
 
 
-@contextmanager
-def ray_machine(network, name, *options):
-    """Keep up Ray's own node, as a site would start it, on a machine with this name."""
+@pytest.fixture
+def home():
+    """A home that both machines see. Each has a temporary folder of its own in it, under one name."""
     home = Path(short_temporary_folder())
     (home / "ray_bootstrap_config.yaml").write_text("{}")  # else the dashboard probes cloud metadata addresses
     names = {"localhost": "127.0.0.1", **ADDRESSES}
     (home / "hosts").write_text("".join(f"{address} {host}\n" for host, address in names.items()))
+    (home / "t").mkdir()
+    yield home
+    shutil.rmtree(home)
+
+
+@contextmanager
+def ray_machine(network, name, home, *options):
+    """Keep up Ray's own node, as a site would start it, on a machine with this name."""
     machine = ["unshare", "--uts", "--ipc", "--mount", "bash", "-c", OWN_MACHINE, name]
     start = [sys.executable, "-c", RAY_COMMAND.format(address=ADDRESSES[name]), "start", "--block"]
     start += [f"--node-ip-address={ADDRESSES[name]}", "--num-cpus=1", "--object-store-memory=200000000", *options]
     variables = QUIET | dict.fromkeys(DASHBOARD_TIMEOUTS, str(PATIENCE_SECONDS))
-    variables |= {"HOME": str(home), "RAY_TMPDIR": str(home)}
+    variables |= {"HOME": str(home), "RAY_TMPDIR": str(home / "t")}
     variables |= {"TMPDIR": str(home / "t"), "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
-    (home / "t").mkdir()
     node = subprocess.Popen([*network.prefix, *machine, *start], env=os.environ | variables, stdout=subprocess.PIPE)
     try:
         if not any(b"Ray runtime started" in line for line in node.stdout):
@@ -92,7 +99,6 @@ def ray_machine(network, name, *options):
     finally:
         kill_tree(node.pid)
         print(node.communicate()[0].decode())
-        shutil.rmtree(home)
 
 
 @pytest.fixture
@@ -110,7 +116,7 @@ def machines(network):
         yield network, other
 
 
-def test_two_ranks_on_two_machines_give_the_answers_of_one(machines, folder):
+def test_two_ranks_on_two_machines_give_the_answers_of_one(machines, home, folder):
     require_petsc()
     first, second = machines
     neon_hpc.run(write("c.yaml", CAMPAIGN), "alone", use_ray=False)
@@ -119,14 +125,14 @@ def test_two_ranks_on_two_machines_give_the_answers_of_one(machines, folder):
     text = CAMPAIGN.replace("problems:", "problems:\n      where: {kind: python, function: 'model:f'}")
     write("c.yaml", text + "      where: {kind: sweep, problem: where, grid: {x: [1]}, resources: {ranks: 2}}")
     with ExitStack() as stack:
-        head = ray_machine(first, "first", "--head", "--include-dashboard=true", "--num-gpus=1")
-        stack.enter_context(head)
+        head = ("--head", "--include-dashboard=true", "--num-gpus=1")
+        start_ray_patiently(lambda: stack.enter_context(ray_machine(first, "first", home, *head)))
         assert "Each worker needs" in first.cli("submit", "c.yaml", "--site", "ray", "--store", "store").stderr
         write("growing.yaml", "{kind: ray, address: 'http://127.0.0.1:8265', nodes: 2, cpus: 1}")
         first.submit("c.yaml", "--site", "growing.yaml", "--store", "store")
         wait_until(lambda: "cases to compute" in first.cli("logs", "store").stdout)
         join = f"--address={ADDRESSES['first']}:6379"
-        start_ray_patiently(lambda: stack.enter_context(ray_machine(second, "second", join)))
+        start_ray_patiently(lambda: stack.enter_context(ray_machine(second, "second", home, join)))
         ended = first.ended()
         assert ended["state"] == "finished", (ended, first.cli("logs", "store").stdout)
         wait_until(lambda: not any(machine.processes("neon_hpc.runtime") for machine in machines))
