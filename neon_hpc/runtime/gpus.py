@@ -30,7 +30,7 @@ def _cure(cause: str) -> str:
     if "too old" in cause or "no kernel image" in cause or "insufficient" in cause:
         return (
             "Install a torch that suits this GPU and its driver, whose newest CUDA nvidia-smi shows: "
-            "in a checkout, as in 'make setup GPU=yes CUDA=12.6'."
+            "in a checkout, as by 'make setup GPU=yes CUDA=12.6'."
         )
     if "out of memory" in cause or "busy" in cause:
         return "Another process holds the GPU: nvidia-smi lists them."
