@@ -20,6 +20,7 @@ stages:
     kind: sweep
     problem: pillar
     verify: verify
+    # resources: {gpus: 1}        # solves in batches on each GPU
     grid:
       wavelength: [480 nm, 532 nm, 633 nm, 680 nm]
       length: {start: 60 nm, stop: 340 nm, step: 5 nm}

@@ -90,7 +90,7 @@ def _waits(name, args):
 
 
 class Generator(torch.Generator):
-    """A generator that remembers whether it was asked for on CUDA."""
+    """A generator that remembers whether it was asked for on CUDA, and then draws other numbers, as CUDA's does."""
 
     def __new__(cls, device="cpu"):
         generator = super().__new__(cls)
@@ -99,6 +99,9 @@ class Generator(torch.Generator):
 
     def __init__(self, device="cpu"):
         pass
+
+    def manual_seed(self, seed):
+        return super().manual_seed(seed + 1000 * self.is_on_stand_in)
 
 
 class StandIn(TorchFunctionMode):
