@@ -7,24 +7,23 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Literal, NamedTuple, TypedDict
+from typing import NamedTuple
 
-from neon_hpc.errors import NeonError
+from neon_hpc.campaign.checkup.findings import Finding, Health
+from neon_hpc.errors import InputError, NeonError
 from neon_hpc.runtime.gang import gang_environment, mpi_launcher
+from neon_hpc.runtime.ray_node import WHAT_A_NODE_NEEDS
 from neon_hpc.runtime.resources import Request
 from neon_hpc.solvers.linear.installation import HOW_TO_INSTALL, has_petsc
 
 TRIAL_SECONDS = 120
 SLURM_CONFIGURATIONS = ("/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf")
 
-Health = Literal["ok", "missing", "broken"]
-
 # Each program fails, or else prints what it has met as its last line.
 _SOLVE = """
-import neon_hpc, petsc4py
-from neon_hpc.problems import Helmholtz, Material
-glass = Helmholtz(wavelength=1, period=0.2, above=Material(index=1.5), solver="mumps")
-assert abs(neon_hpc.solve(glass)["reflectance"] - 0.04) < 1e-6, "MUMPS gave a wrong answer"
+import petsc4py
+from neon_hpc.campaign.checkup.glass import check_reflectance_of_glass
+check_reflectance_of_glass()
 print(f"{petsc4py.__version__}, with complex numbers and MUMPS")
 """
 _RANKS = """
@@ -49,35 +48,34 @@ print(", ".join(map(torch.cuda.get_device_name, devices)) or f"none: torch {torc
 """
 
 
-class Finding(TypedDict):
-    """What the doctor says of one part of the installation.
-
-    Attributes:
-        part: 'PETSc', 'MPI', 'Ray', 'GPUs' or 'Slurm'.
-        state: 'ok'; 'missing', for a part that one can do without; or 'broken'.
-        found: The part's version, or what is wrong with it.
-        remedy: How to mend or to get it. It is empty for a part that is ok.
-    """
-
-    part: str
-    state: Health
-    found: str
-    remedy: str
-
-
 class _Diagnosis(NamedTuple):
     state: Health
     description: str
     remedy: str = ""
 
 
-def doctor() -> list[Finding]:
-    """Try PETSc, MPI, Ray, GPUs and Slurm, and say how to mend what does not work.
+def doctor(site: str | Path | None = None, folder: str | Path | None = None) -> list[Finding]:
+    """Try PETSc, MPI, Ray, GPUs and Slurm on this machine, or try a site, and say how to mend what does not work.
+
+    Args:
+        site: A site file, or the name of a shipped one. Each of its pools gets a job of about a minute, which tries
+            Python, Ray, the limit on open files, the store's file system, PETSc, MPI across nodes and GPUs. This waits
+            for the jobs, and cancels them on Ctrl-C.
+        folder: With a site, the folder in which a store would lie. By default it is the current one.
 
     Returns:
-        A dict for each part, with the keys `part`, `state` ('ok', 'missing' or 'broken'), `found` and `remedy`.
-        A part that is missing is one that campaigns can do without.
+        A dict for each part, with the keys `part`, `state` ('ok', 'missing' or 'broken'), `found` and `remedy`, and
+        for a site also `pool`. A part that is missing is one that campaigns can do without.
+
+    Raises:
+        InputError: The site file is wrong, or the folder cannot be written to.
     """
+    if site is not None:
+        from neon_hpc.campaign.checkup.visit import visit
+
+        return visit(site, Path(folder or "."))
+    if folder is not None:
+        raise InputError("A folder is tried from the nodes of a site. Name the site too, such as 'laptop'.")
     checks = {"PETSc": _check_petsc, "MPI": _check_mpi, "Ray": _check_ray, "GPUs": _check_gpus, "Slurm": _check_slurm}
     with ThreadPoolExecutor() as threads:
         diagnoses = list(threads.map(lambda check: check(), checks.values()))
@@ -125,8 +123,7 @@ def _check_mpi() -> _Diagnosis:
 
 
 def _check_ray() -> _Diagnosis:
-    remedy = "Install neon-hpc again, and see that the temporary folder and /dev/shm can be written to."
-    return _try_program(_RAY, remedy)
+    return _try_program(_RAY, f"Install neon-hpc again. {WHAT_A_NODE_NEEDS}")
 
 
 def _check_gpus() -> _Diagnosis:

@@ -1,13 +1,18 @@
 """Commands for a first campaign."""
 
+import itertools
 import json
+import logging
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from neon_hpc.cli.options import Json
+
+if TYPE_CHECKING:
+    from neon_hpc.campaign.checkup.findings import Finding
 
 
 def init(
@@ -32,17 +37,31 @@ def schema(site: Annotated[bool, typer.Option("--site", help="Print that of a si
     print(json.dumps(starting.schema(site=site), indent=1))
 
 
-def doctor(as_json: Json = False) -> None:
-    """Try PETSc, MPI, Ray, GPUs and Slurm, and say how to mend what is missing."""
+def doctor(
+    site: Annotated[str | None, typer.Option(help="Try this site instead, with a short job in each pool.")] = None,
+    folder: Annotated[Path | None, typer.Option(help="Where the site's stores would lie.  [default: here]")] = None,
+    as_json: Json = False,
+) -> None:
+    """Try PETSc, MPI, Ray, GPUs and Slurm, here or on a site's nodes, and say what to mend."""
     from neon_hpc.api.doctor import doctor as examine
 
-    findings = examine()
+    news = logging.getLogger("neon_hpc.campaign.checkup")  # of jobs that wait in a queue
+    news.setLevel(logging.INFO)
+    news.addHandler(logging.StreamHandler())
+    findings = examine(site, folder)
     if as_json:
         print(json.dumps(findings, indent=2))
     else:
-        for finding in findings:
-            print(f"{finding['part']:6}{finding['state']:8}{finding['found']}")
-            if finding["remedy"]:
-                print(f"{'':14}{finding['remedy']}")
+        _print_findings(findings)
     if any(finding["state"] == "broken" for finding in findings):
         raise typer.Exit(1)
+
+
+def _print_findings(findings: "list[Finding]") -> None:
+    for pool, of_the_pool in itertools.groupby(findings, key=lambda finding: finding.get("pool")):
+        if pool:
+            print(f"Pool '{pool}'")
+        for finding in of_the_pool:
+            print(f"{finding['part']:7}{finding['state']:8}{finding['found']}")
+            if finding["remedy"]:
+                print(f"{'':15}{finding['remedy']}")

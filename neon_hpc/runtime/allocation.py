@@ -175,7 +175,8 @@ class Allocation:
         return _Srun(nodes, self._pool.cpus, command, self.environment)
 
     def _start_watches(self, nodes: list[str]) -> _Srun:
-        return _Srun(nodes, 1, first_node_watch.watch_command(self._first), slurm_environment.inside_the_job())
+        command = first_node_watch.watch_command(self._first)
+        return _Srun(nodes, self._pool.cpus, command, slurm_environment.inside_the_job())
 
     def _tend_other_nodes(self) -> None:
         """Keep a watch on each of the other nodes and, once the head is up, a Ray that joins it."""

@@ -39,10 +39,9 @@ def _listen() -> bytes:
 
 def _has_left_the_job(node: str) -> bool:
     try:
-        nodes = slurm.own_nodes()
+        return node not in slurm.own_nodes()
     except RunError:
         return False
-    return bool(nodes) and node not in nodes
 
 
 def _start_over(first_node: str, log: str) -> None:

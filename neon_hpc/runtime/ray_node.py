@@ -32,6 +32,10 @@ from neon_hpc.runtime.resources import Capacity
 LOOPBACK = "127.0.0.1"
 READY = "neon-hpc node ready:"
 TOKEN = "RAY_AUTH_TOKEN"
+WHAT_A_NODE_NEEDS = (
+    "Each node needs the site's Python, a temporary folder and /dev/shm that can be written to, and a network on "
+    "which the other nodes reach any of its ports."
+)
 WATCH_SECONDS = 0.05
 RESTART_SECONDS = 2.0
 LONGEST_RESTART_SECONDS = 60.0  # the wait doubles after each start that fails

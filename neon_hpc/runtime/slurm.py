@@ -217,15 +217,21 @@ def _call_inside(*command: str) -> str:
 
 
 def _own_field(code: str) -> str:
-    """Give a field of this process's job, by squeue's code for it. It is empty unless the job is running."""
+    """Give a field of this process's job, by squeue's code for it.
+
+    Raises:
+        RunError: Slurm does not answer, or does not count the job as running.
+    """
     selection = ["--all", "--states=RUNNING,CONFIGURING", f"--jobs={os.environ['SLURM_JOB_ID']}"]
-    return _call_inside("squeue", "--noheader", *selection, f"--format={code}").rstrip("\n")
+    field = _call_inside("squeue", "--noheader", *selection, f"--format={code}").rstrip("\n")
+    if not field:
+        raise RunError("Slurm does not show this job as running.")
+    return field
 
 
 def own_nodes() -> list[str]:
     """Name the nodes that this process's job has. SLURM_JOB_NODELIST also names those that it has lost."""
-    nodes = _own_field("%N")
-    return _call_inside("scontrol", "show", "hostnames", nodes).split() if nodes else []
+    return _call_inside("scontrol", "show", "hostnames", _own_field("%N")).split()
 
 
 def own_folder() -> Path:
