@@ -44,11 +44,21 @@ def _has_left_the_job(node: str) -> bool:
         return False
 
 
+def _note(log: str, text: str) -> None:
+    with suppress(OSError), open(log, "a", encoding="utf-8") as file:
+        print(text, file=file)
+
+
 def _start_over(first_node: str, log: str) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # which the requeue sends at once, to scontrol too
-    with suppress(OSError), open(log, "a", encoding="utf-8") as file:
-        print(f"The job's first node, {first_node}, has failed. The job goes back in the queue.", file=file)
-    slurm.requeue_or_cancel()
+    _note(log, f"The job's first node, {first_node}, has failed. The job goes back in the queue.")
+    try:
+        slurm.requeue()
+    except RunError as error:
+        if "disabled" not in str(error):  # Slurm's word for a job with --no-requeue
+            raise
+        _note(log, "Slurm may not requeue it, so it is cancelled. Submit it again to go on.")
+        slurm.cancel_own_job()
 
 
 def _watch(first_node: str, log: str) -> None:

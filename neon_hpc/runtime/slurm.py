@@ -256,11 +256,6 @@ def requeue() -> None:
         _call_inside("scontrol", "update", f"JobId={job_id}", "StartTime=now+10")
 
 
-def requeue_or_cancel() -> None:
-    """Requeue this process's job or, if it is one that may not be requeued, at least give its nodes back."""
-    try:
-        requeue()
-    except RunError as error:
-        if "disabled" not in str(error):
-            raise
-        _call_inside("scancel", os.environ["SLURM_JOB_ID"])
+def cancel_own_job() -> None:
+    """End the job that this process belongs to."""
+    _call_inside("scancel", os.environ["SLURM_JOB_ID"])
