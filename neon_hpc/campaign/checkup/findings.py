@@ -27,19 +27,19 @@ class Finding(TypedDict):
     remedy: str
 
 
-def ok(part: str, found: str) -> Finding:
+def ok(part: str, description: str) -> Finding:
     """Make the finding of a part that works."""
-    return Finding(part=part, state="ok", found=found, remedy="")
+    return Finding(part=part, state="ok", found=description, remedy="")
 
 
-def missing(part: str, found: str, remedy: str) -> Finding:
+def missing(part: str, description: str, remedy: str) -> Finding:
     """Make the finding of a part that is not there, and that some campaigns can do without."""
-    return Finding(part=part, state="missing", found=found, remedy=remedy)
+    return Finding(part=part, state="missing", found=description, remedy=remedy)
 
 
-def broken(part: str, found: str, remedy: str) -> Finding:
+def broken(part: str, description: str, remedy: str) -> Finding:
     """Make the finding of a part that would make a campaign fail."""
-    return Finding(part=part, state="broken", found=found, remedy=remedy)
+    return Finding(part=part, state="broken", found=description, remedy=remedy)
 
 
 def tell(finding: Finding) -> None:

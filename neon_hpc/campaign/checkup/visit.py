@@ -174,8 +174,10 @@ class _PoolVisit:
         last_words = " / ".join(other_lines[-QUOTED_LINES:])[-MAX_QUOTED_LENGTH:]
         ending = f"It had not ended after {JOB_SECONDS} s." if self._may_be_active() else "It ended early."
         if findings:
-            found = f"{ending} The last part tried was {findings[-1]['part']}. {last_words or self._status.detail}"
-            return broken("Job", found, "See that the pool has enough memory and wall time.")
+            description = (
+                f"{ending} The last part tried was {findings[-1]['part']}. {last_words or self._status.detail}"
+            )
+            return broken("Job", description, "See that the pool has enough memory and wall time.")
         if not self._job.file("log").exists():
             remedy = (
                 f"Most often its first node cannot see {self._job.folder.parents[1]}, or may not write there. Put "
@@ -186,5 +188,5 @@ class _PoolVisit:
             "See that each line of the site's 'setup' succeeds on a node, and that its 'python' is there and has "
             "this release of neon-hpc."
         )
-        found = f"{self._job.command[0]} did not start neon-hpc. {last_words or self._status.detail}"
-        return broken("Python", found, remedy)
+        description = f"{self._job.command[0]} did not start neon-hpc. {last_words or self._status.detail}"
+        return broken("Python", description, remedy)
