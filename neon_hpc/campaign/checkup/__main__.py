@@ -28,11 +28,11 @@ def _connect(stack: ExitStack, job_ray: JobRay, pool: Pool) -> None:
         stack.enter_context(ray_node.local_ray(machine))
 
 
-def _try_the_parts(folder: Path, pool: Pool) -> None:
+def _try_the_parts(folder: Path, node_count: int) -> None:
     # These import Ray, which reads the token from the environment once.
     from neon_hpc.campaign.checkup import node_trials, solve_trials
 
-    finding, nodes = node_trials.try_ray(pool.nodes)
+    finding, nodes = node_trials.try_ray(node_count)
     tell(finding)
     if not nodes:
         return
@@ -56,7 +56,8 @@ def _main(folder: Path, order_text: str) -> None:
         except (RunError, ConnectionError) as error:
             tell(broken("Ray", str(error), ray_node.WHAT_A_NODE_NEEDS))
         else:
-            _try_the_parts(folder, pool)
+            # The nodes of a Ray site are those that its autoscaler could add.
+            _try_the_parts(folder, pool.nodes if order["kind"] == "slurm" else 1)
         print(LAST_LINE, flush=True)
 
 

@@ -30,6 +30,9 @@ _MEND_MPI = (
 
 def try_solves(nodes: Sequence[Capacity]) -> Iterator[Finding]:
     """Solve a small problem with PETSc on one rank, and then on several that lie on different nodes."""
+    if all(node.cpus < 1 for node in nodes):
+        yield missing("PETSc", "not tried, as no node with cores is up", "Ask again while the cluster has one.")
+        return
     if not has_petsc():
         yield missing("PETSc", "none with complex numbers and MUMPS; solves use SciPy on one rank", HOW_TO_INSTALL)
         return
@@ -50,8 +53,8 @@ def try_solves(nodes: Sequence[Capacity]) -> Iterator[Finding]:
 def _across_nodes(nodes: Sequence[Capacity]) -> Request:
     """Give a request for a few ranks that no one node holds, or for two ranks where there is only one node."""
     cores = sorted(int(node.cpus) for node in nodes if node.cpus >= 1)
-    if len(cores) <= 1:
-        return Request(ranks=min(max(cores, default=1), 2))
+    if len(cores) == 1:
+        return Request(ranks=min(cores[0], 2))
     over_half = cores[-1] // 2 + 1  # no node holds two ranks of this size
     large_nodes = sum(count >= over_half for count in cores)
     if large_nodes == 1:
