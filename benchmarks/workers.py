@@ -61,8 +61,9 @@ def measure(workers, seconds):
     rate = int(((data.ended > first) & (data.ended < last)).sum()) / (last - first)
     driver = np.diff(np.interp([first, last], *np.transpose(samples)))[0] / (last - first)
     print(
-        f"{len(by_worker)} workers, cases of {seconds:g} s: all up after {all_up - began:.0f} s; over {last - first:.0f} s "
-        f"{busy:.1%} busy, {rate:,.0f} cases a second; of one core the driver took {driver:.1%} and Ray's head {head:.1%}",
+        f"{len(by_worker)} workers, cases of {seconds:g} s: all up after {all_up - began:.0f} s; "
+        f"over {last - first:.0f} s {busy:.1%} busy, {rate:,.0f} cases a second; "
+        f"of one core the driver took {driver:.1%} and Ray's head {head:.1%}",
         flush=True,
     )
 

@@ -3,4 +3,5 @@
 kind: ray
 address: http://127.0.0.1:8265    # the dashboard
 # python: python                  # on the cluster; by default, the path of the Python that submits
+# nodes: 20                       # with cpus, gpus and memory for each: what an autoscaler can add
 # setup: []                       # shell lines to run before the driver
