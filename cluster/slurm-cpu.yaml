@@ -1,4 +1,4 @@
-# A Slurm partition of CPU nodes. Copy this file and fill in your own.
+# A Slurm partition of CPU nodes. Copy this file, fill in your own, and try it: neon-hpc doctor --site FILE
 kind: slurm
 # partition: compute     # the cluster's default when left out
 # account: my-project
