@@ -15,11 +15,12 @@ from types import SimpleNamespace
 import pytest
 
 import neon_hpc
+from neon_hpc.campaign.backends.base import JobStatus
 from neon_hpc.campaign.campaign import Campaign
 from neon_hpc.campaign.division import divide
 from neon_hpc.campaign.run import RunOptions, run
-from neon_hpc.campaign.sharing import JobScope
-from neon_hpc.campaign.submissions import Submission
+from neon_hpc.campaign.sharing import JobScope, SharedStore
+from neon_hpc.campaign.submissions import Submission, most_telling
 from neon_hpc.errors import InputError, RunError
 from neon_hpc.runtime.cluster import Cluster
 from neon_hpc.store import lock
@@ -111,6 +112,11 @@ def test_jobs_that_need_one_licence_follow_one_another(folder):
     assert jobs_of(unlimited) == [(["study_test", "study"], []), (["here"], [0]), (["there"], [0])]
 
 
+def test_a_job_that_may_still_write_counts_for_more_than_one_that_has_failed():
+    assert most_telling([JobStatus("failed"), JobStatus("unknown")]).state == "unknown"
+    assert most_telling([JobStatus("failed"), JobStatus("queued"), JobStatus("running")]).state == "running"
+
+
 def run_as_job(number, stages, beside, stages_beside, meanwhile=lambda: None, **options):
     """Run a job's driver in this process, and call `meanwhile` once while it is writing."""
     Path("store/_run/jobs/0001").mkdir(parents=True, exist_ok=True)
@@ -158,6 +164,10 @@ def test_drivers_leave_one_another_s_groups_alone_and_all_that_is_stale_goes_fir
     def the_other_job():
         assert not Path("store/of_right").exists() and not Path("store/both").exists()
         draft.touch()
+        store = Store("store")
+        shared = SharedStore(store.path, lock.RunLock(store, lock.JobPlace("0001", 1, frozenset({0}))))
+        donors = [group.path.name for group in shared.groups_of([store.stage("left").family])]
+        assert "right" in donors and "left" not in donors
         outcome = run_as_job(1, ["right", "of_right"], [0], ["left"])
         # Its case x = 2 was carried over from 'left' before that began to run.
         assert (outcome.state, outcome.computed) == ("finished", {"right": 1, "of_right": 1})
