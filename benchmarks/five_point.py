@@ -64,7 +64,7 @@ def contend(name, folder):
 
 
 def main():
-    from neon_hpc.runtime.gang import mpi_launcher
+    from neon_hpc.runtime.mpi import mpi_launcher
 
     settings = [("ceviche", 1, 1), ("neon", 1, 1), ("ceviche", 1, 2), ("neon", 1, 2), ("neon", 2, 1)]
     results = {setting: [] for setting in settings}

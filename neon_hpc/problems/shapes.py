@@ -160,18 +160,27 @@ class Pixels:
 
     def permittivities(self) -> Array:
         """Give the complex permittivities over (y, x), from the lowest of each."""
-        values = np.array(self._upright(self._stored(), is_batch=False), complex)
-        if self.epsilon is not None:
-            black, white = self.epsilon
-            values = black + (white - black) * values
+        values = self.permittivities_of(self.as_given())
         self.check_passive(values)
         return values
+
+    def as_given(self) -> Array:
+        """Give the map over (y, x) in the numbers that it is given in. An array, or its file, is not copied."""
+        return self._upright(self._stored(), is_batch=False)
+
+    def permittivities_of(self, shades: Array) -> Array:
+        """Turn any part of the map as it is given into complex permittivities."""
+        values = np.array(shades, complex)
+        if self.epsilon is None:
+            return values
+        black, white = self.epsilon
+        return np.asarray(black + (white - black) * values)
 
     def shades(self) -> "Array | Tensor":
         """Give the map over (y, x) before `epsilon` is applied. A tensor keeps its gradient and leading axes."""
         if hasattr(self.values, "requires_grad"):
             return self._upright(self.values, is_batch=True)
-        return np.array(self._upright(self._stored(), is_batch=False), complex)
+        return np.array(self.as_given(), complex)
 
     def _upright(self, values: _Map, *, is_batch: bool) -> _Map:
         """Pick the `layer` of a map as it is stored, check its shape, and put y before x."""

@@ -187,6 +187,14 @@ class Solver(ABC, Generic[Problem]):
         """
         return dict(solution)
 
+    def solve_and_sample(self, problem: Problem, on: Compute, axes: Mapping[str, Array]) -> Values:
+        """Solve one case of a sweep. Give the first rank what `sampled` gives, and the others nothing.
+
+        All ranks make this call. A solver whose ranks each hold a share of the field overrides it, to sample in shares.
+        """
+        solution = self.solve(problem, on)
+        return self.sampled(solution, axes) if on.is_first_rank else {}
+
     def draw(self, problem: Problem, figure: "SubFigure") -> None:
         """Draw a problem into a Matplotlib subfigure of 9.5 × 4.8 inches, for `neon-hpc preview`."""
         raise InputError(f"The solver {type(self).__name__} cannot draw its problems.")

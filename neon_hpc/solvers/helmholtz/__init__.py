@@ -14,8 +14,9 @@ A solve passes through the modules in this order:
       quad_layout, axis, quads             rectangles of high order
       outline, tracing, triangle_sizes,
       triangulation, unit_triangle,
-      triangles                            curved triangles of high order
+      triangle_nodes, triangles            curved triangles of high order
       five_point                           order 1
+    node_share                           which nodes each rank holds
     ports, modal_ends, background        exact boundaries, and the incident wave
     solver                               the linear system, and refinement
     powers, far_field, solution          the outputs

@@ -78,10 +78,13 @@ def plasmon_index(scene: Scene, thinnest: float) -> float:
     They need Hz, a metal εm and a dielectric εd. On one face the index is √(εm εd / (εm + εd)). On a film or in a gap
     of the small thickness t, which is `thinnest` µm, it tends to 2 εd / (|εm| k t). The two are added in quadrature.
     """
-    real = scene.permittivities.real
-    if scene.problem.polarization == "Ez" or real.min() >= 0 or real.max() <= 0:
+    if scene.problem.polarization == "Ez":
         return 0.0
-    metals = scene.permittivities[real < 0]
+    permittivities = scene.permittivities
+    real = permittivities.real
+    if real.min() >= 0 or real.max() <= 0:
+        return 0.0
+    metals = permittivities[real < 0]
     dielectric = real.max()
     on_face = np.sqrt(abs(metals) * dielectric / np.maximum(abs(metals + dielectric), 1e-9))
     on_film = 2 * dielectric / (abs(metals) * scene.k * thinnest)

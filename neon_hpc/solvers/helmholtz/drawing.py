@@ -15,6 +15,7 @@ from neon_hpc.problems.sources import Line, PlaneWave, Probe, Source
 from neon_hpc.solvers.drawing import MESH_COLOUR, MESH_LINE_WIDTH, SOURCE_COLOUR, draw_incident_wave
 from neon_hpc.solvers.helmholtz.meshing import Mesher
 from neon_hpc.solvers.helmholtz.scene import Scene
+from neon_hpc.solvers.linear import Ranks
 
 PIXELS = 700
 MAX_MESH_NODES = 1_000_000
@@ -125,7 +126,7 @@ def _draw_mesh(axes: Axes, scene: Scene) -> str:
     nodes = mesher.cost(accuracy).nodes
     if nodes > MAX_MESH_NODES:
         return f"about {nodes:,.0f} nodes: too fine to draw"
-    mesh = mesher.mesh(accuracy)
+    mesh = mesher.mesh(accuracy, Ranks())
     shifts = [0.0]
     if scene.period:  # a periodic mesh may begin anywhere along x, so two copies cover the period that is shown
         first = math.floor((scene.x[0] - mesh.lines[0][0]) / scene.period)

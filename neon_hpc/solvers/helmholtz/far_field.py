@@ -12,6 +12,7 @@ It carries a κ |u|² R / k for each radian, so the power into that half-space i
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +20,7 @@ from scipy import sparse
 from neon_hpc.arrays import Array
 from neon_hpc.solvers.helmholtz.background import Layers
 from neon_hpc.solvers.helmholtz.scene import Scene
+from neon_hpc.solvers.linear import Ranks
 from neon_hpc.solvers.quadrature import gauss
 
 # A material counts as clear up to this Im ε / |ε|, which is k = 1e-4 n. Glass and water, as measured, lie below it.
@@ -45,13 +47,25 @@ class _CurrentSheet:
         return np.asarray((by_column * np.exp(1j * np.outer(kx, self.x))).sum(axis=1))
 
 
+class _Spread(NamedTuple):
+    """How the places of all ranks lie along an axis."""
+
+    low: float
+    length: float
+
+    @classmethod
+    def of(cls, places: Array, ranks: Ranks) -> "_Spread":
+        ends = ranks.join(np.array([places.min(), places.max()]) if len(places) else places)
+        return cls(ends.min(), np.ptp(ends))
+
+
 def absorbs(epsilon: Array | complex) -> bool:
     """Tell whether any of these permittivities has too much loss to count as clear."""
     values = np.asarray(epsilon)
     return bool((values.imag > CLEAR * abs(values)).any())
 
 
-def far_field_power(scene: Scene, x: Array, y: Array, currents: Array) -> float:
+def far_field_power(scene: Scene, x: Array, y: Array, currents: Array, ranks: Ranks) -> float:
     """Give the power that currents in the bare background send into those half-spaces that are clear.
 
     Args:
@@ -59,21 +73,25 @@ def far_field_power(scene: Scene, x: Array, y: Array, currents: Array) -> float:
         x: The x of each point, in µm.
         y: The y of each point, in µm.
         currents: The load f at each point.
+        ranks: The ranks, each of which has some of the points. All must make this call.
     """
+    if not ranks.total(len(currents)):
+        return 0.0
+    size = math.hypot(_Spread.of(x, ranks).length, _Spread.of(y, ranks).length)
     power = 0.0
     for from_above in (False, True):
         layers = Layers(scene, from_above=from_above, least_loss=LEAST_LOSS)
         epsilon = layers.permittivities[0]
-        if epsilon.real <= 0 or absorbs(epsilon) or not len(currents):
+        if epsilon.real <= 0 or absorbs(epsilon):
             continue
         wavenumber = scene.k * math.sqrt(epsilon.real)
         normalisation = 8 * math.pi * scene.k * scene.stiffness(epsilon).real
-        sheets = _gather_on_sheets(layers, wavenumber, x, y, currents)
-        angles, weights = _directions(layers, wavenumber, math.hypot(np.ptp(x), np.ptp(y)))
+        sheets = _gather_on_sheets(layers, wavenumber, x, y, currents, ranks)
+        angles, weights = ranks.of_first(_directions(layers, wavenumber, size))
         for first in range(0, len(angles), ANGLES_AT_ONCE):
             batch = slice(first, first + ANGLES_AT_ONCE)
             kx = wavenumber * np.sin(angles[batch])
-            overlaps = sum(sheet.overlap(layers, kx) for sheet in sheets)
+            overlaps = ranks.sum(sum((sheet.overlap(layers, kx) for sheet in sheets), np.zeros(len(kx), complex)))
             power += weights[batch] @ np.abs(overlaps) ** 2 / normalisation
     return float(power)
 
@@ -105,41 +123,48 @@ def _directions(layers: Layers, wavenumber: float, size: float) -> tuple[Array, 
     return np.concatenate(all_angles), np.concatenate(all_weights)
 
 
-def _gather_on_sheets(layers: Layers, wavenumber: float, x: Array, y: Array, currents: Array) -> list[_CurrentSheet]:
+def _gather_on_sheets(
+    layers: Layers, wavenumber: float, x: Array, y: Array, currents: Array, ranks: Ranks
+) -> list[_CurrentSheet]:
     """Move the currents of each layer onto a small grid, on which they overlap any incoming wave as they did before.
 
     Within a layer ψ is smooth, so ψ(r_j) = Σ_g L_jg ψ(r_g) by interpolation, and the grid's currents are Lᵀ f.
     """
     sheets = []
     layer_of_point = layers.layer_at(y)
-    for layer in np.unique(layer_of_point):
+    for layer in np.unique(ranks.join(np.unique(layer_of_point))):
         inside = layer_of_point == layer
         largest_ky = math.hypot(wavenumber, layers.scene.k * math.sqrt(abs(layers.permittivities[layer])))
-        grid_x, from_grid_x = _interpolation(x[inside], wavenumber)
-        grid_y, from_grid_y = _interpolation(y[inside], largest_ky)
-        on_grid = from_grid_y.T @ (sparse.diags_array(currents[inside]) @ from_grid_x)
-        sheets.append(_CurrentSheet(grid_x, grid_y, on_grid.toarray()))
+        grid_x, from_grid_x = _interpolation(x[inside], wavenumber, ranks)
+        grid_y, from_grid_y = _interpolation(y[inside], largest_ky, ranks)
+        if inside.any():
+            on_grid = from_grid_y.T @ (sparse.diags_array(currents[inside]) @ from_grid_x)
+            sheets.append(_CurrentSheet(grid_x, grid_y, on_grid.toarray()))
     return sheets
 
 
-def _interpolation(places: Array, wavenumber: float) -> tuple[Array, sparse.csr_array]:
+def _interpolation(places: Array, wavenumber: float, ranks: Ranks) -> tuple[Array, sparse.csr_array]:
     """Give a grid along one axis, and the matrix [place, grid point] from a wave's values on it to those at `places`.
 
     The grid is of pieces no longer than a wavelength, each with a polynomial through its Gauss points. If the places
-    themselves are no more than that, they are the grid.
+    themselves are no more than that, they are the grid. Each rank takes the part of one common grid that it needs, so
+    that the answer does not depend on their number.
     """
     distinct, which = np.unique(places, return_inverse=True)
     rows = np.arange(len(places))
     count = GRID_POINTS_PER_WAVELENGTH
-    piece_count = math.ceil(np.ptp(places) * wavenumber / (2 * math.pi) + 1e-9)
-    if len(distinct) <= piece_count * count:
-        return distinct, sparse.csr_array((np.ones(len(places)), (rows, which)))
+    low, length = _Spread.of(distinct, ranks)
+    piece_count = math.ceil(length * wavenumber / (2 * math.pi) + 1e-9)
+    grid_size = piece_count * count
+    are_few = len(np.unique(ranks.join(distinct[: grid_size + 1]))) <= grid_size
+    if are_few or not len(places):
+        return distinct, sparse.csr_array((np.ones(len(places)), (rows, which)), (len(rows), len(distinct)))
 
     nodes = gauss(count)[0]
-    piece_length = np.ptp(places) / piece_count
-    grid = distinct[0] + piece_length * (np.arange(piece_count)[:, None] + nodes).ravel()
-    piece = np.minimum((places - distinct[0]) // piece_length, piece_count - 1).astype(int)
-    fraction = (places - distinct[0]) / piece_length - piece
+    piece_length = length / piece_count
+    piece = np.minimum((places - low) // piece_length, piece_count - 1).astype(int)
+    grid = low + piece_length * (np.arange(piece.min(), piece.max() + 1)[:, None] + nodes).ravel()
+    fraction = (places - low) / piece_length - piece
     lagrange = np.vander(fraction - 0.5, count) @ np.linalg.inv(np.vander(nodes - 0.5))
-    columns = piece[:, None] * count + np.arange(count)
+    columns = (piece - piece.min())[:, None] * count + np.arange(count)
     return grid, sparse.csr_array((lagrange.ravel(), (np.repeat(rows, count), columns.ravel())), (len(rows), len(grid)))

@@ -21,11 +21,13 @@ from neon_hpc.problems.shapes import Pixels, Rectangle
 from neon_hpc.solvers.helmholtz.accuracy import Accuracy
 from neon_hpc.solvers.helmholtz.axis import distinct, one_period
 from neon_hpc.solvers.helmholtz.mesh import DenseBlock, Medium, Mesh, Painter, Reduced, owned_rows
+from neon_hpc.solvers.helmholtz.node_share import NodeShare, PartialShare
 from neon_hpc.solvers.helmholtz.scene import Scene
 from neon_hpc.solvers.linear import Ranks, System
 
 SAMPLES_ACROSS_A_CUT_CELL = 6
 ROWS_OF_A_PORT = 2  # beyond the last face
+GHOST_ROWS = 2  # on each side of a rank's strip, which is how far its equations reach once nodes are eliminated
 
 
 class _Stencil(NamedTuple):
@@ -40,7 +42,7 @@ def grid_step(scene: Scene, accuracy: Accuracy, axis: int) -> float:
     It follows from the shortest wavelength in any material. Where there are pixel maps it is the size of the finest
     pixels instead, which are divided only if the problem has a `resolution` that asks for it.
     """
-    step = accuracy.element_wavelengths * scene.wavelength / math.sqrt(abs(scene.permittivities).max())
+    step = accuracy.element_wavelengths * scene.wavelength / math.sqrt(scene.largest_permittivity)
     pixel_faces = [region.straight_faces(axis) for region in scene.regions if isinstance(region.shape, Pixels)]
     if pixel_faces:
         pixel = min(float(faces[1] - faces[0]) for faces in pixel_faces)
@@ -72,21 +74,42 @@ def _with_ends(faces: Array, scene: Scene, step: float, axis: int) -> Array:
 
 
 class FivePointGrid(Mesh):
-    """A rectilinear grid. Arrays over its cells are [y, x], and its nodes are numbered row by row."""
+    """A rectilinear grid, whose nodes are numbered row by row. Arrays over its cells are [y, x].
+
+    Each rank owns a strip of the rows, and holds a window that has `GHOST_ROWS` more on each side.
+
+    Attributes:
+        row_y: The y of every row of the whole grid.
+        strip: The rows that this rank owns.
+        window: The rows that it holds.
+        shape: The numbers of rows and columns in the window.
+    """
 
     order = 1
 
-    def __init__(self, scene: Scene, accuracy: Accuracy) -> None:
+    def __init__(self, scene: Scene, accuracy: Accuracy, ranks: Ranks) -> None:
         self.scene = scene
         edges_x, edges_y = (_cell_edges(scene, grid_step(scene, accuracy, axis), axis) for axis in (0, 1))
         self.lines = (edges_x, edges_y)
+        heights = np.diff(edges_y)
+        self.row_y = edges_y[:-1] + heights / 2
+        self.strip = ranks.share(len(heights))
+        self.window = range(max(self.strip.start - GHOST_ROWS, 0), min(self.strip.stop + GHOST_ROWS, len(heights)))
         self.widths = np.diff(edges_x)
-        self.heights = np.diff(edges_y)[:, None]
+        self.heights = heights[self.window.start : self.window.stop, None]
         self.cell_x = edges_x[:-1] + self.widths / 2
-        self.cell_y = edges_y[:-1, None] + self.heights / 2
+        self.cell_y = self.row_y[self.window.start : self.window.stop, None]
         self.shape = (len(self.heights), len(self.widths))
-        self.node_count = math.prod(self.shape)
-        self.port_step = float(self.heights[0, 0])
+        self.node_count = len(heights) * len(self.widths)
+        self.port_step = float(heights[0])
+        self.share = NodeShare(self.node_count) if ranks.size == 1 else self._partial_share(ranks)
+
+    def _partial_share(self, ranks: Ranks) -> PartialShare:
+        width = self.shape[1]
+        numbers = np.arange(self.window.start * width, self.window.stop * width)
+        is_owned = (self.strip.start * width <= numbers) & (numbers < self.strip.stop * width)
+        bounds = np.r_[-np.inf, self.row_y, np.inf]  # a node adds to the field as far as the next row on each side
+        return PartialShare(ranks, numbers, is_owned, (bounds[self.strip.start], bounds[self.strip.stop + 1]))
 
     @override
     def medium(self, paint: Painter) -> Medium:
@@ -109,7 +132,7 @@ class FivePointGrid(Mesh):
 
     @override
     def port_heights(self) -> tuple[float, float]:
-        return (self.cell_y[0, 0], self.cell_y[-1, 0]) if self.scene.has_ports else self.scene.y
+        return (self.row_y[0], self.row_y[-1]) if self.scene.has_ports else self.scene.y
 
     @override
     def nodes(self) -> tuple[Array, Array]:
@@ -117,7 +140,7 @@ class FivePointGrid(Mesh):
 
     @override
     def apply(self, medium: Medium, values: Array) -> Array:
-        diagonal, east, north = self._stencil(medium, slice(None))
+        diagonal, east, north = self._stencil(medium)
         field = values.reshape(self.shape)
         phase = self._phase_to_the_east()
         result = diagonal * field
@@ -127,59 +150,64 @@ class FivePointGrid(Mesh):
         return np.asarray(result.ravel())
 
     @override
-    def reduce(self, medium: Medium, load: Array, blocks: list[DenseBlock], ranks: Ranks) -> Reduced:
+    def reduce(self, medium: Medium, load: Array, blocks: list[DenseBlock]) -> Reduced:
         """Eliminate every other node, as on a chessboard.
 
         A dropped node (d) couples to kept ones (k) alone, so A_dd is diagonal, and u_d = A_dd⁻¹ (f_d − A_dk u_k). That
-        leaves (A_kk − A_kd A_dd⁻¹ A_dk) u_k = f_k − A_kd A_dd⁻¹ f_d. Each rank takes a strip of the grid's rows, whose
-        equations then reach two rows beyond it. `kept`, `dropped` and `owned` count the nodes of that window.
+        leaves (A_kk − A_kd A_dd⁻¹ A_dk) u_k = f_k − A_kd A_dd⁻¹ f_d. `kept`, `dropped` and `owned` count the nodes of
+        this rank's window. The outermost rows of ghosts lack a neighbour, so their dropped nodes get wrong values,
+        which nothing uses.
         """
-        height, width = self.shape
-        strip = ranks.share(height)
-        window_rows = slice(max(strip.start - 2, 0), min(strip.stop + 2, height))
-        window = slice(window_rows.start * width, window_rows.stop * width)
+        ranks = self.share.ranks
+        width = self.shape[1]
         is_dropped = self._nodes_to_drop(medium)
-        kept_before = np.r_[0, np.cumsum(~is_dropped)]  # for a kept node, its number among the unknowns
-        size = int(kept_before[-1])
-        rows = range(kept_before[strip.start * width], kept_before[strip.stop * width])
-        first_unknown = int(kept_before[window.start])
-        dropped = np.flatnonzero(is_dropped[window])
-        kept = np.flatnonzero(~is_dropped[window])
-        owned = kept[rows.start - first_unknown : rows.stop - first_unknown]
+        dropped = np.flatnonzero(is_dropped)
+        kept = np.flatnonzero(~is_dropped)
+        strip_ends = (np.array([self.strip.start, self.strip.stop]) - self.window.start) * width
+        first_owned, last_owned = np.searchsorted(kept, strip_ends).tolist()
+        owned = kept[first_owned:last_owned]
+        rows, size = ranks.place_of(len(owned))
+        first_unknown = rows.start - first_owned
 
-        matrix = self._matrix_of_rows(medium, window_rows)
+        matrix = self._matrix(medium)
         inverse = 1 / matrix.diagonal()[dropped]
         response = sparse.diags_array(inverse) @ matrix[dropped][:, kept]  # A_dd⁻¹ A_dk
-        offset = inverse * load[window][dropped]  # A_dd⁻¹ f_d
+        offset = inverse * load[dropped]  # A_dd⁻¹ f_d
         owned_matrix = matrix[owned]
         coupling = owned_matrix[:, dropped]  # A_kd
         schur = owned_matrix[:, kept] - coupling @ response
         schur = sparse.csr_array((schur.data, schur.indices + first_unknown, schur.indptr), shape=(len(rows), size))
+
+        def unknowns_of(nodes: Array) -> Array:
+            return np.asarray(first_unknown + np.searchsorted(kept, self.share.places_of(nodes)))
+
+        # A port lies on one row, so the rank that has any of its block has all of its nodes.
+        blocks = [DenseBlock(unknowns_of(block.rows), unknowns_of(block.columns), block.matrix) for block in blocks]
         if blocks:
-            entries = [DenseBlock(kept_before[block.nodes], block.matrix).entries() for block in blocks]
-            schur += owned_rows(entries, rows, size).tocsr()
-        rhs = load[window][owned] - coupling @ offset
+            schur += owned_rows([block.entries() for block in blocks], rows, size).tocsr()
+        rhs = load[owned] - coupling @ offset
 
         def expand(solution: Array) -> Array:
-            kept_values = solution[first_unknown : first_unknown + len(kept)]
-            values = np.zeros(self.node_count, complex)
-            values[window][kept] = kept_values
-            values[window][dropped] = offset - response @ kept_values
-            values[: strip.start * width] = 0
-            values[strip.stop * width :] = 0
+            kept_values = ranks.fetch(solution, first_unknown + np.arange(len(kept)))
+            values = np.zeros(self.share.count, complex)
+            values[kept] = kept_values
+            values[dropped] = offset - response @ kept_values
             return values
 
         return Reduced(System(schur, rhs, rows, symmetric=self.scene.bloch == 1), expand)
 
     @override
     def peak_intensity(self, values: Array) -> float:
-        return float(abs(values[self.in_domain().ravel()]).max() ** 2)
+        owned = self.share.owned
+        largest = abs(values[owned][self.in_domain().ravel()[owned]]).max(initial=0.0)
+        return float(max(self.share.ranks.each(largest)) ** 2)
 
     def _nodes_to_drop(self, medium: Medium) -> Array:
         """Mark those nodes of one colour that can safely be eliminated, as a flat mask."""
-        height, width = self.shape
-        is_dropped = np.add.outer(np.arange(height), np.arange(width)) % 2 == 1
-        is_dropped[[0, -1]] = False  # ports couple all nodes of these rows
+        width = self.shape[1]
+        rows = np.array(self.window)
+        is_dropped = np.add.outer(rows, np.arange(width)) % 2 == 1
+        is_dropped[(rows == 0) | (rows == len(self.row_y) - 1)] = False  # ports couple all nodes of these rows
         if width % 2:  # an odd number of columns wraps onto its own colour
             is_dropped[:, -1] = False
         is_dropped &= abs(medium.mass) * self.widths * self.heights < abs(medium.ax)  # else the pivot may vanish
@@ -189,23 +217,23 @@ class FivePointGrid(Mesh):
         """Give the factor of each column's eastern neighbour: 1, and the Bloch phase where it wraps around."""
         return np.asarray(np.r_[np.ones(self.shape[1] - 1), self.scene.bloch])
 
-    def _stencil(self, medium: Medium, rows: slice) -> _Stencil:
-        """Give the coefficients of some rows of the grid, as if there were no others."""
-        heights = self.heights[rows]
-        half_resistance_x = self.widths / 2 / medium.ax[rows]
-        half_resistance_y = heights / 2 / medium.ay[rows]
+    def _stencil(self, medium: Medium) -> _Stencil:
+        """Give the coefficients of the window, as if there were no other rows."""
+        heights = self.heights
+        half_resistance_x = self.widths / 2 / medium.ax
+        half_resistance_y = heights / 2 / medium.ay
         east = heights / (half_resistance_x + np.roll(half_resistance_x, -1, axis=1))
         if self.scene.period is None:
             east[:, -1] = 0
         north = self.widths / (half_resistance_y[:-1] + half_resistance_y[1:])
-        diagonal = east + np.roll(east, 1, axis=1) - medium.mass[rows] * (self.widths * heights)
+        diagonal = east + np.roll(east, 1, axis=1) - medium.mass * (self.widths * heights)
         diagonal[:-1] += north
         diagonal[1:] += north
         return _Stencil(diagonal, east, north)
 
-    def _matrix_of_rows(self, medium: Medium, rows: slice) -> sparse.csr_array:
-        """Assemble the matrix of some rows of the grid, as if there were no others."""
-        diagonal, east, north = self._stencil(medium, rows)
+    def _matrix(self, medium: Medium) -> sparse.csr_array:
+        """Assemble the matrix of the window, as if there were no other rows."""
+        diagonal, east, north = self._stencil(medium)
         phase = self._phase_to_the_east()
         node = np.arange(diagonal.size, dtype=np.int32).reshape(diagonal.shape)
         # A node's five entries are those of its southern and western neighbours, itself, and the eastern and northern.
@@ -225,7 +253,7 @@ class FivePointGrid(Mesh):
 
     @override
     def _kinks(self, axis: int) -> Array:
-        return self.cell_y[:, 0] if axis else self.cell_x
+        return self.row_y if axis else self.cell_x
 
     @override
     def _interpolation(self, x: Array, y: Array) -> tuple[Array, Array]:
@@ -239,7 +267,7 @@ class FivePointGrid(Mesh):
             weights_x = weights_x * self.scene.bloch**periods_away
         else:
             columns, weights_x = _linear_weights(self.cell_x, x)
-        rows, weights_y = _linear_weights(self.cell_y[:, 0], y)
+        rows, weights_y = _linear_weights(self.row_y, y)
         nodes = rows[:, :, None] * width + columns[:, None]
         weights = weights_y[:, :, None] * weights_x[:, None]
         return nodes.reshape(-1, 4), weights.reshape(-1, 4)

@@ -38,20 +38,21 @@ def continued(region: MaterialRegion, axis: int, domain: Span, reach: float, sna
     if isinstance(shape, Polygon):
         for side in sides:
             shape = _continued_polygon(shape, axis, domain[side], OUTWARD[side], reach, snap)
-        return [MaterialRegion(shape, region.epsilon)]
+        return [MaterialRegion(shape, region.values)]
     if isinstance(shape, Rectangle) and axis == 0 and len(sides) == 2:  # it becomes a layer
-        return [MaterialRegion(replace(shape, x=None), region.epsilon)]
+        return [MaterialRegion(replace(shape, x=None), region.values)]
     short_sides = [side for side in sides if abs(overhangs[side]) < reach - snap]
-    return [region, *(_extension(shape, region.epsilon, axis, side, reach) for side in short_sides)]
+    return [region, *(_extension(shape, region.values, axis, side, reach) for side in short_sides)]
 
 
-def _extension(shape: Rectangle | Pixels, epsilon: Array, axis: int, side: int, reach: float) -> MaterialRegion:
+def _extension(shape: Rectangle | Pixels, values: Array, axis: int, side: int, reach: float) -> MaterialRegion:
     """Give the block that adjoins one side of a shape. That of a map repeats its outermost row or column."""
     face = shape.bounds()[axis][side]
     low, high = sorted((face, face + OUTWARD[side] * reach))
     if isinstance(shape, Pixels):
-        epsilon = np.take(epsilon, [-1 if side else 0], axis=1 - axis)
-    return MaterialRegion(replace(shape, y=(low, high)) if axis else replace(shape, x=(low, high)), epsilon)
+        outermost = slice(-1, None) if side else slice(1)
+        values = values[outermost] if axis else values[:, outermost]
+    return MaterialRegion(replace(shape, y=(low, high)) if axis else replace(shape, x=(low, high)), values)
 
 
 def _continued_polygon(polygon: Polygon, axis: int, edge: float, outward: int, reach: float, snap: float) -> Polygon:

@@ -20,8 +20,8 @@ from neon_hpc.solvers.helmholtz.accuracy import wave_index
 from neon_hpc.solvers.helmholtz.meshing import Mesher
 from neon_hpc.solvers.helmholtz.scene import Scene
 from neon_hpc.solvers.helmholtz.solution import Solution, scalar_outputs
-from neon_hpc.solvers.helmholtz.solver import solve
-from neon_hpc.solvers.linear import check_solver
+from neon_hpc.solvers.helmholtz.solver import solve, solve_in_shares
+from neon_hpc.solvers.linear import Ranks, check_solver
 from neon_hpc.solvers.truncation import ladder_for
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class HelmholtzSolver(Solver[Helmholtz]):
                 values[name] = _centred(values[name], len(axes[ORDER]))
         if "x" in axes:
             assert isinstance(solution, Solution)
-            values["field"] = solution.field(axes["x"], axes["y"][:, None])
+            values["field"] = solution.raster(axes["x"], axes["y"])
         return values
 
     @override
@@ -90,6 +90,13 @@ class HelmholtzByElements(HelmholtzSolver):
     @override
     def solve(self, problem: Helmholtz, on: Compute) -> Solution:
         return solve(problem, on.comm)
+
+    @override
+    def solve_and_sample(self, problem: Helmholtz, on: Compute, axes: Mapping[str, Array]) -> Values:
+        ranks = Ranks(on.comm)
+        with ranks.failing_together():
+            values = self.sampled(solve_in_shares(problem, ranks), axes)
+        return values if ranks.is_first else {}
 
     @override
     def check(self, problem: Helmholtz, ranks: int) -> None:

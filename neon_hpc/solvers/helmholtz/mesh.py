@@ -9,6 +9,9 @@ by φ_i* and integrating by parts gives the weak form, Σ_j A_ij u_j − ∮ φ_
 Ports and modal ends express the integral over the boundary by the nodes' values, which adds a `DenseBlock` to A.
 Behind an absorber it is taken as 0. In a periodic problem it cancels between the two sides, because each φ goes on
 into the next period with the Bloch phase exp(i kx period). That phase is all that makes φ complex.
+
+Where ranks share a solve, each has the cells and the nodes of one band across the mesh, as `node_share` tells. Of the
+rest it keeps only the lines or the bare triangles, from which it can work out the nodes around any point.
 """
 
 import math
@@ -22,8 +25,9 @@ from scipy import sparse
 
 from neon_hpc.arrays import Array
 from neon_hpc.problems.shapes import Point
+from neon_hpc.solvers.helmholtz.node_share import NodeShare
 from neon_hpc.solvers.helmholtz.scene import Scene
-from neon_hpc.solvers.linear import Ranks, System
+from neon_hpc.solvers.linear import System
 from neon_hpc.solvers.quadrature import gauss
 
 Painter = Callable[[Array, Array], Array]  # gives ε at x and y
@@ -66,15 +70,22 @@ class LineQuadrature(NamedTuple):
 
 @dataclass(frozen=True)
 class DenseBlock:
-    """A dense addition to the matrix, in the rows and columns of some nodes."""
+    """A dense addition to the matrix, in the rows and columns of some nodes.
 
-    nodes: Array
+    Attributes:
+        rows: Those of the nodes that this rank owns.
+        columns: All of the nodes.
+        matrix: The addition, as [row, column].
+    """
+
+    rows: Array
+    columns: Array
     matrix: Array
 
     def entries(self) -> MatrixEntries:
         """List the block as entries of the whole matrix."""
-        count = len(self.nodes)
-        return MatrixEntries(self.matrix.ravel(), np.repeat(self.nodes, count), np.tile(self.nodes, count))
+        rows = np.repeat(self.rows, len(self.columns))
+        return MatrixEntries(self.matrix.ravel(), rows, np.tile(self.columns, len(self.rows)))
 
 
 @dataclass(frozen=True)
@@ -83,18 +94,11 @@ class Reduced:
 
     Attributes:
         system: This rank's share of them.
-        expand: Turns their solution into values on all nodes, with 0 where another rank gives the value.
+        expand: Turns this rank's part of their solution into a vector of values. All ranks must call it.
     """
 
     system: System
     expand: Callable[[Array], Array]
-
-
-def scatter_add(size: int, indices: Array, values: Array) -> Array:
-    """Add values into a new vector of zeros, at indices that may repeat."""
-    total = np.zeros(size, complex)
-    np.add.at(total, indices.ravel(), values.ravel())
-    return total
 
 
 def owned_rows(parts: list[MatrixEntries], rows: range, size: int) -> sparse.coo_array:
@@ -114,11 +118,13 @@ class Mesh(ABC):
     Attributes:
         scene: What is meshed.
         order: The degree of the elements, or 1 for the five-point scheme.
-        node_count: The length of a vector of values.
+        node_count: The number of nodes in the whole mesh.
+        share: The nodes that this rank holds.
         lines: The x and the y of straight lines that cross the whole mesh. They include its ends, and the edges of
             the absorber's cells. A periodic mesh is one period wide, but may begin anywhere.
-        cell_x: The x of each cell's middle. It broadcasts with `cell_y` to the shape of a `Medium`'s arrays.
-        cell_y: The y of each cell's middle.
+        cell_x: The x of the middle of each cell that this rank holds. It broadcasts with `cell_y` to the shape of a
+            `Medium`'s arrays.
+        cell_y: The y of the same.
         has_doubtful_corner: Whether the field at some corner may be too singular for this mesh.
         refinement_gain: The least by which a step of refinement divides the error.
         port_step: How far a finite-difference port reaches to its ghost nodes; 0 for elements.
@@ -127,6 +133,7 @@ class Mesh(ABC):
     scene: Scene
     order: int
     node_count: int
+    share: NodeShare
     lines: tuple[Array, Array]
     cell_x: Array
     cell_y: Array
@@ -205,13 +212,25 @@ class Mesh(ABC):
         return nodes, weights * (self.scene.bloch**periods_away)[:, None]
 
     def evaluate(self, values: Array, x: Array, y: Array) -> Array:
-        """Give the field at a list of points, from its values on the nodes."""
-        field = np.empty(len(x), complex)
-        for first in range(0, len(x), POINTS_EVALUATED_AT_ONCE):
-            batch = slice(first, first + POINTS_EVALUATED_AT_ONCE)
+        """Give what this rank's own nodes add to the field at a list of points. The field is the ranks' sum."""
+        field = np.zeros(len(x), complex)
+        in_reach = np.flatnonzero(self.share.reaches(y))
+        for first in range(0, len(in_reach), POINTS_EVALUATED_AT_ONCE):
+            batch = in_reach[first : first + POINTS_EVALUATED_AT_ONCE]
             nodes, weights = self.interpolation(x[batch], y[batch])
-            field[batch] = np.einsum("ij,ij->i", values[nodes], weights)
+            field[batch] = np.einsum("ij,ij->i", self.share.owned_values(values, nodes), weights)
         return field
+
+    def gather(self, values: Array) -> Array:
+        """Give every rank the values of all nodes. From then on the mesh serves only to `evaluate` those, alone."""
+        if self.share.ranks.size == 1:
+            return values
+        owned = np.arange(self.share.count)[self.share.owned]
+        whole = np.zeros(self.node_count, complex)
+        whole[self.share.numbers_at(owned)] = values[owned]
+        whole = self.share.ranks.sum(whole)
+        self.share = NodeShare(self.node_count)
+        return whole
 
     def along(self, start: Point, end: Point, wavenumber: float = 0.0) -> LineQuadrature:
         """Give a rule that integrates the field, times a wave of up to `wavenumber`, along a line.
@@ -256,10 +275,10 @@ class Mesh(ABC):
         Lossless cells add nothing to that. Taken from the matrix itself, the powers balance to rounding.
         """
         is_lossy = (medium.mass.imag != 0) | (medium.ax.imag != 0)
-        if not (cells & is_lossy).any():
+        if not any(self.share.ranks.each(bool((cells & is_lossy).any()))):
             return 0.0
         product = self.apply(medium.lossy_only_in(cells), values)
-        return -complex(np.vdot(values, product)).imag / self.scene.k
+        return -self.share.dot(values, product).imag / self.scene.k
 
     def _cuts(self, start: Array, step: Array) -> Array:
         """Give the fractions of `step` from `start` at which the field along that line may have a kink."""
@@ -275,14 +294,14 @@ class Mesh(ABC):
 
     @abstractmethod
     def nodes(self) -> tuple[Array, Array]:
-        """Give the x and the y of every node."""
+        """Give the x and the y of every node that this rank holds."""
 
     @abstractmethod
     def apply(self, medium: Medium, values: Array) -> Array:
         """Multiply the nodes' values by the matrix A, without ports or ends, and without assembling it."""
 
     @abstractmethod
-    def reduce(self, medium: Medium, load: Array, blocks: list[DenseBlock], ranks: Ranks) -> Reduced:
+    def reduce(self, medium: Medium, load: Array, blocks: list[DenseBlock]) -> Reduced:
         """Assemble this rank's share of (A + blocks) u = load, without the unknowns that are cheap to eliminate."""
 
     @abstractmethod

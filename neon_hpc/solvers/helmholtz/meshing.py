@@ -11,6 +11,7 @@ from neon_hpc.solvers.helmholtz.mesh import Mesh
 from neon_hpc.solvers.helmholtz.quad_layout import Blocks
 from neon_hpc.solvers.helmholtz.quads import QuadMesh
 from neon_hpc.solvers.helmholtz.scene import Scene
+from neon_hpc.solvers.linear import Ranks
 
 QUAD_ORDERS = (8, 6, 4, 3, 2)
 TRIANGLE_ORDER = 6
@@ -58,15 +59,15 @@ class Mesher:
                 return choice
         return min(choices, key=self._node_count)
 
-    def mesh(self, accuracy: Accuracy) -> Mesh:
-        """Build the mesh. Ask for its `cost` first, since it may not fit in memory."""
+    def mesh(self, accuracy: Accuracy, ranks: Ranks) -> Mesh:
+        """Build this rank's share of the mesh. Ask for its `cost` first, since it may not fit in memory."""
         if accuracy.order == 1:
-            return FivePointGrid(self.scene, accuracy)
+            return FivePointGrid(self.scene, accuracy, ranks)
         if not accuracy.triangles:
-            return QuadMesh(self._blocks, accuracy)
+            return QuadMesh(self._blocks, accuracy, ranks)
         from neon_hpc.solvers.helmholtz.triangles import TriangleMesh
 
-        return TriangleMesh(self.scene, accuracy)
+        return TriangleMesh(self.scene, accuracy, ranks)
 
     def cost(self, accuracy: Accuracy) -> MeshCost:
         """Estimate the cost of one solve, without building its mesh.

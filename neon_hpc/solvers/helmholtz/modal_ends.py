@@ -58,18 +58,25 @@ def modal_ends(mesh: Mesh) -> list[DenseBlock]:
     coordinates = mesh.nodes()
     along = coordinates[axis]
     across = coordinates[1 - axis]
+    share = mesh.share
     blocks = []
     for end, inside in zip(mesh.lines[axis][[0, -1]], scene.just_inside(axis), strict=True):
-        nodes = np.flatnonzero(abs(along - end) < mesh.snap)
-        nodes = nodes[np.argsort(across[nodes])]
-        places = across[nodes]
+        on_end = np.flatnonzero(abs(along - end) < mesh.snap)
+        on_end = on_end[share.owned_among(share.numbers_at(on_end))]
+        nodes = share.ranks.join(share.numbers_at(on_end))
+        places = share.ranks.join(across[on_end])
+        rising = np.argsort(places)
+        nodes = nodes[rising]
+        places = places[rising]
         element_middles = middles(places[:: mesh.order])
         epsilon = scene.paint_across(axis, inside, element_middles)
         stretch, _ = mesh.absorber_at(1 - axis, element_middles)
         section = _EndSection(
             scene.k, mesh.order, tuple(places), tuple(epsilon), tuple(scene.stiffness(epsilon)), tuple(stretch)
         )
-        blocks.append(DenseBlock(nodes, _outgoing_matrix(section)))
+        owned = share.owned_among(nodes)
+        matrix = _outgoing_matrix(section)[owned] if len(on_end) else np.zeros((0, len(nodes)), complex)
+        blocks.append(DenseBlock(nodes[owned], nodes, matrix))
     return blocks
 
 

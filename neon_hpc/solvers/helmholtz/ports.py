@@ -89,9 +89,11 @@ class Port:
         return len(self.orders) // 2
 
     def block(self) -> DenseBlock:
-        """Give what the port adds to the matrix."""
+        """Give what the port adds to this rank's rows of the matrix."""
         admittance = self.flux + 0.5j * self.stiffness * self.mesh.port_step * self.ky**2
-        return DenseBlock(self.nodes, -1j * self.period * (self.projection.conj().T * admittance) @ self.projection)
+        owned = self.mesh.share.owned_among(self.nodes)
+        matrix = -1j * self.period * (self.projection[:, owned].conj().T * admittance) @ self.projection
+        return DenseBlock(self.nodes[owned], self.nodes, matrix)
 
     def incident(self, y: float) -> complex:
         """Give the amplitude c_in of the plane wave at a height. It is 0 at the upper port, and with other sources."""
@@ -105,13 +107,17 @@ class Port:
         return np.asarray(strength * self.projection[self.specular].conj())
 
     def leaving(self, values: Array, y: float | None = None) -> Array:
-        """Give the amplitude of each outgoing order, at the port or at another height in its half-space."""
+        """Give the amplitude of each outgoing order, at the port or at another height in its half-space.
+
+        All ranks must call this together.
+        """
+        share = self.mesh.share
         if y is None:
-            amplitudes = self.projection @ values[self.nodes]
+            amplitudes = self.projection @ share.values_at(values, self.nodes)
             y = self.height
         else:
             nodes, projection = self.mesh.fourier(y, self.kx)
-            amplitudes = projection @ values[nodes]
+            amplitudes = projection @ share.values_at(values, nodes)
         amplitudes[self.specular] -= self.incident(y)
         return np.asarray(amplitudes)
 
@@ -134,12 +140,12 @@ class Port:
         """Give the power that each order carries through one period."""
         return np.asarray(abs(amplitudes) ** 2 * self.flux.real * self.period / self.scene.k)
 
-    def field_beyond(self, values: Array, x: Array, y: Array) -> Array:
-        """Give the total field at points on the far side of the port, as the sum of its orders."""
+    def field_beyond(self, leaving: Array, x: Array, y: Array) -> Array:
+        """Give the total field at points on the far side of the port, from the amplitudes that leave it."""
         # Above the upper port no wave comes in, and its exponential must not overflow.
         incident_phase = self.scene.kx * x + self.ky[self.specular] * np.minimum(y, self.height)
         field = self.incident(0.0) * np.exp(1j * incident_phase)
         distance = abs(y - self.height)
-        for amplitude, kx, ky in zip(self.leaving(values), self.kx, self.ky, strict=True):
+        for amplitude, kx, ky in zip(leaving, self.kx, self.ky, strict=True):
             field += amplitude * np.exp(1j * (kx * x + ky * distance))
         return np.asarray(field)

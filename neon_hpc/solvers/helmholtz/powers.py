@@ -1,7 +1,8 @@
 """Where the power of a solved field goes, for each of the four sorts of problem.
 
 The fields of the four named tuples are the outputs' names. `Solution` tells what each means. Every balance is checked
-on the way, so a solve that has gone wrong raises a SolveError and gives no numbers.
+on the way, so a solve that has gone wrong raises a SolveError and gives no numbers. Every power is that of the
+whole mesh, so all ranks must ask for it together.
 """
 
 import cmath
@@ -18,6 +19,7 @@ from neon_hpc.solvers.guarantees import ROUNDING, check_power
 from neon_hpc.solvers.helmholtz.background import Layers
 from neon_hpc.solvers.helmholtz.far_field import absorbs, far_field_power
 from neon_hpc.solvers.helmholtz.mesh import DenseBlock, Medium, Mesh
+from neon_hpc.solvers.helmholtz.node_share import NodeShare
 from neon_hpc.solvers.helmholtz.ports import Port, highest_propagating_order
 
 # The share of the power by which a balance may miss that rests on an absorber, or on the five-point scheme's faces.
@@ -27,7 +29,7 @@ NO_POWER = 1e-14
 
 @dataclass(frozen=True)
 class SolvedField:
-    """The field on a mesh's nodes, with the parts of the equations that it solves.
+    """The field on one rank's share of a mesh, with the parts of the equations that it solves.
 
     Attributes:
         mesh: The mesh.
@@ -84,7 +86,7 @@ class SolvedField:
 
         That may be far below the real part, which belongs to the load's near field, and whose rounding is allowed for.
         """
-        work = complex(np.vdot(self.response, self.load)) / self.mesh.scene.k
+        work = self.mesh.share.dot(self.response, self.load) / self.mesh.scene.k
         share = ROUNDING if self.mesh.scene.has_ports and self.mesh.order > 1 else ROUGH_BALANCE
         check_power(-work.imag, *parts, allowed=share * abs(work.imag) + 1e-6 * abs(work) + NO_POWER)
 
@@ -210,7 +212,7 @@ def _open_balance(field: SolvedField) -> _OpenBalance:
     mesh = field.mesh
     response = field.response
     in_absorber = mesh.lost_power(mesh.with_absorber(field.medium), response, ~mesh.in_domain())
-    work_on_ends = sum(np.vdot(response[end.nodes], end.matrix @ response[end.nodes]).imag for end in field.ends)
+    work_on_ends = sum(_work_on(end, mesh.share, response).imag for end in field.ends)
     escaping = in_absorber - work_on_ends / mesh.scene.k
     in_background = mesh.lost_power(field.medium, response, mesh.in_domain() & ~field.in_shapes)
     in_shapes = mesh.lost_power(field.medium, response, field.in_shapes)
@@ -218,13 +220,19 @@ def _open_balance(field: SolvedField) -> _OpenBalance:
     return _OpenBalance(float(escaping), float(escaping + in_background), in_shapes)
 
 
+def _work_on(block: DenseBlock, share: NodeShare, values: Array) -> complex:
+    """Give uᴴ B u for a block B of the matrix."""
+    product = block.matrix @ share.values_at(values, block.columns)
+    return share.ranks.total(complex(np.vdot(values[share.places_of(block.rows)], product)))
+
+
 def _far_field_power(field: SolvedField) -> float:
     """Let the shapes act as currents in the bare background A₀: A u = f is the same as A₀ u = f + (A₀ − A) u."""
     mesh = field.mesh
     currents = field.load + (mesh.apply(field.bare_medium, field.total) - mesh.apply(field.medium, field.total))
+    x, y, currents = (array[mesh.share.owned] for array in (*mesh.nodes(), currents))
     nodes = np.flatnonzero(currents)
-    x, y = mesh.nodes()
-    return far_field_power(mesh.scene, x[nodes], y[nodes], currents[nodes])
+    return far_field_power(mesh.scene, x[nodes], y[nodes], currents[nodes], mesh.share.ranks)
 
 
 def powers_for(problem: Helmholtz) -> type[Diffraction | PeriodicEmission | Scattering | OpenEmission]:

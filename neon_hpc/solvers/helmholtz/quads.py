@@ -24,10 +24,12 @@ from numpy.polynomial import chebyshev
 from typing_extensions import override
 
 from neon_hpc.arrays import Array
+from neon_hpc.problems.shapes import Span
 from neon_hpc.solvers.helmholtz.accuracy import Accuracy
 from neon_hpc.solvers.helmholtz.elements import Condensed, ElementMesh, NodeNumbering
 from neon_hpc.solvers.helmholtz.mesh import Medium
 from neon_hpc.solvers.helmholtz.quad_layout import Blocks
+from neon_hpc.solvers.linear import Ranks
 from neon_hpc.solvers.quadrature import gauss, lobatto, lobatto_derivative
 
 # The inverse of x(s) is steep near a corner, so quadrature along a line is cut at these fractions too, by crowding.
@@ -130,31 +132,64 @@ def _unit_square(order: int, corner_slope: float) -> UnitSquare:
     )
 
 
+@dataclass(frozen=True)
+class _NodeGrid:
+    """The nodes of across × down elements. Those on edges are numbered first, and each sort row by row."""
+
+    across: int
+    down: int
+    order: int
+    periodic: bool
+
+    @property
+    def width(self) -> int:
+        """The number of nodes on a line along x."""
+        return self.across * self.order + (not self.periodic)
+
+    @property
+    def uprights(self) -> int:
+        """The number of the elements' edges that such a line crosses."""
+        return self.across + (not self.periodic)
+
+    @property
+    def edge_nodes_per_row(self) -> int:
+        """The number of nodes on the edges of a row of elements, without its top."""
+        return self.width + (self.order - 1) * self.uprights
+
+    @property
+    def edge_node_count(self) -> int:
+        return self.down * self.edge_nodes_per_row + self.width
+
+    def number(self, cells: Array) -> NodeNumbering:
+        """Give the nodes of some elements."""
+        order = self.order
+        element_row, element_column = np.divmod(cells[:, None], self.across)
+        row, column = (places[: 4 * order] for places in _rows_and_columns(order))
+        unwrapped = element_column * order + column
+        along = unwrapped % self.width
+        on_upright = self.width + (row - 1) * self.uprights + along // order
+        within_row = np.where(row % order, on_upright, along)
+        edge_nodes = (element_row + row // order) * self.edge_nodes_per_row + within_row
+
+        side = order - 1  # of the interior's grid
+        row, column = np.divmod(np.arange(side**2), side)
+        first_interior = self.edge_node_count + (element_row * side * self.across + element_column) * side
+        interior_nodes = first_interior + (row * self.across * side + column)
+        return NodeNumbering(
+            element_nodes=np.hstack([edge_nodes, interior_nodes]).astype(np.int32),
+            wrapped=np.hstack([unwrapped == self.width, np.zeros(interior_nodes.shape, bool)]),
+        )
+
+
 @lru_cache(8)
-def _number_nodes(across: int, down: int, order: int, periodic: bool) -> NodeNumbering:
-    """Number the nodes of across × down elements: first those on edges, row by row, and then the others likewise."""
-    height = down * order + 1
-    width = across * order if periodic else across * order + 1
-    on_edge = ((np.arange(height) % order == 0)[:, None] | (np.arange(width) % order == 0)).ravel()
-    number = np.empty(height * width, np.int32)
-    number[np.argsort(~on_edge, kind="stable")] = np.arange(height * width)
-    local_row, local_column = _rows_and_columns(order)
-    element_row, element_column = np.divmod(np.arange(down * across)[:, None], across)
-    row = element_row * order + local_row
-    column = element_column * order + local_column
-    return NodeNumbering(
-        element_nodes=number[row * width + column % width],
-        wrapped=column == width,
-        edge_nodes_each=4 * order,
-        edge_node_count=int(on_edge.sum()),
-        node_count=height * width,
-    )
+def _whole_numbering(grid: _NodeGrid) -> NodeNumbering:
+    return grid.number(np.arange(grid.across * grid.down))
 
 
 class QuadMesh(ElementMesh):
     """Rectangles, numbered row by row from the lower left."""
 
-    def __init__(self, blocks: Blocks, accuracy: Accuracy) -> None:
+    def __init__(self, blocks: Blocks, accuracy: Accuracy, ranks: Ranks) -> None:
         self.scene = blocks.scene
         self.order = accuracy.order
         self.has_doubtful_corner = blocks.has_doubtful_corner
@@ -166,18 +201,42 @@ class QuadMesh(ElementMesh):
         self.across = len(x.crowding)
         down = len(y.crowding)
 
-        row, column = np.divmod(np.arange(down * self.across), self.across)
+        self._grid = _NodeGrid(self.across, down, self.order, self.scene.period is not None)
+        self.cell_count = self.across * down
+        self.edge_nodes_each = 4 * self.order
+        self.edge_node_count = self._grid.edge_node_count
+        self.node_count = self._grid.width * (down * self.order + 1)
+        self._take_share(ranks)
+
+        row, column = np.divmod(self.cells, self.across)
         self.width = np.diff(x.lines)[column]
         self.height = np.diff(y.lines)[row]
         self.cell_x = x.lines[column] + self.width / 2
         self.cell_y = y.lines[row] + self.height / 2
         self.crowding_x = x.crowding[column]
         self.crowding_y = y.crowding[row]
-        self.numbering = _number_nodes(self.across, down, self.order, self.scene.period is not None)
-        self.node_count = self.numbering.node_count
         # Hz has unbounded gradients at corners, Ez only unbounded curvature.
         corner_slope = 6 / self.order**2 if self.scene.problem.polarization == "Hz" else 3.5 / self.order
         self.reference = _unit_square(self.order, min(corner_slope, 1.0))
+
+    @override
+    def _number(self, cells: Array) -> NodeNumbering:
+        return self._grid.number(cells)
+
+    @override
+    def _number_all(self) -> NodeNumbering:
+        return _whole_numbering(self._grid)
+
+    @override
+    def _cells_near(self, rows: range) -> Array:
+        first = max(rows.start // self._grid.edge_nodes_per_row - 1, 0)
+        last = rows.stop // self._grid.edge_nodes_per_row
+        return np.arange(first * self.across, min((last + 1) * self.across, self.cell_count))
+
+    @override
+    def _heights(self, cells: Array) -> Span:
+        bounds = np.r_[-np.inf, self.lines[1][1:-1], np.inf]
+        return bounds[cells[0] // self.across], bounds[cells[-1] // self.across + 1]
 
     @override
     def fourier(self, y: float, kx: Array) -> tuple[Array, Array]:
@@ -188,7 +247,7 @@ class QuadMesh(ElementMesh):
         lines = self.lines[0]
         across = self.across
         order = self.order
-        width = self.width[:across, None]
+        width = np.diff(lines)[:, None]
         slope = self.reference.start_slopes[self.axes[0].crowding, None]
         points, weighted_basis = _edge_quadrature(order, order + 2 + math.ceil(abs(kx).max() * width.max()))
         x = lines[:-1, None] + width * points * (slope + (1 - slope) * points)
@@ -197,8 +256,7 @@ class QuadMesh(ElementMesh):
         # Each element's last node is the next one's first, and the very last is the first of the next period.
         integrals[:, -1, -1] *= self.scene.bloch
         integrals[:, :, 0] += integrals[:, np.arange(across) - 1, -1]
-        # Below the line, each element brings the nodes of its bottom edge and those within its left edge.
-        first_node = matching_lines[0] * across * (2 * order - 1)
+        first_node = matching_lines[0] * self._grid.edge_nodes_per_row
         return first_node + np.arange(across * order), integrals[:, :, :-1].reshape(len(kx), -1)
 
     def _coefficients(self, medium: Medium) -> Array:
@@ -207,16 +265,16 @@ class QuadMesh(ElementMesh):
         return np.array([medium.ax * aspect, medium.ay / aspect, medium.mass * self.width * self.height])
 
     @override
-    def _condense(self, medium: Medium, cells: Array, interior_loads: Array) -> Condensed:
+    def _condense(self, medium: Medium, interior_loads: Array) -> Condensed:
         reference = self.reference
-        count = len(cells)
+        count = len(self.cells)
         side = self.order - 1  # of the interior's grid
-        crowding_x = self.crowding_x[cells]
-        crowding_y = self.crowding_y[cells]
+        crowding_x = self.crowding_x
+        crowding_y = self.crowding_y
         pair = 3 * crowding_y + crowding_x
         modes_x = reference.modes[crowding_x]
         modes_y = reference.modes[crowding_y]
-        coefficients = self._coefficients(medium)[:, cells]
+        coefficients = np.asfortranarray(self._coefficients(medium))
         ax, ay, mass = coefficients[:, :, None, None]
 
         # From here on the interior is in the basis of the modes, where E_ii is the diagonal of the pivots.

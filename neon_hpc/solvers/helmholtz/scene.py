@@ -7,6 +7,7 @@ import cmath
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -122,10 +123,16 @@ class Scene:
         """The layers of an open problem, which belong to the background and do not scatter."""
         return [] if self.period else [region for region in self.regions if region.is_layer]
 
-    @cached_property
+    @property
     def permittivities(self) -> Array:
         """The permittivities of the half-spaces, of every shape and of every pixel, in a flat array."""
         return np.concatenate([[self.below, self.above], *(region.epsilon.ravel() for region in self.regions)])
+
+    @cached_property
+    def largest_permittivity(self) -> float:
+        """The largest |ε| of any material or pixel."""
+        parts = chain([np.array([self.below, self.above])], *(region.epsilon_in_parts() for region in self.regions))
+        return float(max(abs(part).max() for part in parts))
 
     @cached_property
     def is_rectilinear(self) -> bool:
@@ -242,7 +249,7 @@ class Scene:
         if not isinstance(shape, Pixels):
             return MaterialRegion(shape, np.asarray(self._epsilon(shape.material, "shapes", index, "material")))
         try:
-            return MaterialRegion(shape, shape.permittivities() + 0j)
+            return MaterialRegion.of_map(shape)
         except InputError as error:
             raise error.under("shapes", index) from None
 

@@ -8,6 +8,7 @@ from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.sources import LineProbe, PointProbe, PointSource
 from neon_hpc.solvers.estimates import ESTIMATE, aim_of
 from neon_hpc.solvers.helmholtz.powers import SolvedField, powers_for
+from neon_hpc.solvers.linear import Ranks
 from neon_hpc.solvers.named_outputs import NamedOutputs
 
 PEAK = "peak_intensity"
@@ -80,11 +81,31 @@ class Solution(NamedOutputs):
         self.orders = solved.orders
         self._ports = solved.ports
         self._values = solved.total
-        self.outputs = powers_for(problem).of(solved)._asdict()
+        self._leaving = [port.leaving(solved.total) for port in solved.ports]
+        outputs = powers_for(problem).of(solved)._asdict()
         if _has_peak(problem):
-            self.outputs[PEAK] = self.mesh.peak_intensity(self._values)
+            outputs[PEAK] = self.mesh.peak_intensity(self._values)
         for probe in problem.probes:
-            self.outputs |= self._read_probe(probe)
+            outputs |= self._read_probe(probe)
+        self.outputs = self.mesh.share.ranks.of_first(outputs)
+
+    def gather(self) -> None:
+        """Give every rank the whole field, so that each may call `field` by itself. All must make this call."""
+        self._values = self.mesh.gather(self._values)
+
+    def raster(self, x: Array, y: Array) -> Array | None:
+        """Give the first rank the field on a grid as [y, x], and the others None. All must make this call."""
+        share = self.mesh.share
+        if share.ranks.size == 1:
+            return self.field(x, y[:, None])
+        rows = np.flatnonzero(np.where(self._is_between_ports(y), share.reaches(y), share.ranks.is_first))
+        parts = share.ranks.each_on_first((rows, self._field(x, y[rows, None], summed_over=Ranks())))
+        if not share.ranks.is_first:
+            return None
+        raster = np.zeros((len(y), len(x)), complex)
+        for rows, part in parts:
+            raster[rows] += part
+        return raster
 
     def field(self, x: ArrayLike, y: ArrayLike) -> Array:
         """Give the total field, Ez or Hz, at any points.
@@ -99,19 +120,27 @@ class Solution(NamedOutputs):
             Complex amplitudes, in the shape to which `x` and `y` broadcast. A periodic problem's field goes on along
             x, and into each half-space that its domain reaches. An open problem's is NaN outside its domain.
         """
+        return self._field(x, y, summed_over=self.mesh.share.ranks)
+
+    def _is_between_ports(self, y: Array) -> Array:
+        bottom, top = self.mesh.port_heights()
+        snap = self.mesh.scene.snap
+        return np.asarray((bottom - snap <= y) & (y <= top + snap))
+
+    def _field(self, x: ArrayLike, y: ArrayLike, *, summed_over: Ranks) -> Array:
+        """Give the field at points. Inside the mesh, that is only what the nodes of the given ranks add to it."""
         x, y = np.broadcast_arrays(np.asarray(x, float), np.asarray(y, float))
         scene = self.mesh.scene
-        bottom, top = self.mesh.port_heights()
-        inside = (bottom - scene.snap <= y) & (y <= top + scene.snap)
+        inside = self._is_between_ports(y)
         if scene.period is None:
             inside &= (scene.x[0] - scene.snap <= x) & (x <= scene.x[1] + scene.snap)
         field = np.full(x.shape, np.nan, complex)
-        field[inside] = self.mesh.evaluate(self._values, x[inside], y[inside])
-        for port in self._ports:
+        field[inside] = summed_over.sum(self.mesh.evaluate(self._values, x[inside], y[inside]))
+        for port, leaving in zip(self._ports, self._leaving, strict=True):
             beyond = ~inside & (port.outward * (y - port.height) > 0)
             is_in_half_space = port.outward * (port.height - port.face) > 0
             if is_in_half_space and beyond.any():
-                field[beyond] = port.field_beyond(self._values, x[beyond], y[beyond])
+                field[beyond] = port.field_beyond(leaving, x[beyond], y[beyond])
         return field
 
     def _read_probe(self, probe: PointProbe | LineProbe) -> Values:

@@ -15,7 +15,7 @@ from neon_hpc.problems.sources import LineSource, PointSource
 from neon_hpc.solvers.estimates import ESTIMATE, aim_of, largest_change, remaining_error, unsettled
 from neon_hpc.solvers.helmholtz.accuracy import Accuracy
 from neon_hpc.solvers.helmholtz.background import background_field
-from neon_hpc.solvers.helmholtz.mesh import Mesh, scatter_add
+from neon_hpc.solvers.helmholtz.mesh import Mesh
 from neon_hpc.solvers.helmholtz.meshing import Mesher
 from neon_hpc.solvers.helmholtz.modal_ends import modal_ends
 from neon_hpc.solvers.helmholtz.ports import Port
@@ -42,8 +42,8 @@ def solve(problem: Helmholtz, comm: "Intracomm | None" = None) -> Solution:
 
     Args:
         problem: What to solve, with lengths in µm.
-        comm: An mpi4py communicator whose ranks all make this call, share the work, and get the answer. With None,
-            this process solves alone.
+        comm: An mpi4py communicator whose ranks all make this call, share the work, and get the answer, with the
+            whole field. With None, this process solves alone.
 
     Returns:
         The outputs and the field of the finest solve.
@@ -54,9 +54,17 @@ def solve(problem: Helmholtz, comm: "Intracomm | None" = None) -> Solution:
         SolveError: The mesh would not fit in memory, the power does not balance, or the aim is out of reach.
     """
     ranks = Ranks(comm)
+    with ranks.failing_together():
+        solution = solve_in_shares(problem, ranks)
+        solution.gather()
+    return solution
+
+
+def solve_in_shares(problem: Helmholtz, ranks: Ranks) -> Solution:
+    """Do what `solve` does, but leave each rank with only its share of the field. Call it in `failing_together`."""
     check_solver(problem.solver, ranks.size)
     mesher = Mesher(Scene(problem))
-    accuracy = mesher.first_accuracy()
+    accuracy = ranks.of_first(mesher.first_accuracy())
     solution = _solve_once(mesher, accuracy, ranks, problem.solver)
     aim = aim_of(problem)
     if aim is None:
@@ -82,7 +90,7 @@ def solve(problem: Helmholtz, comm: "Intracomm | None" = None) -> Solution:
 
 def _error_estimate(solution: Solution, coarse_outputs: Mapping[str, complex | Array]) -> float:
     change = largest_change(solution.mesh.scene.problem, coarse_outputs, solution)
-    return float(remaining_error(change, solution.mesh.refinement_gain))
+    return solution.mesh.share.ranks.of_first(float(remaining_error(change, solution.mesh.refinement_gain)))
 
 
 def _estimate_by_coarser_solve(solution: Solution, mesher: Mesher, accuracy: Accuracy, ranks: Ranks) -> float:
@@ -95,7 +103,9 @@ def _estimate_by_coarser_solve(solution: Solution, mesher: Mesher, accuracy: Acc
     if problem.tolerance is not None or accuracy.order <= 2 or converges_slowly:
         return math.inf
     try:
-        coarse = _solve_once(_with_absorber_of_step(mesher, -1), accuracy.coarser(), ranks, _loosened(problem.solver))
+        with ranks.failing_together():
+            coarser_mesher = _with_absorber_of_step(mesher, -1)
+            coarse = _solve_once(coarser_mesher, accuracy.coarser(), ranks, _loosened(problem.solver))
     except SolveError:
         return math.inf
     return _error_estimate(solution, coarse)
@@ -142,7 +152,7 @@ def _solve_once(mesher: Mesher, accuracy: Accuracy, ranks: Ranks, solver: Linear
     """
     _check_memory(mesher, accuracy, ranks)
     scene = mesher.scene
-    mesh = mesher.mesh(accuracy)
+    mesh = mesher.mesh(accuracy, ranks)
     medium = mesh.medium(scene.paint)
     ports = [Port(mesh, side) for side in (0, 1)] if scene.period else []
     ends = modal_ends(mesh)
@@ -151,14 +161,14 @@ def _solve_once(mesher: Mesher, accuracy: Accuracy, ranks: Ranks, solver: Linear
     background = None
     blocks = ends
     if scene.has_ports:
-        load[ports[0].nodes] += ports[0].drive()
+        load += mesh.share.scattered(ports[0].nodes, ports[0].drive())
         blocks = [port.block() for port in ports]
     elif scene.problem.has_plane_wave:
         background = background_field(scene, *mesh.nodes())
         load += mesh.apply(mesh.medium(scene.paint_background), background) - mesh.apply(medium, background)
 
-    reduced = mesh.reduce(mesh.with_absorber(medium), load, blocks, ranks)
-    response = ranks.sum(reduced.expand(solve_linear(reduced.system, solver, ranks)))
+    reduced = mesh.reduce(mesh.with_absorber(medium), load, blocks)
+    response = reduced.expand(solve_linear(reduced.system, solver, ranks))
     del reduced  # the outputs need its memory
     total = response if background is None else response + background
     return Solution(SolvedField(mesh, medium, ports, ends, load, response, total))
@@ -183,7 +193,7 @@ def _machine_memory() -> int:
 def _load_of_sources(mesh: Mesh) -> Array:
     """Give f_i = ik ∫ φ_i* J for the point and line sources. Along a line, J has the phase exp(i kx x)."""
     scene = mesh.scene
-    load = np.zeros(mesh.node_count, complex)
+    load = np.zeros(mesh.share.count, complex)
     for source in scene.problem.sources:
         if isinstance(source, PointSource):
             x, y = np.array(source.position, float)[:, None]
@@ -194,5 +204,5 @@ def _load_of_sources(mesh: Mesh) -> Array:
         else:
             continue
         nodes, basis = mesh.interpolation(x, y)
-        load += 1j * scene.k * source.amplitude * scatter_add(mesh.node_count, nodes, basis.conj() * weights[:, None])
+        load += 1j * scene.k * source.amplitude * mesh.share.scattered(nodes, basis.conj() * weights[:, None])
     return load

@@ -18,13 +18,16 @@ from typing_extensions import override
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import SolveError
+from neon_hpc.problems.shapes import Span
 from neon_hpc.solvers.helmholtz.accuracy import Accuracy
 from neon_hpc.solvers.helmholtz.elements import Condensed, ElementMesh, NodeNumbering
 from neon_hpc.solvers.helmholtz.mesh import Medium
-from neon_hpc.solvers.helmholtz.outline import as_pairs, cross, point_on
+from neon_hpc.solvers.helmholtz.outline import as_pairs, cross
 from neon_hpc.solvers.helmholtz.scene import Scene
-from neon_hpc.solvers.helmholtz.triangulation import bulges_inwards, edge_ends, edge_keys, triangulate
+from neon_hpc.solvers.helmholtz.triangle_nodes import TriangleNodes
+from neon_hpc.solvers.helmholtz.triangulation import bulges_inwards, edge_ends, triangulate
 from neon_hpc.solvers.helmholtz.unit_triangle import collapsed, unit_triangle
+from neon_hpc.solvers.linear import Ranks
 
 BATCH_BYTES = 4_000_000  # of element matrices, so that they stay in the cache
 LEAST_BATCH = 64
@@ -36,27 +39,29 @@ class TriangleMesh(ElementMesh):
 
     Attributes:
         reference: The unit triangle.
-        triangles: The straight triangles, and which of their edges are arcs.
-        corners: The vertices as x + iy, over [element, vertex].
-        node_places: The nodes as x + iy, over [element, local node].
-        is_curved: Marks the elements that have an arc.
+        triangles: The straight triangles of the whole mesh, and which of their edges are arcs.
+        node_places: The nodes of this rank's elements as x + iy, over [element, local node].
     """
 
-    def __init__(self, scene: Scene, accuracy: Accuracy) -> None:
+    def __init__(self, scene: Scene, accuracy: Accuracy, ranks: Ranks) -> None:
         self.scene = scene
         self.order = accuracy.order
         self.reference = unit_triangle(self.order)
-        self.triangles = triangulate(scene, accuracy)
+        # A rounding error can flip an edge, so one rank triangulates for all.
+        nodes = TriangleNodes(triangulate(scene, accuracy), scene, self.order, ranks) if ranks.is_first else None
+        self._nodes: TriangleNodes = ranks.of_first(nodes)
+        self.triangles = self._nodes.triangles
         self.lines = self.triangles.lines
         self.has_doubtful_corner = self.triangles.has_metal_corner and scene.problem.polarization == "Hz"
-        self.corners = self.triangles.points[self.triangles.vertices]
-        self.is_curved = ~np.isnan(self.triangles.centres).all(axis=1)
-        self.node_places = self._place_nodes()
+        self.cell_count = len(self.triangles.vertices)
+        self.edge_nodes_each = 3 * self.order
+        self.edge_node_count = self._nodes.edge_node_count
+        self.node_count = self._nodes.node_count
+        self._take_share(ranks)
+        self.node_places = self._nodes.places(self.cells)
         middles = self.node_places @ self.reference.basis(np.full((1, 3), 1 / 3))[0]
         self.cell_x = middles.real
         self.cell_y = middles.imag
-        self.numbering = self._number_nodes()
-        self.node_count = self.numbering.node_count
 
     @property
     @override
@@ -66,91 +71,37 @@ class TriangleMesh(ElementMesh):
     @override
     def edges(self) -> Array:
         # Arcs are drawn as their chords.
-        return as_pairs(np.stack([self.corners, np.roll(self.corners, 1, axis=1)], -1).reshape(-1, 2))
+        corners = self.triangles.corners(slice(None))
+        return as_pairs(np.stack([corners, np.roll(corners, 1, axis=1)], -1).reshape(-1, 2))
 
     @override
     def nodes_across(self) -> int:
         on_lower_end = abs(self.triangles.points.imag - self.scene.y[0]) < self.snap
         return int(np.count_nonzero(on_lower_end)) * self.order
 
-    def _place_nodes(self) -> Array:
-        """Place the nodes as in the straight triangle, and blend each arc's bulge smoothly into it.
+    @override
+    def _number(self, cells: Array) -> NodeNumbering:
+        return self._nodes.number(cells)
 
-        Let α and β be a node's barycentric coordinates of the arc's start and end, and d(t) the arc's offset from its
-        chord. The node moves by d(t) α β / (t (1 − t)), at t = (1 + β − α) / 2. That is d itself on the arc and 0 on
-        the other two edges, and its smoothness keeps the order of convergence.
-        """
-        places = self.corners @ self.reference.nodes.T
-        starts, ends = edge_ends(self.corners)
-        alphas, betas = edge_ends(self.reference.nodes)
-        for edge in range(3):
-            centres = self.triangles.centres[:, edge]
-            cells = np.flatnonzero(~np.isnan(centres))
-            start = starts[cells, edge, None]
-            end = ends[cells, edge, None]
-            alpha = alphas[:, edge]
-            beta = betas[:, edge]
-            t = ((1 + beta - alpha) / 2).clip(1e-6, 1 - 1e-6)
-            offset = point_on(start, end, centres[cells, None], t) - start - (end - start) * t
-            places[cells] += offset * alpha * beta / (t * (1 - t))
-        return np.asarray(places)
-
-    def _periodic_twins(self) -> tuple[Array, Array]:
-        """Give each point's own number, or its twin's if it is on the period's right side, and a mask of the latter."""
-        points = self.triangles.points
-        twin = np.arange(len(points))
-        if not self.scene.period:
-            return twin, np.zeros(len(points), bool)
-        on_left, on_right = (abs(points.real - side) < self.snap for side in self.lines[0])
-        left, right = (np.flatnonzero(on_side)[np.argsort(points.imag[on_side])] for on_side in (on_left, on_right))
-        twin[right] = left
-        return twin, on_right
-
-    def _number_nodes(self) -> NodeNumbering:
-        vertices = self.triangles.vertices
-        cell_count = len(vertices)
-        point_count = len(self.triangles.points)
-        within_edge = self.order - 1
-        edge_nodes_each = 3 * self.order
-        twin, on_right = self._periodic_twins()
-        start, end = edge_ends(vertices)
-        edge_wraps = on_right[start] & on_right[end]
-        start = np.where(edge_wraps, twin[start], start)
-        end = np.where(edge_wraps, twin[end], end)
-
-        # Label a vertex by its point, and a node within an edge by that edge and its step from the lower-numbered end.
-        _, edge_numbers = np.unique(edge_keys(start, end, point_count), return_inverse=True)
-        steps = np.where((start < end)[:, :, None], np.arange(within_edge), np.arange(within_edge)[::-1])
-        labels_within_edges = point_count + edge_numbers.reshape(-1, 3, 1) * within_edge + steps
-        labels = np.hstack([twin[vertices], labels_within_edges.reshape(cell_count, -1)])
-
-        # Number them from the bottom up, so that each rank's rows are one band of the mesh.
-        _, first_use, which_label = np.unique(labels, return_index=True, return_inverse=True)
-        heights = self.node_places[:, :edge_nodes_each].imag.ravel()[first_use]
-        edge_nodes = np.argsort(np.argsort(heights, kind="stable"))[which_label.reshape(cell_count, -1)]
-        edge_node_count = len(first_use)
-        interior_count = cell_count * (len(self.reference.nodes) - edge_nodes_each)
-        interior_nodes = edge_node_count + np.arange(interior_count).reshape(cell_count, -1)
-        wrapped = [on_right[vertices], np.repeat(edge_wraps, within_edge, axis=1), np.zeros(interior_nodes.shape, bool)]
-        return NodeNumbering(
-            element_nodes=np.hstack([edge_nodes, interior_nodes]).astype(np.int32),
-            wrapped=np.hstack(wrapped),
-            edge_nodes_each=edge_nodes_each,
-            edge_node_count=edge_node_count,
-            node_count=edge_node_count + interior_count,
-        )
+    @override
+    def _heights(self, cells: Array) -> Span:
+        # An arc stays within half its chord's length of that chord.
+        start, end = edge_ends(self.triangles.corners(cells))
+        margins = abs(end - start) + self.snap
+        return (start.imag - margins).min(), (start.imag + margins).max()
 
     @override
     def _local_nodes(self) -> tuple[Array, Array]:
         return self.node_places.real, self.node_places.imag
 
-    def _factors(self, medium: Medium, cells: Array | slice) -> Array:
+    def _factors(self, medium: Medium, cells: slice) -> Array:
         """Give the four terms' factors times the quadrature's weights, as [element, term, point]."""
         weights, _, derivatives = self.reference.quadrature
-        z_xi, z_eta = (self.node_places[cells] - self.corners[cells, :1]) @ derivatives.mT
+        first_corners = self.triangles.corners(self.cells[cells])[:, :1]
+        z_xi, z_eta = (self.node_places[cells] - first_corners) @ derivatives.mT
         jacobian = cross(z_xi, z_eta)
         if jacobian.min(initial=1.0) <= 0:
-            place = self.corners[cells][jacobian.min(axis=1).argmin(), 0]
+            place = first_corners[jacobian.min(axis=1).argmin(), 0]
             raise SolveError(
                 f"The mesh folds over near ({place.real:.6g}, {place.imag:.6g}). Do two edges nearly coincide?"
             )
@@ -174,7 +125,7 @@ class TriangleMesh(ElementMesh):
         product += (mass * (local @ basis.T)) @ basis
         return np.asarray(product)
 
-    def _element_matrices(self, medium: Medium, cells: Array) -> Array:
+    def _element_matrices(self, medium: Medium, cells: slice) -> Array:
         """Give E as [element, local node, local node]."""
         size = len(self.reference.nodes)
         products = self.reference.products.reshape(-1, size**2)
@@ -183,17 +134,18 @@ class TriangleMesh(ElementMesh):
         return np.asarray((real + 1j * imaginary).reshape(-1, size, size))
 
     @override
-    def _condense(self, medium: Medium, cells: Array, interior_loads: Array) -> Condensed:
+    def _condense(self, medium: Medium, interior_loads: Array) -> Condensed:
+        count = len(self.cells)
         size = len(self.reference.nodes)
-        edge = self.numbering.edge_nodes_each
-        matrices = np.empty((len(cells), edge, edge), complex)
-        solved = np.empty((len(cells), size - edge, edge + 1), complex)
+        edge = self.edge_nodes_each
+        matrices = np.empty((count, edge, edge), complex)
+        solved = np.empty((count, size - edge, edge + 1), complex)
         response = solved[:, :, :edge]  # E_ii⁻¹ E_ie
         offset = solved[:, :, edge]  # E_ii⁻¹ f_i
         batch_size = max(BATCH_BYTES // (matrices.itemsize * size**2), LEAST_BATCH)
-        for first in range(0, len(cells), batch_size):
+        for first in range(0, count, batch_size):
             batch = slice(first, first + batch_size)
-            full = self._element_matrices(medium, cells[batch])
+            full = self._element_matrices(medium, batch)
             right_sides = np.concatenate([full[:, edge:, :edge], interior_loads[batch, :, None]], axis=2)
             solved[batch] = np.linalg.solve(full[:, edge:, edge:], right_sides)
             matrices[batch] = full[:, :edge, :edge] - full[:, :edge, edge:] @ response[batch]
@@ -207,7 +159,8 @@ class TriangleMesh(ElementMesh):
     @override
     def _cuts(self, start: Array, step: Array) -> Array:
         # The line is cut where it crosses the triangles' edges, or runs through their vertices.
-        corners = (self.corners - complex(*start)) / complex(*step)  # where the line runs from 0 to 1
+        points = (self.triangles.points - complex(*start)) / complex(*step)  # where the line runs from 0 to 1
+        corners = points[self.triangles.vertices]
         previous = np.roll(corners, 1, axis=1)
         on_line = abs(corners.imag) * math.hypot(*step) < self.snap
         crosses = (corners.imag > 0) & (previous.imag < 0) & ~on_line & ~np.roll(on_line, 1, axis=1)
@@ -221,7 +174,7 @@ class TriangleMesh(ElementMesh):
         cells = self._across_arcs(self.triangles.straight_triangle_at(x, y), points)
         places = self._barycentric(cells, points)
         # Meshing moves lines by less than the snap distance; a point meant to lie on one still does.
-        corners = self.corners[cells]
+        corners = self.triangles.corners(cells)
         start, end = edge_ends(corners)
         twice_area = cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
         distances_to_edges = places * (twice_area[:, None] / abs(start - end))
@@ -231,19 +184,19 @@ class TriangleMesh(ElementMesh):
     def _across_arcs(self, cells: Array, points: Array) -> Array:
         """Correct the cells of points between an arc and its chord, which belong to the triangle across that edge."""
         centres = self.triangles.centres[cells]
-        start, end = edge_ends(self.corners[cells])
+        start, end = edge_ends(self.triangles.corners(cells))
         is_in_circle = abs(points[:, None] - centres) < abs(start - centres) * (1 - 1e-12)
         is_beyond = bulges_inwards(start, end, centres) & is_in_circle
         return np.where(is_beyond.any(axis=1), self.triangles.neighbours[cells, is_beyond.argmax(axis=1)], cells)
 
     def _barycentric(self, cells: Array, points: Array) -> Array:
         """Invert z(ξ, η) in each point's cell, as [point, 3]: at once in a straight one, else by Newton's method."""
-        first, second, third = self.corners[cells].T
+        first, second, third = self.triangles.corners(cells).T
         places = _barycentric_step(points - first, second - first, third - first) + np.array([1, 0, 0])
-        curved = np.flatnonzero(self.is_curved[cells])
+        curved = np.flatnonzero(~np.isnan(self.triangles.centres[cells]).all(axis=1))
         if not len(curved):
             return places
-        nodes = self.node_places[cells[curved]]
+        nodes = self.node_places[cells[curved]] if self.holds_all_cells else self._nodes.places(cells[curved])
         nodal_slopes = nodes @ self.reference.derivatives.mT
         for _ in range(MAX_NEWTON_STEPS):
             basis = self.reference.basis(places[curved])

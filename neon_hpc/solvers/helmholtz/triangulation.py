@@ -62,6 +62,10 @@ class Triangulation:
     from_delaunay: Array
     has_metal_corner: bool
 
+    def corners(self, cells: Array | slice) -> Array:
+        """Give the vertices of some triangles as x + iy, over [triangle, vertex]."""
+        return np.asarray(self.points[self.vertices[cells]])
+
     def straight_triangle_at(self, x: Array, y: Array) -> Array:
         """Give the triangle that holds each point if arcs are taken as chords. Points outside are moved in first."""
         from_middle = [

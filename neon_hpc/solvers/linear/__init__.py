@@ -5,7 +5,9 @@ from neon_hpc.errors import InputError, SolveError
 from neon_hpc.problems.helmholtz import IterativeSolver, LinearSolver
 from neon_hpc.solvers.linear import scipy_solvers
 from neon_hpc.solvers.linear.installation import has_petsc, require_petsc
-from neon_hpc.solvers.linear.system import Ranks, System
+from neon_hpc.solvers.linear.ranks import Ranks
+from neon_hpc.solvers.linear.starting import start_petsc
+from neon_hpc.solvers.linear.system import System
 
 __all__ = ["MAX_DIRECT_RESIDUAL", "Ranks", "System", "as_settings", "check_solver", "has_petsc", "solve_linear"]
 
@@ -37,22 +39,25 @@ def solve_linear(system: System, solver: LinearSolver, ranks: Ranks) -> Array:
     Args:
         system: This rank's rows of the equations.
         solver: A problem's `solver`. With 'auto', a narrow band goes to LAPACK, and anything else to MUMPS, or to
-            SuperLU where PETSc is missing.
+            SuperLU where there is no PETSc that suits.
         ranks: The processes that hold the rows. All of them must make this call.
 
     Returns:
-        The whole solution, on every rank.
+        This rank's entries of the solution.
 
     Raises:
         SolveError: The solver failed, or the relative residual is above an iterative method's tolerance, or above
-            `MAX_DIRECT_RESIDUAL` for a direct one.
+            `MAX_DIRECT_RESIDUAL` for a direct one. All ranks raise it.
     """
     solver = as_settings(solver)
-    solution = _solve_unchecked(system, solver, ranks)
     limit = solver.tolerance if isinstance(solver, IterativeSolver) else MAX_DIRECT_RESIDUAL
-    residual = system.relative_residual(solution, ranks)
-    if not residual <= limit:  # NaN fails too
-        raise SolveError(f"The linear solve did not converge: its residual is {residual:.1e}, above {limit:.1e}.")
+    with ranks.failing_together():
+        if len(set(ranks.each(system.size))) > 1:
+            raise SolveError("The ranks have built different meshes. Do all nodes run the same libraries?")
+        solution = _solve_unchecked(system, solver, ranks)
+        residual = system.relative_residual(solution, ranks)
+        if not residual <= limit:  # NaN fails too
+            raise SolveError(f"The linear solve did not converge: its residual is {residual:.1e}, above {limit:.1e}.")
     return solution
 
 
@@ -63,7 +68,8 @@ def _solve_unchecked(system: System, solver: LinearSolver, ranks: Ranks) -> Arra
             return scipy_solvers.solve_banded(system, bandwidth)
         if solver == "scipy" or not has_petsc():
             return scipy_solvers.solve_superlu(system)
-    from neon_hpc.solvers.linear import petsc_solvers  # importing it starts MPI
+    start_petsc(ranks)
+    from neon_hpc.solvers.linear import petsc_solvers
 
     if isinstance(solver, IterativeSolver):
         return petsc_solvers.solve_krylov(system, solver, ranks)

@@ -1,19 +1,21 @@
-"""MUMPS and Krylov methods, through PETSc. Importing this module starts MPI."""
+"""MUMPS and Krylov methods, through PETSc. Import this module only after `start_petsc`.
+
+Each rank hands MUMPS its own rows and its own part of the right-hand side, and gets its own part of the solution.
+"""
 
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 import numpy as np
-import petsc4py
+from petsc4py import PETSc as _PETSc
 from scipy import sparse
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import SolveError
 from neon_hpc.problems.helmholtz import IterativeSolver
-from neon_hpc.solvers.linear.system import Ranks, System
-
-petsc4py.init(["neon-hpc", "-no_signal_handler"])  # PETSc would otherwise read the program's own arguments
-from petsc4py import PETSc as _PETSc  # noqa: E402
+from neon_hpc.solvers.linear.ranks import Ranks
+from neon_hpc.solvers.linear.system import System
 
 PETSc: Any = _PETSc  # its stubs refuse NumPy's arrays and mpi4py's communicators
 
@@ -25,20 +27,37 @@ MAX_FACTORISATIONS_KEPT = 2
 _KRYLOV_TYPES = {"bicgstab": "bcgs", "gmres": "gmres", "tfqmr": "tfqmr"}
 _GMRES_RESTART = 200
 
-# The numbers of MUMPS's controls (ICNTL), values for them, and its errors (INFOG(1)).
-_ORDERING_CONTROL = 7
-_APPROXIMATE_MINIMUM_FILL = 2
+# A sequential analysis gathers the places of all entries on the first rank. A parallel one does not, but takes longer.
+# It pays for a large matrix on so many ranks, unless the rows are as full as those of high-order elements in 3D.
+LEAST_RANKS_FOR_PARALLEL_ANALYSIS = 4
+LEAST_UNKNOWNS_FOR_PARALLEL_ANALYSIS = 200_000
+MAX_ROW_LENGTH_FOR_PARALLEL_ANALYSIS = 100  # on average
+
+# The number of one of MUMPS's controls (ICNTL), values for it, and MUMPS's errors (INFOG(1)).
 _SPARE_WORKSPACE_CONTROL = 14
-_SPARE_WORKSPACE_PERCENTS = (40, 400)
-_WORKSPACE_TOO_SMALL = (-8, -9, -17, -20)
-_CAUSES = {-10: ": the matrix is singular", -13: ": out of memory"}
+_SPARE_WORKSPACE_PERCENTS = (40, 400, 4000)
+_WORKSPACE_TOO_SMALL = (-8, -9, -11, -14, -17, -20)
+_NO_SUCH_ORDERING = -38
+_CAUSES = {
+    **dict.fromkeys((-6, -10), ": the matrix is singular"),
+    **dict.fromkeys((-5, -7, -13), ": out of memory"),
+    **dict.fromkeys(_WORKSPACE_TOO_SMALL, ": its workspace is too small for the pivots that it had to put off"),
+    -19: ": it needs more memory than -mat_mumps_icntl_23 allows, in PETSC_OPTIONS or .petscrc",
+}
+
+
+class _Ordering(Enum):
+    """A way to order the unknowns, as pairs of a control's number and its value."""
+
+    PARMETIS = ((28, 2), (29, 2))
+    PT_SCOTCH = ((28, 2), (29, 1))
+    APPROXIMATE_MINIMUM_FILL = ((7, 2),)
 
 
 class _PetscSolver:
     """A matrix in PETSc's memory, and its solver. PETSc frees them only when all ranks call `destroy`."""
 
     def __init__(self, system: System, rows: sparse.csr_array, ranks: Ranks, *, upper_only: bool) -> None:
-        self.ranks = ranks
         comm = ranks.comm if ranks.size > 1 else PETSc.COMM_SELF
         local_and_whole = (len(system.rows), system.size)
         sizes = (local_and_whole, local_and_whole)
@@ -51,12 +70,12 @@ class _PetscSolver:
         self.ksp.setOperators(self.matrix)
 
     def solve(self, rhs: Array) -> Array:
-        """Give the whole solution, from this rank's part of the right-hand side."""
+        """Give this rank's part of the solution, from its part of the right-hand side."""
         solution_vector, rhs_vector = self.matrix.createVecs()
         try:
             rhs_vector.setArray(rhs)
             self.ksp.solve(rhs_vector, solution_vector)
-            return self.ranks.join(solution_vector.getArray().copy())
+            return np.array(solution_vector.getArray())
         finally:
             solution_vector.destroy()
             rhs_vector.destroy()
@@ -68,20 +87,17 @@ class _PetscSolver:
 
 @dataclass
 class _Factorisation:
-    """A solver by MUMPS, with the pattern of entries that it has analysed."""
+    """A solver by MUMPS, with the pattern of entries that it has analysed if it is worth keeping."""
 
     solver: _PetscSolver
-    pattern: sparse.csr_array
     symmetric: bool
+    pattern: tuple[Array, Array] | None
 
-    def fits(self, rows: sparse.csr_array, symmetric: bool, ranks: Ranks) -> bool:
+    def fits(self, rows: sparse.csr_array, symmetric: bool) -> bool:
         """Tell whether the analysis holds for these rows too."""
-        return (
-            self.symmetric == symmetric
-            and self.solver.ranks == ranks
-            and np.array_equal(rows.indptr, self.pattern.indptr)
-            and np.array_equal(rows.indices, self.pattern.indices)
-        )
+        if self.pattern is None or self.symmetric != symmetric:
+            return False
+        return all(map(np.array_equal, (rows.indptr, rows.indices), self.pattern))
 
 
 # The latest factorisations, oldest first, by the numbers of ranks and of unknowns.
@@ -89,24 +105,31 @@ _kept: dict[tuple[int, int], _Factorisation] = {}
 
 
 def solve_mumps(system: System, ranks: Ranks) -> Array:
-    """Solve by LDLᵀ if the matrix is symmetric, else by LU, and reuse a recent analysis of the same pattern."""
-    factorisation = _factorisation_for(system, ranks)
-    solver = factorisation.solver
-    for percent in _SPARE_WORKSPACE_PERCENTS:
-        factors = solver.ksp.getPC().getFactorMatrix()
-        factors.setMumpsIcntl(_SPARE_WORKSPACE_CONTROL, percent)
-        solution = solver.solve(system.rhs)
+    """Solve by LDLᵀ if the matrix is symmetric, else by LU, and reuse a recent analysis of the same pattern.
+
+    MUMPS tells its errors to all ranks, so they all try again, or all raise a SolveError.
+    """
+    orderings = _orderings_for(system, ranks)
+    percents = list(_SPARE_WORKSPACE_PERCENTS)
+    while True:
+        factorisation = _factorisation_for(system, ranks, orderings[0])
+        factors = factorisation.solver.ksp.getPC().getFactorMatrix()
+        factors.setMumpsIcntl(_SPARE_WORKSPACE_CONTROL, percents[0])
+        solution = factorisation.solver.solve(system.rhs)
         code = factors.getMumpsInfog(1)
-        if code not in _WORKSPACE_TOO_SMALL:
-            break
-        solver.matrix.assemble()  # marks the matrix as changed, so that it is factorised again
-    if code >= 0 and system.size <= MAX_UNKNOWNS_KEPT:
-        _keep(factorisation, ranks.size, system.size)
-    else:
-        solver.destroy()
-    if code < 0:
-        raise SolveError(f"MUMPS failed with error {code}{_CAUSES.get(code, '')}.")
-    return solution
+        factors.destroy()  # this reference alone
+        if code >= 0 and factorisation.pattern is not None:
+            _keep(factorisation, ranks.size, system.size)
+        else:
+            factorisation.solver.destroy()  # after any error, PETSc would skip every further factorisation
+        if code >= 0:
+            return solution
+        if code == _NO_SUCH_ORDERING and len(orderings) > 1:
+            del orderings[0]
+        elif code in _WORKSPACE_TOO_SMALL and len(percents) > 1:
+            del percents[0]
+        else:
+            raise SolveError(f"MUMPS failed with error {code}{_CAUSES.get(code, '')}.")
 
 
 def solve_krylov(system: System, settings: IterativeSolver, ranks: Ranks) -> Array:
@@ -132,14 +155,29 @@ def solve_krylov(system: System, settings: IterativeSolver, ranks: Ranks) -> Arr
         solver.destroy()
 
 
-def _factorisation_for(system: System, ranks: Ranks) -> _Factorisation:
+def _orderings_for(system: System, ranks: Ranks) -> list[_Ordering]:
+    """Give the orderings to try in turn, since a site's MUMPS may have been built without the parallel ones."""
+    if ranks.size < LEAST_RANKS_FOR_PARALLEL_ANALYSIS or system.size < LEAST_UNKNOWNS_FOR_PARALLEL_ANALYSIS:
+        return [_Ordering.APPROXIMATE_MINIMUM_FILL]
+    is_sparse = sum(ranks.each(system.matrix.nnz)) <= MAX_ROW_LENGTH_FOR_PARALLEL_ANALYSIS * system.size
+    return list(_Ordering) if is_sparse else [_Ordering.APPROXIMATE_MINIMUM_FILL]
+
+
+def _may_keep(system: System, ranks: Ranks) -> bool:
+    """Ranks can only free a factorisation together, and those of a smaller group than all may never meet again."""
+    is_lasting = ranks.size == 1 or ranks.are_all_processes
+    return is_lasting and system.size <= MAX_UNKNOWNS_KEPT
+
+
+def _factorisation_for(system: System, ranks: Ranks, ordering: _Ordering) -> _Factorisation:
     """Load the matrix into a kept factorisation of the same pattern, or else into a new one."""
     rows = system.matrix.tocsr()
     if system.symmetric:
         rows = sparse.triu(rows, k=system.rows.start, format="csr")
     rows.sort_indices()
-    kept = _kept.pop((ranks.size, system.size), None)
-    if kept and ranks.all(kept.fits(rows, system.symmetric, ranks)):
+    may_keep = _may_keep(system, ranks)
+    kept = _kept.pop((ranks.size, system.size), None) if may_keep else None
+    if kept and all(ranks.each(kept.fits(rows, system.symmetric))):
         kept.solver.matrix.setValuesCSR(*_csr_parts(rows))
         kept.solver.matrix.assemble()
         return kept
@@ -152,9 +190,9 @@ def _factorisation_for(system: System, ranks: Ranks) -> _Factorisation:
     preconditioner.setType("cholesky" if system.symmetric else "lu")
     preconditioner.setFactorSolverType("mumps")
     preconditioner.setFactorSetUpSolverType()
-    preconditioner.getFactorMatrix().setMumpsIcntl(_ORDERING_CONTROL, _APPROXIMATE_MINIMUM_FILL)
-    pattern = rows if system.size <= MAX_UNKNOWNS_KEPT else rows[:0]  # a large one would only hold memory
-    return _Factorisation(solver, pattern, system.symmetric)
+    for control, value in ordering.value:
+        preconditioner.getFactorMatrix().setMumpsIcntl(control, value)
+    return _Factorisation(solver, system.symmetric, (rows.indptr, rows.indices) if may_keep else None)
 
 
 def _keep(factorisation: _Factorisation, rank_count: int, size: int) -> None:

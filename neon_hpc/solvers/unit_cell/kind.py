@@ -63,6 +63,16 @@ class MetaAtomByElements(MetaAtomSolver):
         return solve(problem, on.comm)
 
     @override
+    def solve_and_sample(self, problem: MetaAtom, on: Compute, axes: Mapping[str, Array]) -> Values:
+        from neon_hpc.solvers.linear import Ranks
+        from neon_hpc.solvers.unit_cell.refinement import solve_in_shares
+
+        ranks = Ranks(on.comm)
+        with ranks.failing_together():
+            values = self.sampled(solve_in_shares(problem, ranks), axes)
+        return values if ranks.is_first else {}
+
+    @override
     def check(self, problem: MetaAtom, ranks: int) -> None:
         from neon_hpc.solvers.linear import check_solver
 
@@ -90,7 +100,7 @@ class MetaAtomByElements(MetaAtomSolver):
         values: Values = dict(solution)
         if "z" in axes:
             assert isinstance(solution, CellSolution)
-            values["field"] = solution.field(axes["x"], axes["y"], axes["z"])
+            values["field"] = solution.raster(axes["x"], axes["y"], axes["z"])
         return values
 
 

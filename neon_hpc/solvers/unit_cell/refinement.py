@@ -36,12 +36,20 @@ def solve(problem: MetaAtom, comm: "Intracomm | None" = None) -> CellSolution:
 
     Args:
         problem: The meta-atom. With an `order` and no `tolerance` it is solved once, just as asked.
-        comm: The mpi4py communicator of the ranks that solve it together, which all get the answer.
+        comm: The mpi4py communicator of the ranks that solve it together, which all get the answer and its field.
 
     Raises:
         SolveError: The finest affordable solve misses the aim, or an answer does not conserve power.
     """
     ranks = Ranks(comm)
+    with ranks.failing_together():
+        solution = solve_in_shares(problem, ranks)
+        solution.gather()
+    return solution
+
+
+def solve_in_shares(problem: MetaAtom, ranks: Ranks) -> CellSolution:
+    """Do what `solve` does, but leave each rank with only its share of the field. Call it in `failing_together`."""
     check_solver(problem.solver, ranks.size)
     aim = aim_of(problem)
     if aim is None:
@@ -56,7 +64,7 @@ def solve(problem: MetaAtom, comm: "Intracomm | None" = None) -> CellSolution:
     cell = replace(start, order=max(start.order, 2))
     while True:
         solution = solution_with(cell.order, cell.edge_layers)
-        by_order, by_layers = _error_parts(cell, solution_with)
+        by_order, by_layers = ranks.of_first(_error_parts(cell, solution_with))
         estimate = math.hypot(by_order, by_layers)
         if estimate <= aim:
             solution.outputs[ESTIMATE] = estimate

@@ -10,6 +10,9 @@ a is the amplitude of the incident wave at the lower port.
 
 The elements are prisms: those of the cross-section times those along z. So the matrix is a sum of Kronecker products,
 and costs next to nothing to assemble. The unknowns are e on each plane, and after those Ez on each level.
+
+Each rank owns the planes and levels of one slab, and holds their rows of the matrix and their part of the field. The
+unknowns are then numbered slab by slab. Every rank holds the cross-section.
 """
 
 import math
@@ -53,11 +56,15 @@ class _Response:
     """The field under light that is polarised along x, and has the amplitude 1 at z = 0.
 
     Attributes:
-        planes: The coefficients of (Ex, Ey), as [plane, edge function].
-        levels: The coefficients of Ez, as [level, nodal function].
+        ranks: The ranks among which the field is shared.
+        own_planes: The planes that this rank holds.
+        own_levels: The levels that it holds.
+        planes: The coefficients of (Ex, Ey) on its planes, as [plane, edge function].
+        levels: The coefficients of Ez on its levels, as [level, nodal function].
     """
 
     def __init__(self, problem: MetaAtom, ranks: Ranks) -> None:
+        self.ranks = ranks
         self.cell = Cell.of(problem)
         heights = self.cell.heights()
         self.section = SectionMatrices(self.cell)
@@ -71,11 +78,23 @@ class _Response:
         self._incident = np.zeros(len(self.ports.overlaps), complex)
         self._incident[0] = problem.period / 2 * np.exp(1j * self.cell.k * self.ports.kz[0, 0] * heights[0])
 
-        solution = solve_linear(self._system(ranks), problem.solver, ranks)
         edges, nodes = self.section.gradient.shape
-        on_planes, on_levels = np.split(solution, [(self.column.level_count + 1) * edges])
+        slab = ranks.share(self.column.level_count + 1)
+        self.own_planes = slice(slab.start, slab.stop)
+        self.own_levels = slice(slab.start, min(slab.stop, self.column.level_count))
+
+        solution = solve_linear(self._system(), problem.solver, ranks)
+        on_planes, on_levels = np.split(solution, [len(slab) * edges])
         self.planes = on_planes.reshape(-1, edges)
-        self.levels = on_levels.reshape(self.column.level_count, nodes)
+        self.levels = on_levels.reshape(self.own_levels.stop - self.own_levels.start, nodes)
+
+    def gather(self) -> None:
+        """Give every rank the whole field. All must make this call."""
+        self.planes = self.ranks.join(self.planes)
+        self.levels = self.ranks.join(self.levels)
+        self.own_planes = slice(0, len(self.planes))
+        self.own_levels = slice(0, len(self.levels))
+        self.ranks = Ranks()
 
     def outputs(self) -> Values:
         """Give the outputs for x, and check their balance of power."""
@@ -86,11 +105,12 @@ class _Response:
         index_below, index_above = ports.kz[:, 0]
         incoming = index_below.real * half**2
 
-        leaving = np.array([ports.overlaps @ self.planes[0] - self._incident, ports.overlaps @ self.planes[-1]])
+        lowest, highest = (self._plane(number) for number in (0, self.column.level_count))
+        leaving = np.array([ports.overlaps @ lowest - self._incident, ports.overlaps @ highest])
         reflected, through_port = (abs(leaving) ** 2 * ports.admittances.real).sum(axis=1) / incoming
         transmitted = through_port + self._absorbed(self._is_over_layer) / incoming
         absorbed = self._absorbed(self._is_in_layer) / incoming
-        bottom, top = (ports.overlaps[0] @ self.planes[self.column.plane_at(z)] / half for z in (0, height))
+        bottom, top = (ports.overlaps[0] @ self._plane(self.column.plane_at(z)) / half for z in (0, height))
         supplied = 1.0
         if cell.below.imag:
             # What the substrate absorbs of the returning light counts as reflected. There, the incident and the
@@ -107,21 +127,45 @@ class _Response:
             "absorptance_x": float(absorbed),
         }
 
-    def field(self, x: Array, y: Array, z: Array) -> Array:
-        """Give E on a grid as [component, z, y, x], by mirroring and repeating the quarter cell."""
+    def field(self, x: Array, y: Array, z: Array) -> Array | None:
+        """Give the first rank E on a grid as [component, z, y, x], and the others None. All must make this call.
+
+        The quarter cell is mirrored and repeated. Each rank adds its own planes and levels, at the heights they reach.
+        """
         period = self.cell.problem.period
         lowest, highest = self.column.heights[[0, -1]]
         in_cell = ((along + period / 2) % period - period / 2 for along in (x, y))
         points_x, points_y = (grid.ravel() for grid in np.meshgrid(*in_cell))
-        from_planes, from_levels = self.column.interpolation(z.clip(lowest, highest))
-        inward = 1 - _ROUNDING_MARGIN
-        field = self.section.evaluate(
-            from_planes @ self.planes, from_levels @ self.levels, abs(points_x) * inward, abs(points_y) * inward
-        )
+        parts = self.ranks.each_on_first(self._own_field(abs(points_x), abs(points_y), z.clip(lowest, highest)))
+        if not self.ranks.is_first:
+            return None
+        field = np.zeros((3, len(z), len(points_x)), complex)
+        for reached, part in parts:
+            field[:, reached] += part
         field[1] *= np.sign(points_x * points_y)
         field[2] *= np.sign(points_x)
         field[:, (z < lowest - _ROUNDING_MARGIN) | (z > highest + _ROUNDING_MARGIN)] = np.nan
         return field.reshape(3, len(z), len(y), len(x))
+
+    def _own_field(self, x: Array, y: Array, z: Array) -> tuple[Array, Array]:
+        """Mark the heights that this rank's unknowns reach, and give what they add there as [component, z, point]."""
+        from_planes, from_levels = self.column.interpolation(z)
+        from_planes = from_planes[:, self.own_planes]
+        from_levels = from_levels[:, self.own_levels]
+        reached = np.logical_or(from_planes.any(axis=1), from_levels.any(axis=1))
+        if not reached.any():
+            return reached, np.zeros((3, 0, len(x)), complex)
+        edge_values = from_planes[reached] @ self.planes
+        nodal_values = from_levels[reached] @ self.levels
+        inward = 1 - _ROUNDING_MARGIN
+        return reached, self.section.evaluate(edge_values, nodal_values, x * inward, y * inward)
+
+    def _plane(self, number: int) -> Array:
+        """Give the coefficients on one plane, whoever holds it. All ranks must make this call."""
+        is_here = self.own_planes.start <= number < self.own_planes.stop
+        if is_here:
+            return self.ranks.sum(self.planes[number - self.own_planes.start])
+        return self.ranks.sum(np.zeros(self.planes.shape[1], complex))
 
     def _fillings(self, is_counted: Array | bool = True) -> list[_Filling]:
         """Write ε in some of the elements along z as what is around the pillar, and what the pillar adds to that."""
@@ -136,9 +180,9 @@ class _Response:
         """Give the power k ∫ Im(ε) |E|² that some of the elements along z absorb."""
         total = 0.0
         for mass, on_planes, on_levels in self._fillings(is_counted):
-            total += on_planes.imag @ _squared_norms(self.planes, mass.edge)
-            total += on_levels.imag @ _squared_norms(self.levels, mass.nodal)
-        return self.cell.k * total
+            total += on_planes.imag[self.own_planes] @ _squared_norms(self.planes, mass.edge)
+            total += on_levels.imag[self.own_levels] @ _squared_norms(self.levels, mass.nodal)
+        return self.cell.k * self.ranks.total(total).real
 
     def _terms(self) -> tuple[list[_Kronecker], _Kronecker, list[_Kronecker]]:
         """Give the terms of the weak form that join e to e, Ez to e, and Ez to Ez."""
@@ -155,38 +199,47 @@ class _Response:
             tangential.append(_Kronecker(sparse.diags_array(-(k**2) * on_planes), mass.edge))
             normal.append(_Kronecker(sparse.diags_array(-(k**2) * on_levels), mass.nodal))
         for end, admittances in zip((0, column.level_count), self.ports.admittances, strict=True):
+            if not self.own_planes.start <= end < self.own_planes.stop:
+                continue  # a port's term is dense, and lies in the rows of its own plane
             at_port = (np.arange(column.level_count + 1) == end).astype(float)
             outflow = -1j * k * (self.ports.overlaps.T * admittances) @ self.ports.overlaps
             tangential.append(_Kronecker(sparse.diags_array(at_port), sparse.csr_array(outflow)))
         return tangential, _Kronecker(-column.slope.T @ level_weights, section.gradient), normal
 
-    def _system(self, ranks: Ranks) -> System:
-        """Build this rank's rows, which are those of some whole planes and levels."""
-        edges, nodes = self.section.gradient.shape
-        plane_count = self.column.level_count + 1
-        # The first unknown of each plane and each level, and the end of the last.
-        starts = np.r_[np.arange(plane_count) * edges, plane_count * edges + np.arange(plane_count) * nodes]
-        share = ranks.share(int(starts[-1]))
-        first, last = np.searchsorted(starts, [share.start, share.stop])
-        planes = slice(first, last)
-        levels = slice(max(first - plane_count, 0), max(last - plane_count, 0))
-
+    def _system(self) -> System:
+        """Build this rank's rows, which are those of its planes and levels."""
+        planes = self.own_planes
+        levels = self.own_levels
         tangential, mixed, normal = self._terms()
         transposed = _Kronecker(mixed.vertical.T, mixed.lateral.T)
         blocks = [
             [_summed_rows(tangential, planes), _summed_rows([mixed], planes)],
             [_summed_rows([transposed], levels), _summed_rows(normal, levels)],
         ]
-        rhs = np.zeros(starts[-1], complex)
-        rhs[:edges] = -2j * self.cell.k * (self.ports.admittances[0] * self._incident) @ self.ports.overlaps
-        rows = range(starts[first], starts[last])
-        return System(sparse.block_array(blocks, format="csr"), rhs[rows.start : rows.stop], rows, symmetric=True)
+        matrix = sparse.block_array(blocks, format="csr")
+        if self.ranks.size > 1:
+            matrix.indices[:] = self._numbers_by_slabs()[matrix.indices]
+            matrix.has_sorted_indices = False
+        rows, _ = self.ranks.place_of(matrix.shape[0])
+        rhs = np.zeros(len(rows), complex)
+        if 0 in rows:
+            drive = -2j * self.cell.k * (self.ports.admittances[0] * self._incident) @ self.ports.overlaps
+            rhs[: len(drive)] = drive
+        return System(matrix, rhs, rows, symmetric=True)
+
+    def _numbers_by_slabs(self) -> Array:
+        """Give each unknown, of all planes and then of all levels, its number when the slabs follow each other."""
+        edges, nodes = self.section.gradient.shape
+        slabs = self.ranks.shares(self.column.level_count + 1)
+        slab_of_plane = np.repeat(np.arange(len(slabs)), [len(slab) for slab in slabs])
+        slab_of_unknown = np.r_[slab_of_plane.repeat(edges), slab_of_plane[:-1].repeat(nodes)]
+        return np.argsort(np.argsort(slab_of_unknown, kind="stable")).astype(np.int32)
 
 
 def _summed_rows(terms: list[_Kronecker], part: slice) -> sparse.csr_array:
     """Sum the rows of the terms that belong to some of the planes or levels."""
-    products = [sparse.kron(sparse.csr_array(vertical)[part], lateral, format="csr") for vertical, lateral in terms]
-    return sum(products[1:], products[0])
+    products = (sparse.kron(sparse.csr_array(vertical)[part], lateral, format="csr") for vertical, lateral in terms)
+    return sum(products, next(products))  # which holds one product at a time
 
 
 def _squared_norms(coefficients: Array, mass: sparse.csr_array) -> Array:
@@ -201,7 +254,12 @@ class CellSolution(NamedOutputs):
         self._along_x = along_x
         self._turned = turned
         both = along_x.outputs() | {TURNED[name]: value for name, value in turned.outputs().items()}
-        self.outputs = {name: both[name] for name in TURNED}
+        self.outputs = along_x.ranks.of_first({name: both[name] for name in TURNED})
+
+    def gather(self) -> None:
+        """Give every rank the whole field, so that each may call `field` by itself. All must make this call."""
+        self._along_x.gather()
+        self._turned.gather()
 
     def field(self, x: ArrayLike, y: ArrayLike, z: ArrayLike) -> Array:
         """Give the electric field on a grid, for incident light that has the amplitude 1 at z = 0.
@@ -215,10 +273,17 @@ class CellSolution(NamedOutputs):
             E as [incident polarisation, component, z, y, x]. It is NaN beyond the ports, which lie a fifth of a period
             under and over the pillar.
         """
-        xs, ys, zs = (np.atleast_1d(np.asarray(along, float)) for along in (x, y, z))
-        along_x = self._along_x.field(xs, ys, zs)
-        along_y = self._turned.field(ys, xs, zs)[[1, 0, 2]].swapaxes(2, 3)
-        return np.stack([along_x, along_y])
+        field = self.raster(*(np.atleast_1d(np.asarray(along, float)) for along in (x, y, z)))
+        assert field is not None, "Until the field is gathered, only the first rank can have it."
+        return field
+
+    def raster(self, x: Array, y: Array, z: Array) -> Array | None:
+        """Give the first rank what `field` gives, and the others None. All must make this call."""
+        along_x = self._along_x.field(x, y, z)
+        turned = self._turned.field(y, x, z)
+        if along_x is None or turned is None:
+            return None
+        return np.stack([along_x, turned[[1, 0, 2]].swapaxes(2, 3)])
 
 
 def solve_once(problem: MetaAtom, ranks: Ranks) -> CellSolution:
