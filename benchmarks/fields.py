@@ -25,7 +25,7 @@ def kills():
     from tests.store.kills import count_files, sweep_with_kills
 
     started = time.perf_counter()
-    observed = sweep_with_kills(250, 400, ["worker", "driver"] * 6, seconds=0.002)
+    observed = sweep_with_kills(250, 400, ["worker", "driver"] * 6, seconds=0.0005)
     sizes = [file.stat() for file in Path("store/scan/field").iterdir()]
     raw = 100_000 * 32 * 32 * 16
     print(
