@@ -1,6 +1,7 @@
 """Bulky outputs in shards: who may write where, what counts as damage, and what an edit costs."""
 
 import pickle
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,9 +9,12 @@ import numpy as np
 import pytest
 import zarr
 
+from neon_hpc.campaign.campaign import Campaign
 from neon_hpc.errors import InputError, RunError
+from neon_hpc.runtime.inline import InlineExecutor
 from neon_hpc.runtime.resources import Request
 from neon_hpc.runtime.task import CaseResults, WorkerReport
+from neon_hpc.stages.choosing.on_demand import OnDemandSweep
 from neon_hpc.stages.task import StageTask
 from neon_hpc.stages.twins import Twins
 from neon_hpc.stages.work import StageWork
@@ -22,7 +26,7 @@ from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE, FAILED, PENDING, Chunks, Layout, Variable, chunk_count
 from neon_hpc.store.rehearsal import RehearsedGroup
 from neon_hpc.store.writer import Rows, failed_rows, write_rows
-from tests.helpers import read
+from tests.helpers import python_campaign, read
 from tests.store.layouts import BULKY, line, stored
 
 FIELD = {"field": BULKY}
@@ -258,3 +262,21 @@ def test_a_donor_that_another_run_reorders_meanwhile_gives_no_case_the_wrong_res
     monkeypatch.setattr(Group, "create", create_while_the_other_run_installs)
     store.install("more", line(range(12), FIELD))
     assert first_points("more").tolist() == list(range(12))
+
+
+def test_cases_that_are_asked_for_one_by_one_keep_their_bulky_outputs_and_answer_with_them(store):
+    python_campaign(
+        "import numpy as np\ndef f(x): return {'field': np.full(2000, x), 'other': np.full(2000, -x)}", "x: [0.5]"
+    )
+    answers = []
+    for asked, new in (([5.0, 1.0, 3.0], 3), ([2.0, 5.0], 1)):
+        sweep = Campaign("c.yaml").stages["scan"]
+        work = OnDemandSweep(store, sweep, 4, {"field": np.zeros((0, 2000))}, retry_failed=False)
+        work.ask({"x": np.array(asked)}, answers.append)
+        with closing(InlineExecutor()) as executor:
+            executor.add(work)
+            while not executor.step():
+                pass
+        work.close()
+        assert work.computed == new and answers.pop()["field"][:, 0].tolist() == asked
+        assert first_points().tolist() == sorted(asked) and (read().other == -read().x).all()
