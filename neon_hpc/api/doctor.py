@@ -9,12 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from neon_hpc.campaign.checkup.findings import Finding, Health
+from neon_hpc.campaign.checkup.findings import NO_PETSC, Finding, Health
 from neon_hpc.errors import InputError, NeonError
 from neon_hpc.runtime.gang import gang_environment, mpi_launcher
 from neon_hpc.runtime.ray_node import WHAT_A_NODE_NEEDS
 from neon_hpc.runtime.resources import Request
-from neon_hpc.solvers.linear.installation import HOW_TO_INSTALL, has_petsc
+from neon_hpc.solvers.linear.installation import HOW_TO_INSTALL, petsc_fault
 
 TRIAL_SECONDS = 120
 SLURM_CONFIGURATIONS = ("/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf")
@@ -107,9 +107,8 @@ def _try_program(program: str, remedy: str, ranks: int = 1) -> _Diagnosis:
 
 
 def _check_petsc() -> _Diagnosis:
-    if not has_petsc():
-        description = "no PETSc with complex numbers and MUMPS; solves use SciPy on one rank"
-        return _Diagnosis("missing", description, HOW_TO_INSTALL)
+    if fault := petsc_fault():
+        return _Diagnosis("missing", NO_PETSC, fault)
     return _try_program(_SOLVE, HOW_TO_INSTALL)
 
 

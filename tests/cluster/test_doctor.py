@@ -37,7 +37,7 @@ def test_a_healthy_slurm_site_passes_and_nothing_is_left(slurm, folder):
 
 
 def test_each_pool_of_a_broken_site_is_told_what_to_mend(slurm, folder):
-    """The node n2 does not see the stores' folder, and the GPUs of the test cluster are none that torch can use."""
+    """The node n2 does not see the stores' folder, one pool's setup finds a real-valued PETSc, and no GPU is real."""
     Path("scratch").mkdir()
     slurm.call_on("n2", "mount", "-t", "tmpfs", "none", folder / "scratch")
     pools = {
@@ -46,7 +46,9 @@ def test_each_pool_of_a_broken_site_is_told_what_to_mend(slurm, folder):
         "pythonless": {"python": "/absent/python", "options": ["--nodelist=n1"]},
         "refused": {"partition": "absent"},
     }
-    write("petsc4py.py", "def get_config(): return {'PETSC_DIR': '/absent'}")
+    write("petsc4py/lib.py", "def getPathArchPETSc(): return '', ''")
+    write("petsc4py/__init__.py", f"def get_config(): return {{'PETSC_DIR': {str(folder)!r}}}")
+    write("include/petscconf.h", "#define PETSC_USE_REAL_DOUBLE 1\n#define PETSC_HAVE_MUMPS 1")
     done = slurm.cli("doctor", "--site", site(nodes=1, pools=json.dumps(pools)), "--folder", "scratch", "--json")
     assert done.returncode == 1, done.stderr
     faulty, blind, pythonless, refused = (by_part(json.loads(done.stdout), pool) for pool in pools)
@@ -54,6 +56,7 @@ def test_each_pool_of_a_broken_site_is_told_what_to_mend(slurm, folder):
     assert states(faulty) == {"Python": "ok", "Ray": "ok"} | faults
     assert "only 2,000" in faulty["Files"]["found"]
     assert faulty["Store"]["found"] == f"n2: cannot see {folder / 'scratch'}"
+    assert "is real-valued" in faulty["PETSc"]["remedy"]
     assert faulty["GPUs"]["found"].startswith("n1, n2: torch")
     assert "never wrote a word" in blind["Job"]["found"] and "all nodes share" in blind["Job"]["remedy"]
     assert "No such file" in pythonless["Python"]["found"]

@@ -59,7 +59,7 @@ def test_shipped_sites_are_found_by_name_and_a_dry_run_writes_nothing(folder, pa
     assert not Path("runs").exists()
 
 
-def test_stages_go_to_their_pools_in_as_few_jobs_as_their_inputs_allow(folder):
+def test_stages_go_to_their_pools_in_jobs_that_wait_only_for_their_inputs(folder):
     write("model.py", "def f(**inputs): pass")
     write(
         "c.yaml",
@@ -75,8 +75,9 @@ def test_stages_go_to_their_pools_in_as_few_jobs_as_their_inputs_allow(folder):
     )
     jobs = neon_hpc.submit("c.yaml", "slurm-gpu", dry_run=True)["jobs"]
     assert [(job["stages"], "--gres=gpu:4" in job["script"]) for job in jobs] == [
-        (["solve", "more"], False),
+        (["solve"], False),
         (["train"], True),
+        (["more"], False),
         (["check"], False),
     ]
     with pytest.raises(InputError, match=r"line 5.*0\.5 GPUs"):

@@ -38,10 +38,10 @@ def _try_the_parts(folder: Path, node_count: int) -> None:
         return
     tell(node_trials.try_open_files(nodes))
     tell(node_trials.try_store(nodes, folder))
-    for finding in solve_trials.try_solves([node.capacity for node in nodes]):
-        tell(finding)
     if any(node.capacity.gpus for node in nodes):
         tell(node_trials.try_gpus(nodes))
+    for finding in solve_trials.try_solves([node.capacity for node in nodes]):
+        tell(finding)
 
 
 def _main(folder: Path, order_text: str) -> None:

@@ -6,6 +6,7 @@ from typing import Literal, NotRequired, TypedDict
 Health = Literal["ok", "missing", "broken"]
 
 LAST_LINE = "The doctor's job has tried everything."
+NO_PETSC = "none that the solvers can use, so they use SciPy on one rank"
 _MARK = "The doctor finds: "
 
 

@@ -9,14 +9,14 @@ import numpy as np
 from typing_extensions import override
 
 from neon_hpc.arrays import Array
-from neon_hpc.campaign.checkup.findings import Finding, broken, missing, ok
+from neon_hpc.campaign.checkup.findings import NO_PETSC, Finding, broken, missing, ok
 from neon_hpc.campaign.checkup.glass import GlassTask
 from neon_hpc.errors import NeonError
 from neon_hpc.runtime.resources import Capacity, Request
 from neon_hpc.runtime.scheduler import Scheduler
 from neon_hpc.runtime.task import Assignment, CaseResults
 from neon_hpc.runtime.work import Work
-from neon_hpc.solvers.linear.installation import HOW_TO_INSTALL, has_petsc
+from neon_hpc.solvers.linear.installation import HOW_TO_INSTALL, petsc_fault
 
 TRIAL_SECONDS = 240
 MAX_RANKS = 8
@@ -33,8 +33,8 @@ def try_solves(nodes: Sequence[Capacity]) -> Iterator[Finding]:
     if all(node.cpus < 1 for node in nodes):
         yield missing("PETSc", "not tried, as no node with cores is up", "Ask again while the cluster has one.")
         return
-    if not has_petsc():
-        yield missing("PETSc", "none with complex numbers and MUMPS; solves use SciPy on one rank", HOW_TO_INSTALL)
+    if fault := petsc_fault():
+        yield missing("PETSc", NO_PETSC, fault)
         return
     if fault := _fault_in_solve(Request()):
         yield broken("PETSc", fault, HOW_TO_INSTALL)
