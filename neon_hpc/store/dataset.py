@@ -28,7 +28,7 @@ def open_dataset(group: str | Path, *, with_dask: bool = True) -> "xarray.Datase
     dataset = _opened(store, with_dask=with_dask)
     if with_dask and (packed := [name for name in dataset.data_vars if dataset[name].encoding.get("shards")]):
         whole = _opened(store, with_dask=False)
-        dataset = dataset.assign({name: _in_pieces(whole.variables[name]) for name in packed})
+        dataset = dataset.assign({name: _in_pieces(whole[name]).variable for name in packed})
     for name, output in list(dataset.data_vars.items()):
         if output.attrs.get(RECORD, {}).get("is_file"):
             names = output.values.astype(np.dtypes.StringDType())
@@ -45,7 +45,7 @@ def _opened(store: "PinnedStore", *, with_dask: bool) -> "xarray.Dataset":
         return xarray.open_zarr(store, consolidated=False, chunks={} if with_dask else None)
 
 
-def _in_pieces(output: "xarray.Variable") -> "xarray.Variable":
+def _in_pieces(output: "xarray.DataArray") -> "xarray.DataArray":
     """Have Dask read a few cases at a time. By itself it would read a whole shard to compute with one case."""
     variable = Variable.from_json(output.attrs[RECORD])
     case_shape = output.shape[: output.ndim - len(variable.shape)]

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from neon_hpc.arrays import Array
 from neon_hpc.store.group import Group
 from neon_hpc.store.packed import PackedArray
-from neon_hpc.store.shards import Loan, Place
+from neon_hpc.store.shards import Loan, ShardPlace
 
 
 class Loans:
@@ -19,7 +19,7 @@ class Loans:
 
     def __init__(self, group: Group) -> None:
         self.outputs = {name: array for name, array in group.arrays.items() if isinstance(array, PackedArray)}
-        self._lent: dict[str, dict[int, Place]] = {name: {} for name in self.outputs}
+        self._lent: dict[str, dict[int, ShardPlace]] = {name: {} for name in self.outputs}
 
     def lend(self, output: str, numbers: Array) -> Loan:
         """Give a worker places for one output of these cases."""
@@ -27,7 +27,7 @@ class Loans:
         self._lent[output].update(loan.places)
         return loan
 
-    def redeem(self, numbers: Array, stored: Collection[str]) -> dict[str, list[Place]] | None:
+    def redeem(self, numbers: Array, stored: Collection[str]) -> dict[str, list[ShardPlace]] | None:
         """End the loans for cases that are done, and give the places of the outputs that their worker has `stored`.
 
         None means that the worker had its places in an earlier group, so that its values are not in this one.
@@ -46,6 +46,6 @@ class Loans:
         for name in self.outputs:
             self._recall(name, numbers)
 
-    def _recall(self, output: str, numbers: Iterable[int]) -> dict[int, Place]:
+    def _recall(self, output: str, numbers: Iterable[int]) -> dict[int, ShardPlace]:
         lent = self._lent.get(output, {})
         return {number: lent.pop(number) for number in numbers if number in lent}

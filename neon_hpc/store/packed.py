@@ -15,7 +15,7 @@ from neon_hpc.errors import RunError
 from neon_hpc.store.arrays import CaseArray, ChunkedArray, DamagedError, is_packed, read_metadata
 from neon_hpc.store.disk import Share, has_another_name, sync
 from neon_hpc.store.layout import MAX_BYTES_AT_ONCE
-from neon_hpc.store.shards import CHECKSUM_BYTES, Loan, Place, ShardFormat, passes_checksum, read_at
+from neon_hpc.store.shards import CHECKSUM_BYTES, Loan, ShardFormat, ShardPlace, passes_checksum, read_at
 
 # A shard is lengthened in so many steps. More would cost the driver time, and fewer leave larger gaps after a kill.
 GROWTH_STEPS = 8
@@ -41,7 +41,7 @@ class _OpenShard:
     """
 
     unplaced: int
-    free: list[Place] = field(default_factory=list)
+    free: list[ShardPlace] = field(default_factory=list)
 
 
 class PackedArray(CaseArray):
@@ -91,7 +91,7 @@ class PackedArray(CaseArray):
 
     def lend(self, numbers: Array) -> Loan:
         """Give each of these cases a place that nobody else may write to."""
-        places: dict[int, Place] = {}
+        places: dict[int, ShardPlace] = {}
         for chunk, in_list, _ in self.chunks.split(numbers):
             with self._lengthening:
                 shard = self._open_shard(chunk)
@@ -103,13 +103,13 @@ class PackedArray(CaseArray):
                 del shard.free[: len(in_list)]
         return Loan(self.format, places)
 
-    def take_back(self, places: Mapping[int, Place]) -> None:
+    def take_back(self, places: Mapping[int, ShardPlace]) -> None:
         """Free the places that were lent for some cases. Their worker must be known to have done with them."""
         with self._lengthening:
             for chunk, in_list, _ in self.chunks.split(np.array(list(places))):
                 self._open_shards[chunk].free += _picked(list(places.values()), in_list)
 
-    def enter(self, numbers: Array, places: Sequence[Place]) -> None:
+    def enter(self, numbers: Array, places: Sequence[ShardPlace]) -> None:
         """Make the values that lie in these places those of these cases.
 
         Raises:
@@ -180,7 +180,7 @@ class PackedArray(CaseArray):
             self.format.fill(places[0], _picked(contents, in_list))
             self.enter(numbers[in_list], places)
 
-    def _new_places(self, chunk: int, count: int) -> list[Place]:
+    def _new_places(self, chunk: int, count: int) -> list[ShardPlace]:
         self._open_shard(chunk).unplaced -= count
         return self.format.lengthen(self.file(chunk), count)
 

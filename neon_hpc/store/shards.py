@@ -38,7 +38,7 @@ _ENTRY_BYTES = 16
 _ENTRY_TYPE = "<i8"  # as a signed number, Zarr's word of all ones is -1, which is NOWHERE
 
 
-class Place(NamedTuple):
+class ShardPlace(NamedTuple):
     """Room for one case's values: the path of a shard, that file's stamp, and the offset in it."""
 
     file: str
@@ -84,7 +84,7 @@ class ShardFormat:
         """Make a shard with no case."""
         write_file(file, self._head(np.full(self.slots, NOWHERE)))
 
-    def lengthen(self, file: Path, count: int) -> list[Place]:
+    def lengthen(self, file: Path, count: int) -> list[ShardPlace]:
         """Add so many places at the end of a shard, and give them. They take no disk space until they are filled."""
         with _opened_to_write(file) as descriptor:
             first = _whole_pages(os.fstat(descriptor).st_size)
@@ -92,9 +92,9 @@ class ShardFormat:
             os.ftruncate(descriptor, offsets[-1] + self.length)
             stamp = self._stamp(descriptor)
         name = str(file)
-        return [Place(name, stamp, offset) for offset in offsets]
+        return [ShardPlace(name, stamp, offset) for offset in offsets]
 
-    def fill(self, first: Place, contents: Sequence[bytes]) -> bool:
+    def fill(self, first: ShardPlace, contents: Sequence[bytes]) -> bool:
         """Write encoded cases to places that follow each other, and tell whether their shard was still there."""
         try:
             with _opened_to_write(first.file) as descriptor:
@@ -105,7 +105,7 @@ class ShardFormat:
             return False
         return True
 
-    def enter(self, slots: Array, places: Sequence[Place]) -> bool:
+    def enter(self, slots: Array, places: Sequence[ShardPlace]) -> bool:
         """Enter filled places of one shard in its index. Tell False, and do nothing, if their values are not there."""
         with _opened_to_write(places[0].file) as descriptor:
             if {place.stamp for place in places} != {self._stamp(descriptor)}:
@@ -174,7 +174,7 @@ class Loan:
     """The places in which a worker is to store one output of a batch, by the numbers of its cases."""
 
     format: ShardFormat
-    places: dict[int, Place]
+    places: dict[int, ShardPlace]
 
     def store(self, number: int, values: object) -> bool:
         """Store a case's values, and tell whether that was possible. If not, they must go to the driver."""

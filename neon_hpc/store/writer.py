@@ -12,7 +12,7 @@ from neon_hpc.store.arrays import update_coordinate
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE, FAILED, MAX_BYTES_AT_ONCE, PENDING
 from neon_hpc.store.packed import PackedArray
-from neon_hpc.store.shards import Place
+from neon_hpc.store.shards import ShardPlace
 
 FLUSH_SECONDS = 1.8
 
@@ -34,7 +34,7 @@ class Rows:
     numbers: Array
     values: Mapping[str, Array] = field(default_factory=dict)
     status: int = DONE
-    places: Mapping[str, Sequence[Place]] = field(default_factory=dict)
+    places: Mapping[str, Sequence[ShardPlace]] = field(default_factory=dict)
 
 
 def failed_rows(causes: Mapping[int, str]) -> Rows:
