@@ -3,18 +3,20 @@ CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda |
 PYTHON ?= python3
 # Tests run side by side. One lane more than two cores keeps both busy while a test waits for Slurm or Ray.
 LANES ?= 3
+# The next five are set on the command line. The shell's variables of such common names must not reach them.
+VENV = .venv
 # GPU=yes takes torch from PyPI, whose build has CUDA. On a login node, which has no GPU, say so.
-GPU ?= $(if $(AT_SETUP),$(shell nvidia-smi --list-gpus >/dev/null 2>&1 && echo yes))
+GPU = $(if $(HAD_CUDA),yes,$(if $(AT_SETUP),$(shell nvidia-smi --list-gpus >/dev/null 2>&1 && echo yes)))
 # That build needs a driver for CUDA 13. With CUDA=12.6 or the like, torch comes from its makers' index instead.
-CUDA ?= $(if $(AT_SETUP),$(shell nvidia-smi 2>/dev/null | grep -q 'CUDA Version: 12' && echo 12.6))
-MPI ?= mpich
-RAY ?= 2.61
-VENV ?= .venv
+CUDA = $(or $(HAD_CUDA:$(VENV)/.cuda-%=%),$(if $(AT_SETUP),$(shell nvidia-smi 2>&1 | grep -q 'CUDA.*: 12\.' && echo 12.6)))
+MPI = mpich
+RAY = 2.61
 BIN := $(abspath $(VENV))/bin
 # Meeting a GPU must not remake an environment unasked, as on a node with no network.
+HAD_CUDA := $(wildcard $(VENV)/.cuda-*)
 AT_SETUP = $(or $(filter setup,$(MAKECMDGOALS)),$(if $(wildcard $(VENV)/.created),,first))
 
-.PHONY: demo test test-other-sites lint setup peers clean
+.PHONY: demo test test-other-sites test-oldest lint setup peers clean
 
 demo: setup
 	@if "$(BIN)/python" -c 'from neon_hpc.solvers.linear import has_petsc; exit(not has_petsc())'; then \
@@ -35,6 +37,15 @@ test-other-sites:
 	$(MAKE) setup VENV=dist/other-sites MPI=openmpi RAY=2.52 GPU=no
 	dist/other-sites/bin/python -m pytest tests/runtime/test_scheduler.py tests/physics/test_linear_solvers.py \
 		tests/campaign/test_python_problems.py tests/cluster/test_ray_jobs.py tests/cluster/test_two_machines.py
+
+# The oldest Python and libraries that pyproject.toml allows.
+test-oldest: setup
+	"$(BIN)/uv" venv --quiet --clear --python 3.11 dist/oldest
+	"$(BIN)/uv" pip install --quiet --python dist/oldest --resolution lowest-direct --editable .
+	"$(BIN)/uv" pip install --quiet --python dist/oldest pytest pytest-timeout hypothesis
+	dist/oldest/bin/python -m pytest tests/test_command_line.py tests/campaign/test_validation.py
+	dist/oldest/bin/neon-hpc run campaigns/grating.yaml --set ranks=1 --store dist/oldest/grating.zarr
+	dist/oldest/bin/neon-hpc export dist/oldest/grating.zarr scan -o dist/oldest/grating.nc
 
 lint: setup
 	"$(BIN)/ruff" check .
@@ -57,7 +68,7 @@ endif
 endif
 
 $(VENV)/.created: environment.yml
-	rm -rf $(VENV)
+	rm -rf "$(VENV)"
 ifneq ($(strip $(CONDA)),)
 	mkdir -p dist
 	sed 's/- mpich/- $(MPI)/; $(WITHOUT_CPU_TORCH)' environment.yml >dist/environment.yml

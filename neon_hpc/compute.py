@@ -1,5 +1,6 @@
 """Where a solve or a task runs: on which ranks, and on which device."""
 
+import socket
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -23,3 +24,9 @@ class Compute:
     def is_first_rank(self) -> bool:
         """Whether this is the process whose answers are stored."""
         return self.comm is None or self.comm.rank == 0
+
+    def first_rank_on_this_node(self) -> int:
+        """Give the lowest of the ranks that share this one's machine. All ranks must call this together."""
+        if self.comm is None:
+            return 0
+        return self.comm.allgather(socket.gethostname()).index(socket.gethostname())

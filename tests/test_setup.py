@@ -15,8 +15,9 @@ def make(tmp_path):
     def commands(*arguments, driver=None):
         says = f"echo 'CUDA Version: {driver}'" if driver else "exit 9"
         write(tmp_path / "nvidia-smi", f"#!/bin/sh\n{says}\n").chmod(0o755)
+        environment = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "CUDA": "/usr/local/cuda", "GPU": "yes"}
         command = ["make", "--dry-run", f"VENV={tmp_path}/venv", "CONDA=conda", *arguments]
-        return subprocess.check_output(command, cwd=ROOT, env={"PATH": f"{tmp_path}:{os.environ['PATH']}"}, text=True)
+        return subprocess.check_output(command, cwd=ROOT, env=environment, text=True)
 
     return commands
 
@@ -38,3 +39,4 @@ def test_an_environment_is_made_again_only_when_asked_for_a_cuda_that_it_lacks(m
     write(tmp_path / "venv/.cuda-12.6", "")
     assert "rm -rf" not in make("setup") + make("setup", "GPU=yes") + make("setup", driver="12.4")
     assert "rm -rf" in make("setup", "GPU=yes", "CUDA=12.8")
+    assert "whl/cu126" in make("setup", "--new-file=environment.yml"), "as after a pull, on a login node"

@@ -2,7 +2,7 @@
 
 import graphlib
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from neon_hpc.config.document import Document
 from neon_hpc.config.validation import validated
 from neon_hpc.config.variables import given_from_outside, parse_overrides, portable, variables_in, worked_out
 from neon_hpc.errors import InputError, suggestion
-from neon_hpc.runtime.resources import Capacity
+from neon_hpc.runtime.resources import Capacity, Request
 from neon_hpc.stages.base import Stage, stage_class, stage_kinds
 from neon_hpc.stages.entry import Entry
 from neon_hpc.stages.problem_entry import ProblemEntry, problem_kinds
@@ -99,29 +99,25 @@ class Campaign:
                 raise InputError(f"{self.document.name} has no stage '{name}'.{suggestion(name, self.stages)}")
         return [stage for stage in self.stages.values() if not only or stage.name in only or stage.entry.name in only]
 
-    def check_fits(self, stage: Stage, nodes: Collection[Capacity], where: str) -> None:
-        """Refuse a stage whose workers these nodes could not hold. `where` is how to speak of the largest node."""
-        need = stage.request.capacity
-        if stage.request.fits(nodes):
-            return
-        largest = max(nodes, key=lambda node: (node.gpus >= need.gpus, node.cpus >= need.cpus, node.memory))
-        if room := sum(node.room_for(need) for node in nodes):
-            cause = f"{stage.request.workers} workers of {need} must run at once, and there is room for {room}."
-        elif stage.request.memory is None and largest.holds(Capacity(need.cpus, need.gpus)):
-            cause = (
-                f"Its largest problem needs about {need.memory / 1e9:,.0f} GB of memory, "
-                f"and {where} has {largest.memory / 1e9:.1f} GB. "
-                "Are all lengths in µm or typed with a unit? If so, lower the resolution, or use a larger node, "
-                "or enough ranks to span several."
-            )
-        elif stage.request.ranks > 1 and len(nodes) > 1:
-            cause = (
-                f"Its {stage.request.ranks} ranks need {need} together, which the {len(nodes)} nodes do not hold: "
-                f"{where} has {largest}. Ask for less under resources, or for more nodes."
-            )
-        else:
-            cause = f"Each worker needs {need} on one node, and {where} has {largest}. Ask for less under resources."
-        raise self.document.error(cause, ("stages", stage.entry.name, "resources"))
+    def check_fits(
+        self,
+        stage: Stage,
+        nodes: list[Capacity],
+        where: str,
+        as_seen_by: Callable[[Request, list[Capacity]], list[Capacity]] = lambda request, nodes: nodes,
+    ) -> None:
+        """Refuse a stage whose workers these nodes could not hold.
+
+        Args:
+            stage: The stage.
+            nodes: All that each node has.
+            where: How to speak of the largest node.
+            as_seen_by: Gives the nodes that one request must fit, where they depend on it.
+        """
+        for request in stage.requests:
+            seen = as_seen_by(request, nodes)
+            if not request.fits(seen):
+                raise self.document.error(_why_unfit(request, seen, where), ("stages", stage.entry.name, "resources"))
 
     def _preset(self, file: CampaignFile, given: Mapping[str, object]) -> Written:
         """Give the values of the preset that is chosen, if one is."""
@@ -188,3 +184,23 @@ def _built_stages(file: CampaignFile, context: Context) -> dict[str, Stage]:
                     raise InputError(f"This stage also makes one called '{taken[0]}', which is taken.")
                 stages[stage.name] = stage
     return stages
+
+
+def _why_unfit(request: Request, nodes: list[Capacity], where: str) -> str:
+    need = request.capacity
+    largest = max(nodes, key=lambda node: (node.gpus >= need.gpus, node.cpus >= need.cpus, node.memory))
+    if room := sum(node.room_for(need) for node in nodes):
+        return f"{request.workers} workers of {need} must run at once, and there is room for {room}."
+    if request.memory is None and largest.holds(Capacity(need.cpus, need.gpus)):
+        return (
+            f"Its largest problem needs about {need.memory / 1e9:,.0f} GB of memory, "
+            f"and {where} has {largest.memory / 1e9:.1f} GB. "
+            "Are all lengths in µm or typed with a unit? If so, lower the resolution, or use a larger node, "
+            "or enough ranks to span several."
+        )
+    if request.ranks > 1 and len(nodes) > 1:
+        return (
+            f"Its {request.ranks} ranks need {need} together, which the {len(nodes)} nodes do not hold: "
+            f"{where} has {largest}. Ask for less under resources, or for more nodes."
+        )
+    return f"Each worker needs {need} on one node, and {where} has {largest}. Ask for less under resources."

@@ -8,7 +8,7 @@ nodes while it waits. Any two of the jobs that are left, if joined, would break 
 import graphlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple
 
 from neon_hpc.stages.base import Stage
 
@@ -19,13 +19,6 @@ class JobOutline(NamedTuple):
     pool: str
     stages: list[str]
     after: list[int]
-
-
-@runtime_checkable
-class _HasSolver(Protocol):
-    """A stage that runs another's cases as it goes, under that one's limits."""
-
-    solver: Stage
 
 
 def is_made_at_once(stage: Stage) -> bool:
@@ -87,15 +80,11 @@ def _needs(stages: Iterable[Stage], to_run: Collection[str]) -> dict[str, set[st
         for source in stage.own_store_inputs:
             needs[stage.name] |= {source} if source in to_run else needs[source]
         if stage.name in to_run:
-            for key in _limit_keys(stage):
+            for key in stage.limit_keys:
                 if key in last_under_limit:
                     needs[stage.name].add(last_under_limit[key])
                 last_under_limit[key] = stage.name
     return {name: sources for name, sources in needs.items() if name in to_run}
-
-
-def _limit_keys(stage: Stage) -> set[str]:
-    return {*stage.limits, *stage.solver.limits} if isinstance(stage, _HasSolver) else set(stage.limits)
 
 
 def _reversed(sources: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:

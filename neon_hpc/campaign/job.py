@@ -83,6 +83,7 @@ def _run_stages(submission: Submission, job: Job, address: str | None, *, only_l
         cpus=job.pool.cpus,
         gpus=job.pool.gpus,
         memory=job.pool.memory_bytes,
+        promised=submission.backend.promised_nodes(job.pool),
     )
     beside = submission.beside(job)
     place = JobPlace(submission.folder.name, job.number, frozenset(other.number for other in beside))

@@ -165,7 +165,7 @@ class _Run:
         cluster = self._options.cluster
         nodes, where = cluster.nodes()
         for stage in self._selected.values():
-            self._campaign.check_fits(stage, cluster.as_seen_by(stage.request, nodes), where)
+            self._campaign.check_fits(stage, nodes, where, cluster.as_seen_by)
 
     def _update_store(self) -> list[Work]:
         """Do all that needs no worker, and give the work that can begin."""
@@ -199,7 +199,7 @@ class _Run:
 
     def _upcoming_requests(self) -> list[Request]:
         stages = (self._selected[name] for name in self._stages.blocked)
-        return [stage.request for stage in stages if stage.needs_workers]
+        return [request for stage in stages if stage.needs_workers for request in stage.requests]
 
     def _prepare(self, candidates: Iterable[str]) -> list[Work]:
         """Install those of these stages whose inputs are ready, and then their readers. Give the new work."""

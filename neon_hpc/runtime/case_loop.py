@@ -8,11 +8,12 @@ import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from neon_hpc.arrays import Values
 from neon_hpc.compute import Compute
-from neon_hpc.errors import DISK_FULL, NeonError, RunError
+from neon_hpc.errors import DISK_FULL, NeonError, RunError, lack_of_room
 from neon_hpc.runtime.gpus import GpuCheck
 from neon_hpc.runtime.task import Assignment, Task
 
@@ -74,7 +75,7 @@ class CaseLoop:
             error then leaves the loop, since the others may not have met it and would wait for this process for ever.
 
     Attributes:
-        last_error: The cause of a failed start, or of an error that left the loop, as told with the task in effect.
+        last_error: The cause of an error that has left the loop, as told while the task was in effect.
     """
 
     def __init__(
@@ -89,7 +90,7 @@ class CaseLoop:
         self._send = send
         self._agree = agree
         self._must_stop = False
-        self._gpu = GpuCheck(compute.device if compute.is_first_rank else "cpu")
+        self._gpu = GpuCheck(compute)
         self.last_error: str | None = None
 
     def start(self) -> bool:
@@ -165,8 +166,7 @@ class CaseLoop:
 
     def _handle_failed_start(self, error: BaseException) -> None:
         self._show_traceback()
-        self.last_error = describe(error)
-        self._stop_run(self.last_error)
+        self._stop_run(describe(error))
 
     def _handle_failed_case(self, error: BaseException) -> None:
         if not self._has_its_gpu():  # which is no fault of this case
@@ -175,7 +175,7 @@ class CaseLoop:
         if isinstance(error, RunError):
             self._stop_run(str(error))
         elif _is_disk_full(error):
-            self._stop_run(f"The disk is full ({error}).")
+            self._stop_run(_lack_of_room(error))
         else:
             if not isinstance(error, NeonError):
                 self._show_traceback()
@@ -201,6 +201,14 @@ def _calls(batch: Assignment, at_once: int) -> Iterator[tuple[list[int], list[Va
 def _is_disk_full(error: BaseException) -> bool:
     """Say whether an error means that a disk, or a quota on it, is full."""
     return isinstance(error, OSError) and error.errno in DISK_FULL
+
+
+def _lack_of_room(error: BaseException) -> str:
+    """Give the cause and cure of a full disk or quota. Making a file names it, and writing bytes does not."""
+    assert isinstance(error, OSError)
+    if error.filename:
+        return lack_of_room(error.errno, Path(error.filename))
+    return f"The disk, or your quota on it, is full ({error})."
 
 
 def describe(error: BaseException) -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 from neon_hpc.errors import InputError
 from neon_hpc.runtime import ray_node
 from neon_hpc.runtime.executor import Executor
-from neon_hpc.runtime.resources import Capacity, Request, this_machine
+from neon_hpc.runtime.resources import Capacity, Request, nodes_for, this_machine
 
 PROBE_SECONDS = 120
 
@@ -53,12 +53,12 @@ class Cluster:
             return [self._local_capacity()], "this machine"
         from neon_hpc.runtime.reservations import live_nodes
 
-        return [*live_nodes().values(), *self.promised], "the cluster's best node"
+        return list(live_nodes().values()), "the cluster's best node"
 
     def as_seen_by(self, request: Request, nodes: list[Capacity]) -> list[Capacity]:
         """Give the nodes that a request must fit. Without Ray, one process stands for all its ranks and workers."""
         if self.use_ray:
-            return nodes
+            return nodes_for(request, nodes, self.promised)
         (node,) = nodes
         if request.cpus <= node.cpus < request.capacity.cpus:
             node = replace(node, cpus=request.capacity.cpus)

@@ -19,22 +19,23 @@ from pathlib import Path
 import psutil
 from typing_extensions import Buffer, override
 
-from neon_hpc.runtime.case_loop import Message
+from neon_hpc.runtime.case_loop import Message, RunMustStop
 from neon_hpc.runtime.gang_processes import gang_environment as gang_environment
 from neon_hpc.runtime.gang_processes import resident_bytes, start_guarded
 from neon_hpc.runtime.hosts import OtherHosts
 from neon_hpc.runtime.lifetime import how_it_ended, kill_tree, process_tree
 from neon_hpc.runtime.mpi import mpi_launcher as mpi_launcher
 from neon_hpc.runtime.mpi import mpi_launcher_across
+from neon_hpc.runtime.rank_watch import CRASH_MARK, STOP_MARK
 from neon_hpc.runtime.ray_node import short_temporary_folder
 from neon_hpc.runtime.resources import Request
-from neon_hpc.runtime.task import RANK_FAILED, Assignment, TaskOrder
+from neon_hpc.runtime.task import Assignment, TaskOrder
 
 MAX_OUTPUT_LINES = 2000  # between two reports; the latest are kept
 MAX_LINE_BYTES = 2000
 MAX_QUOTED_LENGTH = 300  # of the last line, in a cause of death
 ACCEPT_SECONDS = 0.2  # between two looks at whether a gang that has yet to connect still lives
-MEETING_SECONDS = 180.0  # that ranks on several nodes get to find one another
+MEETING_SECONDS = 600.0  # that ranks on several nodes get to load, from a cold disk too, and to find one another
 DYING_SECONDS = 10.0  # that a gang whose connection has broken gets to give its exit code
 DYING_POLL_SECONDS = 0.01
 LAST_OUTPUT_SECONDS = 0.5
@@ -42,6 +43,8 @@ READ_BUFFER_BYTES = 1 << 20
 # Quick cases' answers are read after a pause, unless a read was so large that the socket might fill in that time.
 READ_PAUSE_SECONDS = 0.04
 LARGE_READ_BYTES = 8000
+_LONE_RANK = "neon_hpc.runtime.rank"
+_RANK_UNDER_WATCH = "neon_hpc.runtime.rank_watch"
 
 
 class Gang:
@@ -147,13 +150,15 @@ class Gang:
 
     def _meet(self, listener: socket.socket) -> socket.socket | None:
         """Start the daemons that mpiexec asks for on the other nodes, and give the connection from rank 0."""
-        if not self._others:
-            return self._accept(listener, deadline=math.inf)
-        deadline = time.monotonic() + MEETING_SECONDS
-        for _ in range(len(self._others)):
-            if caller := self._accept(listener, deadline):
-                self._others.serve(caller, self._request, self._hear_failed_daemon)
-        return self._accept(listener, deadline)
+        deadline = time.monotonic() + (MEETING_SECONDS if self._others else math.inf)
+        while caller := self._accept(listener, deadline):
+            with suppress(EOFError, OSError), caller.makefile("rb") as incoming:
+                command = pickle.load(incoming)
+                if command is None:
+                    return caller
+                assert self._others
+                self._others.serve(caller, *command, self._request, self._hear_failed_daemon)
+        return None
 
     def _accept(self, listener: socket.socket, deadline: float) -> socket.socket | None:
         """Wait for a process to connect, or for the gang to die."""
@@ -191,20 +196,24 @@ class Gang:
             while line := pipe.readline(MAX_LINE_BYTES).decode(errors="replace"):
                 self._output.append(line)
                 self._last_line = line.strip() or self._last_line
-                if line.startswith(RANK_FAILED):
-                    self._told_cause = self._told_cause or line.removeprefix(RANK_FAILED).strip()
+                if line.startswith(STOP_MARK):
+                    self.messages.put(RunMustStop(line.removeprefix(STOP_MARK).strip()))
+                if line.startswith((CRASH_MARK, STOP_MARK)):
+                    self._told_cause = self._told_cause or line.removeprefix(CRASH_MARK).strip()
                     self._hang_up()  # what rank 0 has sent can still be read
 
 
 def _launch(request: Request, address: str, others: OtherHosts | None) -> subprocess.Popen[bytes]:
     python = [sys.executable, "-P", "-m"]
-    command = [*python, "neon_hpc.runtime.rank", address, str(request.ranks)]
+    launcher = []
     if others:
         script = Path(address).with_name("remote-shell")
         script.write_text(f'exec {shlex.join([*python, "neon_hpc.runtime.remote_shell", address])} "$@"\n')
-        command = [*mpi_launcher_across(others.ranks_by_host(request), str(script)), "-n", str(request.ranks), *command]
+        launcher = mpi_launcher_across(others.ranks_by_host(request), script)
     elif request.ranks > 1:
-        command = [*mpi_launcher(), "-n", str(request.ranks), *command]
+        launcher = mpi_launcher()
+    program = [*launcher, "-n", str(request.ranks), *python, _RANK_UNDER_WATCH] if launcher else [*python, _LONE_RANK]
+    command = [*program, address, str(request.ranks)]
     return start_guarded(command, gang_environment(request, others.own_address if others else None))
 
 

@@ -15,7 +15,12 @@ from neon_hpc.runtime.threads import thread_variables
 
 # Huge pages speed large factorisations, and a heap that is kept spares small solves their page faults.
 MALLOC_SETTINGS = "glibc.malloc.hugetlb=1:glibc.malloc.trim_threshold=67108864:glibc.malloc.mmap_threshold=33554432"
-_DEFAULT_VARIABLES = {"GLIBC_TUNABLES": MALLOC_SETTINGS, "THP_MEM_ALLOC_ENABLE": "1", "PYTHONUNBUFFERED": "1"}
+_DEFAULT_VARIABLES = {
+    "GLIBC_TUNABLES": MALLOC_SETTINGS,
+    "THP_MEM_ALLOC_ENABLE": "1",
+    "PYTHONUNBUFFERED": "1",
+    "I_MPI_PIN": "0",  # Intel MPI would pin every gang of a node to its first cores
+}
 _SHARED_MEMORY_ONLY = {"UCX_TLS": "self,sm"}
 # The cluster's token, Ray's hook that would start a Ray for breakpoint(), and what srun left for an MPI job of its own.
 _HIDDEN_PREFIXES = (TOKEN, "PYTHONBREAKPOINT", "PMI_", "PMIX_", "SLURM_STEP", "SLURM_PROCID", "SLURM_NODELIST")

@@ -4,6 +4,8 @@ import socket
 import sys
 import warnings
 
+from neon_hpc.compute import Compute
+
 NO_GPUS = {"CUDA_VISIBLE_DEVICES": ""}
 _INSTALL_CUDA_TORCH = (
     "In a checkout, run 'make setup GPU=yes'; elsewhere, install a CUDA build of torch (pytorch.org/get-started)."
@@ -44,11 +46,12 @@ class GpuCheck:
     task has imported it, or if the driver shows no GPU.
 
     Args:
-        device: The one that the task is told to compute on.
+        compute: What the task is told. Of the ranks on one node only the first tries, as each try holds GPU memory.
     """
 
-    def __init__(self, device: str) -> None:
-        self._is_settled = device == "cpu"
+    def __init__(self, compute: Compute) -> None:
+        rank = compute.comm.rank if compute.comm else 0
+        self._is_settled = compute.device == "cpu" or compute.first_rank_on_this_node() != rank
         self._has_seen_gpu = False
 
     def fault(self) -> str | None:

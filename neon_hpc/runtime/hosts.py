@@ -1,7 +1,6 @@
 """The further nodes of a gang that no one node holds. Ray starts MPI's daemon on each, so nothing needs ssh or srun."""
 
 import os
-import pickle
 import socket
 import subprocess
 from collections import Counter
@@ -90,16 +89,16 @@ class OtherHosts:
             ranks[name] += count
         return ranks
 
-    def serve(self, caller: socket.socket, request: Request, on_failure: Callable[[str], None]) -> None:
+    def serve(self, caller: socket.socket, name: str, line: str, request: Request, on_failure: Callable[[str], None]) -> None:
         """Start the command that `remote_shell` has sent, and answer it when that has ended.
 
         Args:
             caller: The connection from `remote_shell`.
+            name: mpiexec's name for the node.
+            line: The command, for a shell.
             request: The gang's.
             on_failure: Called, from another thread, with the daemon's output if it fails.
         """
-        with caller.makefile("rb") as incoming:
-            name, line = pickle.load(incoming)
         share = self._shares[self._names.index(name) - 1]
 
         def answer(ended: Future[tuple[int, str]]) -> None:

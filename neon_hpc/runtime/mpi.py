@@ -5,6 +5,7 @@ Neither is left to find the nodes from Slurm's variables, since a gang has only 
 """
 
 import functools
+import ipaddress
 import os
 import shutil
 import subprocess
@@ -15,6 +16,9 @@ from pathlib import Path
 from neon_hpc.errors import InputError
 
 _NETWORK_LIBRARY = "MPIR_CVAR_CH4_NETMOD"
+_LAUNCHER_ARGUMENTS = ("HYDRA_LAUNCHER_EXTRA_ARGS", "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS")
+_INTEL_NO_TREE = "I_MPI_HYDRA_BRANCH_COUNT=0"  # so that no other node calls the script
+_SPARE_LOOPBACK = ipaddress.IPv4Address("127.255.0.0")  # a name that is no number would be looked up in DNS
 _OPEN_MPI_NAMES = ("Open MPI", "OpenRTE")  # as versions 5 and 4 give them
 
 
@@ -33,23 +37,26 @@ def mpi_launcher() -> list[str]:
     return [mpiexec, "-launcher", "fork", "-hosts", "localhost"]
 
 
-def mpi_launcher_across(ranks_by_host: Mapping[str, int], remote_shell: str) -> list[str]:
+def mpi_launcher_across(ranks_by_host: Mapping[str, int], remote_shell: Path) -> list[str]:
     """Give the command that starts ranks on several nodes.
 
     Args:
         ranks_by_host: The number of ranks on each node, by its name. This node comes first.
         remote_shell: A shell script that stands in for ssh. It gets a host's name, and a command to run there.
+            Its folder lasts until the ranks have started.
     """
     mpiexec = _find_mpiexec()
-    places = ",".join(f"{host}:{ranks}" for host, ranks in ranks_by_host.items())
-    this_host = next(iter(ranks_by_host))
+    places = [f"{host}:{ranks}" for host, ranks in ranks_by_host.items()]
     if _is_open_mpi(mpiexec):
         # Each daemon is started from here, and stays the child of whatever ran its command.
         command = _open_mpi_command(mpiexec, plm_rsh_agent=f"/bin/sh {remote_shell}", plm_rsh_no_tree_spawn="1")
-        return [*command, "--leave-session-attached", "--host", places]
+        return [*command, "--leave-session-attached", "--host", ",".join(places)]
+    machines = remote_shell.with_name("machines")  # Intel's Hydra heeds the counts only in such a file
+    machines.write_text("\n".join(places) + "\n")
     # The script is an argument of the shell, because temporary folders may forbid running programs.
-    launcher = ["env", f"HYDRA_LAUNCHER_EXTRA_ARGS={remote_shell}", mpiexec, "-launcher", "rsh"]
-    launcher += ["-launcher-exec", "/bin/sh", "-localhost", this_host, "-hosts", places]
+    launcher = ["env", *(f"{name}={remote_shell}" for name in _LAUNCHER_ARGUMENTS), _INTEL_NO_TREE, mpiexec]
+    launcher += ["-launcher", "rsh", "-launcher-exec", "/bin/sh", "-machinefile", str(machines)]
+    launcher += ["-localhost", next(iter(ranks_by_host))]
     launcher.append("-genvnone")  # else every rank would get this node's variables, such as its GPUs
     if _NETWORK_LIBRARY not in os.environ and _has_ucx_and_libfabric(mpiexec):
         # Such an MPICH, as conda-forge's is, takes UCX by default, over whose TCP PETSc's assembly hangs.
@@ -64,7 +71,10 @@ def host_names(addresses: Sequence[str]) -> list[str]:
     """
     if _is_open_mpi(_find_mpiexec()):
         return list(addresses)
-    return [f"host{place}" if address in addresses[:place] else address for place, address in enumerate(addresses)]
+    return [
+        str(_SPARE_LOOPBACK + place) if address in addresses[:place] else address
+        for place, address in enumerate(addresses)
+    ]
 
 
 def _find_mpiexec() -> str:

@@ -1,12 +1,15 @@
 """The nodes of the connected Ray, and how a worker's room is divided among them."""
 
+import logging
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import astuple
 
 import ray
 
 from neon_hpc.runtime.reservations import Room, live_nodes
-from neon_hpc.runtime.resources import Capacity, Request
+from neon_hpc.runtime.resources import Capacity, Request, nodes_for
+
+log = logging.getLogger(__name__)
 
 
 class Nodes:
@@ -33,12 +36,14 @@ class Nodes:
 
     def can_hold(self, request: Request) -> bool:
         """Say whether they, or those that are promised, could hold a worker with this request."""
-        return request.fits(self._promised) or request.fits(self.live.values())
+        return request.fits(nodes_for(request, self.live.values(), self._promised))
 
     def room_for(self, request: Request) -> Room:
         """Give the room that a worker with this request is to take. One that fits nowhere waits for larger nodes."""
         if request not in self._rooms:
-            parts = request.parts_on(self._promised) or request.parts_on(self.live.values())
+            parts = request.parts_on(nodes_for(request, self.live.values(), self._promised))
+            if parts and not request.fits(self.live.values()):
+                log.warning("Waiting for the autoscaler to add nodes with %s", "; ".join(map(str, parts)))
             self._rooms[request] = parts or (request.capacity,) * request.workers
         return self._rooms[request]
 

@@ -12,13 +12,14 @@ import sys
 import time
 from contextlib import ExitStack, suppress
 from functools import partial
-from typing import TYPE_CHECKING, NoReturn, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from neon_hpc.compute import Compute
-from neon_hpc.runtime.case_loop import BatchEnded, CaseLoop, Message, TaskStopped, describe
+from neon_hpc.runtime.case_loop import BatchEnded, CaseLoop, Message, RunMustStop, TaskStopped, describe
 from neon_hpc.runtime.forking import Forker
-from neon_hpc.runtime.lifetime import die_with_parent, how_it_ended
-from neon_hpc.runtime.task import RANK_FAILED, Assignment, Task, TaskOrder
+from neon_hpc.runtime.lifetime import die_with_parent
+from neon_hpc.runtime.rank_watch import CRASH_MARK, STOP_MARK, Alarm
+from neon_hpc.runtime.task import Assignment, Task, TaskOrder
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -26,8 +27,6 @@ if TYPE_CHECKING:
 # A rank that waits for the others naps for this share of its wait so far, so that it wakes little later than they do.
 NAP_SHARE = 0.05
 MAX_NAP_SECONDS = 0.02
-FAILED_RANK_SECONDS = 60.0
-_STANDARD_ERROR = 2  # a task may have replaced sys.stderr
 
 Item = TypeVar("Item")
 
@@ -46,6 +45,7 @@ class Rank:
         self._comm = comm
         self._has_run_a_task = False
         self._forker = Forker()
+        self._alarm = Alarm()
 
     def serve(self) -> None:
         """Run one task after another, until the actor hangs up or the process is no longer fit for another."""
@@ -75,7 +75,7 @@ class Rank:
             atexit.register(at_exit.close)  # before the user's own exit handlers, so that it runs after them
         if not loop.start():
             if self._comm:
-                _fail_gang(loop.last_error or "It could not start.")
+                self._alarm.sound(CRASH_MARK, "It could not start.")
             sys.exit(1)
         while isinstance(batch := self._receive(), Assignment):
             self._run_batch(loop, batch)
@@ -89,7 +89,7 @@ class Rank:
         try:
             loop.run(batch)
         except (Exception, SystemExit) as error:
-            _fail_gang(loop.last_error or describe(error))
+            self._alarm.sound(CRASH_MARK, loop.last_error or describe(error))
         self._send(BatchEnded())
 
     def _from_first_rank(self, item: Item) -> Item:
@@ -113,28 +113,8 @@ class Rank:
     def _send(self, message: Message) -> None:
         if self._connection:
             self._connection.sendall(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
-
-
-def _fail_gang(cause: str) -> NoReturn:
-    """Tell the actor of an error that the other ranks may not have met, and wait for it to end them all.
-
-    Only rank 0 has a socket, so the cause is printed. If this rank ended first, mpiexec might drop that line.
-    """
-    os.write(_STANDARD_ERROR, f"\n{RANK_FAILED} {' '.join(cause.split())}\n".encode(errors="replace"))
-    time.sleep(FAILED_RANK_SECONDS)
-    os._exit(1)  # a plain exit would wait for the other ranks
-
-
-def _go_on_under_watch() -> None:
-    """Return in a copy of this process. The original tells if it is killed, which each mpiexec words its own way."""
-    pid = os.fork()
-    if pid == 0:
-        die_with_parent()
-        return
-    _, status = os.waitpid(pid, 0)
-    if os.WIFSIGNALED(status):
-        _fail_gang(f"One of its ranks {how_it_ended(os.waitstatus_to_exitcode(status))}.")
-    os._exit(os.WEXITSTATUS(status))
+        elif isinstance(message, RunMustStop):  # rank 0 may not have met this, and be waiting for this rank
+            self._alarm.sound(STOP_MARK, message.cause)
 
 
 def main(address: str, ranks: int) -> None:
@@ -143,7 +123,6 @@ def main(address: str, ranks: int) -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, [])  # Ray blocks some
     comm = None
     if ranks > 1:
-        _go_on_under_watch()
         from mpi4py import MPI
 
         comm = MPI.COMM_WORLD
@@ -154,6 +133,7 @@ def main(address: str, ranks: int) -> None:
     if comm is None or comm.rank == 0:
         connection = socket.socket(socket.AF_UNIX)
         connection.connect(address)
+        connection.sendall(pickle.dumps(None))  # where a remote shell would send its command
     Rank(connection, comm).serve()
 
 

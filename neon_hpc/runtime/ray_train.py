@@ -75,8 +75,9 @@ class TrainWorker:
                 tell=lambda message: ray.get(actor.hear.remote(message)),
             )
             threading.Thread(target=self._fit, args=(program,), daemon=True).start()
+        is_in_a_case = self._has_started and self._batch.numbers and not self._has_failed
         try:
-            message = self._messages.get(timeout=self._request.timeout if self._has_started else None)
+            message = self._messages.get(timeout=self._request.timeout if is_in_a_case else None)
         except queue.Empty:
             self._batch.hear(CaseFailed(f"It passed its timeout of {self._request.timeout:g} s."))
             message = BatchEnded()
@@ -152,7 +153,7 @@ class _TrainProgram:
         """Join the other workers in torch's process group, over the interface that Ray uses."""
         if not self.request.gpus:
             os.environ.update(NO_GPUS)
-        if fault := GpuCheck(self.request.device).fault():
+        if fault := GpuCheck(Compute(device=self.request.device)).fault():
             self._send(RunMustStop(fault))
         if interface := interface_with(ray.util.get_node_ip_address()):
             os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)

@@ -3,7 +3,7 @@
 import bisect
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import astuple, dataclass
 from functools import cached_property
 
@@ -170,6 +170,11 @@ class Request:
     def _ranks_held_by(self, node: Capacity) -> int:
         counts = range(1, self.ranks + 1)
         return bisect.bisect_left(counts, True, key=lambda ranks: not node.holds(self._share_of(ranks)))
+
+
+def nodes_for(request: Request, live: Collection[Capacity], promised: Collection[Capacity]) -> list[Capacity]:
+    """Give the live nodes if they hold a request, and else those to which an autoscaler can grow them, if any."""
+    return list(promised if promised and not request.fits(live) else live)
 
 
 def this_machine() -> Capacity:

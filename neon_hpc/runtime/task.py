@@ -10,8 +10,6 @@ from neon_hpc.compute import Compute
 
 Context = TypeVar("Context")
 
-RANK_FAILED = "The worker failed:"  # begins the line by which any rank tells the actor to end the gang
-
 
 class Task(ABC, Generic[Context]):
     """What a worker does with each case. The driver pickles it, and every rank of a worker runs a copy.

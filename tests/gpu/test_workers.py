@@ -13,7 +13,12 @@ from neon_hpc.runtime.resources import Request
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no GPU.")
 
-CHECK = "import torch; from neon_hpc.runtime.gpus import GpuCheck; print(GpuCheck('cuda').fault())"
+CHECK = """
+import torch
+from neon_hpc.compute import Compute
+from neon_hpc.runtime.gpus import GpuCheck
+print(GpuCheck(Compute(device="cuda")).fault())
+"""
 # NCCL's own threads ask the store for news every second, and so it is given time to.
 MEET = """
 import time, torch

@@ -92,6 +92,22 @@ class LastRankDies(Probe):
         signal.pause()
 
 
+class LastRankFillsDisk(Probe):
+    """The first rank waits for the last, which has silenced its standard error, as for a talkative library."""
+
+    def answer(self, number, together):
+        if self.compute.is_first_rank:
+            signal.pause()
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        os.write(os.open("/dev/full", os.O_WRONLY), b"more")
+
+
+class TorchUser(Probe):
+    def start(self, compute):
+        super().start(compute)
+        importlib.import_module("torch")
+
+
 class Together(Probe):
     """Under Ray Train, it adds up the workers' numbers, counted from 1, and tells where they have met."""
 

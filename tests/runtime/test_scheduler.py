@@ -19,7 +19,7 @@ from neon_hpc.runtime.resources import Capacity, Request
 from neon_hpc.runtime.scheduler import Scheduler
 from tests.helpers import require_petsc, wait_until
 from tests.runtime.tasks import (
-    Dawdler,
+    Dawdler, TorchUser, LastRankFillsDisk,
     Hoarder,
     LastRankDies,
     Leaker,
@@ -152,10 +152,12 @@ def test_ranks_are_told_of_one_another_run_cases_together_and_are_kept(scheduler
     assert second.seen("pid") == {first.results[59]["pid"]}
 
 
-def test_the_death_of_a_rank_without_a_socket_is_told_by_its_cause(scheduler):
+def test_the_death_or_full_disk_of_a_rank_without_a_socket_is_told_by_its_cause(scheduler):
     require_petsc()
     work = finish(scheduler, MemoryWork(LastRankDies(), 1, ranks=2))
     assert work.causes[0].startswith("It crashed 3 times. One of its ranks was killed by SIGKILL")
+    with pytest.raises(RunError, match=r"disk .*is full"):
+        finish(scheduler, MemoryWork(LastRankFillsDisk(), 1, ranks=2))
 
 
 def test_a_fault_in_a_joint_call_is_pinned_on_its_own_case(scheduler):
@@ -287,7 +289,7 @@ def test_a_stage_that_no_nodes_hold_stops_the_run_only_once_the_others_are_done(
 def test_a_gpu_that_only_ray_believes_in_stops_the_run_with_the_cure(shared_ray, tmp_path, workers):
     """No machine has a GPU of this number, so the test holds where there is a real one too."""
     with joined_node(Capacity(2, 2, 8e9), CUDA_VISIBLE_DEVICES="98,99"), closing(Scheduler(lambda: True)) as scheduler:
-        work = MemoryWork(Probe(), 1, gpus=1, workers=workers)
+        work = MemoryWork(TorchUser(), 1, gpus=1, workers=workers)
         work.scratch = tmp_path / "scratch"
         with pytest.raises(RunError, match=r"given a GPU and cannot use it.*(make setup GPU=yes|nvidia-smi)"):
             finish(scheduler, work)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Generic, Literal, TypeVar
 
 from neon_hpc.errors import KeyPath
+from neon_hpc.runtime.resources import Capacity
 from neon_hpc.runtime.site import Pool
 
 if TYPE_CHECKING:
@@ -114,6 +115,10 @@ class Backend(ABC, Generic[Handle]):
 
     def check_room(self, campaign: "Campaign", job: Job) -> None:
         """Refuse a job that the site cannot hold, where only the site itself can tell."""
+
+    def promised_nodes(self, pool: Pool) -> tuple[Capacity, ...]:
+        """Give the nodes to which the site can grow while a job runs, for a kind that does."""
+        return ()
 
     def script(self, name: str, job: Job) -> str:
         """Give the text that runs a job. `name` is its campaign's."""

@@ -4,13 +4,14 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from typing import TYPE_CHECKING
 
 from typing_extensions import override
 
 from neon_hpc.campaign.backends.base import Backend, Job, JobRay, JobState, JobStatus
 from neon_hpc.errors import InputError, KeyPath, RunError
-from neon_hpc.runtime.resources import Capacity
+from neon_hpc.runtime.resources import Capacity, nodes_for
 from neon_hpc.runtime.site import Pool
 
 if TYPE_CHECKING:
@@ -45,9 +46,14 @@ class RayBackend(Backend[str]):
 
     @override
     def check_room(self, campaign: "Campaign", job: Job) -> None:
-        nodes = [*self._live_nodes(), *_promised_nodes(job.pool)]
+        live = self._live_nodes()
+        as_seen_by = partial(nodes_for, promised=self.promised_nodes(job.pool))
         for name in job.stages:
-            campaign.check_fits(campaign.stages[name], nodes, "the cluster's best node")
+            campaign.check_fits(campaign.stages[name], live, "the cluster's best node", as_seen_by)
+
+    @override
+    def promised_nodes(self, pool: Pool) -> tuple[Capacity, ...]:
+        return (pool.capacity,) * pool.nodes if pool.cpus else ()
 
     @override
     def submit(self, job: Job, script: str, after: Sequence[str]) -> str:
@@ -110,7 +116,3 @@ class RayBackend(Backend[str]):
             raise RunError(f"The Ray cluster at {self.address}: {cause}") from None
         finally:
             os.environ.update(hidden)
-
-
-def _promised_nodes(pool: Pool) -> list[Capacity]:
-    return [pool.capacity] * pool.nodes if pool.cpus else []

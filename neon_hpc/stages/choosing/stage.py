@@ -1,6 +1,6 @@
 """What the stages that choose their own solves share."""
 
-import math
+from dataclasses import astuple
 from collections.abc import Callable, Collection, Iterable, Mapping
 
 import numpy as np
@@ -63,14 +63,19 @@ class ChoosingStage(Stage):
         # With a solve's memory, a worker of the stage's own task can take solves in turn, if it has as many cores.
         share_of_cores = min(resources.cpus / solve.capacity.cpus, 1)
         self._task_request = resources.request(solve.capacity.memory * share_of_cores)
-        task = self._task_request.capacity
-        self.request = Request(
-            ranks=solve.ranks,
-            cpus=max(solve.cpus, math.ceil(task.cpus / solve.ranks)),
-            gpus=max(solve.gpus, task.gpus),
-            expected_memory=max(solve.capacity.memory, task.memory),
-        )
+        cpus, gpus, memory = map(max, astuple(self._task_request.capacity), astuple(solve.capacity))
+        self.request = Request(cpus=cpus, gpus=gpus, expected_memory=memory)
         self._retries_failed = False
+
+    @property
+    @override
+    def requests(self) -> list[Request]:
+        return [self._task_request, self.solver.request]
+
+    @property
+    @override
+    def limit_keys(self) -> set[str]:
+        return {*self.limits, *self.solver.limits}
 
     @property
     @override

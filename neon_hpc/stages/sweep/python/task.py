@@ -5,14 +5,12 @@ import importlib
 import json
 import os
 import shutil
-import socket
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import getitem
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from typing_extensions import override
@@ -32,9 +30,6 @@ from neon_hpc.stages.task import FILES_DROPPED, FILES_READ, Destination, StageTa
 from neon_hpc.store.dataset import open_input
 from neon_hpc.text.files import Folder
 from neon_hpc.text.template import Template
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
 
 MAX_DROPPED_NAMED = 5
 MAX_SHOWN_VALUE = 80  # characters
@@ -81,7 +76,7 @@ class FunctionTask(StageTask):
     def prepare(self, on: Compute) -> None:
         self._comm = on.comm
         self._is_first_rank = on.is_first_rank
-        self._node_comm = _ranks_on_this_node(on.comm) if on.comm else None
+        self._node_comm = on.comm.Split(color=on.first_rank_on_this_node()) if on.comm else None
         places = ("", "")
         if self._node_comm is None or self._node_comm.rank == 0:
             self._scratch = Scratch(self.folder, self.files)
@@ -201,12 +196,6 @@ class FunctionTask(StageTask):
             self._unreported_reads |= told
         os.chdir(self._working_folder)
         return dropped
-
-
-def _ranks_on_this_node(comm: "Intracomm") -> "Intracomm":
-    """Give the communicator of the ranks that see the same temporary folders as this one."""
-    hosts = comm.allgather(socket.gethostname())
-    return comm.Split(color=hosts.index(socket.gethostname()))
 
 
 def _existing_file(name: object, path: str) -> str:
