@@ -53,6 +53,10 @@ class RunError(NeonError):
     """A fault that stops a whole run, and says nothing about any one case."""
 
 
+class NodesLostError(RunError):
+    """The cluster has lost so many nodes that no stage with cases left fits the rest."""
+
+
 def lack_of_room(error_number: int | None, place: Path) -> str:
     """Say what has run out, and what to do about it. A disk and a quota each limit both bytes and files.
 

@@ -1,4 +1,4 @@
-"""What breaks first with an old release of a dependency. `make test-oldest` runs this with the oldest that are allowed."""
+"""What breaks first with an old release of a dependency. `make test-oldest` runs this with the oldest allowed."""
 
 import pytest
 from typer.testing import CliRunner

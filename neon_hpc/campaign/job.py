@@ -19,7 +19,7 @@ import numpy as np
 
 from neon_hpc.campaign.backends.base import Ending, Job, JobRay
 from neon_hpc.campaign.submissions import Submission, downloads_folder, record_end, run_lock
-from neon_hpc.errors import DISK_FULL, NeonError, RunError, lack_of_room
+from neon_hpc.errors import DISK_FULL, NeonError, NodesLostError, RunError, lack_of_room
 from neon_hpc.runtime.lifetime import die_with_parent, kill_tree
 from neon_hpc.store.disk import read_json, write_json
 from neon_hpc.store.lock import JobPlace
@@ -33,9 +33,9 @@ EXIT_CODES: dict[Ending, int] = {"finished": 0, "failed": 1, "stopped": 3, "canc
 
 
 class Verdict(NamedTuple):
-    """How one start of the driver ended. After an interruption or a crash the job may go on."""
+    """How one start of the driver ended. After an interruption, a crash or the loss of nodes the job may go on."""
 
-    state: Literal[Ending, "interrupted", "crashed"]
+    state: Literal[Ending, "interrupted", "crashed", "short of nodes"]
     detail: str = ""
 
 
@@ -55,6 +55,8 @@ def drive(
     job = submission.jobs[number]
     try:
         verdict = _run_stages(submission, job, address, only_looks=only_looks)
+    except NodesLostError as error:
+        verdict = Verdict("short of nodes", str(error))
     except NeonError as error:
         verdict = Verdict("stopped", str(error))
     try:
@@ -83,6 +85,7 @@ def _run_stages(submission: Submission, job: Job, address: str | None, *, only_l
         cpus=job.pool.cpus,
         gpus=job.pool.gpus,
         memory=job.pool.memory_bytes,
+        node_count=job.pool.nodes if submission.backend.requeues else 0,
         promised=submission.backend.promised_nodes(job.pool),
     )
     beside = submission.beside(job)
@@ -150,10 +153,12 @@ class Supervisor:
             if _is_ending(state):
                 return self._end(state, detail)
             if self._signal == signal.SIGUSR2 and self._backend.requeues:
-                return self._requeue(made_progress=self._finished_cases() != at_start)
+                return self._meet_wall_limit(made_progress=self._finished_cases() != at_start)
             if self._is_signalled():
                 return self._end("cancelled")
             after_attempt = self._finished_cases()
+            if state == "short of nodes":
+                return self._ask_for_other_nodes(detail, made_progress=after_attempt != at_start)
             fruitless_starts = fruitless_starts + 1 if after_attempt == before_attempt else 0
             if fruitless_starts >= MAX_FRUITLESS_STARTS:
                 return self._end("stopped", f"{detail} That made {fruitless_starts} starts in a row with no progress.")
@@ -208,17 +213,29 @@ class Supervisor:
             return Verdict("crashed", "Ray's head died.")
         if exit_code in DISK_FULL:
             return Verdict("stopped", f"{lack_of_room(exit_code, self._store.path)} Then submit again.")
-        if _is_ending(verdict.state):
+        if _is_ending(verdict.state) or verdict.state == "short of nodes":
             return verdict
         return Verdict(verdict.state, f"The driver ended early, with code {exit_code}.")
 
-    def _requeue(self, *, made_progress: bool) -> int:
+    def _meet_wall_limit(self, *, made_progress: bool) -> int:
         if not made_progress:
             return self._end(
                 "stopped",
                 "No case finished within the wall time, so the job is not requeued. Raise the site's walltime.",
             )
-        print("The wall limit is near. Results are saved, and the job goes back in the queue.", flush=True)
+        return self._requeue("The wall limit is near.")
+
+    def _ask_for_other_nodes(self, detail: str, *, made_progress: bool) -> int:
+        """Requeue a job that has too few nodes left, unless that has happened again and again with no progress."""
+        tally = self._job.file("requeues")
+        count = 1 if made_progress else 1 + (read_json(tally) or 0)
+        if not self._backend.requeues or count > MAX_FRUITLESS_STARTS:
+            return self._end("stopped", detail)
+        write_json(tally, count)
+        return self._requeue(detail)
+
+    def _requeue(self, why: str) -> int:
+        print(f"{why} Results are saved, and the job goes back in the queue.", flush=True)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # which the requeue sends at once, to scontrol too
         try:
             self._backend.requeue()

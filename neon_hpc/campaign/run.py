@@ -164,6 +164,8 @@ class _Run:
     def _check_fits(self) -> None:
         cluster = self._options.cluster
         nodes, where = cluster.nodes()
+        if not cluster.is_local and len(nodes) < cluster.node_count:
+            return  # nodes that are late or lost are no fault of the campaign, and the executor waits for them
         for stage in self._selected.values():
             self._campaign.check_fits(stage, nodes, where, cluster.as_seen_by)
 

@@ -8,6 +8,7 @@ upgraded, and an old store must still give its status, so these files and their 
     N.sbatch     the script of job N, on Slurm
     N.log        what it printed
     N.verdict    how its latest driver ended
+    N.requeues   how often in a row it was requeued for want of nodes
     N.json       how the job ended
 
 A job with no "after" is one of release 0.1.0, and waits for the job before it.

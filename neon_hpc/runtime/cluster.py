@@ -28,6 +28,7 @@ class Cluster:
         cpus: The cores to use of this machine, where `is_local`. None stands for all, as for the next two.
         gpus: The GPUs to use of it.
         memory: The bytes to use of it.
+        node_count: The number of nodes that the Ray at `address` is meant to have, if that is known.
         promised: The nodes to which an autoscaler can grow a running Ray.
         use_ray: With False, all cases run in this process.
         is_local: Whether the run keeps to this machine, and so knows what it has before any Ray is reached.
@@ -38,6 +39,7 @@ class Cluster:
     cpus: int | None = None
     gpus: int | None = None
     memory: float | None = None
+    node_count: int = 0
     promised: tuple[Capacity, ...] = ()
     use_ray: bool = True
     is_local: bool = field(init=False)

@@ -2,14 +2,9 @@
 
 from abc import ABC, abstractmethod
 
-from neon_hpc.errors import RunError
 from neon_hpc.runtime.work import Work
 
 STEP_SECONDS = 0.1
-
-
-class NodesLostError(RunError):
-    """The cluster has lost so many nodes that no stage with cases left fits the rest."""
 
 
 class Executor(ABC):

@@ -89,7 +89,9 @@ class OtherHosts:
             ranks[name] += count
         return ranks
 
-    def serve(self, caller: socket.socket, name: str, line: str, request: Request, on_failure: Callable[[str], None]) -> None:
+    def serve(
+        self, caller: socket.socket, name: str, line: str, request: Request, on_failure: Callable[[str], None]
+    ) -> None:
         """Start the command that `remote_shell` has sent, and answer it when that has ended.
 
         Args:

@@ -4,7 +4,6 @@ The actor sends a `TaskOrder`, then any number of batches, and then None to stop
 """
 
 import atexit
-import os
 import pickle
 import signal
 import socket

@@ -10,10 +10,10 @@ from functools import partial
 from ray.exceptions import RayError, RayTaskError
 from typing_extensions import override
 
-from neon_hpc.errors import RunError
+from neon_hpc.errors import NodesLostError, RunError
 from neon_hpc.runtime.actors import ActorInRoom
 from neon_hpc.runtime.demands import room_demands
-from neon_hpc.runtime.executor import STEP_SECONDS, Executor, NodesLostError
+from neon_hpc.runtime.executor import STEP_SECONDS, Executor
 from neon_hpc.runtime.nodes import Nodes
 from neon_hpc.runtime.reservations import Reservation, Reservations
 from neon_hpc.runtime.resources import Capacity, Request

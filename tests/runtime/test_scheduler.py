@@ -9,9 +9,8 @@ import psutil
 import pytest
 import ray
 
-from neon_hpc.errors import RunError
+from neon_hpc.errors import NodesLostError, RunError
 from neon_hpc.runtime import scheduler as scheduling
-from neon_hpc.runtime.executor import NodesLostError
 from neon_hpc.runtime.lifetime import kill_tree
 from neon_hpc.runtime.ray_node import READY, node_command
 from neon_hpc.runtime.reservations import live_nodes
@@ -19,15 +18,17 @@ from neon_hpc.runtime.resources import Capacity, Request
 from neon_hpc.runtime.scheduler import Scheduler
 from tests.helpers import require_petsc, wait_until
 from tests.runtime.tasks import (
-    Dawdler, TorchUser, LastRankFillsDisk,
+    Dawdler,
     Hoarder,
     LastRankDies,
+    LastRankFillsDisk,
     Leaker,
     Licensed,
     MemoryWork,
     Paced,
     Probe,
     Together,
+    TorchUser,
     events,
     finish,
     step_until,

@@ -1,7 +1,7 @@
 """What the stages that choose their own solves share."""
 
-from dataclasses import astuple
 from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import astuple
 
 import numpy as np
 from typing_extensions import override
