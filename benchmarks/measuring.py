@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from neon_hpc.runtime.gang import MALLOC_SETTINGS
+from neon_hpc.runtime.gang_processes import MALLOC_SETTINGS
 
 NEON = [sys.executable, "-P", "-m", "neon_hpc"]
 

@@ -192,7 +192,7 @@ class _Planner:
 
 
 def _refusal_here(campaign: Campaign, stage: Stage) -> str | None:
-    if stage.request.fits([SMALLEST_MACHINE]):  # which spares looking for this machine's GPUs
+    if stage.fits([SMALLEST_MACHINE]):  # which spares looking for this machine's GPUs
         return None
     try:
         campaign.check_fits(stage, *Cluster().nodes())

@@ -17,7 +17,6 @@ from neon_hpc.campaign.site_file import read_site
 from neon_hpc.campaign.submissions import Submission
 from neon_hpc.errors import InputError, suggestion
 from neon_hpc.stages.base import Stage
-from neon_hpc.stages.holograms.needs import downloads_of
 from neon_hpc.store.disk import link_or_copy, make_folder
 from neon_hpc.store.root import Store
 
@@ -88,7 +87,7 @@ class Submitter:
         for job in submission.jobs:
             self._backend.check_room(self._campaign, job)
         submissions.refuse_if_active(self._store)  # before a download that may take an hour
-        downloads = {download for stage in self._to_compute for download in downloads_of(stage)}
+        downloads = {download for stage in self._to_compute for download in stage.downloads()}
         fetched = {download.file_name: download.fetch() for download in downloads}
         lock = submissions.run_lock(self._store)
         with worded_faults(self._store), submissions.idle_turn(self._store, lock):

@@ -18,6 +18,7 @@ from neon_hpc import plugins
 from neon_hpc.arrays import Array
 from neon_hpc.errors import RunError
 from neon_hpc.identity import identity_of
+from neon_hpc.runtime.resources import Capacity, Request
 from neon_hpc.runtime.work import Work
 from neon_hpc.stages.input_identity import inputs_identity
 from neon_hpc.stages.problem_files import count_problem_files, keep_problem_files
@@ -36,6 +37,7 @@ from neon_hpc.text.trees import with_leaves
 
 if TYPE_CHECKING:
     from neon_hpc.stages.entry import Entry
+    from neon_hpc.stages.holograms.downloads import Download
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -214,6 +216,24 @@ class Stage(ABC):
     def is_whole(self, file: Path) -> bool:
         """Say whether one of the `files_needed`, which is known to be there, can still be used."""
         return True
+
+    def downloads(self) -> list["Download"]:
+        """List the public files that its cases need, without fetching any. A submission brings them along."""
+        return []
+
+    @property
+    def requests(self) -> list[Request]:
+        """What each kind of worker that it uses needs."""
+        return [self.request]
+
+    def fits(self, nodes: list[Capacity]) -> bool:
+        """Say whether these nodes, if empty, hold each kind of its workers."""
+        return all(request.fits(nodes) for request in self.requests)
+
+    @property
+    def limit_keys(self) -> set[str]:
+        """The keys of all limits under which its workers run."""
+        return set(self.limits)
 
     @property
     def own_store_inputs(self) -> list[str]:

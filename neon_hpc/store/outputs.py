@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from neon_hpc.errors import DISK_FULL, RunError
+from neon_hpc.errors import DISK_FULL, RunError, lack_of_room
 from neon_hpc.store.disk import PARTIAL, replacing
 
 _MAX_NAME_IN_DRAFT = 100  # characters, which leaves room for the host and the process
@@ -31,7 +31,7 @@ def writing_output(path: Path) -> Iterator[Path]:
             yield draft
     except OSError as error:
         if error.errno in DISK_FULL:
-            raise RunError(f"{path} was not written: its disk is full.") from None
+            raise RunError(f"{path} was not written. {lack_of_room(error.errno, path)}") from None
         raise
 
 

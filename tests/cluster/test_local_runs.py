@@ -230,7 +230,7 @@ def test_on_a_full_disk_an_export_says_so_and_prune_makes_room(network, folder):
         ls -A small small/store/_aside
     """
     ended = cli(prefix=["unshare", "--mount", "bash", "-c", script, "-"])
-    assert "small/x.nc was not written: its disk is full" in ended.stderr and "export 3" in ended.stdout
+    assert "small/x.nc was not written. The disk that holds" in ended.stderr and "export 3" in ended.stdout
     assert ended.stdout.split("prune 0")[1].split() == ["small:", "filler", "store", "small/store/_aside:", "zarr.json"]
 
 

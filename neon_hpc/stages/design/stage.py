@@ -23,6 +23,8 @@ from neon_hpc.stages.design.variables import COORDINATE_UNITS, channel_labels, d
 from neon_hpc.stages.designer.stage import DesignerSettings, designer_settings
 from neon_hpc.stages.designer.task import MODEL
 from neon_hpc.stages.entry import Entry
+from neon_hpc.stages.holograms.downloads import Download
+from neon_hpc.stages.holograms.needs import downloads_for
 from neon_hpc.stages.holograms.release_0_1 import earlier_designs
 from neon_hpc.stages.holograms.setup import VERSION, BoundObjective, BoundTargets, OpticsSettings, source_of
 from neon_hpc.stages.holograms.sources import Size, Source
@@ -137,6 +139,10 @@ class DesignStage(Stage):
             files.append(self._model)
         with entry.at("designer"):  # its file is the only one that has not been read yet
             super().__init__(entry, count, resources=settings.resources, inputs=inputs, files=files)
+
+    @override
+    def downloads(self) -> list[Download]:
+        return downloads_for(self._settings)
 
     @override
     def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:

@@ -20,6 +20,8 @@ from neon_hpc.problems.checks import check_positive
 from neon_hpc.stages.base import Input, Stage
 from neon_hpc.stages.designer.task import CURVES, MODEL, DesignerTask
 from neon_hpc.stages.entry import Entry
+from neon_hpc.stages.holograms.downloads import Download
+from neon_hpc.stages.holograms.needs import downloads_for
 from neon_hpc.stages.holograms.release_0_1 import earlier_designers
 from neon_hpc.stages.holograms.setup import VERSION, BoundObjective, BoundTargets, OpticsSettings, source_of
 from neon_hpc.stages.holograms.sources import Generated, Source
@@ -110,6 +112,10 @@ class DesignerStage(Stage):
         self._settings = settings
         self._sources = {"targets": targets, "validation": validation}
         self._objective = objective
+
+    @override
+    def downloads(self) -> list[Download]:
+        return downloads_for(self._settings)
 
     @override
     def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:

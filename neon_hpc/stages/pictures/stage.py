@@ -107,8 +107,8 @@ class PicturesStage(Stage):
         root = ARCHIVES[source].fetch() if source in DIV2K_NUMBERS else self._root
         return _Decoder(self.settings, root)
 
+    @override
     def downloads(self) -> list[Download]:
-        """List what `task` would download."""
         return [ARCHIVES[self.settings.source]] if self.settings.source in DIV2K_NUMBERS else []
 
     def _list_pictures(self) -> dict[str, list[str]]:

@@ -13,7 +13,7 @@ from typing_extensions import override
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError, suggestion
 from neon_hpc.identity import comparable
-from neon_hpc.runtime.gang import mpi_launcher
+from neon_hpc.runtime.mpi import mpi_launcher
 from neon_hpc.stages.entry import Entry
 from neon_hpc.stages.sweep.cases import place_of
 from neon_hpc.stages.sweep.problem import OutputLayout, SweptProblem
