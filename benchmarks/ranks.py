@@ -100,7 +100,7 @@ def main():
         )
         problem = PROBLEMS[name](arguments.scale)
         solver = solver_for(problem)
-        foreseen = solver.cost(problem).bytes + arguments.ranks * solver.process_bytes
+        foreseen = solver.cost(problem).bytes_on(arguments.ranks) + arguments.ranks * solver.process_bytes
         peaks = np.array(shared["peaks"]) / 1e9
         peak_alone = alone["peaks"][0] / 1e9
         print(f"{name}: one rank {peak_alone:.2f} GB; {arguments.ranks} ranks {peaks.round(2)} GB")

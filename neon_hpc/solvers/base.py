@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 Problem = TypeVar("Problem")
 
+# MUMPS keeps tables of all unknowns, and buffers, on every rank. This was measured on 4 and 12 ranks.
+MUMPS_GROWTH_PER_RANK = 0.04
+
 
 @dataclass(frozen=True)
 class Output:
@@ -50,10 +53,16 @@ class Cost:
     Attributes:
         seconds: The time on one core.
         bytes: The most memory that it holds at once, over all ranks, without that of Python and its libraries.
+        growth_per_rank: The share of `bytes` that each rank after the first adds, for what every rank holds whole.
     """
 
     seconds: float
     bytes: float = 0
+    growth_per_rank: float = 0
+
+    def bytes_on(self, ranks: int) -> float:
+        """Give the most memory that so many ranks hold together."""
+        return self.bytes * (1 + self.growth_per_rank * (ranks - 1))
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from neon_hpc.errors import InputError, SolveError
 from neon_hpc.problems.helmholtz import BY_ORDER, PLANES, POWERS, Helmholtz
 from neon_hpc.problems.shapes import Pixels
 from neon_hpc.problems.sources import LineProbe
-from neon_hpc.solvers.base import Cost, FieldExtent, Output, Solver, Survey
+from neon_hpc.solvers.base import MUMPS_GROWTH_PER_RANK, Cost, FieldExtent, Output, Solver, Survey
 from neon_hpc.solvers.by_modes import ModalSolver
 from neon_hpc.solvers.estimates import ESTIMATE, aim_of
 from neon_hpc.solvers.helmholtz.accuracy import wave_index
@@ -111,7 +111,7 @@ class HelmholtzByElements(HelmholtzSolver):
         if problem.tolerance or (is_checked and accuracy.order <= 2):
             accuracy = accuracy.refined(keep_order=problem.order is not None)
         cost = mesher.cost(accuracy)
-        return Cost(cost.seconds * (_CHECKED_SOLVE_FACTOR if is_checked else 1), cost.bytes)
+        return Cost(cost.seconds * (_CHECKED_SOLVE_FACTOR if is_checked else 1), cost.bytes, MUMPS_GROWTH_PER_RANK)
 
     @override
     def field_extent(self, problem: Helmholtz) -> FieldExtent:

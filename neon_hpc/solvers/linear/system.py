@@ -41,8 +41,10 @@ class System:
         """Give this rank's entries of A u, for which it fetches only those of u that its rows refer to."""
         if ranks.size == 1:
             return np.asarray(self.matrix @ solution)
-        entries = self.matrix.tocoo(copy=False)
-        columns = np.unique(entries.col)
-        places = np.searchsorted(columns, entries.col).astype(entries.row.dtype)
-        narrowed = sparse.coo_array((entries.data, (entries.row, places)), shape=(len(self.rows), len(columns)))
-        return np.asarray(narrowed @ ranks.fetch(solution, columns)).reshape(-1)
+        # The pages of these zeros take no memory until they are written to. Renumbering the columns would copy them.
+        is_needed = np.zeros(self.size, bool)
+        is_needed[self.matrix.indices if self.matrix.format == "csr" else self.matrix.col] = True
+        columns = np.flatnonzero(is_needed)
+        needed = np.zeros(self.size, complex)
+        needed[columns] = ranks.fetch(solution, columns)
+        return np.asarray(self.matrix @ needed).reshape(-1)

@@ -9,7 +9,7 @@ from typing_extensions import override
 from neon_hpc.arrays import Array, Values
 from neon_hpc.compute import Compute
 from neon_hpc.problems.meta_atom import OUTPUTS, TURNED, MetaAtom
-from neon_hpc.solvers.base import Cost, FieldExtent, Output, Solver, Survey, Symmetry
+from neon_hpc.solvers.base import MUMPS_GROWTH_PER_RANK, Cost, FieldExtent, Output, Solver, Survey, Symmetry
 from neon_hpc.solvers.by_modes import ModalSolver
 from neon_hpc.solvers.estimates import ESTIMATE, aim_of
 from neon_hpc.solvers.truncation import ladder_for
@@ -82,8 +82,8 @@ class MetaAtomByElements(MetaAtomSolver):
     def cost(self, problem: MetaAtom) -> Cost:
         """Estimate from the size of the matrix's factor, which is fitted as the unknowns to the power of 1.5."""
         factor_size = Cell.of(problem).unknowns() ** 1.5
-        seconds = 0.05 + 3e-7 * factor_size
-        return Cost(seconds * (_CHECKED_SOLVE_FACTOR if aim_of(problem) else 1), 200 * factor_size)
+        seconds = (0.05 + 3e-7 * factor_size) * (_CHECKED_SOLVE_FACTOR if aim_of(problem) else 1)
+        return Cost(seconds, 200 * factor_size, MUMPS_GROWTH_PER_RANK)
 
     @override
     def field_extent(self, problem: MetaAtom) -> FieldExtent:
