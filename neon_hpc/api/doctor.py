@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from neon_hpc.campaign.checkup.findings import NO_PETSC, Finding, Health
 from neon_hpc.errors import InputError, NeonError
-from neon_hpc.runtime.gang import gang_environment, mpi_launcher
+from neon_hpc.runtime.gang_processes import gang_environment
+from neon_hpc.runtime.mpi import mpi_launcher
 from neon_hpc.runtime.ray_node import WHAT_A_NODE_NEEDS
 from neon_hpc.runtime.resources import Request
 from neon_hpc.solvers.linear.installation import HOW_TO_INSTALL, petsc_fault

@@ -208,7 +208,7 @@ def _lack_of_room(error: BaseException) -> str:
     assert isinstance(error, OSError)
     if error.filename:
         return lack_of_room(error.errno, Path(error.filename))
-    return f"The disk, or your quota on it, is full ({error})."
+    return f"The disk is full, or your quota on it is ({error})."
 
 
 def describe(error: BaseException) -> str:

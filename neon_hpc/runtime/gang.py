@@ -20,12 +20,10 @@ import psutil
 from typing_extensions import Buffer, override
 
 from neon_hpc.runtime.case_loop import Message, RunMustStop
-from neon_hpc.runtime.gang_processes import gang_environment as gang_environment
-from neon_hpc.runtime.gang_processes import resident_bytes, start_guarded
+from neon_hpc.runtime.gang_processes import gang_environment, resident_bytes, start_guarded
 from neon_hpc.runtime.hosts import OtherHosts
 from neon_hpc.runtime.lifetime import how_it_ended, kill_tree, process_tree
-from neon_hpc.runtime.mpi import mpi_launcher as mpi_launcher
-from neon_hpc.runtime.mpi import mpi_launcher_across
+from neon_hpc.runtime.mpi import mpi_launcher, mpi_launcher_across
 from neon_hpc.runtime.rank_watch import CRASH_MARK, STOP_MARK
 from neon_hpc.runtime.ray_node import short_temporary_folder
 from neon_hpc.runtime.resources import Request
@@ -157,7 +155,8 @@ class Gang:
                 if command is None:
                     return caller
                 assert self._others
-                self._others.serve(caller, *command, self._request, self._hear_failed_daemon)
+                host, line = command
+                self._others.serve(caller, host, line, self._request, self._hear_failed_daemon)
         return None
 
     def _accept(self, listener: socket.socket, deadline: float) -> socket.socket | None:

@@ -5,6 +5,7 @@ As a program, this keeps one node up until its standard input closes.
 
 import math
 import os
+import re
 import resource
 import secrets
 import select
@@ -63,8 +64,9 @@ def new_token() -> dict[str, str]:
 
 def short_temporary_folder() -> str:
     """Make a folder whose path is short enough for Unix sockets in it. The caller removes it."""
-    is_short = len(tempfile.gettempdir()) <= MAX_TEMPORARY_PATH
-    return tempfile.mkdtemp(prefix="neon-", dir=None if is_short else "/tmp")
+    usual = tempfile.gettempdir()
+    is_fit = len(usual) <= MAX_TEMPORARY_PATH and not re.search(r"[\s:]", usual)  # mpiexec splits paths at these
+    return tempfile.mkdtemp(prefix="neon-", dir=None if is_fit else "/tmp")
 
 
 @contextmanager

@@ -63,6 +63,8 @@ def test_submit_status_logs_cancel_and_refusals(cluster):
     cluster.submit("c.yaml", "--site", "ray", "--store", "unshared/store")
     assert "all nodes share" in cluster.ended("unshared/store")["detail"]
 
+    assert "cannot see" in cluster.cli("doctor", "--site", "ray", "--folder", "unshared").stdout
+
     gated_campaign(cases=2)
     open_gates(up_to=1)
     cluster.submit("c.yaml", "--site", "ray", "--store", "store")

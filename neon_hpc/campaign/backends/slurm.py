@@ -37,9 +37,9 @@ class SlurmBackend(Backend[str]):
     @override
     def choose_pool(self, campaign: "Campaign", stage: "Stage", pools: Mapping[str, Pool]) -> str:
         """Name the first pool that holds the stage, among those with the fewest GPUs."""
-        fitting = [name for name, pool in pools.items() if stage.request.fits(_nodes_of(pool))]
+        fitting = [name for name, pool in pools.items() if stage.fits(_nodes_of(pool))]
         if not fitting:
-            nodes = _nearest_miss(stage.request.capacity, list(pools.values()))
+            nodes = _nearest_miss(stage, list(pools.values()))
             campaign.check_fits(stage, nodes, "the site's best node")
         return min(fitting, key=lambda name: pools[name].gpus or 0)
 
@@ -101,12 +101,16 @@ def _nodes_of(pool: Pool) -> list[Capacity]:
     return [pool.capacity] * pool.nodes
 
 
-def _nearest_miss(need: Capacity, pools: list[Pool]) -> list[Capacity]:
-    """Give the nodes that best explain why no pool holds a stage whose workers each have this need.
+def _nearest_miss(stage: "Stage", pools: list[Pool]) -> list[Capacity]:
+    """Give the nodes that best explain why no pool holds a stage.
 
-    They are those of the pool with room for the most workers or, if no pool has room for any, one of each pool.
+    They are those of the pool with room for the most workers or, if no pool has room for any, of the pool that comes
+    nearest in GPUs, then in cores, and then in memory.
     """
-    roomiest = max(pools, key=lambda pool: pool.capacity.room_for(need) * pool.nodes)
-    if roomiest.capacity.holds(need):
-        return _nodes_of(roomiest)
-    return [pool.capacity for pool in pools]
+    need = stage.request.capacity
+
+    def nearness(pool: Pool) -> tuple[float, ...]:
+        node = pool.capacity
+        return node.room_for(need) * pool.nodes, node.gpus >= need.gpus, node.cpus >= need.cpus, node.memory
+
+    return _nodes_of(max(pools, key=nearness))

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import ray
 from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -23,11 +24,13 @@ from neon_hpc.runtime.gpus import why_gpu_is_unusable
 from neon_hpc.runtime.ray_node import WHAT_A_NODE_NEEDS
 from neon_hpc.runtime.resources import Capacity
 from neon_hpc.store.disk import read_json, write_json
+from neon_hpc.store.shards import CHECKSUM_BYTES, ShardFormat, ShardPlace, passes_checksum
 from neon_hpc.store.turns import SILENCE_SECONDS, Turn
 
 LEAST_OPEN_FILES = 4096  # below which Ray itself warns
 OPEN_FILES_PER_CORE = 3  # the head and the driver each have connections to every worker
 MAX_CLOCK_SECONDS = SILENCE_SECONDS / 3  # a clock that is off by the whole silence takes a live run for a dead one
+SHARD_VALUES = 20_000
 MAX_NAMED_NODES = 5
 MAX_QUOTED_LENGTH = 300
 
@@ -80,14 +83,14 @@ def try_open_files(nodes: Sequence[RayNode]) -> Finding:
 def try_store(nodes: Sequence[RayNode], folder: Path) -> Finding:
     """Do in a folder what a run does in a store, with the driver on one side and every node on the other."""
     try:
-        finding = _try_files(nodes, folder) or _try_turns(nodes, folder)
+        finding = _try_files(nodes, folder) or _try_shard(nodes, folder) or _try_turns(nodes, folder)
     except OSError as error:
         return broken("Store", f"{socket.gethostname()}, which runs the driver: {error}", _SHARE_IT)
     if finding:
         return finding
     if faults := _faults_on(nodes, partial(_clock_is_off, folder)):
         return broken("Store", _summary(faults), "Ask for the clocks to be set, as runs judge each other by them.")
-    return ok("Store", f"all nodes share {folder.parents[1]}, and see each other's renames and locks at once")
+    return ok("Store", f"all nodes share {folder.parents[1]}, and see each other's writes, renames and locks at once")
 
 
 def try_gpus(nodes: Sequence[RayNode]) -> Finding:
@@ -114,6 +117,20 @@ def _try_files(nodes: Sequence[RayNode], folder: Path) -> Finding | None:
     if unseen or faults:
         return broken("Store", _summary(unseen | faults), _SHARE_IT)
     return None
+
+
+def _try_shard(nodes: Sequence[RayNode], folder: Path) -> Finding | None:
+    """Have all nodes write at once to their own places in one file, as workers do with bulky outputs."""
+    shard = folder / "shard"
+    form = ShardFormat("uint8", (SHARD_VALUES,), slots=len(nodes), length=SHARD_VALUES + CHECKSUM_BYTES)
+    form.create(shard)
+    places = dict(zip([node.identifier for node in nodes], form.lengthen(shard, len(nodes)), strict=True))
+    faults = _faults_on(nodes, partial(_fill_own_place, form, places))
+    content = shard.read_bytes()
+    for node in nodes:
+        if not passes_checksum(content[places[node.identifier].offset :][: form.length]):
+            faults.setdefault(node, "what it writes to a file that other nodes write to is lost")
+    return broken("Store", _summary(faults), f"{_SHARE_IT} A mounted bucket will not do.") if faults else None
 
 
 def _try_turns(nodes: Sequence[RayNode], folder: Path) -> Finding | None:
@@ -195,6 +212,11 @@ def _does_not_read(letter: Path, text: str) -> str:
 
 def _reply(replies: Path) -> str:
     write_json(replies / ray.get_runtime_context().get_node_id(), "read")
+    return ""
+
+
+def _fill_own_place(form: ShardFormat, places: dict[str, ShardPlace]) -> str:
+    form.fill(places[ray.get_runtime_context().get_node_id()], [form.encode(np.ones(form.shape))])
     return ""
 
 
