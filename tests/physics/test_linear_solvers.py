@@ -114,6 +114,14 @@ def test_four_ranks_share_the_analysis_of_a_large_matrix():
         assert analysis == "parallel"
 
 
+def by_bicgstab(comm):
+    return solve(grating(solver="bicgstab"), comm)["t"]
+
+
+def test_an_iterative_method_on_two_ranks_meets_its_tolerance_in_the_true_residual():
+    np.testing.assert_allclose(on_ranks(2, by_bicgstab), solve(grating())["t"], atol=1e-8, rtol=0)
+
+
 @pytest.mark.parametrize("method", ["bicgstab", "gmres", "tfqmr"])
 def test_iterative_methods_agree_with_a_direct_solve(method):
     require_petsc()

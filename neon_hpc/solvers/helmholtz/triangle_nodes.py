@@ -23,6 +23,7 @@ class TriangleNodes:
     Attributes:
         edge_node_count: The number of nodes on edges.
         node_count: The number of all nodes.
+        all_places: The `places` of all triangles if one rank is to hold them, else None.
     """
 
     def __init__(self, triangles: Triangulation, scene: Scene, order: int, ranks: Ranks) -> None:
@@ -39,7 +40,9 @@ class TriangleNodes:
         for share in filter(None, reversed(ranks.shares(len(triangles.vertices)))):
             cells = np.arange(share.start, share.stop)
             labels, first_use = np.unique(self._labels(cells), return_index=True)
-            heights[labels] = self.places(cells)[:, : 3 * order].imag.ravel()[first_use]
+            places = self.places(cells)
+            heights[labels] = places[:, : 3 * order].imag.ravel()[first_use]
+        self.all_places = places if ranks.size == 1 else None
         self._number_of_label = np.argsort(np.argsort(heights, kind="stable")).astype(np.int32)
         self.edge_node_count = int(np.isfinite(heights).sum())
         self.node_count = self.edge_node_count + len(triangles.vertices) * self._interior_nodes_each

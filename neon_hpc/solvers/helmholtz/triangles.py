@@ -58,7 +58,8 @@ class TriangleMesh(ElementMesh):
         self.edge_node_count = self._nodes.edge_node_count
         self.node_count = self._nodes.node_count
         self._take_share(ranks)
-        self.node_places = self._nodes.places(self.cells)
+        all_places = self._nodes.all_places
+        self.node_places = self._nodes.places(self.cells) if all_places is None else all_places
         middles = self.node_places @ self.reference.basis(np.full((1, 3), 1 / 3))[0]
         self.cell_x = middles.real
         self.cell_y = middles.imag

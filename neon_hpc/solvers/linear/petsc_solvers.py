@@ -26,6 +26,7 @@ MAX_FACTORISATIONS_KEPT = 2
 
 _KRYLOV_TYPES = {"bicgstab": "bcgs", "gmres": "gmres", "tfqmr": "tfqmr"}
 _GMRES_RESTART = 200
+_MAX_KRYLOV_STARTS = 3
 
 # A sequential analysis gathers the places of all entries on the first rank. A parallel one does not, but takes longer.
 # It pays for a large matrix on so many ranks, unless the rows are as full as those of high-order elements in 3D.
@@ -69,11 +70,14 @@ class _PetscSolver:
         self.ksp = PETSc.KSP().create(comm)
         self.ksp.setOperators(self.matrix)
 
-    def solve(self, rhs: Array) -> Array:
+    def solve(self, rhs: Array, guess: Array | None = None) -> Array:
         """Give this rank's part of the solution, from its part of the right-hand side."""
         solution_vector, rhs_vector = self.matrix.createVecs()
         try:
             rhs_vector.setArray(rhs)
+            if guess is not None:
+                solution_vector.setArray(guess)
+                self.ksp.setInitialGuessNonzero(True)
             self.ksp.solve(rhs_vector, solution_vector)
             return np.array(solution_vector.getArray())
         finally:
@@ -133,7 +137,10 @@ def solve_mumps(system: System, ranks: Ranks) -> Array:
 
 
 def solve_krylov(system: System, settings: IterativeSolver, ranks: Ranks) -> Array:
-    """Solve by an iterative method, which aims at a tenth of the tolerance. Raise a SolveError if it falls short."""
+    """Solve by an iterative method, which aims at a tenth of the tolerance. Raise a SolveError if it falls short.
+
+    The residual that a method keeps track of drifts from the true one. If that misses, it starts again from its answer.
+    """
     rows = system.matrix.tocsr()
     rows.sort_indices()
     solver = _PetscSolver(system, rows, ranks, upper_only=False)
@@ -143,13 +150,22 @@ def solve_krylov(system: System, settings: IterativeSolver, ranks: Ranks) -> Arr
         # Block Jacobi runs ILU on each rank's own rows.
         ksp.getPC().setType("bjacobi" if settings.preconditioner == "ilu" else settings.preconditioner)
         ksp.setPCSide(PETSc.PC.Side.RIGHT)  # so that the method watches the true residual
-        ksp.setTolerances(rtol=settings.tolerance / 10, divtol=1e12, max_it=int(settings.max_iterations))
         ksp.setGMRESRestart(_GMRES_RESTART)
-        solution = solver.solve(system.rhs)
-        reason = ksp.getConvergedReason()
-        if reason <= 0:
-            name = next(key for key, value in vars(PETSc.KSP.ConvergedReason).items() if value == reason)
-            raise SolveError(f"{settings.method} did not converge: {name} after {ksp.getIterationNumber()} iterations.")
+        iterations = 0
+        guess = None
+        for _ in range(_MAX_KRYLOV_STARTS):
+            ksp.setTolerances(
+                rtol=settings.tolerance / 10, divtol=1e12, max_it=int(settings.max_iterations) - iterations
+            )
+            solution = solver.solve(system.rhs, guess)
+            iterations += ksp.getIterationNumber()
+            reason = ksp.getConvergedReason()
+            if reason <= 0:
+                name = next(key for key, value in vars(PETSc.KSP.ConvergedReason).items() if value == reason)
+                raise SolveError(f"{settings.method} did not converge: {name} after {iterations} iterations.")
+            if system.relative_residual(solution, ranks) <= settings.tolerance:
+                break
+            guess = solution
         return solution
     finally:
         solver.destroy()
