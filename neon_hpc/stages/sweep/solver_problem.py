@@ -50,7 +50,8 @@ class SweptSolver(SweptProblem):
         self._example_numbers = examples
         if costs and not settings.resources.gpus:  # a cost is the time on one core
             self.seconds = float(np.mean([cost.seconds for cost in costs]))
-        self.memory = max((cost.bytes for cost in costs), default=0) + self.ranks * self.solver.process_bytes
+        solve_bytes = max((cost.bytes_on(self.ranks) for cost in costs), default=0)
+        self.memory = solve_bytes + self.ranks * self.solver.process_bytes
         if settings.resources.gpus:
             self.memory += CUDA_PROCESS_BYTES
         self.declared = self.solver.outputs(Survey(self._examples, list(template.placeholders), self._over_all_cases))

@@ -34,7 +34,7 @@ class SolverTask(StageTask):
     @override
     def evaluate(self, case: Values) -> Values:
         if _key(case) not in self._outcomes:
-            return self._sampled(self._solver.solve(self._template(case), self._on))
+            return self._solver.solve_and_sample(self._template(case), self._on, self._axes)
         outcome = self._outcomes.pop(_key(case))
         if isinstance(outcome, NeonError):
             raise outcome
