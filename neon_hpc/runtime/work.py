@@ -18,6 +18,7 @@ BATCH_SECONDS = 0.5
 JOINT_BATCH_SECONDS = 2.0
 JOINT_SHARE_OF_TIMEOUT = 0.25  # a joint call has no more time than one case, so it aims well below that
 SHORTEST_BATCH_SECONDS = 0.02  # towards the end of a queue; shorter ones would cost more than they even out
+SHORTEST_GPU_BATCH_SECONDS = 1.0  # as a small batch keeps a GPU nearly as long as a large one
 OVERTIME = 2  # a batch that has taken so many times as long as was meant is handed back
 MAX_BATCH = 20_000
 MAX_GROWTH = 8  # of a batch over the largest before it, since the first cases may be the quickest
@@ -165,7 +166,8 @@ class Work(ABC):
     def _batch_size(self, seconds: float, workers: int) -> int:
         rate = self._recent_cases / self._recent_seconds if self._recent_seconds else 0.0
         half_a_share = self.queued / (2 * workers)
-        even_finish = max(half_a_share, SHORTEST_BATCH_SECONDS * rate)
+        shortest = SHORTEST_GPU_BATCH_SECONDS if self.request.gpus else SHORTEST_BATCH_SECONDS
+        even_finish = max(half_a_share, shortest * rate)
         count = min(seconds * rate, even_finish, MAX_GROWTH * self._largest_batch, MAX_BATCH)
         return max(1, math.floor(count))
 

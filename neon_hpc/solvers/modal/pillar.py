@@ -114,7 +114,8 @@ class _Pillar:
 
         Both polarisations are rows of one solve: first all members as they are, and then all of them turned.
         """
-        fills = (self.sizes / self.period).clamp(max=1)
+        fills = self.sizes / self.period
+        fills = torch.where(fills > 1, 1, fills)  # on its bound, `clamp` has no gradient from torch 2.14 on
         needs_turning = self.sizes.requires_grad or not torch.equal(_turned(self.sizes), self.sizes)
         polarizations = 2 if needs_turning else 1
         lengths, widths = (torch.cat([fills, _turned(fills)], dim=-1) if needs_turning else fills).unbind(1)

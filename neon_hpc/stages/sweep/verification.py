@@ -12,8 +12,7 @@ from typing_extensions import override
 from neon_hpc.arrays import Values
 from neon_hpc.compute import Compute
 from neon_hpc.errors import InputError
-from neon_hpc.solvers.base import kind_of_problem, method_of, solvers_of
-from neon_hpc.solvers.dispatch import solve
+from neon_hpc.solvers.base import kind_of_problem, method_of, solver_for, solvers_of
 from neon_hpc.stages.sweep.problem import OutputLayout, SweptProblem
 from neon_hpc.stages.sweep.sampling import combine
 from neon_hpc.stages.sweep.settings import Raster
@@ -94,11 +93,16 @@ class VerifyingTask(StageTask):
     @override
     def evaluate(self, case: Values) -> Values:
         problem = self._template(case)
-        checked = solve(problem, self._on.comm, self._on.device)
-        other = solve(by_other_method(problem), self._on.comm, self._on.device)
+        checked = self._outputs(problem)
+        other = self._outputs(by_other_method(problem))
+        if not self._on.is_first_rank:
+            return {}
         differences = {f"{name}_difference": other[name] - checked[name] for name in self._compared}
         largest = float(max(map(abs, differences.values())))
         return {"difference": largest, **differences, **{name: other[name] for name in self._compared}}
+
+    def _outputs(self, problem: object) -> Values:
+        return solver_for(problem).solve_and_sample(problem, self._on, axes={})
 
 
 def by_other_method(problem: object) -> object:
