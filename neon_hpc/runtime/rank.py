@@ -99,7 +99,9 @@ class Rank:
         started = time.monotonic()
         while not barrier.Test():
             time.sleep(min(NAP_SHARE * (time.monotonic() - started), MAX_NAP_SECONDS))
-        return self._comm.bcast(item)
+        item = self._comm.bcast(item)
+        self._comm.Barrier()  # over a network, what a rank has sent may not leave until its next call of MPI
+        return item
 
     def _receive(self) -> object:
         """Give the actor's next item on every rank, or None if it has hung up."""
