@@ -138,6 +138,9 @@ class Supervisor:
         """Run the job to its end or its wall limit, and give its exit code."""
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR2):
             signal.signal(number, self._note_signal)
+        if self._job.file("cancel").exists():
+            return self._end("cancelled")
+        self._job.file("json").unlink(missing_ok=True)  # the end of an earlier start
         if self._may_lack_inputs:
             state, detail = self._look()
             if _is_ending(state):
@@ -222,6 +225,7 @@ class Supervisor:
             return self._end(
                 "stopped",
                 "No case finished within the wall time, so the job is not requeued. Raise the site's walltime.",
+                is_final=False,  # the same signal may warn of a preemption, after which Slurm requeues it
             )
         return self._requeue("The wall limit is near.")
 
@@ -240,13 +244,14 @@ class Supervisor:
         try:
             self._backend.requeue()
         except RunError as error:
-            return self._end("stopped", f"The job could not be requeued; submit it again to go on. {error}")
+            detail = f"The job could not be requeued; submit it again to go on. {error}"
+            return self._end("stopped", detail, is_final=False)  # a slow controller may have done so after all
         return EXIT_CODES["cancelled"]
 
-    def _end(self, state: Ending, detail: str = "") -> int:
+    def _end(self, state: Ending, detail: str = "", *, is_final: bool = True) -> int:
         with suppress(OSError):  # on a full disk the exit code must still tell
             print(f"The job has ended: {state}. {detail}", flush=True)
-            record_end(self._job, state, detail)
+            record_end(self._job, state, detail, is_final=is_final)
         return EXIT_CODES[state]
 
     def _finished_cases(self) -> dict[tuple[str, str], int]:

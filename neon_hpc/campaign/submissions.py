@@ -8,6 +8,7 @@ upgraded, and an old store must still give its status, so these files and their 
     N.sbatch     the script of job N, on Slurm
     N.log        what it printed
     N.verdict    how its latest driver ended
+    N.cancel     is there once the user has cancelled it
     N.requeues   how often in a row it was requeued for want of nodes
     N.json       how the job ended
 
@@ -133,13 +134,14 @@ class Submission:
         for job in reversed(self.jobs):  # the end of one job would let those after it start
             if self.status_of(job).is_active:
                 with suppress(OSError):  # a full disk must not keep a job from being stopped
+                    job.file("cancel").touch()  # a requeue that is under way would undo the site's cancelling
                     record_end(job, "cancelled")
                 self.backend.cancel(job.handle)
 
     def status_of(self, job: Job) -> JobStatus:
         """Give the job's own record of its end if there is one, and else the site's word."""
         ended = _recorded_end(job)
-        if ended and ended.state != "cancelled":  # a job that Slurm ends to make room may start again
+        if ended and not _may_start_again(job):
             return ended
         if job.handle is None:
             return ended or JobStatus("died", "It was never handed to the scheduler.")
@@ -164,14 +166,23 @@ def most_telling(statuses: list[JobStatus]) -> JobStatus:
     return (not_over or unfinished or statuses)[0]
 
 
-def record_end(job: Job, state: Ending, detail: str = "") -> None:
-    """Keep how a job ended in the store, since a site knows only an exit code and soon forgets that."""
-    write_json(job.file("json"), {"state": state, "detail": detail})
+def record_end(job: Job, state: Ending, detail: str = "", *, is_final: bool = True) -> None:
+    """Keep how a job ended in the store, since a site knows only an exit code and soon forgets that.
+
+    Unless it `is_final`, the site may yet start the job again, and is asked.
+    """
+    write_json(job.file("json"), {"state": state, "detail": detail} | ({} if is_final else {"is_final": False}))
 
 
 def _recorded_end(job: Job) -> JobStatus | None:
     record = read_json(job.file("json"))
-    return JobStatus(**record) if record else None
+    return JobStatus(record["state"], record["detail"]) if record else None
+
+
+def _may_start_again(job: Job) -> bool:
+    """Tell whether a job's recorded end may not be its last. Slurm also cancels a job to make room, and requeues it."""
+    record = read_json(job.file("json")) or {}
+    return record.get("state") == "cancelled" or not record.get("is_final", True)
 
 
 def jobs_folder(store: Store) -> Path:

@@ -6,10 +6,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from typing import TypeVar
 
 from neon_hpc.errors import RunError
 from neon_hpc.runtime import first_node_watch, ray_node, slurm, slurm_environment
 from neon_hpc.runtime.lifetime import die_with_parent
+from neon_hpc.runtime.restarting import restarting
 from neon_hpc.runtime.site import Pool
 
 START_SECONDS = 600
@@ -18,6 +20,8 @@ STOP_SECONDS = 10
 POLL_SECONDS = 0.05
 FIRST_RETRY_SECONDS = 2.0  # before an srun that has ended is started again; the wait doubles each time
 LONGEST_RETRY_SECONDS = 120.0
+
+Answer = TypeVar("Answer")
 
 _SRUN_OPTIONS = (
     "--ntasks-per-node=1",
@@ -141,8 +145,8 @@ class Allocation:
         Raises:
             RunError: The head did not start, or Slurm does not say which nodes the job has.
         """
-        self._job_folder = slurm.own_folder()
-        others = [node for node in slurm.own_nodes() if node != self._first]
+        self._job_folder = self._ask_patiently(slurm.own_folder)
+        others = [node for node in self._ask_patiently(slurm.own_nodes) if node != self._first]
         peer = slurm.address_of(others[0]) if others else ray_node.LOOPBACK
         with ExitStack() as stack:
             self._head = self._start_ray([self._first], "head", peer)
@@ -158,6 +162,15 @@ class Allocation:
                 print(f"{1 + self._joined} of {self._pool.nodes} nodes are up", flush=True)
             yield
 
+    def _ask_patiently(self, question: Callable[[], Answer]) -> Answer:
+        """Put a question to Slurm until it answers. A restart of the controller must not end a job."""
+        deadline = time.monotonic() + START_SECONDS
+        while time.monotonic() < deadline and not self._should_stop():
+            with suppress(RunError):
+                return question()
+            time.sleep(FIRST_RETRY_SECONDS)
+        return question()
+
     def _wait_for_head(self) -> None:
         self._wait(lambda: bool(self._head.announcements()), START_SECONDS)
         if addresses := self._head.announcements():
@@ -172,7 +185,7 @@ class Allocation:
 
     def _start_ray(self, nodes: list[str], role: str, peer: str) -> _Srun:
         command = ray_node.node_command(role, peer, self._pool.capacity, str(self._job_folder))
-        return _Srun(nodes, self._pool.cpus, command, self.environment)
+        return _Srun(nodes, self._pool.cpus, restarting(command) if role == "join" else command, self.environment)
 
     def _start_watches(self, nodes: list[str]) -> _Srun:
         command = first_node_watch.watch_command(self._first)

@@ -39,9 +39,10 @@ def _listen() -> bytes:
 
 def _has_left_the_job(node: str) -> bool:
     try:
-        return node not in slurm.own_nodes()
+        nodes = slurm.own_nodes()
     except RunError:
         return False
+    return node not in nodes and os.environ["SLURMD_NODENAME"] in nodes  # else this is left from an earlier start
 
 
 def _note(log: str, text: str) -> None:

@@ -40,8 +40,10 @@ def visible_gpus() -> int:
     if listed in ("", "-1", "NoDevFiles"):  # the last is Slurm's word for none
         return 0
     installed = _installed_gpus()
-    granted = len(listed.split(",")) if listed else _from_slurm("SLURM_GPUS_ON_NODE")
-    return min(installed, granted or installed)
+    if listed:
+        return min(installed, len(listed.split(",")))
+    # A job that was granted none gets no variable at all, and the node's GPUs are then those of others.
+    return min(installed, _from_slurm("SLURM_GPUS_ON_NODE")) if "SLURMD_NODENAME" in os.environ else installed
 
 
 def _from_slurm(variable: str) -> int:

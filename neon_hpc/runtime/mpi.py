@@ -61,6 +61,8 @@ def mpi_launcher_across(ranks_by_host: Mapping[str, int], remote_shell: Path) ->
     if _NETWORK_LIBRARY not in os.environ and _has_ucx_and_libfabric(mpiexec):
         # Such an MPICH, as conda-forge's is, takes UCX by default, over whose TCP PETSc's assembly hangs.
         launcher += ["-genv", _NETWORK_LIBRARY, "ofi"]
+        # Of libfabric's ways over TCP, MPICH would choose an old and slow one.
+        launcher += ["-genv", "FI_PROVIDER", os.environ.get("FI_PROVIDER", "^sockets")]
     return launcher
 
 

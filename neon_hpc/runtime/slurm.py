@@ -4,6 +4,7 @@ import argparse
 import itertools
 import math
 import os
+import re
 import shlex
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -237,6 +238,13 @@ def own_nodes() -> list[str]:
 def own_folder() -> Path:
     """Give the folder in which this process's job started, which a line of its setup may have left."""
     return Path(_own_field("%Z"))
+
+
+def own_time_limit() -> str | None:
+    """Give the longest wall time of this job's partition, as [days-]hours:minutes:seconds, or None if it has none."""
+    described = _call_inside("scontrol", "--oneliner", "show", "partition", _own_field("%P"))
+    limit = re.search(r"\bMaxTime=([\d:-]+)", described)
+    return limit[1] if limit else None
 
 
 def address_of(node: str) -> str:

@@ -12,6 +12,7 @@ _FILTERS = ("SQUEUE_", "SCANCEL_", "SINFO_", "SCONTROL_")
 _DEVICES = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY")
 # These would make an array of the job, keep sbatch from returning, split the log, or add GPUs that Ray is not told of.
 _UNFIT_DEFAULTS = ("SBATCH_ARRAY_INX", "SBATCH_WAIT=", "SBATCH_ERROR", "SBATCH_GPUS")
+_MAY_ADD_GPUS = ("SBATCH_GRES", "SBATCH_TRES_PER_TASK")
 # What Slurm and a site's prolog set for a job. Its temporary folders are removed when it ends.
 _OF_A_JOB = (
     *("SLURM_", "SLURMD_", "SRUN_", "SBATCH_CPU_BIND", "SBATCH_MEM_BIND", "PMI_", "PMIX_", "CUDA_MPS_"),
@@ -42,6 +43,7 @@ def for_questions() -> dict[str, str]:
 def for_sbatch() -> dict[str, str]:
     """Give the environment of sbatch, and so of the new job."""
     unwanted: tuple[str, ...] = _DEVICES + _UNFIT_DEFAULTS
+    unwanted += tuple(f"{name}=" for name in _MAY_ADD_GPUS if "gpu" in os.environ.get(name, ""))
     if "SLURM_JOB_ID" in os.environ:
         unwanted += _OF_A_JOB
     of_the_site = {name: value for name, value in os.environ.items() if name.startswith(_OF_THE_SITE)}

@@ -47,7 +47,7 @@ def _carried_rows(transfer: Transfer, group: Group, layout: Layout, share: Share
     for name in carried_arrays(transfer, group):
         array = group.arrays[name]
         if isinstance(array, PackedArray) and _is_stored_alike(name, donor, group):
-            is_settled = donor.status(verify=False) != PENDING
+            is_settled = donor.status() != PENDING  # verified, so that a damaged shard is copied and not linked
             array.take_over(transfer.numbers, donor.arrays[name], transfer.donor_numbers, is_settled, share)
         else:
             copied.append(name)

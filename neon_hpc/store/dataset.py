@@ -26,7 +26,10 @@ def open_dataset(group: str | Path, *, with_dask: bool = True) -> "xarray.Datase
 
     store = PinnedStore(Path(group))
     dataset = _opened(store, with_dask=with_dask)
-    if with_dask and (packed := [name for name in dataset.data_vars if dataset[name].encoding.get("shards")]):
+    packed = [name for name in dataset.data_vars if dataset[name].encoding.get("shards")]
+    for name in packed:
+        dataset[name].encoding = {}  # or `to_zarr` would refuse a selection
+    if with_dask and packed:
         whole = _opened(store, with_dask=False)
         dataset = dataset.assign({name: _in_pieces(whole[name]).variable for name in packed})
     for name, output in list(dataset.data_vars.items()):

@@ -252,7 +252,9 @@ class RunLock:
         """Take the lock that release 0.1.0 goes by on one machine, and tell whether this file system has such locks."""
         path = self._store.run_folder / "lock"
         try:
-            fcntl.flock(open_files.enter_context(path.open("ab")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            file = open_files.enter_context(path.open("ab"))
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            open_files.callback(fcntl.flock, file, fcntl.LOCK_UN)  # closing it would leave it to a forked child
         except BlockingIOError:
             self.refuse_if_held()
             holder = last_run(self._store)

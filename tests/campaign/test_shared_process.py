@@ -1,5 +1,6 @@
 """Without Ray, a user's function shares its process with the caller, with earlier runs and with other stages."""
 
+import multiprocessing
 import os
 import sys
 from pathlib import Path
@@ -37,6 +38,23 @@ def test_a_module_in_a_folder_with_no_init_file_is_imported_afresh(folder):
     assert results_of_both() == [1, 2]
     edit("lib/tools/fit.py", "1.0", "3.0")
     assert results_of_both() == [3, 6]
+
+
+def test_a_child_that_a_function_has_forked_does_not_keep_the_store_locked(folder):
+    body = """
+        import multiprocessing, time
+        def f(x):
+            multiprocessing.get_context("fork").Process(target=time.sleep, args=[400], daemon=True).start()
+            return {"y": x}
+    """
+    earlier = set(multiprocessing.active_children())
+    try:
+        for grid in ("x: [1]", "x: [1, 2]"):
+            assert neon_hpc.run(python_campaign(body, grid), "store", use_ray=False)["state"] == "finished"
+    finally:
+        for child in set(multiprocessing.active_children()) - earlier:
+            child.kill()
+            child.join()
 
 
 def test_a_material_that_the_process_has_read_already_counts_for_each_stage(folder):

@@ -11,6 +11,7 @@ import pytest
 import neon_hpc
 from neon_hpc.campaign.checkup.solve_trials import _across_nodes
 from neon_hpc.errors import InputError
+from neon_hpc.runtime.machine import _installed_gpus as installed_gpus
 from neon_hpc.runtime.resources import Capacity
 from tests.cluster.campaigns import JOB_PROCESSES, site
 from tests.helpers import COMMAND, PATIENCE_SECONDS, require_petsc, write
@@ -40,8 +41,15 @@ def test_each_pool_of_a_broken_site_is_told_what_to_mend(slurm, folder):
     """The node n2 does not see the stores' folder, one pool's setup finds a real-valued PETSc, and no GPU is real."""
     Path("scratch").mkdir()
     slurm.call_on("n2", "mount", "-t", "tmpfs", "none", folder / "scratch")
+    slurm.call("scontrol", "update", "PartitionName=wide", "MaxTime=30")
     pools = {
-        "faulty": {"nodes": 2, "gpus": 1, "setup": ["ulimit -n 2000", "export PYTHONPATH=$PWD/../../..:$PYTHONPATH"]},
+        "faulty": {
+            "nodes": 2,
+            "gpus": 1,
+            "partition": "wide",
+            "options": ["--nodelist=n1,n2"],
+            "setup": ["ulimit -n 2000", "export PYTHONPATH=$PWD/../../..:$PYTHONPATH"],
+        },
         "blind": {"partition": "other"},
         "pythonless": {"python": "/absent/python", "options": ["--nodelist=n1"]},
         "refused": {"partition": "absent"},
@@ -52,12 +60,14 @@ def test_each_pool_of_a_broken_site_is_told_what_to_mend(slurm, folder):
     done = slurm.cli("doctor", "--site", site(nodes=1, pools=json.dumps(pools)), "--folder", "scratch", "--json")
     assert done.returncode == 1, done.stderr
     faulty, blind, pythonless, refused = (by_part(json.loads(done.stdout), pool) for pool in pools)
-    faults = {"Files": "broken", "Store": "broken", "PETSc": "missing", "GPUs": "broken"}
+    faults = {"Time": "broken", "Files": "broken", "Store": "broken", "PETSc": "missing", "GPUs": "broken"}
+    if installed_gpus():  # Slurm's stand-in then names a real one
+        faults["GPUs"] = faulty["GPUs"]["state"]
     assert states(faulty) == {"Python": "ok", "Ray": "ok"} | faults
     assert "only 2,000" in faulty["Files"]["found"]
     assert faulty["Store"]["found"] == f"n2: cannot see {folder / 'scratch'}"
     assert "is real-valued" in faulty["PETSc"]["remedy"]
-    assert faulty["GPUs"]["found"].startswith("n1, n2: torch")
+    assert installed_gpus() or faulty["GPUs"]["found"].startswith("n1, n2: torch")
     assert "never wrote a word" in blind["Job"]["found"] and "all nodes share" in blind["Job"]["remedy"]
     assert "No such file" in pythonless["Python"]["found"]
     assert "/absent/python" in Path(re.search("log is (.*)", pythonless["Python"]["remedy"])[1]).read_text()

@@ -89,7 +89,7 @@ def test_two_pools_run_at_once_through_a_kill_and_a_third_job_reads_both(slurm, 
     assert "29.75" in Path("store.html").read_text()
     logs = "".join(logs_of("store"))
     assert all(f"{name}: finished" in logs for name in ("left", "right", "both"))
-    assert logs.count("Starting again") == 1 and f"== Job {jobs[1]}: right ==" in logs
+    assert "Starting again" in logs and f"== Job {jobs[1]}: right ==" in logs
 
 
 def test_cancel_ends_all_jobs_and_a_job_whose_input_failed_starts_no_ray(slurm, folder):

@@ -58,7 +58,7 @@ def test_no_stage_waits_for_another_pool_in_vain_and_no_two_jobs_could_be_one():
         reads = {name: [early for early in names[:at] if generator.random() < 0.25] for at, name in enumerate(names)}
         pools = {name: generator.choice("aabc") for name in names}
         stages = {
-            name: SimpleNamespace(name=name, own_store_inputs=reads[name], limits={}, needs_workers=True)
+            name: SimpleNamespace(name=name, own_store_inputs=reads[name], limit_keys=set(), needs_workers=True)
             for name in names
         }
         jobs = divide(stages, pools)

@@ -35,7 +35,8 @@ def test_a_job_outlasts_a_failed_start_and_the_loss_of_any_node(slurm, folder):
         return "".join(path.read_text() for path in Path("store").glob("_run/jobs/*/0.log"))
 
     def kill_on(node, words):
-        (process,) = set(slurm.processes(words)).intersection(slurm.processes_on(node))
+        matching = set(slurm.processes(words)).intersection(slurm.processes_on(node))
+        (process,) = matching - set(slurm.processes("runtime.restarting"))
         process.kill()
 
     gated_campaign(cases=12)
@@ -53,7 +54,7 @@ def test_a_job_outlasts_a_failed_start_and_the_loss_of_any_node(slurm, folder):
         wait_until(lambda: done() > 2)
         kill_on("n1", "gcs/gcs_server")
         wait_until(lambda: "2 of 3 nodes are up" in log() and done() == 6)
-        kill_on("n3", "runtime.ray_node")  # which ends its srun, so the node must join late
+        kill_on("n3", "runtime.ray_node")  # which is started again, and joins late
         a_case_waits_on("n3")  # which forgets the earlier ones
         wait_until(lambda: a_case_waits_on("n3"))
         assert slurm.job_fields(job)["Restarts"] == "0"

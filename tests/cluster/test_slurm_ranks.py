@@ -44,4 +44,4 @@ def test_ranks_span_nodes_of_one_core_and_a_job_that_loses_one_gets_another(slur
         write("gate", "")
         assert slurm.ended()["state"] == "finished"
     assert read(stage="last").nodes.values.tolist() == [[1, 3]]
-    assert not slurm.processes(*JOB_PROCESSES)
+    wait_until(lambda: not slurm.processes(*JOB_PROCESSES))

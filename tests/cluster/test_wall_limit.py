@@ -1,10 +1,12 @@
 """What a job does when a real Slurm warns it of its wall limit."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from tests.cluster.campaigns import a_case_waits_on, done, gated_campaign, open_gates, site
-from tests.helpers import read, wait_until
+from tests.helpers import cli, read, wait_until
 
 pytestmark = pytest.mark.starts_first
 
@@ -37,3 +39,11 @@ def test_the_warning_ends_a_job_that_has_finished_no_case(slurm, folder):
     slurm.call("scancel", "--batch", "--signal=USR2", job)
     assert "Raise the site's walltime" in slurm.ended()["detail"]
     assert slurm.job_state(job) == ("FAILED", "3:0")
+
+    # A site may requeue such a job after all. It then counts as queued, and stays cancelled once it is.
+    slurm.call("scontrol", "requeuehold", job)
+    assert slurm.status()["state"] == "queued"
+    assert slurm.cli("cancel", "store").stdout == "Cancelled.\n"
+    open_gates(up_to=1)
+    ended = cli("job", Path("store/_run/jobs/0001").resolve(), 0, prefix=slurm.login)
+    assert (ended.returncode, done()) == (143, 0)

@@ -43,6 +43,7 @@ PROBLEMS = {
     "periodic triangles": grating("Hz", shapes=ROD, probes=PROBES, sources=(LineSource(y=-0.5),)),
     "periodic grid": grating("Hz", shapes=ROD, probes=PROBES, order=1, resolution=21),
     "periodic absorber": grating("Hz", absorber=Absorber(thickness=1), order=4),
+    "periodic triangles in an absorber": grating("Hz", shapes=ROD, absorber=Absorber(), order=3),
     "open triangles": Helmholtz(wavelength=1, shapes=ROD, probes=PROBES),
     "open grid": Helmholtz(wavelength=1, shapes=MAP, probes=PROBES, order=1),
     "far field of a grid": Helmholtz(wavelength=1, shapes=MAP, sources=POINT, above=LOSSY, order=1),
@@ -160,6 +161,9 @@ def in_changing_pairs(comm):
         pair = comm.Split(comm.rank == left_out)
         answers.append(solve(grating(), pair)["t"])
         pair.Free()
+    from petsc4py import PETSc
+
+    assert PETSc.COMM_WORLD.size == 3 and PETSc.Vec().createMPI(6).local_size == 2, "as the program itself uses it"
     return [*answers, solve(grating(), comm)["t"]]
 
 

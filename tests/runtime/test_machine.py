@@ -81,10 +81,10 @@ def test_hidden_gpus_do_not_count(monkeypatch, listed, gpus):
 @pytest.mark.parametrize(
     ("variables", "granted"),
     [
-        ("SLURMD_NODENAME=n1 SLURM_CPUS_ON_NODE=3 SLURM_MEM_PER_NODE=500", (3, 4, 500)),
-        ("SLURMD_NODENAME=n1 SLURM_CPUS_ON_NODE=3 SLURM_MEM_PER_CPU=100", (3, 4, 300)),
+        ("SLURMD_NODENAME=n1 SLURM_CPUS_ON_NODE=3 SLURM_MEM_PER_NODE=500", (3, 0, 500)),
+        ("SLURMD_NODENAME=n1 SLURM_CPUS_ON_NODE=3 SLURM_MEM_PER_CPU=100", (3, 0, 300)),
         ("SLURMD_NODENAME=n1 SLURM_GPUS_ON_NODE=2 SLURM_MEM_PER_GPU=100", (8, 2, 200)),
-        ("SLURMD_NODENAME=n1 SLURM_CPUS_ON_NODE=64 SLURM_MEM_PER_NODE=0", (8, 4, None)),
+        ("SLURMD_NODENAME=n1 SLURM_CPUS_ON_NODE=64 SLURM_MEM_PER_NODE=0", (8, 0, None)),
         ("SLURM_JOB_ID=7 SLURM_MEM_PER_NODE=500", (8, 4, None)),  # the shell of salloc, on the login node
     ],
 )

@@ -1,5 +1,6 @@
 """Bulky outputs in shards: who may write where, what counts as damage, and what an edit costs."""
 
+import os
 import pickle
 from contextlib import closing
 from dataclasses import replace
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 import zarr
 
+import neon_hpc
 from neon_hpc.campaign.campaign import Campaign
 from neon_hpc.errors import InputError, RunError
 from neon_hpc.runtime.inline import InlineExecutor
@@ -185,6 +187,25 @@ def test_damage_to_a_shard_costs_the_cases_that_it_touches(store, few_files, spo
     assert np.flatnonzero(np.isnan(first_points())).tolist() == lost
     store_fields(group, lost)
     assert first_points().tolist() == list(range(12)) and (group.status() == DONE).all()
+
+
+def test_a_cut_shard_is_not_linked_into_an_edited_group_and_an_input_can_be_saved(folder, few_files, monkeypatch):
+    body = """
+        import os, numpy as np
+        def f(x):
+            assert x != int(os.environ.get("FAILING", -1))
+            return {"v": np.full(2047, float(x))}
+    """
+    neon_hpc.run(python_campaign(body, f"x: {list(range(15))}"), "store", use_ray=False)
+    shard = Path("store/scan/v/c.1.0")
+    os.truncate(shard, 4096 + 16384)
+    lost = Group(Path("store/scan")).status() == PENDING
+    monkeypatch.setenv("FAILING", str(np.flatnonzero(lost)[0]))
+    neon_hpc.run(python_campaign(body, f"x: {list(range(16))}"), "store", use_ray=False)
+    data = read()
+    assert lost.sum() > 1 and (data.status == FAILED).sum() == 1
+    np.testing.assert_array_equal(data.v[:, 0], data.x.where(data.status == DONE))
+    open_dataset("store/scan", with_dask=False).v.isel(x=0).to_zarr("selection", consolidated=False)
 
 
 def test_a_changed_bit_in_a_field_is_an_error_for_every_reader(store):

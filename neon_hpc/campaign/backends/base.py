@@ -67,8 +67,8 @@ class Job:
         """The command that runs the job, wherever the site puts it."""
         return [self.pool.python or sys.executable, "-P", "-m", "neon_hpc", "job", str(self.folder), str(self.number)]
 
-    def file(self, suffix: Literal["log", "json", "verdict", "sbatch", "requeues"]) -> Path:
-        """Give the path of its output, the record of its end, its driver's verdict, its script or a tally."""
+    def file(self, suffix: Literal["log", "json", "verdict", "sbatch", "requeues", "cancel"]) -> Path:
+        """Give the path of one of its files, which `submissions` lists."""
         return self.folder / f"{self.number}.{suffix}"
 
 

@@ -4,16 +4,17 @@ import importlib.metadata
 import json
 import platform
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from neon_hpc.campaign.backends import BACKENDS
 from neon_hpc.campaign.backends.base import JobRay
 from neon_hpc.campaign.checkup.findings import LAST_LINE, broken, ok, tell
 from neon_hpc.errors import RunError
-from neon_hpc.runtime import ray_node
+from neon_hpc.runtime import ray_node, slurm
 from neon_hpc.runtime.cluster import Cluster
 from neon_hpc.runtime.environment import variables_set
+from neon_hpc.runtime.resources import parse_seconds
 from neon_hpc.runtime.site import Pool
 
 
@@ -44,12 +45,25 @@ def _try_the_parts(folder: Path, node_count: int) -> None:
         tell(finding)
 
 
+def _try_wall_time(pool: Pool) -> None:
+    """Tell of a wall time with which a job would wait for ever. The doctor's own job has a shorter one."""
+    with suppress(RunError):
+        limit = slurm.own_time_limit()
+        if limit and parse_seconds(pool.walltime) > parse_seconds(limit):
+            fault = f"the walltime of {pool.walltime} is above the partition's {limit}"
+            tell(
+                broken("Time", fault, "Lower it, unless your QOS lifts that limit. A longer campaign requeues itself.")
+            )
+
+
 def _main(folder: Path, order_text: str) -> None:
     order = json.loads(order_text)
     pool = Pool(**order["pool"])
     backend = BACKENDS[order["kind"]](order["address"])
     release = importlib.metadata.version("neon-hpc")
     tell(ok("Python", f"{sys.executable} is {platform.python_version()}, with neon-hpc {release}"))
+    if order["kind"] == "slurm":
+        _try_wall_time(pool)
     with ExitStack() as stack:
         try:
             _connect(stack, stack.enter_context(backend.ray(pool, should_stop=lambda: False)), pool)

@@ -37,11 +37,12 @@ class CheckupJob(Job):
     """The doctor's job. Its command holds all that it needs, so that it can report a folder that it cannot see."""
 
     site: Site
+    asked_pool: Pool  # as the site file has it, where `pool` has a shorter wall time
 
     @property
     @override
     def command(self) -> list[str]:
-        order = {"kind": self.site.kind, "address": self.site.address, "pool": asdict(self.pool)}
+        order = {"kind": self.site.kind, "address": self.site.address, "pool": asdict(self.asked_pool)}
         program = [self.pool.python or sys.executable, "-P", "-m", "neon_hpc.campaign.checkup"]
         return [*program, str(self.folder), json.dumps(order)]
 
@@ -92,11 +93,12 @@ class _PoolVisit:
     """The doctor's job in one pool."""
 
     def __init__(self, name: str, site: Site, pool: Pool, folder: Path) -> None:
+        asked_pool = pool
         if pool.walltime and parse_seconds(pool.walltime) > JOB_SECONDS:  # a short job starts sooner
             pool = replace(pool, walltime=f"{JOB_SECONDS} s")
         self._name = name
         self._backend = BACKENDS[site.kind](site.address)
-        self._job = CheckupJob(folder, 0, pool, [], site=site)
+        self._job = CheckupJob(folder, 0, pool, [], site=site, asked_pool=asked_pool)
         self._status = JobStatus("unknown")
         self._script = ""
         self._refusal = ""

@@ -93,7 +93,11 @@ class TriangleMesh(ElementMesh):
 
     @override
     def _local_nodes(self) -> tuple[Array, Array]:
-        return self.node_places.real, self.node_places.imag
+        x = self.node_places.real
+        if self.scene.period:  # curved cells put a side's nodes a hair apart, and ranks must agree on their places
+            for side in self.lines[0]:
+                x = np.where(abs(x - side) < self.snap, side, x)
+        return x, self.node_places.imag
 
     def _factors(self, medium: Medium, cells: slice) -> Array:
         """Give the four terms' factors times the quadrature's weights, as [element, term, point]."""

@@ -25,3 +25,9 @@ def start_petsc(ranks: Ranks) -> None:
     from mpi4py import MPI
 
     petsc4py.init(_ARGUMENTS, comm=MPI.COMM_SELF)
+    from petsc4py import PETSc
+
+    # The program's own use of PETSc must still span all its processes.
+    world = PETSc.Comm(MPI.COMM_WORLD)  # type: ignore[call-arg]
+    PETSc.Sys.setDefaultComm(world)
+    vars(PETSc)["COMM_WORLD"] = world
