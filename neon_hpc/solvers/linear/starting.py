@@ -28,6 +28,6 @@ def start_petsc(ranks: Ranks) -> None:
     from petsc4py import PETSc
 
     # The program's own use of PETSc must still span all its processes.
-    world = PETSc.Comm(MPI.COMM_WORLD)  # type: ignore[call-arg]
-    PETSc.Sys.setDefaultComm(world)
+    world = PETSc.Comm(MPI.COMM_WORLD)  # type: ignore[attr-defined]
+    PETSc.Sys.setDefaultComm(world)  # type: ignore[attr-defined]
     vars(PETSc)["COMM_WORLD"] = world
