@@ -6,6 +6,7 @@ Each worker takes about 0.1 GB. They share the driver's cores, so the shares of 
 """
 
 import contextlib
+import os
 import sys
 import tempfile
 import time
@@ -19,59 +20,57 @@ from neon_hpc.runtime.ray_node import local_ray
 from neon_hpc.runtime.resources import Capacity
 from tests.helpers import python_campaign
 
-STEADY_SECONDS = 40
-# Cases are slow until every worker has had one, so that the queue outlasts their start.
-SLEEPER = """
+PHASE_SECONDS = 45
+SETTLING_SECONDS = 8
+# Cases take 3 s until every worker has had one, so that the queue outlasts their start. Then 1 s, and then 0.1 s.
+SLEEPER = f"""
     import os, time
     def f(x):
         started = time.time()
-        if not os.path.exists("HERE/all up"):
-            open(f"HERE/up {os.getpid()}", "w").close()
+        if os.path.exists("HERE/all up"):
+            time.sleep(1 if started < os.path.getmtime("HERE/all up") + {PHASE_SECONDS} else 0.1)
+        else:
+            open(f"HERE/up {{os.getpid()}}", "w").close()
             if sum(name.startswith("up ") for name in os.listdir("HERE")) >= WORKERS:
                 open("HERE/all up", "w").close()
-            time.sleep(2)
-        time.sleep(SECONDS)
-        return {"worker": os.getpid(), "started": started, "ended": time.time()}
+            time.sleep(3)
+        return {{"worker": os.getpid(), "started": started, "ended": time.time()}}
 """
 
 
-def ray_seconds():
-    """Give the processor time of Ray's head, which on a cluster would share the driver's node."""
-    heads = [process for process in psutil.Process().children(recursive=True) if process.name() == "gcs_server"]
-    return sum(sum(process.cpu_times()[:2]) for process in heads)
-
-
-def measure(workers, seconds):
-    cases = int(workers * (STEADY_SECONDS / seconds + 40))
-    model = SLEEPER.replace("WORKERS", str(workers)).replace("SECONDS", str(seconds))
-    python_campaign(model, f"x: {{start: 1, stop: {cases}, step: 1}}")
+def measure(workers):
+    (keeper,) = psutil.Process().children()
+    (head,) = (process for process in keeper.children() if process.name() == "gcs_server")
     samples = []
-    began = time.time()
-    head_before = ray_seconds()
-    neon_hpc.run("c.yaml", "store", on_progress=lambda _: samples.append((time.time(), time.process_time())))
-    head = (ray_seconds() - head_before) / (time.time() - began)
 
+    def sample(_):
+        samples.append((time.time(), time.process_time(), sum(head.cpu_times()[:2])))
+
+    cases = workers * (60 + 11 * PHASE_SECONDS)
+    python_campaign(SLEEPER.replace("WORKERS", str(workers)), f"x: {{start: 1, stop: {cases}, step: 1}}")
+    began = time.time()
+    neon_hpc.run("c.yaml", "store", on_progress=sample)
     data = neon_hpc.open("store").load()
     assert (data.status == 1).all()
-    by_worker = data[["started", "ended"]].groupby(data.worker)
-    all_up = float(by_worker.min().started.max())
-    first, last = all_up + 5, float(by_worker.max().ended.min()) - 2
-    overlap = np.clip(data.ended, first, last) - np.clip(data.started, first, last)
-    busy = float(overlap.sum()) / (workers * (last - first))
-    rate = int(((data.ended > first) & (data.ended < last)).sum()) / (last - first)
-    driver = np.diff(np.interp([first, last], *np.transpose(samples)))[0] / (last - first)
-    print(
-        f"{len(by_worker)} workers, cases of {seconds:g} s: all up after {all_up - began:.0f} s; "
-        f"over {last - first:.0f} s {busy:.1%} busy, {rate:,.0f} cases a second; "
-        f"of one core the driver took {driver:.1%} and Ray's head {head:.1%}",
-        flush=True,
-    )
+    all_up = os.path.getmtime("all up")
+    print(f"{len(np.unique(data.worker))} workers, all up after {all_up - began:.0f} s, for {cases:,} cases")
+
+    times, *processor_times = np.transpose(samples)
+    for phase, seconds in enumerate((1, 0.1)):
+        first = all_up + phase * PHASE_SECONDS + SETTLING_SECONDS
+        last = min(all_up + (phase + 1) * PHASE_SECONDS, float(data.ended.max()) - SETTLING_SECONDS)
+        span = last - first
+        busy = float((data.ended.clip(first, last) - data.started.clip(first, last)).sum()) / (workers * span)
+        rate = int(((data.ended > first) & (data.ended < last)).sum()) / span
+        driver, of_head = (np.diff(np.interp([first, last], times, spent))[0] / span for spent in processor_times)
+        print(
+            f"cases of {seconds:g} s, over {span:.0f} s: {busy:.1%} busy, {rate:,.0f} cases a second; "
+            f"of one core the driver took {driver:.1%}, and Ray's head {of_head:.1%}"
+        )
 
 
 if __name__ == "__main__":
     on_one_thread()
     count = int(sys.argv[1]) if sys.argv[1:] else 128
-    with local_ray(Capacity(count, 0, count * 1e9)):
-        for case_seconds in (1, 0.1):
-            with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-                measure(count, case_seconds)
+    with local_ray(Capacity(count, 0, count * 1e9)), tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        measure(count)

@@ -25,7 +25,7 @@ from neon_hpc.runtime.work import BATCH_SECONDS, Work
 log = logging.getLogger(__name__)
 
 # Batches lengthen with the number of workers, so that reports never come faster than this.
-MAX_REPORTS_PER_SECOND = 750
+MAX_REPORTS_PER_SECOND = 300
 SURVEY_SECONDS = 2.0
 HOMELESS_SECONDS = 90.0
 CLOSING_SECONDS = 4.0
