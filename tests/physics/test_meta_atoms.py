@@ -68,6 +68,12 @@ def test_a_resonance_magnifies_a_weak_loss():
     assert solve(slits)["absorptance_y"] == pytest.approx(0.4999, abs=0.01)  # as the 2D elements have it
 
 
+def test_a_forward_mode_derivative_is_refused():
+    length = torch.tensor(0.2, dtype=torch.float64)
+    with torch.autograd.forward_ad.dual_level(), pytest.raises(InputError, match="forward-mode"):
+        modal.solve(pillar(torch.autograd.forward_ad.make_dual(length, length), 0.2, 0.7, orders=4))
+
+
 @pytest.mark.parametrize(("length", "step"), [(0.4, -2e-4), (0.0, 2e-4)], ids=["touching", "absent"])
 def test_a_size_on_its_bound_has_a_gradient(length, step):
     def t(length):

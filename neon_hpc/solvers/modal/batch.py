@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from neon_hpc.errors import InputError
 from neon_hpc.problems.helmholtz import Helmholtz
@@ -39,6 +40,9 @@ class ProblemBatch:
         self, problem: Helmholtz | MetaAtom, device: torch.device | None = None, *, is_independent: bool = False
     ) -> None:
         tensors = list(_tensors(problem))
+        # The solvers take shortcuts that spoil a derivative, unless a number `requires_grad`.
+        if any(forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors):
+            raise InputError("The modal method has no forward-mode derivatives. Use requires_grad and backward().")
         self.shape = torch.broadcast_shapes(*(tensor.shape for tensor in tensors)) if tensors else torch.Size()
         devices = (tensor.device for tensor in tensors)
         self.device = device or max(devices, key=lambda candidate: candidate.type != "cpu", default=None)
