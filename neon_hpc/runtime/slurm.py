@@ -242,7 +242,7 @@ def own_folder() -> Path:
 
 def own_time_limit() -> str | None:
     """Give the longest wall time of this job's partition, as [days-]hours:minutes:seconds, or None if it has none."""
-    described = _call_inside("scontrol", "--oneliner", "show", "partition", _own_field("%P"))
+    described = _call_inside("scontrol", "--all", "--oneliner", "show", "partition", _own_field("%P"))
     limit = re.search(r"\bMaxTime=([\d:-]+)", described)
     return limit[1] if limit else None
 

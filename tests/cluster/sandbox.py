@@ -115,6 +115,12 @@ class SlurmSandbox(Sandbox):
         fields = self.job_fields(job)
         return fields["JobState"], fields["ExitCode"]
 
+    def hurry(self, job):
+        """Wait for a job to be requeued, and spare it the two minutes that Slurm may then have it wait."""
+        wait_until(lambda: self.job_fields(job)["Restarts"] != "0" and self.job_fields(job)["JobState"] != "COMPLETING")
+        command = [*self._as_root, "scontrol", "update", f"JobId={job}", "StartTime=now"]
+        subprocess.run(command, capture_output=True, check=False)  # which is refused if it runs already
+
     def processes_on(self, node):
         """Give a node's slurmd and all that it has started, which share its mounts."""
         mounts = os.readlink(f"/proc/{self._slurmd(node)}/ns/mnt")
@@ -142,7 +148,7 @@ class SlurmSandbox(Sandbox):
             yield
         finally:
             self.call(ROOT / "slurm/test-node", node)
-            wait_until(lambda: self.call("sinfo", "--noheader", f"--nodes={node}", "--states=idle,mix,alloc", "--Node"))
+            wait_until(lambda: "State=DOWN" not in self.call("scontrol", "--all", "show", "node", node))
 
     def _slurmd(self, node):
         return int((self._state / f"{node}.pid").read_text())

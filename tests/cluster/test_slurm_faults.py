@@ -64,6 +64,7 @@ def test_a_job_outlasts_a_failed_start_and_the_loss_of_any_node(slurm, folder):
         assert (slurm.status()["state"], done()) == ("queued", 6)
         assert "first node, n1, has failed" in log()
         slurm.call("scontrol", "update", f"JobId={job}", "StartTime=now")  # Slurm would hold it for two minutes
+    slurm.hurry(job)
     open_gates(up_to=12)
     assert slurm.ended()["state"] == "finished"
     assert (slurm.job_state(job), slurm.job_fields(job)["Restarts"]) == (("COMPLETED", "0:0"), "1")

@@ -40,7 +40,7 @@ def test_ranks_span_nodes_of_one_core_and_a_job_that_loses_one_gets_another(slur
     for stage in ("wire", "pillar"):
         assert_same_results(read(stage=stage), read("alone", stage), tolerance=1e-9)
     with slurm.node_killed("n2"):
-        wait_until(lambda: slurm.job_fields(job)["Restarts"] == "1")
+        slurm.hurry(job)
         write("gate", "")
         assert slurm.ended()["state"] == "finished"
     assert read(stage="last").nodes.values.tolist() == [[1, 3]]
