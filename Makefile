@@ -36,7 +36,8 @@ test: setup
 test-other-sites:
 	$(MAKE) setup VENV=dist/other-sites MPI=openmpi RAY=2.52 GPU=no
 	dist/other-sites/bin/python -m pytest tests/runtime/test_scheduler.py tests/physics/test_linear_solvers.py \
-		tests/campaign/test_python_problems.py tests/cluster/test_ray_jobs.py tests/cluster/test_two_machines.py
+		tests/physics/test_ranks.py tests/campaign/test_python_problems.py \
+		tests/cluster/test_ray_jobs.py tests/cluster/test_two_machines.py
 
 # The oldest Python and libraries that pyproject.toml allows.
 test-oldest: setup
