@@ -126,6 +126,8 @@ class CaseLoop:
     def _run_together(self, numbers: list[int], cases: list[Values], context: object) -> bool:
         """Make one call for several cases, and say whether it has answered for them."""
         self._send(JointCall(len(numbers)))
+        if self._agree:  # another rank's failure must not be heard before that message, or one case would be blamed
+            self._agree(True)
         started = time.perf_counter()
         try:
             answers = self._task.run_together(numbers, [dict(case) for case in cases], context)

@@ -13,8 +13,9 @@ from typing import NoReturn
 
 from neon_hpc.runtime.lifetime import die_with_parent, how_it_ended
 
-CRASH_MARK = "The worker failed:"
-STOP_MARK = "The run must stop:"
+# No line that a user's code prints must begin so.
+CRASH_MARK = "neon-hpc: this gang has failed:"
+STOP_MARK = "neon-hpc: the run must stop:"
 PATIENCE_SECONDS = 60.0
 _STANDARD_ERROR = 2
 
