@@ -1,7 +1,8 @@
 """What is to be solved: shapes, materials and sources, as frozen dataclasses.
 
-`Helmholtz` is a 2D problem, and `MetaAtom` a pillar in a square lattice. `neon_hpc.solve` takes either. Lengths are in
-µm and angles in degrees. Time dependence is exp(−iωt), so loss is a positive imaginary part.
+`Helmholtz` is a 2D problem, `UnitCell` any periodic cell, and `MetaAtom` the short way to write a cell of one pillar.
+`neon_hpc.solve` takes each. Lengths are in µm and angles in degrees. Time dependence is exp(−iωt), so loss is a
+positive imaginary part.
 
 Every argument is given by keyword, and is also a key of a campaign file. The classes check their arguments, and raise
 `neon_hpc.errors.InputError`. A list or an array may stand for a tuple. For `neon_hpc.solvers.modal.solve`, a torch
@@ -9,10 +10,12 @@ tensor may stand for any real or complex number, to give a batch or a gradient.
 """
 
 from neon_hpc.problems.helmholtz import Absorber, Domain, Helmholtz, IterativeSolver
+from neon_hpc.problems.lattice import HexagonalLattice
 from neon_hpc.problems.materials import Material
 from neon_hpc.problems.meta_atom import Footprint, MetaAtom
 from neon_hpc.problems.shapes import Circle, Pixels, Polygon, Rectangle
 from neon_hpc.problems.sources import LineProbe, LineSource, PlaneWave, PointProbe, PointSource
+from neon_hpc.problems.unit_cell import Layer, UnitCell
 
 __all__ = [
     "Absorber",
@@ -20,7 +23,9 @@ __all__ = [
     "Domain",
     "Footprint",
     "Helmholtz",
+    "HexagonalLattice",
     "IterativeSolver",
+    "Layer",
     "LineProbe",
     "LineSource",
     "Material",
@@ -31,4 +36,5 @@ __all__ = [
     "PointSource",
     "Polygon",
     "Rectangle",
+    "UnitCell",
 ]

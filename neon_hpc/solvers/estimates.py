@@ -17,7 +17,7 @@ from neon_hpc.solvers.faces import Real
 from neon_hpc.text.extremes import most
 
 ESTIMATE = "error_estimate"
-DEFAULT_AIMS = {"helmholtz": 0.003, "meta_atom": 0.01}
+DEFAULT_AIMS = {"helmholtz": 0.003, "meta_atom": 0.01, "unit_cell": 0.01}
 
 _LEAST_POWER_SHARE = 0.01  # of the largest power
 _ROUNDING_POWER_SHARE = 1e-7  # of the sources' squared amplitudes
