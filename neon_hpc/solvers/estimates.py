@@ -11,10 +11,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from neon_hpc.errors import SolveError
+from neon_hpc.problems.cell_outputs import BY_LAYER, BY_ORDER, OUTPUTS
 from neon_hpc.problems.helmholtz import POWERS, SHARES, Helmholtz
-from neon_hpc.problems.meta_atom import OUTPUTS, MetaAtom
+from neon_hpc.problems.meta_atom import MetaAtom
+from neon_hpc.problems.unit_cell import UnitCell
 from neon_hpc.solvers.faces import Real
 from neon_hpc.text.extremes import most
+
+Refinable = Helmholtz | MetaAtom | UnitCell
 
 ESTIMATE = "error_estimate"
 DEFAULT_AIMS = {"helmholtz": 0.003, "meta_atom": 0.01, "unit_cell": 0.01}
@@ -27,7 +31,7 @@ _LEAST_SCALE = 1e-12
 _LEAST_INTENSITY = 1e-300
 
 
-def aim_of(problem: Helmholtz | MetaAtom) -> float | None:
+def aim_of(problem: Refinable) -> float | None:
     """Give the error within which a problem must settle, or None if the user has fixed how finely it is solved."""
     if problem.tolerance:
         return problem.tolerance
@@ -43,7 +47,7 @@ def remaining_error(change: Real, gain: float) -> Real:
     return change / (max(gain, _LEAST_GAIN) - 1)
 
 
-def largest_change(problem: Helmholtz | MetaAtom, coarse: Mapping[str, Any], fine: Mapping[str, Any]) -> Any:
+def largest_change(problem: Refinable, coarse: Mapping[str, Any], fine: Mapping[str, Any]) -> Any:
     """Measure how far two answers to a problem differ, as its `tolerance` does.
 
     The measure is absolute for shares of the incident power and for amplitudes. It is relative for other powers, down
@@ -52,8 +56,8 @@ def largest_change(problem: Helmholtz | MetaAtom, coarse: Mapping[str, Any], fin
     Returns:
         The largest change of any output: a number, or a tensor with one for each member.
     """
-    if isinstance(problem, MetaAtom):
-        scales = dict.fromkeys(OUTPUTS, 1.0)
+    if not isinstance(problem, Helmholtz):
+        scales = {name: 1.0 for name in OUTPUTS if name in fine}
     else:
         scales = {name: 1.0 for name in SHARES if name in fine}
         scales |= _power_scales(problem, fine) | _field_scales(problem, fine)
@@ -89,13 +93,19 @@ def _field_scales(problem: Helmholtz, outputs: Mapping[str, Real]) -> dict[str, 
 
 
 def _size(values: Any, name: str) -> Any:
-    """Give the size of an output that is one number, or the largest along an array's own axis."""
-    if not name.endswith(("_orders", "_field")) or not getattr(values, "ndim", 0):
+    """Give the size of an output that is one number, or the largest along an array's own axes."""
+    if name in BY_ORDER:
+        own_axes: tuple[int, ...] = (-2, -1)
+    elif name in BY_LAYER or (name.endswith(("_orders", "_field")) and getattr(values, "ndim", 0)):
+        own_axes = (-1,)
+    else:
         return abs(values)
-    return abs(values).amax(-1) if hasattr(values, "amax") else abs(values).max()
+    if not values.shape[-1]:  # a cell may have no layers
+        return abs(values).sum(-1)
+    return abs(values).amax(own_axes) if hasattr(values, "amax") else abs(values).max()
 
 
-def unsettled(problem: Helmholtz | MetaAtom, estimate: float, advice: str = "") -> SolveError:
+def unsettled(problem: Refinable, estimate: float, advice: str = "") -> SolveError:
     """Make the error for a problem whose finest affordable solve still misses its aim."""
     if problem.tolerance:
         cause = f"The tolerance {problem.tolerance:g} was not met: the finest solve is uncertain by {estimate:.1e}."
