@@ -106,7 +106,8 @@ def _read_apart(path: str, file_format: str, cell: str | None, layer: tuple[int,
     if reader.returncode != 0:
         raise InputError(f"{path}: {_why_it_failed(reader, file_format)}", ("file",))
     with np.load(io.BytesIO(reader.stdout)) as arrays:
-        vertices, ends = arrays["vertices"], arrays["ends"]
+        vertices = arrays["vertices"]
+        ends = arrays["ends"]
     vertices.flags.writeable = False
     return tuple(np.split(vertices, ends[:-1]))
 

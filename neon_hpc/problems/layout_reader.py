@@ -97,7 +97,9 @@ def _library(path: str, file_format: str) -> "gdstk.Library":
 
 
 def _chosen_cell(library: "gdstk.Library", name: str | None) -> "gdstk.Cell":
-    cells = [cell for cell in library.cells if cell.name != _KLAYOUTS_NOTES]
+    import gdstk
+
+    cells = [cell for cell in library.cells if isinstance(cell, gdstk.Cell) and cell.name != _KLAYOUTS_NOTES]
     if not cells:
         raise InputError("the file has no cells.", ("file",))
     if name is None:
