@@ -14,6 +14,11 @@ def holds(condition: object) -> bool:
     return bool(condition.all() if hasattr(condition, "all") else condition)
 
 
+def is_zero(value: object) -> bool:
+    """Say whether a number is zero, for every member of a batch, and no gradient is wanted for it."""
+    return not getattr(value, "requires_grad", False) and holds(value == 0)
+
+
 def shown(value: object) -> str:
     """Give a number or a tensor as a message shows it."""
     return f"{value:g}" if isinstance(value, int | float | complex) else str(value)
@@ -25,6 +30,21 @@ def check_positive(owner: object, *keys: str) -> None:
         value = getattr(owner, key)
         if value is not None and not holds((value > 0) & (value < math.inf)):
             raise InputError(f"{key} must be above zero; got {shown(value)}.", (key,))
+
+
+def check_not_negative(owner: object, *keys: str) -> None:
+    """Refuse any of these sizes of `owner` that is set, and is below zero. In a sweep, only such cases fail."""
+    for key in keys:
+        size = getattr(owner, key)
+        if size is not None and not holds(size >= 0):
+            raise GeometryError(f"{key} must not be negative; got {shown(size)}.", (key,))
+
+
+def check_sidewall_angle(angle: float) -> None:
+    """Refuse a wall that leans by a right angle or more."""
+    if not holds(abs(angle) < 90):
+        rule = "sidewall_angle counts from the vertical, and must lie between -90 and 90 degrees"
+        raise GeometryError(f"{rule}; got {shown(angle)}.", ("sidewall_angle",))
 
 
 def check_whole(owner: object, key: str, low: int, high: int) -> None:

@@ -5,9 +5,9 @@ from typing import Literal
 
 from neon_hpc.errors import InputError
 from neon_hpc.problems.arguments import check_arguments
-from neon_hpc.problems.checks import check_positive, check_span, check_whole, holds, shown
+from neon_hpc.problems.checks import check_positive, check_span, check_whole, holds, is_zero, shown
 from neon_hpc.problems.materials import VACUUM, MaterialLike
-from neon_hpc.problems.shapes import Pixels, Rectangle, Shape, Span
+from neon_hpc.problems.shapes import Ellipse, Layout, Pixels, Rectangle, Shape, Span
 from neon_hpc.problems.sources import Line, PlaneWave, Probe, Source
 
 MAX_ORDER = 16
@@ -169,10 +169,21 @@ class Helmholtz:
             raise InputError(f"{rule}; got {self.resolution:g}.", ("resolution",))
         if self.period is not None and self.domain.x is not None:
             raise InputError("A periodic problem is one period wide; its domain takes y alone.", ("domain", "x"))
+        self._check_shapes()
         self._check_sources()
         self._check_probe_names()
         if self.method == "rcwa":
             self.check_suits_rcwa()
+
+    def _check_shapes(self) -> None:
+        for index, shape in enumerate(self.shapes):
+            if isinstance(shape, Ellipse | Layout):
+                raise InputError(f"A 2D problem takes no {shape.kind}.", ("shapes", index))
+            if isinstance(shape, Rectangle | Pixels) and shape.y is None:
+                raise InputError("In a 2D problem this shape needs y.", ("shapes", index))
+            for key in ("rotation", "corner_radius", "sidewall_angle"):
+                if not is_zero(getattr(shape, key, 0)):
+                    raise InputError(f"A 2D problem takes no {key}.", ("shapes", index, key))
 
     def _check_sources(self) -> None:
         is_mixed = len(self.sources) > 1 and any(isinstance(source, PlaneWave) for source in self.sources)

@@ -7,7 +7,7 @@ from neon_hpc.text.resolver import MATERIAL_KEYS
 
 
 def materials_of(part: object) -> list[MaterialLike]:
-    """Give the materials that a problem names at any depth, under the keys `material`, `below` and `above`."""
+    """Give the materials that a problem names at any depth, under the keys `material`, `fill`, `below` and `above`."""
     if isinstance(part, tuple | list):
         return [material for item in part for material in materials_of(item)]
     if not dataclasses.is_dataclass(part):

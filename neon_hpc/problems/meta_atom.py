@@ -1,22 +1,23 @@
-"""One pillar in a square lattice, lit at normal incidence from below.
+"""One pillar on a lattice, as the short way to write a unit cell. It stands on z = 0, and is lit from below."""
 
-It stands on z = 0, and light travels along +z.
-"""
-
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Literal, Self
 
-from neon_hpc.errors import GeometryError, InputError
-from neon_hpc.problems.arguments import check_arguments
-from neon_hpc.problems.checks import check_positive, check_span, check_whole, holds, shown
-from neon_hpc.problems.materials import VACUUM, MaterialLike
-from neon_hpc.problems.shapes import Span
+import numpy as np
 
-MAX_ORDERS = 40
-MAX_ELEMENT_ORDER = 8
-MAX_EDGE_LAYERS = 4
-_SIZES = ("length", "width", "arm")
+from neon_hpc.errors import GeometryError
+from neon_hpc.problems.checks import check_positive, check_whole, holds, is_zero, shown
+from neon_hpc.problems.footprint import SIZES
+from neon_hpc.problems.footprint import Footprint as Footprint
+from neon_hpc.problems.loops import PLAIN
+from neon_hpc.problems.materials import MaterialLike
+from neon_hpc.problems.unit_cell import MAX_EDGE_LAYERS as MAX_EDGE_LAYERS
+from neon_hpc.problems.unit_cell import MAX_ELEMENT_ORDER as MAX_ELEMENT_ORDER
+from neon_hpc.problems.unit_cell import Layer, PeriodicCell, UnitCell
+
+MAX_ORDERS = 40  # for an upright pillar
 _ROUNDING = 1e-9  # the share by which a pillar that fills its cell may pass the period
+_MAX_CELLS = 20  # that a pillar may reach over, along a lattice vector
 
 OUTPUTS: dict[str, type] = {"jxx": complex, "jyy": complex} | {
     f"{power}_{axis}": float for power in ("transmittance", "reflectance", "absorptance") for axis in "xy"
@@ -26,98 +27,82 @@ TURNED = {name: name[:-2] + name[-2:].translate(str.maketrans("xy", "yx")) for n
 
 
 @dataclass(frozen=True, kw_only=True)
-class Footprint:
-    """The cross-section of a pillar, centred in its cell. No size may be negative, or more than the period.
+class MetaAtom(PeriodicCell):
+    """One pillar on a lattice, standing on z = 0 and lit from below. `PeriodicCell` has its other arguments.
 
-    Attributes:
-        kind: "rectangle", "ellipse" or "cross". Default: "rectangle".
-        length: The whole extent along x, in µm. For an ellipse this is a diameter.
-        width: The whole extent along y, in µm.
-        arm: The thickness of both arms of a cross, in µm. A cross needs it, and no other kind takes it. Default: none.
-    """
-
-    kind: Literal["rectangle", "ellipse", "cross"] = "rectangle"
-    length: float
-    width: float
-    arm: float | None = None
-
-    def __post_init__(self) -> None:
-        check_arguments(self)
-        if (self.kind == "cross") != (self.arm is not None):
-            raise InputError("A cross needs 'arm', the thickness of its arms, and no other shape takes it.")
-        for key in _SIZES:
-            size = getattr(self, key)
-            if size is not None and not holds(size >= 0):
-                raise GeometryError(f"{key} must not be negative; got {shown(size)}.", (key,))
-
-    def rectangles(self) -> list[Span]:
-        """Give the length and width of the rectangles that make it up or, for an ellipse, enclose it."""
-        if self.arm is None:
-            return [(self.length, self.width)]
-        return [(self.length, self.arm), (self.arm, self.width)]
-
-
-@dataclass(frozen=True, kw_only=True)
-class MetaAtom:
-    """One pillar in a square lattice, standing on z = 0 and lit at normal incidence from below.
-
-    A solve gives the diagonal of the Jones matrix, `jxx` and `jyy`, for a time dependence exp(−iωt). |jxx|² is the
-    share of the power that goes straight through. It also gives `transmittance_x`, `reflectance_x`, `absorptance_x` and
-    the same for y, which are totals over all orders.
-
-    The answer is refined until its `error_estimate` is within `tolerance`, and the solve fails if it does not get
-    there. With `orders` (or `order`, for fem) and no tolerance, it is solved once, just as asked, and has no estimate.
+    It is short for a `UnitCell` of one layer, and has the same outputs, for a time dependence exp(−iωt). |jxx|² is the
+    share of the power that goes straight through. What lies `above` also fills the space between the pillars.
 
     Attributes:
         kind: Always "meta_atom", which names this class in a campaign file.
-        method: "rcwa" for the modal method, or "fem" for finite elements. Default: "rcwa".
-        wavelength: The wavelength in vacuum, in µm.
-        period: The period along both x and y, in µm.
         height: The pillar's height, in µm.
         shape: The pillar's `Footprint`.
         material: What the pillar is made of: a `Material`, or a material's name such as "TiO2".
-        below: What fills z < 0, likewise. Light comes through it, so it cannot be a metal. Default: vacuum.
-        above: What fills the space between the pillars and over them, likewise. Default: vacuum.
-        reference_planes: The lower and upper z, in µm, to which phases are referred. Default: 0 and `height`.
-        orders: For rcwa, the number of functions from the cell's centre to its wall, from 1 to 40. Default: as the
-            tolerance needs.
-        order: For fem, the order of the elements, from 1 to 8. Default: 3 or more, as the tolerance needs.
-        edge_layers: For fem, the layers of small elements along the pillar's edges, from 0 to 4. Default: 1 or more,
-            and 2 or more for metals. With `order` and no tolerance it is 0, or 1 for ε above 8, or 2 for metals.
-        tolerance: The aim for `error_estimate`, the largest absolute error of the outputs. Default: 0.01.
-        solver: For fem, the linear solver: "auto", "scipy" or "mumps". Default: "auto".
     """
 
     kind: Literal["meta_atom"] = "meta_atom"
-    method: Literal["rcwa", "fem"] = "rcwa"
-    wavelength: float
-    period: float
     height: float
     shape: Footprint
     material: MaterialLike
-    below: MaterialLike = VACUUM
-    above: MaterialLike = VACUUM
-    reference_planes: Span | None = None
-    orders: int | None = None
-    order: int | None = None
-    edge_layers: int | None = None
-    tolerance: float | None = None
-    solver: Literal["auto", "scipy", "mumps"] = "auto"
 
     def __post_init__(self) -> None:
-        check_arguments(self)
-        check_positive(self, "wavelength", "period", "height", "tolerance")
-        check_whole(self, "orders", 1, MAX_ORDERS)
-        check_whole(self, "order", 1, MAX_ELEMENT_ORDER)
-        check_whole(self, "edge_layers", 0, MAX_EDGE_LAYERS)
-        check_span(self.reference_planes, "reference_planes")
-        for key in _SIZES:
-            size = getattr(self.shape, key)
-            if size is not None and not holds(size <= self.period * (1 + _ROUNDING)):
-                raise GeometryError(
-                    f"The {key}, {shown(size)}, is more than the period, {shown(self.period)}.", ("shape", key)
-                )
+        super().__post_init__()
+        check_positive(self, "height")
+        if self.orders is not None and self.is_upright:
+            check_whole(self, "orders", 1, MAX_ORDERS)
+        if self._is_square and is_zero(self.shape.rotation) and is_zero(self.shape.sidewall_angle):
+            self._check_within_period()
+        else:
+            self._check_clear_of_neighbours()
+
+    @property
+    def is_upright(self) -> bool:
+        """Whether the pillar is unturned, sharp, solid and vertical, in a square lattice along the axes, lit along z.
+
+        This must hold for every member of a batch, and no gradient may be wanted for a number that could break it.
+        """
+        shape = self.shape
+        departures = (self.angle, self.azimuth, shape.rotation, shape.corner_radius, shape.sidewall_angle)
+        return shape.kind != "ring" and self._is_square and all(map(is_zero, departures))
+
+    @property
+    def side(self) -> float:
+        """The period of an upright pillar's square cell in µm, however its lattice is written."""
+        return self.lattice_vectors()[0][0]
+
+    @property
+    def _is_square(self) -> bool:
+        if self.period is not None and not isinstance(self.period, tuple):
+            return True
+        (along_x, first_y), (second_x, along_y) = self.lattice_vectors()
+        return is_zero(first_y) and is_zero(second_x) and is_zero(along_x - along_y) and holds(along_x > 0)
+
+    def cell(self) -> UnitCell:
+        """Give the unit cell that this is short for."""
+        layer = Layer(thickness=self.height, fill=self.above, shapes=self.shape.shapes(self.material, self.above))
+        return UnitCell(layers=(layer,), **{field.name: getattr(self, field.name) for field in fields(PeriodicCell)})
 
     def turned(self) -> Self:
-        """Give the pillar turned by a right angle, so that its response to x is this one's to y."""
+        """Give an upright pillar turned by a right angle, so that its response to x is this one's to y."""
         return replace(self, shape=replace(self.shape, length=self.shape.width, width=self.shape.length))
+
+    def _check_within_period(self) -> None:
+        period = self.side
+        for key in SIZES:
+            size = getattr(self.shape, key)
+            if size is not None and not holds(size <= period * (1 + _ROUNDING)):
+                raise GeometryError(
+                    f"The {key}, {shown(size)}, is more than the period, {shown(period)}.", ("shape", key)
+                )
+
+    def _check_clear_of_neighbours(self) -> None:
+        first, second = (PLAIN.point(*vector) for vector in self.lattice_vectors())
+        growth = abs(np.tan(np.radians(PLAIN.real(self.shape.sidewall_angle)))) * PLAIN.real(self.height) / 2
+        reach = sum(abs(PLAIN.point(*sizes) + growth * (2 + 2j)) for sizes in self.shape.rectangles())
+        cells = reach * np.maximum(abs(first), abs(second)) / abs((first.conj() * second).imag)
+        steps = int(min(cells.max(), _MAX_CELLS))
+        batch = np.broadcast(cells, PLAIN.real(self.shape.rotation), PLAIN.real(self.shape.corner_radius))
+        m, n = np.indices((steps + 1, 2 * steps + 1)).reshape(2, -1, *[1] * batch.ndim)[:, steps + 1 :]  # one of ±
+        if self.shape.overlaps((m * first + (n - steps) * second) * (1 + _ROUNDING), growth).any():
+            where = " at its widest" if growth.any() else ""
+            raise GeometryError(f"The pillar overlaps its neighbours{where}.", ("shape",))

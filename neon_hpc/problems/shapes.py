@@ -9,7 +9,7 @@ import numpy as np
 from neon_hpc.arrays import Array
 from neon_hpc.errors import GeometryError, InputError
 from neon_hpc.problems.arguments import check_arguments
-from neon_hpc.problems.checks import check_span, holds, shown
+from neon_hpc.problems.checks import check_not_negative, check_sidewall_angle, check_span, holds, is_zero, shown
 from neon_hpc.problems.materials import MaterialLike, check_passive
 from neon_hpc.text.files import once_per_version
 from neon_hpc.text.pictures import MAX_PIXELS, read_grey
@@ -27,28 +27,43 @@ WHOLE_AXIS = (-math.inf, math.inf)
 
 @dataclass(frozen=True, kw_only=True)
 class Rectangle:
-    """A rectangle with its sides along the axes, or a layer.
+    """A rectangle, or a stripe without end. In a unit cell, a stripe needs a lattice vector along it.
 
     Attributes:
         kind: Always "rectangle", which names this class in a campaign file.
-        x: Its lowest and highest x, in µm. Default: none, which makes a layer without end.
-        y: Its lowest and highest y, in µm.
+        x: Its lowest and highest x, in µm. Default: none, which makes a layer or a stripe along x.
+        y: Its lowest and highest y, in µm. Default: none, which in a unit cell makes a stripe along y.
         material: A `Material`, or a material's name such as "TiO2".
+        rotation: About its centre, in degrees from +x towards +y. Default: 0.
+        corner_radius: Of every corner, in µm, as far as it fits. Default: 0.
+        sidewall_angle: In a unit cell, the walls' angle from the vertical in degrees. A positive one narrows the shape
+            towards its top, and the sizes hold at half its height. Default: 0.
     """
 
     kind: Literal["rectangle"] = "rectangle"
     x: Span | None = None
-    y: Span
+    y: Span | None = None
     material: MaterialLike
+    rotation: float = 0.0
+    corner_radius: float = 0.0
+    sidewall_angle: float = 0.0
 
     def __post_init__(self) -> None:
         check_arguments(self)
         check_span(self.x, "x")
         check_span(self.y, "y")
+        check_not_negative(self, "corner_radius")
+        check_sidewall_angle(self.sidewall_angle)
+        if self.x is None and self.y is None:
+            raise InputError("A rectangle needs x, y or both.")
+        if (self.x is None or self.y is None) and not is_zero(self.corner_radius):
+            raise InputError("A rectangle without x or y has no corners to round.", ("corner_radius",))
 
     def bounds(self) -> tuple[Span, Span]:
         """Give the spans in x and in y that enclose the shape, in µm."""
-        return self.x or WHOLE_AXIS, self.y
+        if is_zero(self.rotation):
+            return self.x or WHOLE_AXIS, self.y or WHOLE_AXIS
+        return _outline_bounds(self) if self.x and self.y else (WHOLE_AXIS, WHOLE_AXIS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,15 +75,19 @@ class Circle:
         center: The x and y of its centre, in µm. Default: the origin.
         radius: In µm, zero or more.
         material: A `Material`, or a material's name such as "TiO2".
+        sidewall_angle: In a unit cell, the walls' angle from the vertical in degrees. A positive one narrows the shape
+            towards its top, and the sizes hold at half its height. Default: 0.
     """
 
     kind: Literal["circle"] = "circle"
     center: Point = (0.0, 0.0)
     radius: float
     material: MaterialLike
+    sidewall_angle: float = 0.0
 
     def __post_init__(self) -> None:
         check_arguments(self)
+        check_sidewall_angle(self.sidewall_angle)
         if not holds(self.radius >= 0):
             raise GeometryError(f"The radius must not be negative; got {shown(self.radius)}.", ("radius",))
 
@@ -79,6 +98,39 @@ class Circle:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Ellipse:
+    """An ellipse, which is the cross-section of a rod along z.
+
+    Attributes:
+        kind: Always "ellipse", which names this class in a campaign file.
+        center: The x and y of its centre, in µm. Default: the origin.
+        length: Its diameter along x before any rotation, in µm, zero or more.
+        width: Likewise along y.
+        material: A `Material`, or a material's name such as "TiO2".
+        rotation: About its centre, in degrees from +x towards +y. Default: 0.
+        sidewall_angle: In a unit cell, the walls' angle from the vertical in degrees. A positive one narrows the shape
+            towards its top, and the sizes hold at half its height. Default: 0.
+    """
+
+    kind: Literal["ellipse"] = "ellipse"
+    center: Point = (0.0, 0.0)
+    length: float
+    width: float
+    material: MaterialLike
+    rotation: float = 0.0
+    sidewall_angle: float = 0.0
+
+    def __post_init__(self) -> None:
+        check_arguments(self)
+        check_not_negative(self, "length", "width")
+        check_sidewall_angle(self.sidewall_angle)
+
+    def bounds(self) -> tuple[Span, Span]:
+        """Give the spans in x and in y that enclose the shape, in µm."""
+        return _outline_bounds(self)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Polygon:
     """A shape with straight sides. Where its outline crosses itself, the even–odd rule says what is inside.
 
@@ -86,21 +138,72 @@ class Polygon:
         kind: Always "polygon", which names this class in a campaign file.
         vertices: The x and y of three or more corners in turn, in µm. The last is joined to the first.
         material: A `Material`, or a material's name such as "TiO2".
+        rotation: About the centroid of its area, in degrees from +x towards +y. Default: 0.
+        corner_radius: Of every corner, in µm, as far as it fits. Default: 0.
+        sidewall_angle: In a unit cell, the walls' angle from the vertical in degrees. A positive one narrows the shape
+            towards its top, and the sizes hold at half its height. Default: 0.
     """
 
     kind: Literal["polygon"] = "polygon"
     vertices: tuple[Point, ...]
     material: MaterialLike
+    rotation: float = 0.0
+    corner_radius: float = 0.0
+    sidewall_angle: float = 0.0
 
     def __post_init__(self) -> None:
         check_arguments(self)
+        check_not_negative(self, "corner_radius")
+        check_sidewall_angle(self.sidewall_angle)
         if len(self.vertices) < 3:
             raise InputError(f"A polygon needs three vertices or more; got {len(self.vertices)}.", ("vertices",))
 
     def bounds(self) -> tuple[Span, Span]:
         """Give the spans in x and in y that enclose the shape, in µm."""
+        if not (is_zero(self.rotation) and is_zero(self.corner_radius)):
+            return _outline_bounds(self)
         xs, ys = zip(*self.vertices, strict=True)
         return (min(xs), max(xs)), (min(ys), max(ys))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """The polygons of one cell of a GDS or OASIS file, merged, with their holes kept.
+
+    Attributes:
+        kind: Always "layout", which names this class in a campaign file.
+        file: The path of the file, whose own unit of length counts.
+        cell: The cell's name. Default: the file's only top cell.
+        layer: The number of a layer, or a layer and a datatype. Default: the cell's only layer.
+        center: The x and y at which the cell's origin is placed, in µm. Default: the origin.
+        material: A `Material`, or a material's name such as "TiO2".
+        rotation: About `center`, in degrees from +x towards +y. Default: 0.
+        sidewall_angle: In a unit cell, the walls' angle from the vertical in degrees. A positive one narrows the shape
+            towards its top, and the sizes hold at half its height. Default: 0.
+    """
+
+    kind: Literal["layout"] = "layout"
+    file: str
+    cell: str | None = None
+    layer: int | tuple[int, int] | None = None
+    center: Point = (0.0, 0.0)
+    material: MaterialLike
+    rotation: float = 0.0
+    sidewall_angle: float = 0.0
+
+    def __post_init__(self) -> None:
+        check_arguments(self)
+        check_sidewall_angle(self.sidewall_angle)
+
+    def rings(self) -> tuple[Array, ...]:
+        """Give each ring as it lies in the file, as [corner, 2] in µm, with the inside on their left."""
+        from neon_hpc.problems.layout_file import read_polygons
+
+        return read_polygons(self.file, self.cell, self.layer)
+
+    def bounds(self) -> tuple[Span, Span]:
+        """Give the spans in x and in y that enclose the shape, in µm."""
+        return _outline_bounds(self)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,11 +211,13 @@ class Pixels:
     """A rectangular map of relative permittivity, from exactly one of `file` and `values`.
 
     An array starts at the lowest x and y. A picture is taken upright, and its transparent parts are white.
+    In a unit cell, a map without `x` and `y` fills the cell, centred on the origin. The first lattice vector then takes
+    the place of x, and the second that of y.
 
     Attributes:
         kind: Always "pixels", which names this class in a campaign file.
-        x: The lowest and highest x of the outer pixel edges, in µm.
-        y: The lowest and highest y of the outer pixel edges, in µm.
+        x: The lowest and highest x of the outer pixel edges, in µm. Default: none.
+        y: The lowest and highest y of the outer pixel edges, in µm. Default: none.
         file: The path of a .npy array or of a picture. Default: none.
         values: An array or nested lists. For the modal method it may be a tensor, whose leading axes are a batch.
             Default: none.
@@ -123,8 +228,8 @@ class Pixels:
     """
 
     kind: Literal["pixels"] = "pixels"
-    x: Span
-    y: Span
+    x: Span | None = None
+    y: Span | None = None
     file: str | None = None
     values: Any = None
     axes: Literal["yx", "xy"] = "yx"
@@ -135,6 +240,8 @@ class Pixels:
         check_arguments(self)
         check_span(self.x, "x", may_be_empty=False)
         check_span(self.y, "y", may_be_empty=False)
+        if (self.x is None) != (self.y is None):
+            raise InputError("A pixel map needs both x and y or, to fill a unit cell, neither.")
         if (self.file is None) == (self.values is None):
             raise InputError("A pixel map needs exactly one of file and values.")
         if np.ma.is_masked(self.values):
@@ -156,7 +263,7 @@ class Pixels:
 
     def bounds(self) -> tuple[Span, Span]:
         """Give the spans in x and in y that enclose the shape, in µm."""
-        return self.x, self.y
+        return self.x or WHOLE_AXIS, self.y or WHOLE_AXIS
 
     def permittivities(self) -> Array:
         """Give the complex permittivities over (y, x), from the lowest of each."""
@@ -230,4 +337,10 @@ def _array(path: str) -> Array:
         raise InputError(f"{path}: cannot be read as a NumPy array ({error}).") from None
 
 
-Shape = Rectangle | Circle | Polygon | Pixels
+Shape = Rectangle | Circle | Ellipse | Polygon | Layout | Pixels
+
+
+def _outline_bounds(shape: Shape) -> tuple[Span, Span]:
+    from neon_hpc.problems.outlines import enclosing_spans, outline_of
+
+    return enclosing_spans(outline_of(shape))

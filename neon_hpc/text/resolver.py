@@ -17,7 +17,7 @@ from neon_hpc.text.units import has_unit
 MAX_REPEATS = 10_000
 MAX_VALUES = 1_000_000
 PATH_KEYS = ("file", "files", "source", "fonts", "store", "depends_on", "perceptual")
-MATERIAL_KEYS = ("material", "below", "above")
+MATERIAL_KEYS = ("material", "fill", "below", "above")
 _ALWAYS_TEXT = ("kind", "name", "function")
 _COUNTS = FieldType((dict[str, int],))
 _WHOLE_NUMBER = re.compile(r"[+-]?[\d_]{1,100}")

@@ -32,7 +32,7 @@ SPANS = {"x": (0, 1), "y": (0, 1)}
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: Footprint(kind="circle", length=0.1, width=0.1), "kind must be 'rectangle' or 'ellipse' or 'cross'"),
+        (lambda: Footprint(kind="square", length=0.1, width=0.1), "kind must be 'rectangle' or 'ellipse' or 'cross'"),
         (lambda: pillar(method="RCWA"), "Did you mean 'rcwa'"),
         (lambda: grating(solver="superlu"), "solver must be"),
         (lambda: Pixels(values=[[1, 2]], axes="XY", **SPANS), "Did you mean 'xy'"),
@@ -73,9 +73,11 @@ def test_elements_take_a_tensor_of_pixels_as_its_numbers():
 @pytest.mark.parametrize("name", problems.__all__)
 def test_help_describes_every_field_and_its_default(name):
     documented = getattr(problems, name)
-    attributes = inspect.getdoc(documented).partition("Attributes:")[2]
-    _, *parts = re.split(r"^    (\w+): ", attributes, flags=re.MULTILINE)
-    entries = dict(zip(parts[::2], parts[1::2], strict=True))
+    entries = {}
+    for owner in reversed(documented.__mro__):
+        attributes = inspect.getdoc(owner).partition("Attributes:")[2]
+        _, *parts = re.split(r"^    (\w+): ", attributes, flags=re.MULTILINE)
+        entries |= dict(zip(parts[::2], parts[1::2], strict=True))
     assert list(entries) == [field.name for field in dataclasses.fields(documented)]
     for field in dataclasses.fields(documented):
         default = re.search(r"(?:Default:|Always)\s(.*)", entries[field.name], flags=re.DOTALL)

@@ -45,7 +45,7 @@ def fitted_map(outline: PillarOutline, along_x: AxisBasis, along_y: AxisBasis, h
     if lengths.requires_grad and not has_metal:
         lengths = _apart(lengths)
         widths = _apart(widths.flip(0)).flip(0)
-    match outline.footprint.kind:
+    match outline.footprint.upright_kind:
         case "rectangle" | "cross":
             uncrowded = _rectilinear_map(along_x, along_y, lengths, widths)
         case "ellipse":

@@ -68,7 +68,7 @@ def fitted_section(outline: PillarOutline, orders: int) -> CrossSection:
     cell = fitted_map(outline, grid.x, grid.y, has_metal)
     inside = outline.inside[:, None, None]
     outside = outline.outside[:, None, None]
-    if outline.footprint.kind == "ellipse" or outline.lengths.requires_grad:
+    if outline.footprint.upright_kind == "ellipse" or outline.lengths.requires_grad:
         return _mapped_section(grid, cell, torch.where(cell.is_inside, inside, outside))
     points = len(grid.x.weights) // stretches
     square_is_inside = cell.is_inside[:, ::points, ::points]

@@ -35,7 +35,7 @@ def fourier_section(outline: PillarOutline, orders: int) -> CrossSection:
     device = outline.lengths.device
     numbers = torch.arange(orders + 1, dtype=torch.float64, device=device)
     rules = _Rules(outline.inside[:, None, None], outline.outside[:, None, None])
-    match outline.footprint.kind:
+    match outline.footprint.upright_kind:
         case "rectangle" | "cross":
             tangential, normal = _rectangles(outline.lengths, outline.widths, rules, numbers)
         case "ellipse":

@@ -85,7 +85,7 @@ class _Pillar:
         check_lets_light_in(self.media[0])
         self.in_layer = self.media[1:]
         self.half_spaces = self.media[::2]
-        self.period = batch.real(problem.period)
+        self.period = batch.real(problem.side)
         self.k = 2 * math.pi / batch.wavelength
         self.height = self.k * batch.real(problem.height)
         # The amplitude that one pass takes. A lossless metal has an imaginary index too, which takes none.

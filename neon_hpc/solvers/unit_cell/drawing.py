@@ -20,7 +20,7 @@ def draw(problem: MetaAtom, figure: SubFigure) -> None:
     """Draw the view from above on the left, and that from the side on the right."""
     cell = Cell.of(problem)
     above, side = figure.subplots(1, 2)
-    across = (-problem.period / 2, problem.period / 2)
+    across = (-problem.side / 2, problem.side / 2)
     margin = MARGIN * problem.height
 
     for outline in _outlines(problem.shape):
@@ -41,9 +41,9 @@ def draw(problem: MetaAtom, figure: SubFigure) -> None:
 
 
 def _outlines(shape: Footprint) -> list[patches.Patch]:
-    match shape.kind:
+    match shape.upright_kind:
         case "ellipse":
-            return [patches.Ellipse((0, 0), shape.length, shape.width, color=PILLAR_COLOUR)]
+            return [patches.Ellipse((0, 0), *shape.extent, color=PILLAR_COLOUR)]
         case "rectangle" | "cross":
             return [
                 patches.Rectangle((-length / 2, -width / 2), length, width, color=PILLAR_COLOUR)
@@ -54,7 +54,7 @@ def _outlines(shape: Footprint) -> list[patches.Patch]:
 
 
 def _draw_mesh(above: Axes, side: Axes, cell: Cell) -> None:
-    half = cell.problem.period / 2
+    half = cell.problem.side / 2
     heights = cell.heights()
     side.hlines(heights, 0, half, color=MESH_COLOUR, linewidth=MESH_LINE_WIDTH)
     if cell.problem.shape.kind in ("rectangle", "cross"):  # others get triangles, which only a solve makes

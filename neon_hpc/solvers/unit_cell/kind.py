@@ -88,7 +88,7 @@ class MetaAtomByElements(MetaAtomSolver):
     @override
     def field_extent(self, problem: MetaAtom) -> FieldExtent:
         cell = Cell.of(problem)
-        across = (-problem.period / 2, problem.period / 2)
+        across = (-problem.side / 2, problem.side / 2)
         heights = cell.heights()
         spans = {"x": across, "y": across, "z": (heights[0], heights[-1])}
         return FieldExtent(spans, 2 * cell.element_size(cell.below, cell.pillar, cell.above), _FIELD_LABELS)
@@ -112,6 +112,6 @@ class MetaAtomByModes(MetaAtomSolver, ModalSolver[MetaAtom]):
         """Estimate from the pillar's eigenproblem, whose time goes with the cube of the number of its modes."""
         cell = Cell.of(problem)
         permittivities = np.array([cell.below, cell.pillar, cell.above])
-        ladder = ladder_for(problem, problem.period / problem.wavelength, permittivities)
+        ladder = ladder_for(problem, problem.side / problem.wavelength, permittivities)
         modes = 2.0 * np.array(ladder.usual) ** 2
         return Cost(float((2e-3 + 8e-9 * modes**3).sum()), 1500 * modes[-1] ** 2)

@@ -36,7 +36,7 @@ class CellPorts:
     def __init__(self, cell: Cell, section: SectionMatrices) -> None:
         waves = _standing_waves(cell)
         overlaps = [section.overlap(wave.kx, wave.ky, wave.amplitude_x, wave.amplitude_y) for wave in waves]
-        self.overlaps = np.array(overlaps) / (cell.problem.period / 2)
+        self.overlaps = np.array(overlaps) / (cell.problem.side / 2)
         media = np.array([[cell.below], [cell.above]])
         squared_kz = media - np.array([wave.kx * wave.kx + wave.ky * wave.ky for wave in waves]) / cell.k**2
         # A grazing TM wave has no finite admittance, so it is taken as only just evanescent.
@@ -46,7 +46,7 @@ class CellPorts:
 
 def _standing_waves(cell: Cell) -> list[_StandingWave]:
     """List the waves that have the symmetry of light along x, and that reach a port from the pillar."""
-    period = cell.problem.period
+    period = cell.problem.side
     index = max(np.sqrt(cell.below).real, np.sqrt(cell.above).real)
     reach = math.hypot(cell.k * index, FADED / (BUFFER_PERIODS * period))
     wavenumbers = np.arange(0, reach, 2 * np.pi / period).tolist()

@@ -26,7 +26,7 @@ def was_solved_well(problem: MetaAtom) -> bool:
     if problem.shape.kind not in ("rectangle", "cross") or has_metal:
         return False
     index = max(np.sqrt([cell.pillar, cell.above]).real)
-    gap = 1 - max(problem.shape.length, problem.shape.width) / problem.period
+    gap = 1 - max(problem.shape.extent) / problem.side
     is_low = index * problem.height / problem.wavelength <= _MOST_WAVELENGTHS_HIGH
     is_ordinary = is_low and gap >= _LEAST_GAP - 1e-9 and index <= _HIGHEST_INDEX
     orders_needed = _DEFAULT_ORDERS if is_ordinary else _FINE_ORDERS

@@ -76,7 +76,7 @@ class Cell:
 
     def lateral_lines(self, axis: int) -> Array:
         """Give the mesh lines along x (0) or y (1), from the centre to the wall. An ellipse gets those of its box."""
-        half = self.problem.period / 2
+        half = self.problem.side / 2
         faces = {min(sizes[axis] / 2, half) for sizes in self.problem.shape.rectangles()}
         faces = {face for face in faces if _NEAREST_FACE < face / half < 1 - _NEAREST_FACE}
         ends = sorted({0.0, half, *faces})
@@ -86,7 +86,7 @@ class Cell:
     def heights(self) -> Array:
         """Give the mesh lines along z, from the lower port to the upper."""
         height = self.problem.height
-        buffer = BUFFER_PERIODS * self.problem.period
+        buffer = BUFFER_PERIODS * self.problem.side
         slabs = ([self.below], [self.pillar, self.above], [self.above])
         sizes = [_TALLER * self.element_size(*media) for media in slabs]
         return self._divided([-buffer, 0.0, height, height + buffer], sizes, {0.0, height})
@@ -110,7 +110,7 @@ class Cell:
         for (start, end), size in zip(pairwise(ends), sizes, strict=True):
             count = math.ceil((end - start) / size - 1e-9)  # a rounding must not add an element
             lines.update(np.linspace(start, end, count + 1)[:-1])
-            depths = min((end - start) / count, self.problem.period / 4) * layer_shares
+            depths = min((end - start) / count, self.problem.side / 4) * layer_shares
             if start in faces:
                 lines.update(start + depths)
             if end in faces:

@@ -129,11 +129,11 @@ def _assembled(integral: ng.comp.SumOfIntegrals, test: ng.FESpace, trial: ng.FES
 
 def _is_curved(problem: MetaAtom) -> bool:
     """Tell whether the footprint needs the mesh of an ellipse, or else that of its rectangles."""
-    match problem.shape.kind:
+    match problem.shape.upright_kind:
         case "rectangle" | "cross":
             return False
         case "ellipse":
-            return min(problem.shape.length, problem.shape.width) > _THINNEST_ELLIPSE * problem.period
+            return min(problem.shape.extent) > _THINNEST_ELLIPSE * problem.side
         case unknown:
             assert_never(unknown)
 
@@ -160,9 +160,9 @@ def _rectilinear_mesh(cell: Cell) -> ng.Mesh:
 
 def _elliptical_mesh(cell: Cell) -> ng.Mesh:
     """Make a mesh of curved triangles, with the edge layers along the ellipse's outline."""
-    half = cell.problem.period / 2
+    half = cell.problem.side / 2
     shape = cell.problem.shape
-    semi_x, semi_y = (min(size / 2, half * _WIDEST_ELLIPSE) for size in (shape.length, shape.width))
+    semi_x, semi_y = (min(size / 2, half * _WIDEST_ELLIPSE) for size in shape.extent)
     geometry = geom2d.SplineGeometry()
     centre, right, corner, top = (geometry.AppendPoint(x, y) for x, y in ((0, 0), (half, 0), (half, half), (0, half)))
     bend = geometry.AppendPoint(semi_x, semi_y)  # the control point of the arc

@@ -76,7 +76,7 @@ class _Response:
         self._is_over_layer = middles > problem.height
         self._around = np.where(middles < 0, self.cell.below, self.cell.above)
         self._incident = np.zeros(len(self.ports.overlaps), complex)
-        self._incident[0] = problem.period / 2 * np.exp(1j * self.cell.k * self.ports.kz[0, 0] * heights[0])
+        self._incident[0] = problem.side / 2 * np.exp(1j * self.cell.k * self.ports.kz[0, 0] * heights[0])
 
         edges, nodes = self.section.gradient.shape
         slab = ranks.share(self.column.level_count + 1)
@@ -101,7 +101,7 @@ class _Response:
         cell = self.cell
         ports = self.ports
         height = cell.problem.height
-        half = cell.problem.period / 2
+        half = cell.problem.side / 2
         index_below, index_above = ports.kz[:, 0]
         incoming = index_below.real * half**2
 
@@ -132,7 +132,7 @@ class _Response:
 
         The quarter cell is mirrored and repeated. Each rank adds its own planes and levels, at the heights they reach.
         """
-        period = self.cell.problem.period
+        period = self.cell.problem.side
         lowest, highest = self.column.heights[[0, -1]]
         in_cell = ((along + period / 2) % period - period / 2 for along in (x, y))
         points_x, points_y = (grid.ravel() for grid in np.meshgrid(*in_cell))
