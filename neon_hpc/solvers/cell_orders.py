@@ -25,8 +25,8 @@ TRANSMITTED = 1
 MOST_ORDERS_SEARCHED = 10**6
 
 
-def highest_orders(lattice: Array, incident: Array, index: Array) -> Array:
-    """Give the highest |m| and |n| of the orders that propagate, as [member, 2].
+def propagating_orders(lattice: Array, incident: Array, index: Array) -> tuple[Array, Array]:
+    """Give the orders (m, n) that propagate for any member, with (0, 0) first, and for whom as [member, order].
 
     Args:
         lattice: The lattice vectors in vacuum wavelengths, as [member, vector, axis].
@@ -41,16 +41,19 @@ def highest_orders(lattice: Array, incident: Array, index: Array) -> Array:
     numbers = np.mgrid[-most[0] : most[0] + 1, -most[1] : most[1] + 1].reshape(2, -1).T
     wavevectors = incident[:, None] + numbers @ np.linalg.inv(lattice).mT
     propagates = np.linalg.norm(wavevectors, axis=-1) <= index[:, None]
-    return (abs(numbers) * propagates[..., None]).max(axis=1)
+    chosen = np.flatnonzero(propagates.any(axis=0))
+    chosen = chosen[np.argsort(numbers[chosen].any(axis=1), kind="stable")]
+    return numbers[chosen], propagates[:, chosen]
 
 
 def highest_orders_of(problem: PeriodicCell) -> tuple[int, int]:
-    """Give what `highest_orders` gives for one problem of plain numbers."""
+    """Give the highest |m| and |n| of the orders that propagate, for one problem of plain numbers."""
     below, above = (np.sqrt(permittivity(side, problem.wavelength)).real for side in (problem.below, problem.above))
     azimuth = math.radians(problem.azimuth)
     incident = below * math.sin(math.radians(problem.angle)) * np.array([math.cos(azimuth), math.sin(azimuth)])
     lattice = np.array(problem.lattice_vectors()) / problem.wavelength
-    m, n = highest_orders(lattice[None], incident[None], np.array([max(below, above)]))[0].tolist()
+    numbers, _ = propagating_orders(lattice[None], incident[None], np.array([max(below, above)]))
+    m, n = abs(numbers).max(axis=0).tolist()
     return m, n
 
 

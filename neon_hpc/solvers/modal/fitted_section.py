@@ -30,10 +30,10 @@ from torch import Tensor
 
 from neon_hpc.solvers.modal.fitted_map import CellMap, fitted_map
 from neon_hpc.solvers.modal.kronecker import symmetric_blocks
+from neon_hpc.solvers.modal.matrix_functions import identity_like
 from neon_hpc.solvers.modal.polynomials import AxisBasis, axis_basis
 from neon_hpc.solvers.modal.section import CrossSection, PillarOutline
 from neon_hpc.solvers.modal.separable_section import separable_section
-from neon_hpc.solvers.modal.stack import identity_like
 
 # A metal has a thin skin and far sharper fields at its edges, so the functions are drawn towards its faces.
 METAL_CROWDING = 0.93

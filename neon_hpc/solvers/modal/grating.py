@@ -86,9 +86,9 @@ class _Grating:
         media = self.orders.media
         cuts = self.cuts(has_interface=media.requires_grad or not torch.equal(media[BELOW], media[ABOVE]))
         layers = cuts.layers(self.orders, self.problem.polarization)
-        below, above = (torch.diag_embed(admittance) for admittance in self.orders.admittance)
-        at_faces = solve_stack(layers, below, above, self._jumps(cuts), self.batch.independent_members)
-        fields = torch.stack(at_faces, dim=1)
+        below, above = self.orders.admittance
+        jumps = {face: jump[..., None] for face, jump in self._jumps(cuts).items()}
+        fields = torch.stack(solve_stack(layers, below, above, jumps, self.batch.independent_members).e, dim=1)[..., 0]
         members = torch.arange(len(fields), device=fields.device)
 
         at_ends = [fields[members, cuts.stack_face(ranks)] for ranks in cuts.face_ranks]

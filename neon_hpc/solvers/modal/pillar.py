@@ -17,8 +17,9 @@ from neon_hpc.solvers.guarantees import check_power
 from neon_hpc.solvers.modal.batch import BatchOutputs, ProblemBatch
 from neon_hpc.solvers.modal.fitted_section import fitted_section
 from neon_hpc.solvers.modal.fourier_section import fourier_section
+from neon_hpc.solvers.modal.matrix_functions import identity_like
 from neon_hpc.solvers.modal.section import CrossSection, PillarOutline
-from neon_hpc.solvers.modal.stack import Layer, flux, identity_like, normal_wavenumber, solve_stack
+from neon_hpc.solvers.modal.stack import Layer, flux, normal_wavenumber, solve_stack
 
 # Gives an outline's matrices in a basis with so many orders.
 Expansion = Callable[[PillarOutline, int], CrossSection]
@@ -170,14 +171,14 @@ def _response(
     layer = Layer(p, section.tangential_epsilon - curl_curl, height, is_symmetric=True)
 
     (below, above), incident = _half_space_waves(section, curl_curl, half_spaces, to_k_squared)
-    jumps = {0: 2 * (below * incident[:, None]).sum(dim=-1)}
-    bottom, top = solve_stack([layer], below, above, jumps, independent_members)
+    jumps = {0: 2 * (below * incident[:, None]).sum(dim=-1, keepdim=True)}
+    bottom, top = (e[..., 0] for e in solve_stack([layer], below, above, jumps, independent_members).e)
 
     index_below, index_above = half_spaces.sqrt()
     incoming = index_below.real
     reflected = bottom - incident
-    transmittance = flux(above, top) / incoming
-    reflectance = flux(below, reflected) / incoming
+    transmittance = flux(top[..., None], above @ top[..., None])[:, 0] / incoming
+    reflectance = flux(reflected[..., None], below @ reflected[..., None])[:, 0] / incoming
     interference = 2 * index_below.imag * (reflected * incident).sum(dim=-1).imag / incoming
     outputs = {
         "jxx": (top * incident).sum(dim=-1) * (index_above.real / incoming).sqrt(),
