@@ -3,6 +3,7 @@
 from .api.campaigns import plan as plan
 from .api.campaigns import run as run
 from .api.campaigns import submit as submit
+from .api.differentiable import differentiable as differentiable
 from .api.doctor import doctor as doctor
 from .api.holograms import design as design
 from .api.masks import mask as mask

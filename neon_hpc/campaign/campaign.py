@@ -50,38 +50,94 @@ class CampaignFile:
     stages: dict[str, Written]
 
 
-class Campaign:
-    """The stages that a campaign file describes.
+class ReadCampaign:
+    """A campaign file whose outline has been checked and whose variables have been worked out, but for its stages.
 
     Args:
         path: The file.
         overrides: Values for its variables, as --set gives them.
         mirror: For a submitted job, the folder under which the frozen files lie by their full paths.
+        needs_stages: Whether a file without any is refused.
 
     Attributes:
-        stages: All of them by name, in an order in which each follows its inputs.
-        notes: Sentences that name what was given and is not used.
+        context: What its entries are read with.
+        problems: The entries under `problems`.
         overrides: The values of --set, in a form that JSON can hold.
         resolved: The file's content with its name and the values of its variables, as the store records it.
     """
 
     def __init__(
-        self, path: str | Path, overrides: Mapping[str, object] | None = None, mirror: str | None = None
+        self,
+        path: str | Path,
+        overrides: Mapping[str, object] | None = None,
+        mirror: str | None = None,
+        *,
+        needs_stages: bool = True,
     ) -> None:
         self.path = Path(os.path.abspath(path))
         self.folder = Folder(str(self.path.parent), mirror)
         self.document = Document.read(self.folder.locate(self.path.name) if mirror else path)
         with self.document.at():
-            file = validated(CampaignFile, self.document.data)
+            data = self.document.data
+            file = validated(
+                CampaignFile, data if needs_stages or not isinstance(data, dict) else data | {"stages": {}}
+            )
             self.name = self.path.stem if file.name is None else str(file.name)
             _check_outline(self.name, file)
+            if needs_stages and not file.stages:
+                raise InputError("A campaign needs at least one stage.", ("stages",))
         given = {name: self._override(name, value, file) for name, value in (overrides or {}).items()}
         self.overrides = {name: portable(value) for name, value in given.items()}
         typed = file.variables | self._preset(file, given) | given
-        context = Context(self.document, self.folder, worked_out(typed, self.document, self.folder), typed, file.stages)
-        self.stages = self._in_order(_built_stages(file, context))
-        self.notes = context.notes
+        variables = worked_out(typed, self.document, self.folder)
+        self.context = Context(self.document, self.folder, variables, typed, file.stages)
+        self.problems = {name: ProblemEntry(name, written, self.context) for name, written in file.problems.items()}
         self.resolved = {**self.document.data, "name": self.name, "variables": typed}
+
+    def problem(self, name: str) -> ProblemEntry:
+        """Give one of the `problems`."""
+        if name not in self.problems:
+            raise InputError(f"{self.document.name} has no problem '{name}'.{suggestion(name, self.problems)}")
+        return self.problems[name]
+
+    def _preset(self, file: CampaignFile, given: Mapping[str, object]) -> Written:
+        """Give the values of the preset that is chosen, if one is."""
+        for preset, values in file.presets.items():
+            if unknown := [name for name in values if name not in file.variables]:
+                cause = f"There is no variable '{unknown[0]}'.{suggestion(unknown[0], file.variables)}"
+                raise self.document.error(cause, ("presets", preset, unknown[0]))
+        chosen = given.get(PRESET, file.variables.get(PRESET))
+        if not file.presets or chosen is None:
+            return {}
+        if str(chosen) not in file.presets:
+            raise InputError(f"{self.document.name} has no preset '{chosen}'.{suggestion(chosen, file.presets)}")
+        return file.presets[str(chosen)]
+
+    def _override(self, name: str, value: object, file: CampaignFile) -> object:
+        known = [*file.variables, PRESET] if file.presets else list(file.variables)
+        if name not in known:
+            hint = suggestion(name, known) or " It has no 'variables'."
+            raise InputError(f"--set {name}: {self.document.name} has no such variable.{hint}")
+        if name == PRESET:
+            return value
+        keys = variables_in([file.problems, file.stages], file.variables).get(name, ())
+        return given_from_outside(value, keys, self.folder)
+
+
+class Campaign(ReadCampaign):
+    """The stages that a campaign file describes. `ReadCampaign` has its arguments.
+
+    Attributes:
+        stages: All of them by name, in an order in which each follows its inputs.
+        notes: Sentences that name what was given and is not used.
+    """
+
+    def __init__(
+        self, path: str | Path, overrides: Mapping[str, object] | None = None, mirror: str | None = None
+    ) -> None:
+        super().__init__(path, overrides, mirror)
+        self.stages = self._in_order(_built_stages(self.context, self.problems))
+        self.notes = self.context.notes
 
     @property
     def groups(self) -> dict[str, dict[str, float]]:
@@ -119,29 +175,6 @@ class Campaign:
             if not request.fits(seen):
                 raise self.document.error(_why_unfit(request, seen, where), ("stages", stage.entry.name, "resources"))
 
-    def _preset(self, file: CampaignFile, given: Mapping[str, object]) -> Written:
-        """Give the values of the preset that is chosen, if one is."""
-        for preset, values in file.presets.items():
-            if unknown := [name for name in values if name not in file.variables]:
-                cause = f"There is no variable '{unknown[0]}'.{suggestion(unknown[0], file.variables)}"
-                raise self.document.error(cause, ("presets", preset, unknown[0]))
-        chosen = given.get(PRESET, file.variables.get(PRESET))
-        if not file.presets or chosen is None:
-            return {}
-        if str(chosen) not in file.presets:
-            raise InputError(f"{self.document.name} has no preset '{chosen}'.{suggestion(chosen, file.presets)}")
-        return file.presets[str(chosen)]
-
-    def _override(self, name: str, value: object, file: CampaignFile) -> object:
-        known = [*file.variables, PRESET] if file.presets else list(file.variables)
-        if name not in known:
-            hint = suggestion(name, known) or " It has no 'variables'."
-            raise InputError(f"--set {name}: {self.document.name} has no such variable.{hint}")
-        if name == PRESET:
-            return value
-        keys = variables_in([file.problems, file.stages], file.variables).get(name, ())
-        return given_from_outside(value, keys, self.folder)
-
     def _in_order(self, stages: Mapping[str, Stage]) -> dict[str, Stage]:
         needs = {name: stage.own_store_inputs for name, stage in stages.items()}
         try:
@@ -157,8 +190,6 @@ def _check_outline(name: str, file: CampaignFile) -> None:
         raise InputError(NAME_RULE, ("name",))
     _check_kinds(file.problems, problem_kinds(), "problems")
     _check_kinds(file.stages, stage_kinds(), "stages")
-    if not file.stages:
-        raise InputError("A campaign needs at least one stage.", ("stages",))
 
 
 def _check_kinds(entries: Mapping[str, Written], kinds: Collection[str], section: str) -> None:
@@ -172,15 +203,14 @@ def _check_kinds(entries: Mapping[str, Written], kinds: Collection[str], section
             raise InputError(f"Unknown kind '{kind}'.{suggestion(kind, kinds)}", (section, name, "kind"))
 
 
-def _built_stages(file: CampaignFile, context: Context) -> dict[str, Stage]:
+def _built_stages(context: Context, problems: Mapping[str, ProblemEntry]) -> dict[str, Stage]:
     """Have each entry's kind build its stages."""
-    problems = {name: ProblemEntry(name, written, context) for name, written in file.problems.items()}
     stages = {}
-    for name, written in file.stages.items():
+    for name, written in context.stages.items():
         entry = Entry(name, context, problems)
         with entry.at():
             for stage in stage_class(written["kind"]).build(entry):
-                if taken := [group for group in stage.groups if group != name and group in file.stages]:
+                if taken := [group for group in stage.groups if group != name and group in context.stages]:
                     raise InputError(f"This stage also makes one called '{taken[0]}', which is taken.")
                 stages[stage.name] = stage
     return stages

@@ -35,7 +35,9 @@ class Output:
         axes: For an array, the name of each axis with its coordinates, or with just its length.
         pad: What a finished case holds where an axis has since grown. By default that is NaN.
         optional: Whether it is a by-product that a case may lack, such as an estimate of the error.
-        compared: Whether `verify` compares it between two methods. Arrays are never compared.
+        compared: Whether `verify` compares it between two methods. An array must be among `compared_arrays` too.
+        is_addition: Whether results that are still right were stored without it. Those are solved again only if the
+            campaign names it, and a user's own parameter, variable or output of its name takes its place.
     """
 
     dtype: type[float] | type[complex] = float
@@ -44,6 +46,7 @@ class Output:
     pad: float | None = None
     optional: bool = False
     compared: bool = True
+    is_addition: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,12 +75,13 @@ class Survey(Generic[Problem]):
     Attributes:
         examples: The problems of a few cases, among them the extremes of every swept number.
         swept: The keys that lead to each setting that changes from case to case, such as ('shape', 'width').
-        values: Gives one top-level number of the problem over all cases. Its arrays broadcast with one another.
+        values: Gives one number of the problem over all cases, by its key or the keys that lead to it. Its arrays
+            broadcast with one another.
     """
 
     examples: Sequence[Problem]
     swept: Collection[KeyPath]
-    values: Callable[[str], Array]
+    values: Callable[[str | KeyPath], Array]
 
 
 @dataclass(frozen=True)
@@ -104,10 +108,13 @@ class Symmetry:
     Attributes:
         settings: The keys that lead to each of the two.
         renamed: What each output is called after the exchange.
+        converted: Where new names are not enough, gives the outputs that change in other ways. It takes all of them
+            under their new names, with a row for each case.
     """
 
     settings: tuple[KeyPath, KeyPath]
     renamed: Mapping[str, str]
+    converted: Callable[[Mapping[str, Array]], Mapping[str, Array]] | None = None
 
 
 class Solver(ABC, Generic[Problem]):
@@ -124,6 +131,9 @@ class Solver(ABC, Generic[Problem]):
         accuracy_keys: The fields that say how finely the problem is solved. Results that differ only in these can be
             learned from together.
         minor_outputs: Those that a report leaves out of its plots.
+        compared_arrays: The outputs with axes whose largest difference between two methods counts for `verify`.
+        listed_axes: The axes along which each entry is a result of its own, as a diffraction order is. Reports and
+            exports name such entries by their coordinates.
         uses_ranks: Whether several MPI ranks can share one solve.
         uses_gpu: Whether it can compute on the device 'cuda'.
         process_bytes: The memory of one process that has imported it.
@@ -135,6 +145,8 @@ class Solver(ABC, Generic[Problem]):
     earlier_versions: tuple[int, ...] = ()
     accuracy_keys: frozenset[str] = frozenset()
     minor_outputs: frozenset[str] = frozenset()
+    compared_arrays: frozenset[str] = frozenset()
+    listed_axes: frozenset[str] = frozenset()
     uses_ranks: bool = False
     uses_gpu: bool = False
     process_bytes: float = 0.15e9
@@ -213,6 +225,10 @@ class Solver(ABC, Generic[Problem]):
         """Whether the subclass defines `draw`."""
         return type(self).draw is not Solver.draw
 
+    def symmetry_in(self, survey: Survey[Problem]) -> Symmetry | None:
+        """Give the `symmetry` if it holds for every case of a sweep, as by default it does."""
+        return self.symmetry
+
     def version_for(self, problem: Problem) -> int:
         """Give the version that counts for a sweep of such problems. A change that touches few need not raise all."""
         return self.version
@@ -285,6 +301,11 @@ def _solvers_of_stored(problem: Mapping[str, object]) -> Collection[Solver[objec
 def minor_outputs(problem: Mapping[str, object]) -> set[str]:
     """Give the outputs that a report leaves out of its plots, for a problem as a group records it."""
     return {name for solver in _solvers_of_stored(problem) for name in solver.minor_outputs}
+
+
+def listed_axes(problem: Mapping[str, object]) -> set[str]:
+    """Give the axes whose entries go by their coordinates, for a problem as a group records it."""
+    return {axis for solver in _solvers_of_stored(problem) for axis in solver.listed_axes}
 
 
 def accuracy_keys(problem: Mapping[str, object]) -> set[str]:

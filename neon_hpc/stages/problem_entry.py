@@ -48,6 +48,11 @@ class ProblemEntry:
         """The dataclass of its kind."""
         return problem_class(self.written["kind"])
 
+    @property
+    def derived_names(self) -> list[str]:
+        """The names of the outputs that its formulas define."""
+        return list(self.formulas) if isinstance(self.formulas, dict) else []
+
     @cached_property
     def function(self) -> str | None:
         """The function that it names, as module:name. It is None for a solver's problem."""

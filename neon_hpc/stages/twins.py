@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from neon_hpc.arrays import Array
+from neon_hpc.solvers.base import Symmetry
 from neon_hpc.store.writer import Rows
 
 NO_TWIN = -1
@@ -15,16 +16,16 @@ class Twins:
 
     Args:
         numbers: For each case, the number of the one whose results are its own under other names, or -1.
-        renamed: What each output is called in the twin.
+        symmetry: How a twin's outputs follow from those of the case that was solved.
 
     Attributes:
         waiting: The number of cases that still wait.
     """
 
-    def __init__(self, numbers: Array, renamed: Mapping[str, str]) -> None:
+    def __init__(self, numbers: Array, symmetry: Symmetry) -> None:
         self.waiting = 0
         self._numbers = numbers
-        self._renamed = renamed
+        self._symmetry = symmetry
         self._also_serves = np.full(len(numbers), NO_TWIN)
 
     def to_solve(self, pending: Array) -> Array:
@@ -42,7 +43,10 @@ class Twins:
         if not has_twin.any():
             return None
         self.waiting -= int(has_twin.sum())
-        values = {self._renamed.get(name, name): column[has_twin] for name, column in solved.values.items()}
+        renamed = self._symmetry.renamed
+        values = {renamed.get(name, name): column[has_twin] for name, column in solved.values.items()}
+        if self._symmetry.converted:
+            values.update(self._symmetry.converted(values))
         return Rows(twins[has_twin], values | {"seconds": np.zeros(has_twin.sum())})
 
     def failing_with(self, causes: Mapping[int, str]) -> dict[int, str]:

@@ -15,6 +15,7 @@ from neon_hpc.runtime.task import Assignment, CaseResults, Task, WorkerReport
 from neon_hpc.runtime.work import Work
 from neon_hpc.stages.task import FILES_DROPPED, FILES_READ, Destination, changed_during_run
 from neon_hpc.stages.twins import Twins
+from neon_hpc.store.donors import indexed_by_formulas
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import BOOKKEEPING, PENDING, WRITTEN_BY_THE_CASES, Layout, Variable, is_valid_name
 from neon_hpc.store.loans import Loans
@@ -53,6 +54,7 @@ class StageWork(Work):
         self._layout = layout
         self._derive = derive
         self._twins = twins
+        self._indexed = indexed_by_formulas(layout.variables)
         self._has_noted_dropped_files = False
         self._write_to(group)
 
@@ -113,8 +115,8 @@ class StageWork(Work):
         self._writer.close()
 
     def _needs_values(self, output: str) -> bool:
-        """Say whether a bulky output must pass through the driver, as it must to be stored for a twin too."""
-        return self._twins is not None
+        """Say whether a bulky output must pass through the driver, to be stored for a twin too or for a formula."""
+        return self._twins is not None or output in self._indexed
 
     def _keep(self, rows: Rows) -> None:
         self._writer.add(rows)

@@ -8,7 +8,7 @@ from neon_hpc.arrays import Array
 from neon_hpc.errors import RunError
 from neon_hpc.store.arrays import DamagedError
 from neon_hpc.store.disk import Share, link_or_copy, sync
-from neon_hpc.store.donors import Transfer, holds, solved
+from neon_hpc.store.donors import Transfer, holds, indexed_by_formulas, solved
 from neon_hpc.store.group import FILES, Group
 from neon_hpc.store.layout import FAILED, MAX_BYTES_AT_ONCE, PENDING, Layout
 from neon_hpc.store.open_ended import fitted
@@ -44,9 +44,10 @@ def _carried_rows(transfer: Transfer, group: Group, layout: Layout, share: Share
     group.note_files_read(donor.files_read)
     share_files(_files_to_carry(transfer, layout), donor, group, share)
     copied = []
+    indexed = indexed_by_formulas(group.variables)
     for name in carried_arrays(transfer, group):
         array = group.arrays[name]
-        if isinstance(array, PackedArray) and _is_stored_alike(name, donor, group):
+        if isinstance(array, PackedArray) and name not in indexed and _is_stored_alike(name, donor, group):
             is_settled = donor.status() != PENDING  # verified, so that a damaged shard is copied and not linked
             array.take_over(transfer.numbers, donor.arrays[name], transfer.donor_numbers, is_settled, share)
         else:

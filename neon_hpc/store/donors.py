@@ -4,6 +4,7 @@ A stage with a fixed set of cases looks for them in its donors once (reuse.py). 
 looks again for each that it names. Both go by the rules here.
 """
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -116,6 +117,12 @@ def changed_files(group: Group, layout: Layout) -> list[str]:
 def solved(variables: Mapping[str, Variable]) -> dict[str, Variable]:
     """Leave out the variables that are arithmetic on the others. Those are never carried over, but worked out anew."""
     return {name: variable for name, variable in variables.items() if variable.formula is None}
+
+
+def indexed_by_formulas(variables: Mapping[str, Variable]) -> set[str]:
+    """Name the arrays that a formula picks numbers from. Even bulky ones must pass through whoever works those out."""
+    formulas = " ".join(variable.formula or "" for variable in variables.values())
+    return variables.keys() & set(re.findall(r"(\w+)\[", formulas))
 
 
 def covers(donor: Group, wanted: Mapping[str, Variable]) -> bool:

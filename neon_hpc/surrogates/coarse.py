@@ -1,6 +1,6 @@
 """The coarse solver: the modal method with very few orders, and handles by which a network can adjust it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeGuard
 
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError, suggestion
+from neon_hpc.problems.cell_outputs import OUTPUTS
 from neon_hpc.problems.checks import check_whole
 from neon_hpc.problems.helmholtz import OUTPUT_NAMES, Helmholtz
 from neon_hpc.problems.materials import Material, MaterialLike
@@ -17,10 +18,11 @@ from neon_hpc.problems.meta_atom import MetaAtom
 from neon_hpc.problems.shapes import Rectangle
 from neon_hpc.problems.sources import Line, Probe
 from neon_hpc.solvers import modal
+from neon_hpc.solvers.differentiable import modal_axes
 from neon_hpc.surrogates.labels import Columns, row_count, rows_of
 from neon_hpc.surrogates.scaling import OutputKind
 from neon_hpc.surrogates.structures import batches
-from neon_hpc.text.expressions import Expression
+from neon_hpc.text.formulas import Formula, element_named
 from neon_hpc.text.template import Template
 
 # A problem of one of the built-in solvers, as a function of its parameters.
@@ -82,8 +84,8 @@ class CoarseSolver:
         _, problem = next(batches(template, example, torch.device("cpu")))
         self.handles = PILLAR_HANDLES if isinstance(problem, MetaAtom) else COMMON_HANDLES + 2 * len(problem.shapes)
         solved = self._solve(problem, torch.zeros(1, self.handles))
-        known = {name for name, value in solved.items() if value.ndim == 1} | example.keys()
-        self._formulas = _formulas(settings.outputs, kinds, known)
+        singles = {name for name, value in solved.items() if value.ndim == 1} | example.keys()
+        self._formulas = _formulas(settings.outputs, kinds, singles, modal_axes(solved))
         self.names = list(self._formulas)
         if not self.names:
             raise InputError(
@@ -101,8 +103,10 @@ class CoarseSolver:
             numeric = {name: values for name, values in some.items() if values.dtype.kind != "U"}
             for rows, problem in batches(self._template, some, device):
                 known = {name: torch.tensor(values[rows], device=device) for name, values in numeric.items()}
-                known |= self._solve(problem, adjustments[first + rows].double())
-                parts.append({name: formula(known) for name, formula in self._formulas.items()})
+                solved = self._solve(problem, adjustments[first + rows].double())
+                known |= solved
+                axes = modal_axes(solved)
+                parts.append({name: formula(formula.on(known, axes)) for name, formula in self._formulas.items()})
                 rows_of_parts.append(first + rows)
         return in_row_order(parts, rows_of_parts)
 
@@ -126,14 +130,23 @@ def in_row_order(parts: list[dict[str, Tensor]], rows_of_parts: list[Array]) -> 
     return {name: torch.cat([part[name] for part in parts])[order] for name in parts[0]}
 
 
-def _formulas(given: Mapping[str, str], kinds: Mapping[str, OutputKind], known: set[str]) -> dict[str, Expression]:
-    """Give the arithmetic for each single-valued output that follows from the `known` names."""
-    formulas = {name: Expression(given.get(name, name)) for name in kinds if name.isidentifier()}
-    for name in given.keys() & formulas.keys():
-        if unknown := formulas[name].names - known - set(OUTPUT_NAMES):
+def _formulas(
+    given: Mapping[str, str], kinds: Mapping[str, OutputKind], singles: set[str], arrays: Collection[str]
+) -> dict[str, Formula]:
+    """Give the arithmetic for each single-valued output that follows from the coarse solver's numbers and arrays."""
+    formulas = {}
+    for name, kind in kinds.items():
+        if kind["shape"] or not (name.isidentifier() or element_named(name)):
+            continue
+        formula = Formula(given.get(name, name), singles=singles)
+        indexed = {element.array for element in formula.elements.values()}
+        lacking = formula.sources - singles - indexed.intersection(arrays)
+        if not lacking:
+            formulas[name] = formula
+        elif name in given and (unknown := lacking - indexed - {*OUTPUT_NAMES, *OUTPUTS}):
             word = min(unknown)
-            raise InputError(f"The coarse solver has no '{word}', which '{name}' needs.{suggestion(word, known)}")
-    return {name: formula for name, formula in formulas.items() if formula.names <= known and not kinds[name]["shape"]}
+            raise InputError(f"The coarse solver has no '{word}', which '{name}' needs.{suggestion(word, singles)}")
+    return formulas
 
 
 def _pillar_changes(problem: MetaAtom, handles: Tensor) -> dict[str, object]:

@@ -1,8 +1,9 @@
 """What makes a design good, as arithmetic on its outputs and parameters at each of its conditions."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError
 from neon_hpc.text.expressions import Expression
+from neon_hpc.text.formulas import Formula
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,23 +60,32 @@ class DesignObjective:
         constraints: Comparisons such as 'reflectance < 0.1', which must hold at every condition.
         conditions: The number of conditions at which a design is solved.
         known: The variables that the arithmetic may use.
+        singles: The names of the parameters and outputs, as a `Formula` takes them.
 
     Attributes:
         sign: The factor from the objective to the cost and back: −1 if it is maximised, and else 1.
     """
 
-    def __init__(self, goal: Goal, constraints: list[str], conditions: int, known: Mapping[str, object]) -> None:
+    def __init__(
+        self,
+        goal: Goal,
+        constraints: list[str],
+        conditions: int,
+        known: Mapping[str, object],
+        singles: Collection[str] = (),
+    ) -> None:
+        read = partial(Formula, known=known, singles=singles)
         self.sign = -1 if goal.maximize else 1
         self._over = goal.over
         self._is_target = bool(goal.target)
         try:
-            self._terms = _terms(goal, conditions, known)
+            self._terms = _terms(goal, conditions, read)
         except InputError as error:
             raise error.under("objective") from None
         self._excesses: list[Expression] = []
         for number, text in enumerate(constraints):
             try:
-                self._excesses += _excesses(text, known)
+                self._excesses += _excesses(text, read)
             except InputError as error:
                 raise error.under("constraints", number) from None
 
@@ -120,14 +131,14 @@ class DesignObjective:
         return over_conditions(zeros + self.sign * _real(term, values))
 
 
-def _terms(goal: Goal, conditions: int, known: Mapping[str, object]) -> list[tuple[Expression, Array]]:
+def _terms(goal: Goal, conditions: int, read: Callable[[str], Expression]) -> list[tuple[Expression, Array]]:
     """Give each piece of arithmetic with its target. What is minimised or maximised has an unused target of zero."""
     targets = goal.target or {goal.minimize or goal.maximize or "": 0.0}
     terms = []
     for text, target in targets.items():
         if isinstance(target, list) and len(target) != conditions:
             raise InputError(f"'{text}' has {len(target)} targets, and the grid has {conditions} points.")
-        terms.append((Expression(text, known), np.array(target)))
+        terms.append((read(text), np.array(target)))
     return terms
 
 
@@ -138,15 +149,15 @@ def _real(expression: Expression, values: Mapping[str, Array]) -> Array:
     return result
 
 
-def _excesses(constraint: str, known: Mapping[str, object]) -> list[Expression]:
+def _excesses(constraint: str, read: Callable[[str], Expression]) -> list[Expression]:
     """Give arithmetic that is above zero where a comparison fails. There are two pieces for 'a < b < c'."""
     parts = re.split(r"(<=?|>=?|≤|≥)", constraint)
     texts = parts[::2]
     signs = parts[1::2]
     if not signs or any("=" in text for text in texts):
         raise InputError(f"A constraint compares with < or >, as in 'reflectance < 0.1'; got '{constraint}'.")
-    sides = [Expression(text.strip(), known).text for text in texts]
+    sides = [read(text.strip()).text for text in texts]
     return [
-        Expression(f"({left}) - ({right})" if sign[0] in "<≤" else f"({right}) - ({left})", known)
+        read(f"({left}) - ({right})" if sign[0] in "<≤" else f"({right}) - ({left})")
         for left, sign, right in zip(sides, signs, sides[1:], strict=False)
     ]

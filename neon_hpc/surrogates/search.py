@@ -13,6 +13,7 @@ from neon_hpc.surrogates.labels import Columns, row_count, rows_of, stacked
 from neon_hpc.surrogates.objective import DesignObjective, Merit
 from neon_hpc.surrogates.space import Space
 from neon_hpc.surrogates.surrogate import Surrogate
+from neon_hpc.text.formulas import with_element_names
 
 MEAN = -1  # in place of a member's number: the mean of all
 ROWS_AT_ONCE = 65_536
@@ -54,7 +55,7 @@ class Search:
         """Give what the objective needs, over (member, design, condition). The last member is the mean."""
         rows = self.space.rows(designs)
         outputs = self.surrogate.by_member(rows, only_mean=only_mean)
-        values = rows | outputs
+        values = rows | with_element_names(outputs)
         shape = (-1, row_count(designs), self.space.rows_per_design)
         needed = {name: values[name].reshape(shape) for name in self.objective.names}
         # Under a name that no arithmetic can use, this gives the members' axis to an objective on parameters alone.

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from simpleeval import SimpleEval
 
-from neon_hpc.arrays import SIGNIFICANT_DIGITS, round_significant
+from neon_hpc.arrays import SIGNIFICANT_DIGITS, Array, round_significant
 from neon_hpc.errors import InputError, suggestion
 from neon_hpc.text.extremes import least, most
 from neon_hpc.text.units import NUMBER, has_unit, in_micrometres
@@ -29,6 +29,22 @@ def _for_tensors_too(function: Callable[..., object], method: str) -> Callable[[
     return lambda value: getattr(value, method)() if hasattr(value, "requires_grad") else function(value)
 
 
+def _imaginary_part(value: Array) -> object:
+    """Torch refuses that of a real tensor."""
+    return 0 * value if hasattr(value, "is_complex") and not value.is_complex() else np.imag(value)
+
+
+def _floored_quotient(dividend: Array, divisor: Array) -> object:
+    """Torch has no derivative of its //, and so would refuse a gradient of all else in the expression."""
+    quotient = dividend // divisor
+    return quotient.detach() + 0 * (dividend + divisor) if hasattr(quotient, "detach") else quotient
+
+
+def _remainder(dividend: Array, divisor: Array) -> object:
+    """Torch has no derivative of the remainder of a plain number."""
+    return (dividend + 0 * divisor) % divisor if hasattr(divisor, "detach") else dividend % divisor
+
+
 CONSTANTS = {"pi": np.pi}
 _NAMED_ALIKE = ("abs", "sqrt", "exp", "log", "log10", "sin", "cos", "tan", "tanh", "floor", "ceil", "round", "conj")
 FUNCTIONS: dict[str, Callable[..., object]] = {
@@ -40,7 +56,7 @@ FUNCTIONS: dict[str, Callable[..., object]] = {
     "atan": _for_tensors_too(np.arctan, "atan"),
     "phase": _for_tensors_too(np.angle, "angle"),
     "real": np.real,
-    "imag": np.imag,
+    "imag": _imaginary_part,
     "min": least,
     "max": most,
 }
@@ -49,8 +65,8 @@ _OPERATORS: dict[type, Callable[..., object]] = {
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
+    ast.FloorDiv: _floored_quotient,
+    ast.Mod: _remainder,
     ast.Pow: lambda base, power: (base * 1.0) ** power,  # floats overflow at once; integers would grow for ever
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
@@ -134,7 +150,7 @@ class Expression:
             case ast.Name(id=name):
                 return self._name(name, known)
             case ast.Subscript(value=ast.Name(id=name), slice=index):
-                return self._entry(name, self._checked(index, known, deeper), known)
+                return self._subscript(name, index, known, deeper)
             case ast.BinOp(left=left, op=operation, right=right) if type(operation) in _OPERATORS:
                 return ast.BinOp(self._checked(left, known, deeper), operation, self._checked(right, known, deeper))
             case ast.UnaryOp(op=sign, operand=operand) if type(sign) in _OPERATORS:
@@ -177,8 +193,9 @@ class Expression:
         self.names.add(name)
         return ast.Name(name)
 
-    def _entry(self, name: str, index: ast.expr, known: Mapping[str, object]) -> ast.expr:
+    def _subscript(self, name: str, index: ast.expr, known: Mapping[str, object], depth: int) -> ast.expr:
         """Give the node for `name[index]`: an entry of a known list, or else the name with the index after it."""
+        index = self._checked(index, known, depth)
         free = [node.id for node in ast.walk(index) if isinstance(node, ast.Name) and node.id not in FUNCTIONS]
         if free:
             raise InputError(f"In '{self.text}', the index '{free[0]}' is neither a repeat counter nor a variable.")

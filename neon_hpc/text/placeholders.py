@@ -53,6 +53,8 @@ def value_of(placeholder: Placeholder, values: Mapping[str, object], path: KeyPa
         if not cmath.isfinite(value):
             raise GeometryError(f"'{placeholder.text}' comes to {value}.", path)
         return complex(value) if isinstance(value, complex) else float(value)
+    if isinstance(placeholder, Expression) and hasattr(value, "isfinite") and not value.isfinite().all():
+        raise GeometryError(f"'{placeholder.text}' is not finite for some of the values of its parameters.", path)
     return value
 
 

@@ -6,7 +6,6 @@ and makes the others by replacing what they stand for. Their values may be float
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from functools import reduce
 from typing import Any, Generic, TypeVar
 
 from neon_hpc.errors import InputError, KeyPath
@@ -55,7 +54,10 @@ class Template(Generic[T]):
         """Give the one setting at `path` without making a problem, so that the parameters may be arrays."""
         if path in self.placeholders:
             return self.placeholders[path](values)
-        return reduce(getattr, map(str, path), self.example)
+        part: object = self.example
+        for key in path:
+            part = part[int(key)] if isinstance(part, tuple) else getattr(part, str(key))
+        return part
 
     def described(self) -> dict[str, Any]:
         """Give the problem as plain data, which a campaign file would read back as this template."""

@@ -17,6 +17,7 @@ from neon_hpc.runtime.inline import InlineExecutor
 from neon_hpc.runtime.resources import Request
 from neon_hpc.runtime.task import CaseResults, WorkerReport
 from neon_hpc.stages.choosing.on_demand import OnDemandSweep
+from neon_hpc.solvers import Symmetry
 from neon_hpc.stages.task import StageTask
 from neon_hpc.stages.twins import Twins
 from neon_hpc.stages.work import StageWork
@@ -140,7 +141,7 @@ def test_cases_that_are_handed_back_leave_no_gap_and_a_failed_one_shows_no_value
 
 
 def test_a_twin_gets_its_bulky_outputs(store):
-    work = start_work(store, line(range(2), FIELD), Twins(np.array([1, 0]), {}))
+    work = start_work(store, line(range(2), FIELD), Twins(np.array([1, 0]), Symmetry((("a",), ("b",)), {})))
     batch = work.assign(1, 1)
     work.settle(batch.numbers, compute(batch, 5))
     work.close()

@@ -9,7 +9,7 @@ import numpy as np
 from typing_extensions import override
 
 from neon_hpc.arrays import Values
-from neon_hpc.errors import InputError, suggestion
+from neon_hpc.errors import InputError
 from neon_hpc.identity import identity_of
 from neon_hpc.stages.active_learning.held_out import HELD_OUT_KEYS, held_out_inputs
 from neon_hpc.stages.active_learning.rounds import rounds
@@ -23,6 +23,7 @@ from neon_hpc.stages.choosing.sweeps import VERBATIM, DesignSweeps
 from neon_hpc.stages.entry import Entry
 from neon_hpc.stages.input_identity import with_inputs
 from neon_hpc.stages.problem_files import files_in
+from neon_hpc.stages.stored_elements import StoredOutputs, with_variables_in_indices
 from neon_hpc.stages.surrogate.settings import learning_of
 from neon_hpc.stages.surrogate.stage import SurrogateStage, check_same_problem, figure_variables
 from neon_hpc.stages.surrogate.stored import LEARNED, labels_identity, learned, model_files, training_files
@@ -65,6 +66,7 @@ class ActiveLearning(ChoosingStage):
     @override
     def build(cls, entry: Entry) -> list[Stage]:
         settings = entry.read(ActiveSettings, verbatim=VERBATIM, tables=["pool"])
+        settings = replace(settings, outputs=with_variables_in_indices(settings.outputs, entry.context.variables))
         sweeps = DesignSweeps(entry, settings)
         inputs, held_out_sweeps = held_out_inputs(entry, settings, sweeps)
         return [*held_out_sweeps, cls(entry, settings, sweeps, inputs)]
@@ -187,12 +189,14 @@ class ActiveLearning(ChoosingStage):
 
     def _check_outputs_exist(self) -> None:
         outputs = self._settings.outputs
-        known = self.solver.swept.outputs().variables | self.solver.derived.variables
-        for index, name in enumerate(outputs):
-            if known and name not in known:
-                raise InputError(f"The problem has no output '{name}'.{suggestion(name, known)}", ("outputs", index))
         if self.solver.swept.open_ended:  # its outputs may turn out to be any numbers, but only these are learned
             self.designs.check_objective(dict.fromkeys(outputs, np.zeros(0)))
+            return
+        solved = self.solver.swept.outputs()
+        known = StoredOutputs(solved.variables | self.solver.derived.variables, solved.coordinates)
+        for index, name in enumerate(outputs):
+            with self.entry.at("outputs", index):
+                known.check(name, "The problem")
 
     def _check_held_out(self, held_out: Mapping[str, Labels], inputs: Mapping[str, Group], solves: Layout) -> None:
         """Refuse held-out labels that are not results of this problem, or that do not serve the objective."""
@@ -204,9 +208,9 @@ class ActiveLearning(ChoosingStage):
                 if labels.parameters.keys() != set(parameters):
                     raise InputError(f"Its parameters, {sorted(labels.parameters)}, are not {parameters}.")
         examples = {name: held_out["test"].outputs[name] for name in self._settings.outputs}
-        shapes = {name: variable.shape for name, variable in solves.variables.items()}  # a function's may be unknown
+        solved = StoredOutputs(solves.variables, solves.coordinates)
         for name, rows in examples.items():
-            if shapes and shapes.get(name) != rows.shape[1:]:
+            if not solves.open_ended and solved.shape_of(name) != rows.shape[1:]:
                 raise InputError(f"The problem gives no '{name}' of the test set's shape.", ("outputs",))
         self.designs.check_objective(examples)
 

@@ -12,6 +12,7 @@ from neon_hpc.store.layout import Variable
 from neon_hpc.surrogates.labels import Columns, row_count
 from neon_hpc.surrogates.objective import DesignObjective, Merit
 from neon_hpc.surrogates.space import Space
+from neon_hpc.text.formulas import element_named, with_element_names
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class Designs:
         """Judge designs by the solver's outputs for their rows. A design with a failed solve is infinitely bad."""
         assert self.objective
         by_design = (row_count(designs), -1)
-        values = {**self.space.rows(designs), **outputs}
+        values = {**self.space.rows(designs), **with_element_names(outputs)}
         cost, excess = self.objective({name: values[name].reshape(by_design) for name in self.objective.names})
         penalty = np.where(is_solved(outputs).reshape(by_design).all(1), 0, np.inf)
         return Merit(cost + penalty, excess + penalty)
@@ -83,13 +84,14 @@ class Designs:
             return
         examples = {
             name: np.ones((1, self.space.rows_per_design), values.dtype)
-            for name, values in {**self.space.values(), **outputs}.items()
+            for name, values in {**self.space.values(), **with_element_names(outputs)}.items()
             if values.ndim == 1 and values.dtype.kind != "U"
         }
         if unknown := self.objective.names - examples.keys():
             name = min(unknown)
             cause = f"'{name}' is no numeric parameter, nor a single-valued output that the surrogate learns."
-            raise InputError(cause + suggestion(name, examples), ("objective",))
+            advice = f' Add "{name}" to the outputs that it learns.' if element_named(name) else ""
+            raise InputError(cause + (advice or suggestion(name, examples)), ("objective",))
         if not self.objective.names:
             raise InputError("This objective is the same for every design.", ("objective",))
         try:

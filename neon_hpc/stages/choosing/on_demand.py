@@ -12,8 +12,9 @@ import numpy as np
 from typing_extensions import override
 
 from neon_hpc.arrays import SIGNIFICANT_DIGITS, Array, KeyIndex, row_keys
-from neon_hpc.errors import RunError
+from neon_hpc.errors import InputError, RunError
 from neon_hpc.runtime.task import Assignment, CaseResults, WorkerReport
+from neon_hpc.stages.stored_elements import StoredOutputs
 from neon_hpc.stages.sweep.sampling import combine
 from neon_hpc.stages.sweep.stage import Sweep
 from neon_hpc.stages.work import StageWork
@@ -122,18 +123,25 @@ class OnDemandSweep(StageWork):
 
     @override
     def _needs_values(self, output: str) -> bool:
-        return output in self._outputs
+        return super()._needs_values(output) or output in map(self._stored.source_of, self._outputs)
+
+    @property
+    def _stored(self) -> StoredOutputs:
+        return StoredOutputs(self._group.variables, self._layout.coordinates)
 
     @override
     def _keep(self, rows: Rows) -> None:
         super()._keep(rows)
         assert self._derive
         values = {**rows.values, **self._derive(rows.numbers, rows.values)}
+        stored = self._stored
         for name, kept in self._outputs.items():
-            if name not in values:
-                continue  # these cases returned early, and later ones may give it
-            if np.can_cast(values[name].dtype, kept.dtype) and values[name].shape[1:] in ((), kept.shape[1:]):
-                kept[rows.numbers] = fitted(values[name], Variable(kept.dtype.name, shape=kept.shape[1:]))
+            try:
+                column = stored.rows_of(name, values[stored.source_of(name)])
+            except (KeyError, InputError):
+                continue  # these cases returned early or gave a shorter array, and later ones may give it
+            if np.can_cast(column.dtype, kept.dtype) and column.shape[1:] in ((), kept.shape[1:]):
+                kept[rows.numbers] = fitted(column, Variable(kept.dtype.name, shape=kept.shape[1:]))
             else:
                 raise RunError(f"'{name}' has another shape or type in '{self.name}' than in the test set.")
         self._mark_answered(rows.numbers)
@@ -154,7 +162,7 @@ class OnDemandSweep(StageWork):
                 self._reply(question)
 
     def _reply(self, question: _Question) -> None:
-        lacking = sorted(self._outputs.keys() - self._group.variables.keys())
+        lacking = [name for name in sorted(self._outputs) if name not in self._stored]
         if lacking and self._group.variables:  # an open-ended group has none while all its cases have failed
             raise RunError(
                 f"The surrogate learns '{lacking[0]}', and the problem of '{self.name}' gives no such output."

@@ -24,7 +24,7 @@ from neon_hpc.store.layout import BOOKKEEPING, Layout
 from neon_hpc.store.migration import EarlierIdentity
 from neon_hpc.store.root import Store
 from neon_hpc.surrogates.labels import Columns
-from neon_hpc.text.expressions import Expression
+from neon_hpc.text.formulas import Formula
 
 # Gives an identity of a stage from the family of its solves.
 IdentityOnSolver = Callable[[str], dict[str, object]]
@@ -120,7 +120,7 @@ class ChoosingStage(Stage):
         needed = set(outputs)
         for name in reversed(formulas):  # each may build on those before it
             if name in needed:
-                needed |= Expression(formulas[name]).names
+                needed |= Formula(formulas[name]).sources
         return {
             "problem": [solver_family, {name: formula for name, formula in formulas.items() if name in needed}],
             "order of the parameters": self.designs.space.names,

@@ -49,11 +49,14 @@ class DesignSweeps:
         space = _space(design_ranges(settings.ranges), choices, pool.columns, grid)
         InputScaling.of(space.values())  # which refuses complex ones
         self.solver = self.sweep(f"{entry.name}_solves", _survey(space))
+        self.solver.knows_cases = False
         if any(path.names for path in self.solver.swept.template.files.values()):
             raise InputError("Here the name of a file cannot depend on a parameter.", ("problem",))
         objective = None
         if settings.objective:
-            objective = DesignObjective(settings.objective, settings.constraints, len(grid), entry.context.variables)
+            singles = [*space.values(), *self.solver.swept.outputs().variables, *self.solver.derived.variables]
+            variables = entry.context.variables
+            objective = DesignObjective(settings.objective, settings.constraints, len(grid), variables, singles)
         self.designs = Designs(space, _axes(grid), objective, self.solver.units)
 
     def sweep(self, name: str, designs: Columns) -> Sweep:

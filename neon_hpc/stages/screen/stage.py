@@ -19,6 +19,7 @@ from neon_hpc.stages.entry import Entry
 from neon_hpc.stages.screen.requests import Screening
 from neon_hpc.stages.screen.settings import ScreenSettings
 from neon_hpc.stages.screen.task import PREDICTED, ScreenerTask
+from neon_hpc.stages.stored_elements import StoredOutputs
 from neon_hpc.stages.surrogate.loading import load_surrogate
 from neon_hpc.stages.surrogate.settings import listed
 from neon_hpc.stages.surrogate.stored import LEARNED, Learned, last_round, learned, model_file
@@ -178,11 +179,12 @@ class Screen(ChoosingStage):
         parameters = list(self.designs.space.values())
         if set(model["parameters"]) != set(parameters):
             raise InputError(f"The surrogate takes {model['parameters']}, and this stage gives {parameters}.")
+        solved = StoredOutputs(solves.variables, solves.coordinates)
         outputs = {
-            name: np.zeros(0, dtype)
-            for name, dtype in model["outputs"].items()
-            if solves.open_ended or name in solves.variables
+            name: np.zeros(0, dtype) for name, dtype in model["outputs"].items() if solves.open_ended or name in solved
         }
+        for name in () if solves.open_ended else outputs:
+            solved.check(name, "The problem")
         if not outputs:
             raise InputError(
                 f"The problem gives none of the surrogate's single-valued outputs: {', '.join(model['outputs'])}.",

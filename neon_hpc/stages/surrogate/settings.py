@@ -11,7 +11,7 @@ from neon_hpc.stages.resources import TrainingResources
 from neon_hpc.store.layout import Variable
 from neon_hpc.surrogates.model import Learning, ModelName
 from neon_hpc.surrogates.training import MODELS
-from neon_hpc.text.expressions import Expression
+from neon_hpc.text.formulas import Formula
 
 Item = TypeVar("Item")
 
@@ -29,7 +29,7 @@ class SurrogateSettings(Learning):
     Attributes:
         kind: Always 'surrogate'.
         data: The stages whose results are the labels.
-        outputs: Those of their outputs that are learned.
+        outputs: Those of their outputs that are learned, or single elements such as 'transmitted_orders[1]'.
         model: Which model. By default it is 'corrected' where that applies, and else 'A'.
         without: A term of the model to leave out, or several as in 'source and boundary'.
         designs: How many designs to train on, if not all.
@@ -120,7 +120,7 @@ def learning_of(settings: Learning, outputs: list[str], variables: Mapping[str, 
     formulas = {
         name: derived[name]
         for name in outputs
-        if name in derived and not Expression(derived[name]).names & derived.keys()
+        if name in derived and not Formula(derived[name]).sources & derived.keys()
     }
     learning = Learning(**{key.name: getattr(settings, key.name) for key in fields(Learning)})
     return replace(learning, coarse=replace(learning.coarse, outputs=formulas | learning.coarse.outputs))

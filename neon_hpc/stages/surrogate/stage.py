@@ -15,6 +15,7 @@ from neon_hpc.solvers.base import problem_kinds
 from neon_hpc.stages.base import Input, Stage, done_cases
 from neon_hpc.stages.entry import Entry
 from neon_hpc.stages.problem_files import files_in, files_of_other_store
+from neon_hpc.stages.stored_elements import with_variables_in_indices
 from neon_hpc.stages.surrogate.earlier import earlier_identities
 from neon_hpc.stages.surrogate.settings import NOTHING, SurrogateSettings, learning_of, listed
 from neon_hpc.stages.surrogate.stored import LEARNED, labels_identity, learned, model_files, training_files
@@ -45,6 +46,7 @@ class SurrogateStage(Stage):
 
     def __init__(self, entry: Entry) -> None:
         settings = entry.read(SurrogateSettings, verbatim=("coarse", "outputs"))
+        settings = replace(settings, outputs=with_variables_in_indices(settings.outputs, entry.context.variables))
         data: list[str | Input] = listed(settings.data)
         inputs = {f"data {number}": entry.input("data", given, "results") for number, given in enumerate(data, 1)}
         for key, given in (("test", settings.test), ("calibration", settings.calibration)):

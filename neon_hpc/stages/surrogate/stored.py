@@ -1,15 +1,17 @@
 """Labels and trained models, as stages keep them."""
 
+import math
 from collections.abc import Collection, Iterable, Mapping
 from typing import TypedDict
 
 import numpy as np
 
 from neon_hpc.arrays import Array, Values
-from neon_hpc.errors import InputError, suggestion
+from neon_hpc.errors import InputError
+from neon_hpc.stages.stored_elements import StoredOutputs
 from neon_hpc.store.cases import is_digest
 from neon_hpc.store.group import Group
-from neon_hpc.store.layout import DONE
+from neon_hpc.store.layout import DONE, MAX_BYTES_AT_ONCE
 from neon_hpc.surrogates.centreline import centreline
 from neon_hpc.surrogates.coarse import SolverTemplate
 from neon_hpc.surrogates.labels import Columns, Labels
@@ -64,9 +66,11 @@ def last_round(group: Group, case: Values) -> Values:
 
 def labels_identity(inputs: Mapping[str, Group], outputs: list[str], template: SolverTemplate | None) -> dict[str, str]:
     """Count each input by the labels that are read from it, so that a further output of its problem changes nothing."""
-    return {
-        f"input {key}": group.content_digest(_label_names(group, outputs, template)) for key, group in inputs.items()
-    }
+    identity = {}
+    for key, group in inputs.items():
+        sources = map(_outputs_of(group).source_of, _label_names(group, outputs, template))
+        identity[f"input {key}"] = group.content_digest(set(sources))
+    return identity
 
 
 def read_labels(
@@ -93,9 +97,7 @@ def _labels_of(group: Group, outputs: list[str], template: SolverTemplate | None
     parameters = {name: values for name, values in sorted(group.cases.take(done).items()) if not is_digest(name)}
     if not parameters or not len(done):
         raise InputError(f"'{stage}' has no parameters, or no case that is done.", ("data",))
-    labels = Labels(
-        parameters, {name: group.arrays[name].read(done) for name in _label_names(group, outputs, template)}
-    )
+    labels = Labels(parameters, {name: _read(group, name, done) for name in _label_names(group, outputs, template)})
     for name in outputs:
         is_whole = np.isfinite(labels.outputs[name]).reshape(len(labels), -1).all(1)
         if not is_whole.all() and not (allow_failed and is_whole.any()):
@@ -108,13 +110,26 @@ def _labels_of(group: Group, outputs: list[str], template: SolverTemplate | None
     return labels[np.lexsort([values.real for values in labels.parameters.values()])]
 
 
+def _outputs_of(group: Group) -> StoredOutputs:
+    return StoredOutputs(group.variables, group.coordinates)
+
+
+def _read(group: Group, name: str, numbers: Array) -> Array:
+    """Read an output a block of cases at a time, since an element's whole array may not fit the memory."""
+    stored = _outputs_of(group)
+    array = group.arrays[stored.source_of(name)]
+    blocks = np.array_split(numbers, math.ceil(len(numbers) * array.variable.case_bytes / MAX_BYTES_AT_ONCE))
+    return np.concatenate([stored.rows_of(name, array.read(block)) for block in blocks])
+
+
 def _check_outputs(group: Group, outputs: list[str]) -> None:
-    variables = group.variables
+    stored = _outputs_of(group)
     for index, name in enumerate(outputs):
-        if name not in variables:
-            cause = f"'{group.record['stage']}' has no output '{name}'.{suggestion(name, variables)}"
-            raise InputError(cause, ("outputs", index))
-        if variables[name].is_file:
+        try:
+            stored.check(name, f"'{group.record['stage']}'")
+        except InputError as error:
+            raise error.under("outputs", index) from None
+        if stored.variables[stored.source_of(name)].is_file:
             raise InputError(f"'{name}' is a file, and only numbers can be learned.", ("outputs", index))
 
 

@@ -37,6 +37,7 @@ class SweptProblem(ABC):
         parameters: Those that it uses.
         ranks: The number that it solves a case on.
         open_ended: Whether its outputs are known only from its results.
+        additions: Those of its outputs that results of earlier releases lack.
         files: Those that it reads, beyond the ones that the template names.
         max_concurrent: The most cases of it that may run at once, over all stages.
         seconds: The estimated time of an average case.
@@ -44,6 +45,7 @@ class SweptProblem(ABC):
     """
 
     open_ended = False
+    additions: frozenset[str] = frozenset()
     max_concurrent: int | None = None
     seconds: float | None = None
     memory = 0.0
@@ -72,8 +74,8 @@ class SweptProblem(ABC):
     def task(self, store: Store, layout: Layout, inputs: Mapping[str, Group]) -> StageTask:
         """Give what a worker does with each case."""
 
-    def twins(self, cases: Cases) -> Twins | None:
-        """Give the pairs of these cases that one solve answers, if the problem has a symmetry."""
+    def twins(self, layout: Layout) -> Twins | None:
+        """Give the pairs of a layout's cases that one solve answers, if the problem has a symmetry."""
         return None
 
     def is_unchanged(self, name: str, digest: str) -> bool:

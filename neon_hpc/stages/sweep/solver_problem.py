@@ -1,6 +1,6 @@
 """A sweep over any `Solver`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,7 +8,7 @@ import numpy as np
 from typing_extensions import override
 
 from neon_hpc.arrays import Array, Values
-from neon_hpc.errors import GeometryError, InputError
+from neon_hpc.errors import GeometryError, InputError, KeyPath
 from neon_hpc.problems.materials import Material, database_version, is_vacuum
 from neon_hpc.problems.materials_used import materials_of
 from neon_hpc.solvers.base import Cost, FieldExtent, Output, Survey, kind_of_problem, solver_for, solvers_of
@@ -18,6 +18,7 @@ from neon_hpc.stages.sweep.settings import SweepSettings
 from neon_hpc.stages.sweep.task import SolverTask
 from neon_hpc.stages.twins import Twins
 from neon_hpc.store.cases import Cases
+from neon_hpc.store.donors import solved
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import Layout, Variable
 from neon_hpc.store.migration import EarlierIdentity
@@ -31,13 +32,22 @@ CUDA_PROCESS_BYTES = 2e9  # of the node's memory, for CUDA's libraries
 class SweptSolver(SweptProblem):
     """A solver's problem over the cases of one sweep. What it costs and gives is judged from the cases `examples`.
 
+    `derived_names` are those of the user's own outputs.
+
     Attributes:
         solver: The solver of the problem's kind and method.
         version: That of its numbers.
         declared: What that gives for each case.
     """
 
-    def __init__(self, template: Template[object], settings: SweepSettings, cases: Cases, examples: list[int]) -> None:
+    def __init__(
+        self,
+        template: Template[object],
+        settings: SweepSettings,
+        cases: Cases,
+        examples: list[int],
+        derived_names: Collection[str] = (),
+    ) -> None:
         super().__init__(template, settings, cases)
         if ("method",) in template.placeholders:
             cause = "The method cannot be swept. To compare the two, put 'verify: N' in the stage."
@@ -54,7 +64,16 @@ class SweptSolver(SweptProblem):
         self.memory = solve_bytes + self.ranks * self.solver.process_bytes
         if settings.resources.gpus:
             self.memory += CUDA_PROCESS_BYTES
-        self.declared = self.solver.outputs(Survey(self._examples, list(template.placeholders), self._over_all_cases))
+        self._derived_names = derived_names
+        self._survey = Survey(self._examples, list(template.placeholders), self._over_all_cases)
+        self._given = self.solver.outputs(self._survey)
+        taken = {*cases.columns, *derived_names}
+        self.declared = {
+            name: output
+            for name, output in self._given.items()
+            if not output.is_addition or taken.isdisjoint([name, *output.axes])
+        }
+        self.additions = frozenset(name for name, output in self.declared.items() if output.is_addition)
         self._extents = self._field_extents() if settings.keep else []
 
     def without_gpus(self) -> "SweptSolver":
@@ -62,7 +81,7 @@ class SweptSolver(SweptProblem):
         if not self.settings.resources.gpus:
             return self
         settings = replace(self.settings, resources=replace(self.settings.resources, gpus=0))
-        return SweptSolver(self.template, settings, self.cases, self._example_numbers)
+        return SweptSolver(self.template, settings, self.cases, self._example_numbers, self._derived_names)
 
     @override
     def identity(self) -> dict[str, object]:
@@ -89,14 +108,18 @@ class SweptSolver(SweptProblem):
 
     @override
     def task(self, store: Store, layout: Layout, inputs: Mapping[str, Group]) -> SolverTask:
-        return SolverTask(self.template, dict(layout.coordinates))
+        return SolverTask(self.template, dict(layout.coordinates), self._given.keys() - solved(layout.variables).keys())
 
     @override
-    def twins(self, cases: Cases) -> Twins | None:
+    def twins(self, layout: Layout) -> Twins | None:
         """Pair the cases where the two settings of the solver's symmetry are parameters that do nothing else."""
-        symmetry = self.solver.symmetry
+        symmetry = self.solver.symmetry_in(self._survey)
+        cases = layout.cases
         placeholders = self.template.placeholders
         if symmetry is None or self.settings.keep or not all(path in placeholders for path in symmetry.settings):
+            return None
+        stored = solved(layout.variables).keys()
+        if any(symmetry.renamed.get(name, name) not in stored for name in stored):  # a user's name has displaced one
             return None
         first, second = (placeholders[path].canonical() for path in symmetry.settings)
         others = [placeholder for path, placeholder in placeholders.items() if path not in symmetry.settings]
@@ -104,7 +127,7 @@ class SweptSolver(SweptProblem):
         if first == second or not {first, second} <= free:
             return None
         swapped = Cases(cases.sizes, {**cases.columns, first: cases.columns[second], second: cases.columns[first]})
-        return Twins(swapped.find_in(cases, np.arange(len(cases))), symmetry.renamed)
+        return Twins(swapped.find_in(cases, np.arange(len(cases))), symmetry)
 
     def _surveyed(self, examples: list[int]) -> tuple[list[object], list[Cost]]:
         """Give the problems of those examples whose sizes describe a structure, and the costs that are known."""
@@ -124,9 +147,9 @@ class SweptSolver(SweptProblem):
             raise failures[0]
         return problems, list(filter(None, costs))
 
-    def _over_all_cases(self, key: str) -> Array:
+    def _over_all_cases(self, keys: str | KeyPath) -> Array:
         columns = {name: self.cases.broadcastable(name) for name in self.cases.columns}
-        return np.asarray(self.template.value((key,), columns))
+        return np.asarray(self.template.value((keys,) if isinstance(keys, str) else keys, columns))
 
     def _field_extents(self) -> Sequence[FieldExtent]:
         extents = list(filter(None, map(self.solver.field_extent, self._examples)))

@@ -15,6 +15,7 @@ from neon_hpc.stages.entry import Entry
 from neon_hpc.stages.input_identity import inputs_identity, with_inputs
 from neon_hpc.stages.problem_entry import FORMULAS
 from neon_hpc.stages.problem_files import FileSetting
+from neon_hpc.stages.sweep.additions import named_by_stages, sparing_solves
 from neon_hpc.stages.sweep.cases import listed_cases, on_grid, place_of
 from neon_hpc.stages.sweep.derived import Derived
 from neon_hpc.stages.sweep.lengths import parameter_units
@@ -48,12 +49,14 @@ class Sweep(Stage):
         swept: The problem over the cases.
         derived: The outputs that are arithmetic on the problem's.
         units: Those of the parameters, as far as they are known.
+        knows_cases: False where its cases are only a survey of those that another stage will ask for.
     """
 
     settings_class = SweepSettings
     provides = frozenset({"results"})
 
     derived: Derived
+    knows_cases = True
 
     def __init__(
         self,
@@ -97,7 +100,7 @@ class Sweep(Stage):
             # Finite elements take nearly all of its time, for which a GPU would be held idle.
             is_modal = isinstance(sweep.swept.solver, ModalSolver)
             check = Verification(sweep.swept.without_gpus() if is_modal else sweep.swept, settings.verify)
-            no_formulas = Derived({}, {}, check.cases, {})
+            no_formulas = Derived({}, {}, check.cases, {}, {})
             return [sweep, cls(entry, f"{entry.name}_verify", check, no_formulas, {}, sweep.units)]
 
     @classmethod
@@ -126,7 +129,10 @@ class Sweep(Stage):
         with entry.at("keep"):
             outputs = swept.outputs()
         with problem.at(FORMULAS):
-            derived = Derived(problem.formulas, outputs.variables, cases, entry.context.variables)
+            variables = entry.context.variables
+            derived = Derived(
+                problem.formulas, outputs.variables, cases, variables, outputs.coordinates, swept.additions
+            )
         with entry.at():
             _check_names(swept, outputs, derived)
         units = parameter_units(entry, checked.template.placeholders, with_units)
@@ -142,7 +148,7 @@ class Sweep(Stage):
         ]
         earlier = with_inputs([*released, EarlierIdentity(self._identity)], inputs)
         outputs = self._outputs(store, Layout(identity, self._cases, earlier=earlier).families)
-        return Layout(
+        layout = Layout(
             identity,
             self._cases,
             variables=outputs.variables | self.derived.variables,
@@ -153,6 +159,8 @@ class Sweep(Stage):
             earlier=earlier,
             is_unchanged=self.swept.is_unchanged,
         )
+        asked_for = self.derived.names_used | named_by_stages(self.entry, self.name)
+        return sparing_solves(store, self.name, layout, self.swept.additions, asked_for, knows_cases=self.knows_cases)
 
     @override
     def task(self, store: Store, layout: Layout, inputs: Mapping[str, Group]) -> StageTask:
@@ -161,7 +169,7 @@ class Sweep(Stage):
     @override
     def work(self, store: Store, group: Group, layout: Layout, inputs: Mapping[str, Group]) -> StageWork:
         task = self.task(store, layout, inputs)
-        twins = self.swept.twins(self._cases)
+        twins = self.swept.twins(layout)
         return StageWork(store, group, layout, self.derived, task, self.request, self.limits, twins)
 
     def _outputs(self, store: Store, families: list[str]) -> OutputLayout:
@@ -214,7 +222,7 @@ class Sweep(Stage):
 
 def _swept_solver(entry: Entry, checked: CheckedTemplate, settings: SweepSettings) -> SweptProblem:
     with checked.at():
-        swept = SweptSolver(checked.template, settings, checked.cases, checked.examples)
+        swept = SweptSolver(checked.template, settings, checked.cases, checked.examples, checked.written.derived_names)
     with entry.at():
         if not swept.solver.uses_gpu:
             settings.resources.refuse("This solver runs on CPUs", "gpus")

@@ -1,6 +1,6 @@
 """Solving the cases of a sweep in a worker."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
 from typing_extensions import override
@@ -17,9 +17,13 @@ CaseKey = tuple[object, ...]
 
 
 class SolverTask(StageTask):
-    """Makes each case's problem from a template, solves it, and samples the outputs on the group's axes."""
+    """Makes each case's problem from a template, solves it, and samples the outputs on the group's axes.
 
-    def __init__(self, template: Template[object], axes: Mapping[str, Array]) -> None:
+    The outputs `left_out` are those that the group goes without.
+    """
+
+    def __init__(self, template: Template[object], axes: Mapping[str, Array], left_out: Collection[str] = ()) -> None:
+        self._left_out = left_out
         self._template = template
         self._axes = axes
         self._solver = solver_for(template.example)
@@ -34,7 +38,7 @@ class SolverTask(StageTask):
     @override
     def evaluate(self, case: Values) -> Values:
         if _key(case) not in self._outcomes:
-            return self._solver.solve_and_sample(self._template(case), self._on, self._axes)
+            return self._kept(self._solver.solve_and_sample(self._template(case), self._on, self._axes))
         outcome = self._outcomes.pop(_key(case))
         if isinstance(outcome, NeonError):
             raise outcome
@@ -64,7 +68,10 @@ class SolverTask(StageTask):
         self._outcomes = dict(zip(map(_key, cases), outcomes, strict=True))
 
     def _sampled(self, solution: Mapping[str, object]) -> Values:
-        return self._solver.sampled(solution, self._axes) if self._on.is_first_rank else {}
+        return self._kept(self._solver.sampled(solution, self._axes)) if self._on.is_first_rank else {}
+
+    def _kept(self, values: Values) -> Values:
+        return {name: value for name, value in values.items() if name not in self._left_out}
 
 
 def _key(case: Values) -> CaseKey:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
+from neon_hpc.config.context import Context
 from neon_hpc.config.validation import validated
 from neon_hpc.errors import GeometryError, InputError
 from neon_hpc.stages.entry import Entry
@@ -43,7 +44,19 @@ class CheckedTemplate:
 
 def checked_template(entry: Entry, problem: ProblemEntry, cases: Cases, with_units: Collection[str]) -> CheckedTemplate:
     """Give the template of a problem over a stage's cases. `with_units` names the columns that had a unit of length."""
-    context = entry.context
+    checked = template_over(entry.context, problem, cases)
+    if "wavelength" in problem.written:
+        template = checked.template
+        setting = template.placeholders.get(("wavelength",)) or template.value(("wavelength",), {})
+        with checked.at():
+            for number in checked.examples:
+                wavelength = filled(setting, cases.one(number), ("wavelength",))
+                check_wavelength(entry, problem, wavelength, with_units)
+    return checked
+
+
+def template_over(context: Context, problem: ProblemEntry, cases: Cases) -> CheckedTemplate:
+    """Give the template of a problem over any cases, whatever has named them."""
     resolver = context.resolver(cases.columns, keeps_quoted_text=problem.is_function)
     with problem.at(resolver=resolver):
         tree = resolver.resolve(problem.written, problem.field_type)
@@ -52,10 +65,6 @@ def checked_template(entry: Entry, problem: ProblemEntry, cases: Cases, with_uni
         placeholders = dict(placeholders_in(tree))
         examples = example_cases(cases, placeholders.values())
         template = Template(_first_valid(problem.schema, tree, cases, examples, resolver), placeholders)
-        if "wavelength" in tree:
-            for number in examples:
-                wavelength = filled(tree["wavelength"], cases.one(number), ("wavelength",))
-                check_wavelength(entry, problem, wavelength, with_units)
     return CheckedTemplate(template, cases, examples, problem, resolver)
 
 

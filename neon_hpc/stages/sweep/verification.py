@@ -47,8 +47,12 @@ class Verification(SweptProblem):
         self._compared = {
             name: output
             for name, output in checked.declared.items()
-            if output.compared and not output.axes and name in other.declared
+            if output.compared
+            and name in other.declared
+            and (not output.axes or name in checked.solver.compared_arrays)
         }
+        added = [name for name, output in self._compared.items() if output.is_addition]
+        self.additions = frozenset(self.outputs().variables.keys() & {*added, *map(_difference_of, added)})
 
     @override
     def identity(self) -> dict[str, object]:
@@ -67,18 +71,19 @@ class Verification(SweptProblem):
 
     @override
     def outputs(self, earlier: Group | None = None) -> OutputLayout:
-        compared = {name: Variable(variable_of(output).dtype) for name, output in self._compared.items()}
-        differences = {f"{name}_difference": variable for name, variable in compared.items()}
-        variables = {"difference": Variable(), **differences, **compared}
+        singles = {name: variable_of(output).dtype for name, output in self._compared.items() if not output.axes}
+        types = {_difference_of(name): singles.get(name, "float64") for name in self._compared} | singles
+        variables = {name: Variable(dtype) for name, dtype in ({"difference": "float64"} | types).items()}
         return OutputLayout(variables, attributes={"method": method_of(self._other.template.example)})
 
     @override
     def task(self, store: Store, layout: Layout, inputs: Mapping[str, Group]) -> StageTask:
-        return VerifyingTask(self.template, list(self._compared))
+        compared = [name for name in self._compared if _difference_of(name) in layout.variables]
+        return VerifyingTask(self.template, compared)
 
 
 class VerifyingTask(StageTask):
-    """Solves each case by both methods."""
+    """Solves each case by both methods. Of an array, it gives only the size of the largest difference."""
 
     def __init__(self, template: Template[object], compared: list[str]) -> None:
         self._template = template
@@ -97,12 +102,20 @@ class VerifyingTask(StageTask):
         other = self._outputs(by_other_method(problem))
         if not self._on.is_first_rank:
             return {}
-        differences = {f"{name}_difference": other[name] - checked[name] for name in self._compared}
+        singles = {name: other[name] for name in self._compared if not np.ndim(other[name])}
+        differences = {}
+        for name in self._compared:
+            difference = other[name] - checked[name]
+            differences[_difference_of(name)] = difference if name in singles else abs(difference).max()
         largest = float(max(map(abs, differences.values())))
-        return {"difference": largest, **differences, **{name: other[name] for name in self._compared}}
+        return {"difference": largest, **differences, **singles}
 
     def _outputs(self, problem: object) -> Values:
         return solver_for(problem).solve_and_sample(problem, self._on, axes={})
+
+
+def _difference_of(output: str) -> str:
+    return f"{output}_difference"
 
 
 def by_other_method(problem: object) -> object:
