@@ -16,8 +16,8 @@ from neon_hpc.errors import InputError, RunError
 from neon_hpc.runtime.inline import InlineExecutor
 from neon_hpc.runtime.resources import Request
 from neon_hpc.runtime.task import CaseResults, WorkerReport
-from neon_hpc.stages.choosing.on_demand import OnDemandSweep
 from neon_hpc.solvers import Symmetry
+from neon_hpc.stages.choosing.on_demand import OnDemandSweep
 from neon_hpc.stages.task import StageTask
 from neon_hpc.stages.twins import Twins
 from neon_hpc.stages.work import StageWork
