@@ -66,16 +66,16 @@ def ellipse(length, width, rotation=0, center=(0, 0)):
     """A shape is a function that says which points, given as x + iy, lie inside it."""
 
     def is_inside(points):
-        own = (points - complex(*center)) * np.exp(-1j * np.radians(rotation))
-        return (own.real / length) ** 2 + (own.imag / width) ** 2 < 1 / 4
+        unturned = (points - complex(*center)) * np.exp(-1j * np.radians(rotation))
+        return (unturned.real / length) ** 2 + (unturned.imag / width) ** 2 < 1 / 4
 
     return is_inside
 
 
 def rectangle(length, width, rotation=0, center=(0, 0)):
     def is_inside(points):
-        own = (points - complex(*center)) * np.exp(-1j * np.radians(rotation))
-        return (abs(own.real) < length / 2) & (abs(own.imag) < width / 2)
+        unturned = (points - complex(*center)) * np.exp(-1j * np.radians(rotation))
+        return (abs(unturned.real) < length / 2) & (abs(unturned.imag) < width / 2)
 
     return is_inside
 
