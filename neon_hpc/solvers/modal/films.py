@@ -62,8 +62,10 @@ def solve_lit_stack(
 
 def _films(layers: Sequence[Layer], admittance: Tensor) -> list[_Film]:
     """Cross the uniform layers with which a stack begins, from the half-space inwards."""
+    if admittance.ndim > 2:
+        return []
     films = []
-    for layer in takewhile(lambda layer: layer.is_diagonal and admittance.ndim == 2, layers):
+    for layer in takewhile(lambda layer: layer.is_diagonal, layers):
         cos, sin, bound = bounded_cos_and_sin(layer.p * layer.q, layer.thickness[:, None])
         denominator = cos - 1j * admittance * sin * layer.p
         in_front = (admittance * cos - 1j * layer.q * sin) / denominator

@@ -44,10 +44,18 @@ class Sector:
 
 
 class Expansion(NamedTuple):
-    """A cell in some basis: its sectors, and for each layer of their stacks the place of the cell's layer."""
+    """A cell in some basis.
+
+    Attributes:
+        sectors: Those that the light reaches.
+        layer_places: For each layer of their stacks, the place of the cell's layer that it is, or is a step of.
+        completed: Given the sectors' response, adds the gradients of what would break their symmetry. A basis that
+            uses a symmetry only where no gradient could break it has no need of this.
+    """
 
     sectors: Sequence[Sector]
     layer_places: Sequence[int]
+    completed: "Callable[[Response], Response] | None" = None
 
 
 class LitSector(NamedTuple):
