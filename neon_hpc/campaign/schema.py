@@ -28,7 +28,7 @@ def campaign_schema() -> JsonSchemaValue:
     definitions, names = _definitions([CampaignFile, *problems.values(), *stages.values()])
     for kind, schema in problems.items():
         properties = definitions[names[schema]]["properties"]
-        for item in _items_of_lists(properties):
+        for item in _items_of_lists(properties, definitions):
             definitions[item]["properties"]["repeat"] = {"type": ["object", "string"]}
         if kind != FUNCTION:
             properties[FORMULAS] = {"type": "object"}
@@ -73,9 +73,10 @@ def _or_text(node: JsonSchemaValue) -> JsonSchemaValue:
     return shown | {"anyOf": [*options, {"type": ["string", "number"] if has_text else "string"}]}
 
 
-def _items_of_lists(properties: JsonSchemaValue) -> set[str]:
-    """Give the names of the dataclasses that stand in a problem's lists, where each may be repeated."""
-    return {_name_in(str(value)) for path, value in leaves(properties) if path[-1] == "$ref" and "items" in path}
+def _items_of_lists(properties: JsonSchemaValue, definitions: Mapping[str, JsonSchemaValue]) -> set[str]:
+    """Give the names of the dataclasses that stand in a problem's lists, or in theirs, where each may be repeated."""
+    items = {_name_in(str(value)) for path, value in leaves(properties) if path[-1] == "$ref" and "items" in path}
+    return items.union(*(_items_of_lists(definitions[item]["properties"], definitions) for item in items))
 
 
 def _name_in(reference: str) -> str:

@@ -13,6 +13,7 @@ from typing_extensions import Buffer, override
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError, suggestion
+from neon_hpc.reports.entries import listed_entries
 from neon_hpc.store.arrays import DamagedError
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import STATUS_NAMES, status_with_values
@@ -77,7 +78,10 @@ def _write(group: Group, names: list[str], path: Path, suffix: str) -> None:
 def _write_table(group: Group, names: list[str], path: Path, *, is_csv: bool) -> None:
     from pyarrow import csv, parquet
 
-    tables = (_arrow_table(columns, for_spreadsheets=is_csv) for columns in _blocks(group, names))
+    headings = listed_entries(group)
+    tables = (
+        _arrow_table(flat_columns(columns, headings), for_spreadsheets=is_csv) for columns in _blocks(group, names)
+    )
     first = next(tables)
     writer_class = csv.CSVWriter if is_csv else parquet.ParquetWriter
     with path.open("wb") as file, writer_class(file, first.schema) as writer:
@@ -101,10 +105,9 @@ def _blocks(group: Group, names: list[str]) -> Iterator[dict[str, Array]]:
         yield columns
 
 
-def _arrow_table(columns: dict[str, Array], *, for_spreadsheets: bool) -> "pyarrow.Table":
-    """Flatten columns into a table in which NaN is null. For spreadsheets, no text can be taken for a formula."""
+def _arrow_table(flat: dict[str, Array], *, for_spreadsheets: bool) -> "pyarrow.Table":
+    """Make flat columns into a table in which NaN is null. For spreadsheets, no text can be taken for a formula."""
     escape = as_text if for_spreadsheets else str
-    flat = flat_columns(columns)
     for name, values in flat.items():
         if values.dtype.kind in "UT":
             distinct, places = np.unique(values, return_inverse=True)

@@ -21,9 +21,10 @@ from neon_hpc.reports.drawing import (
     panels,
     views,
 )
+from neon_hpc.reports.entries import listed_entries
 from neon_hpc.reports.parts import Part, Picture, Table, cell
 from neon_hpc.reports.reading import StageResults, loaded, thinned
-from neon_hpc.reports.summary import excerpt, single_outputs, spread
+from neon_hpc.reports.summary import excerpt, is_negligible, single_outputs, spread
 from neon_hpc.solvers.base import minor_outputs
 from neon_hpc.store.cases import CASE, is_digest
 
@@ -34,6 +35,7 @@ FEW_VALUES = 4  # an axis with no more values than this makes neither a spectrum
 
 # How much is shown, so that the page stays small and quick for a stage of any size.
 MAX_OUTPUTS_IN_TABLE = 100
+MAX_ENTRIES_IN_TABLE = 12  # of one output
 MAX_OUTPUTS_DRAWN = 4
 MAX_LINE_PANELS = 6
 MAX_LINES = 8
@@ -57,10 +59,13 @@ class _Statistics(NamedTuple):
 def sweep_parts(results: StageResults) -> Iterator[Part]:
     """Show the single outputs against the parameters, a few cases of each array, and two tables."""
     minor = minor_outputs(results.group.attributes.get("problem", {}))
+    minor -= {name for name, variable in results.group.variables.items() if variable.formula}
     statistics = _statistics(results)
     varying = [name for name in statistics if name not in minor and _varies(results.data[name], statistics[name])]
     if varying:
         yield from _against_parameters(results, varying[:MAX_OUTPUTS_DRAWN])
+    yield from _entries(results)
+    minor |= listed_entries(results.group).keys()
     arrays = [name for name, variable in results.group.variables.items() if variable.shape and name not in minor]
     for name in arrays[:MAX_OUTPUTS_DRAWN]:
         yield _arrays(results, name)
@@ -75,7 +80,48 @@ def _statistics(results: StageResults) -> dict[str, _Statistics]:
     for name in single_outputs(results.group)[:MAX_OUTPUTS_IN_TABLE]:
         values = abs(results[name]) if results.data[name].dtype.kind == "c" else results[name]
         lazy[name] = (values.min(), values.mean(), values.max())
-    return {name: _Statistics(*map(float, figures)) for name, figures in loaded(lazy).items()}
+    found = {name: _Statistics(*map(float, figures)) for name, figures in loaded(lazy).items()}
+    return {name: figures for name, figures in found.items() if not is_negligible(results.group, name, figures.most)}
+
+
+def _entries(results: StageResults) -> Iterator[Part]:
+    """Show the shares of power by diffraction order or by layer, for each output in which several entries have some."""
+    rows = []
+    drawn = {}
+    for name, entries in listed_entries(results.group).items():
+        variable = results.group.variables[name]
+        if variable.dtype != "float64":
+            continue
+        values = results[name].stack(entry=variable.dims, create_index=False)
+        lazy = [values.min(results.dims), values.mean(results.dims), values.max(results.dims)]
+        least, mean, most = (figure.values for figure in loaded(lazy))
+        strongest_first = [place for place in np.argsort(-most).tolist() if most[place] > FLAT_ABSORPTION]
+        if len(strongest_first) > 1:
+            for place in sorted(strongest_first[:MAX_ENTRIES_IN_TABLE]):
+                rows.append({"output": entries[place], "least": least[place], "mean": mean[place], "most": most[place]})
+            drawn[name] = {entries[place]: values.isel(entry=place) for place in sorted(strongest_first[:MAX_LINES])}
+    if drawn and (axes := _numeric_axes(results)):
+        yield _entry_lines(results, drawn, max(axes, key=lambda dim: dim.lower() in SPECTRAL_AXES))
+    if rows:
+        yield Table.of("The largest shares of the power by order or layer, over all cases that are done", rows)
+
+
+def _entry_lines(results: StageResults, drawn: dict[str, dict[str, xarray.DataArray]], along: str) -> Picture:
+    """Draw a panel for each output, with a curve for each of its entries, at one place along the other axes."""
+    places = _places(results, [along], 3)
+    place = places[len(places) // 2]
+    figure, axes = flowing_panels(len(drawn))
+    for panel, (name, entries) in zip(axes, drawn.items(), strict=True):
+        for entry, values in entries.items():
+            curve = loaded(thinned(values.isel(place), [along], MAX_LINE_POINTS)).sortby(along)
+            panel.plot(
+                curve[along].values, curve.values, "o-" if len(curve) < 30 else "-", label=entry.removeprefix(name)
+            )
+        panel.set(ylabel=name)
+        panel.legend(fontsize="x-small", ncols=2)
+        label_axis(panel, "x", results.data[along], results.data[along].values)
+    where = results.title(place)
+    return Picture.of(f"Shares of the power along {along}" + (f", at {where}" if where else ""), figure)
 
 
 def _varies(output: xarray.DataArray, statistics: _Statistics) -> bool:

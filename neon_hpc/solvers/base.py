@@ -131,6 +131,7 @@ class Solver(ABC, Generic[Problem]):
         accuracy_keys: The fields that say how finely the problem is solved. Results that differ only in these can be
             learned from together.
         minor_outputs: Those that a report leaves out of its plots.
+        vanishing_outputs: Amplitudes that symmetry often makes zero. A report leaves them out wherever it has.
         compared_arrays: The outputs with axes whose largest difference between two methods counts for `verify`.
         listed_axes: The axes along which each entry is a result of its own, as a diffraction order is. Reports and
             exports name such entries by their coordinates.
@@ -145,6 +146,7 @@ class Solver(ABC, Generic[Problem]):
     earlier_versions: tuple[int, ...] = ()
     accuracy_keys: frozenset[str] = frozenset()
     minor_outputs: frozenset[str] = frozenset()
+    vanishing_outputs: frozenset[str] = frozenset()
     compared_arrays: frozenset[str] = frozenset()
     listed_axes: frozenset[str] = frozenset()
     uses_ranks: bool = False
@@ -301,6 +303,11 @@ def _solvers_of_stored(problem: Mapping[str, object]) -> Collection[Solver[objec
 def minor_outputs(problem: Mapping[str, object]) -> set[str]:
     """Give the outputs that a report leaves out of its plots, for a problem as a group records it."""
     return {name for solver in _solvers_of_stored(problem) for name in solver.minor_outputs}
+
+
+def vanishing_outputs(problem: Mapping[str, object]) -> set[str]:
+    """Give the outputs that a report leaves out where they are zero, for a problem as a group records it."""
+    return {name for solver in _solvers_of_stored(problem) for name in solver.vanishing_outputs}
 
 
 def listed_axes(problem: Mapping[str, object]) -> set[str]:

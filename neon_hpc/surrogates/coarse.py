@@ -12,6 +12,7 @@ from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError, suggestion
 from neon_hpc.problems.cell_outputs import OUTPUTS
 from neon_hpc.problems.checks import check_whole
+from neon_hpc.problems.departures import departure_from_upright
 from neon_hpc.problems.helmholtz import OUTPUT_NAMES, Helmholtz
 from neon_hpc.problems.materials import Material, MaterialLike
 from neon_hpc.problems.meta_atom import MetaAtom
@@ -77,8 +78,7 @@ class CoarseSolver:
     def __init__(
         self, template: SolverTemplate | None, settings: Coarse, kinds: Mapping[str, OutputKind], example: Columns
     ) -> None:
-        if template is None or not is_built_in(template) or template.example.period is None:
-            raise InputError("The coarse solver needs a periodic problem. A table can name one under 'problem'.")
+        template = _checked(template)
         self._template = template
         self._orders = settings.orders
         _, problem = next(batches(template, example, torch.device("cpu")))
@@ -124,6 +124,18 @@ class CoarseSolver:
         return modal.solve_coarsely(adjusted, self._orders)
 
 
+def _checked(template: SolverTemplate | None) -> SolverTemplate:
+    """Give the template if the coarse solver takes each of its cases."""
+    recorded = template.described() if template else {}
+    if recorded.get("kind") == "unit_cell":
+        raise InputError("The coarse solver takes gratings and upright pillars, and no unit cell.")
+    if recorded.get("kind") == "meta_atom" and (departure := departure_from_upright(recorded)):
+        raise InputError(f"The coarse solver takes only upright pillars, and this one {departure}.")
+    if template is None or not is_built_in(template) or template.example.period is None:
+        raise InputError("The coarse solver needs a periodic problem. A table can name one under 'problem'.")
+    return template
+
+
 def in_row_order(parts: list[dict[str, Tensor]], rows_of_parts: list[Array]) -> dict[str, Tensor]:
     """Join what was worked out for each of `batches`, and put its rows back in the order of the parameters."""
     order = np.concatenate(rows_of_parts).argsort()
@@ -152,13 +164,14 @@ def _formulas(
 def _pillar_changes(problem: MetaAtom, handles: Tensor) -> dict[str, object]:
     _, epsilon, length, width = handles
 
-    def side(size: float | None, handle: Tensor) -> Tensor:
+    def side(size: float, handle: Tensor) -> Tensor:
         scaled = torch.as_tensor(size, dtype=torch.float64, device=handles.device) * handle.exp()
         return scaled.minimum(torch.as_tensor(problem.period, dtype=torch.float64, device=handles.device))
 
     shape = problem.shape
+    sides = {"length": side(shape.extent[0], length), "width": side(shape.extent[1], width)}
     return {
-        "shape": _with_tensors(shape, length=side(shape.length, length), width=side(shape.width, width)),
+        "shape": _with_tensors(shape, kind=shape.upright_kind, diameter=None, **sides),
         "material": _scaled(problem.material, epsilon),
     }
 

@@ -19,6 +19,7 @@ from neon_hpc.surrogates.coarse import Coarse, CoarseSolver, SolverTemplate
 from neon_hpc.surrogates.ensemble import Ensemble
 from neon_hpc.surrogates.labels import Columns, Labels, rows_of
 from neon_hpc.surrogates.scaling import InputScaling, OutputScaling
+from neon_hpc.surrogates.structures import batches
 
 ModelName = Literal["A", "B", "C", "field", "corrected"]
 
@@ -84,9 +85,16 @@ class Recipe:
         return CoarseSolver(self.template, self.learning.coarse, self.outputs.kinds, self.example)
 
     def lit_grating(self) -> Helmholtz | None:
-        """Give an example of the problem, if it is a periodic 2D one under a plane wave."""
+        """Give an example of the problem, if it is a periodic 2D one under a plane wave.
+
+        Raises:
+            InputError: It is one, but its shapes cannot be cut into rectangles.
+        """
         problem = self.template.example if self.template else None
-        return problem if isinstance(problem, Helmholtz) and problem.period and problem.has_plane_wave else None
+        if not (self.template and isinstance(problem, Helmholtz) and problem.period and problem.has_plane_wave):
+            return None
+        next(batches(self.template, self.example, torch.device("cpu")))
+        return problem
 
 
 @dataclass

@@ -10,10 +10,11 @@ import torch
 from torch import Tensor
 
 from neon_hpc.arrays import Array, Values
+from neon_hpc.errors import InputError
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.materials import Material, MaterialLike
 from neon_hpc.problems.meta_atom import MetaAtom
-from neon_hpc.problems.shapes import Circle, Pixels, Polygon, Rectangle, Shape
+from neon_hpc.problems.shapes import Circle, Ellipse, Layout, Pixels, Point, Polygon, Rectangle, Shape
 from neon_hpc.solvers.modal.batch import ProblemBatch, SomeProblem
 from neon_hpc.solvers.modal.tiles import Tiles
 from neon_hpc.surrogates.labels import Columns
@@ -92,15 +93,21 @@ def _looked_up(material: MaterialLike, batch: ProblemBatch) -> Material:
 
 def _rectangles(shape: Shape, batch: ProblemBatch) -> list[Shape]:
     """Cut a shape into rectangles. A pixel map stays as it is."""
+    _check_unturned_and_sharp(shape)
     slices: list[tuple[_Ends | None, _Ends]]
     match shape:
         case Pixels():
             return [shape]
         case Rectangle():
+            assert shape.y is not None  # as a 2D problem has checked
             x = None if shape.x is None else tuple(map(batch.real, shape.x))
             slices = [(x, tuple(map(batch.real, shape.y)))]
         case Circle():
-            slices = list(_circle_slices(shape, batch))
+            slices = list(_ellipse_slices(shape.center, (shape.radius, shape.radius), batch))
+        case Ellipse():
+            slices = list(_ellipse_slices(shape.center, (shape.length / 2, shape.width / 2), batch))
+        case Layout():
+            raise InputError("The physics inside a model takes no layout. The model A learns any problem.")
         case Polygon():
             slices = list(_polygon_slices(shape, batch))
         case _:
@@ -109,17 +116,25 @@ def _rectangles(shape: Shape, batch: ProblemBatch) -> list[Shape]:
     return [Rectangle(x=x, y=y, material=material) for x, y in slices]  # type: ignore[arg-type]
 
 
-def _circle_slices(circle: Circle, batch: ProblemBatch) -> Iterator[tuple[_Ends, _Ends]]:
-    """Yield the ends along x and y of equally thick slices, each with the area of the circle's part at its height."""
-    x, y, radius = map(batch.real, (*circle.center, circle.radius))
+def _check_unturned_and_sharp(shape: Shape) -> None:
+    """A setting that depends on a parameter is a tensor, and is refused even in rows where it is zero."""
+    for key in ("rotation", "corner_radius"):
+        value = getattr(shape, key, 0)
+        if isinstance(value, Tensor) or value:
+            raise InputError(f"The physics inside a model takes no shape with a {key}. The model A learns any problem.")
+
+
+def _ellipse_slices(center: Point, radii: Point, batch: ProblemBatch) -> Iterator[tuple[_Ends, _Ends]]:
+    """Yield the ends along x and y of equally thick slices, each with the area of the ellipse's part at its height."""
+    x, y, across, up = map(batch.real, (*center, *radii))
 
     def area_up_to(height: float) -> float:
         """Give the area of a unit circle between its middle and a height."""
         return height * np.sqrt(1 - height**2) + np.arcsin(height)
 
     for low, high in itertools.pairwise(np.linspace(-1, 1, SLICES + 1).tolist()):
-        half_width = radius * float(area_up_to(high) - area_up_to(low)) / (2 * (high - low))
-        yield (x - half_width, x + half_width), (y + low * radius, y + high * radius)
+        half_width = across * float(area_up_to(high) - area_up_to(low)) / (2 * (high - low))
+        yield (x - half_width, x + half_width), (y + low * up, y + high * up)
 
 
 def _polygon_slices(polygon: Polygon, batch: ProblemBatch) -> Iterator[tuple[_Ends, _Ends]]:

@@ -1,7 +1,7 @@
 """Results as the columns of a table, in which users' text stays text."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -23,16 +23,19 @@ def real_parts(name: str, values: Array, taken: Collection[object]) -> dict[str,
     return {_free(f"{name}_re", taken): values.real, _free(f"{name}_im", taken): values.imag}
 
 
-def flat_columns(values: Mapping[str, Array]) -> dict[str, Array]:
+def flat_columns(values: Mapping[str, Array], headings: Mapping[str, Sequence[str]] | None = None) -> dict[str, Array]:
     """Give columns of single real values. No column replaces another.
 
-    Values over (row, ...) become NAME_0, NAME_1, …, and complex numbers two columns each.
+    Values over (row, ...) become NAME_0, NAME_1, …, unless `headings` names their entries, in C order. Complex numbers
+    become two columns each.
     """
     columns: dict[str, Array] = {}
     taken = set(values)
     for name, array in values.items():
-        for index in np.ndindex(array.shape[1:]):
-            heading = _free("_".join([name, *map(str, index)]), taken) if index else name
+        indices = list(np.ndindex(array.shape[1:]))
+        wanted = (headings or {}).get(name) or ["_".join([name, *map(str, index)]) for index in indices]
+        for index, entry in zip(indices, wanted, strict=True):
+            heading = _free(entry, taken) if index else name
             parts = real_parts(heading, array[:, *index], taken)
             columns |= parts
             taken |= parts.keys()

@@ -8,6 +8,7 @@ import numpy as np
 from neon_hpc.arrays import Array, round_significant
 from neon_hpc.errors import InputError
 from neon_hpc.holography.library import AXES, ELEMENTS, Library
+from neon_hpc.problems.departures import departure_from_upright
 from neon_hpc.problems.materials import Material, permittivity
 from neon_hpc.problems.meta_atom import Footprint
 from neon_hpc.store.cases import Cases
@@ -20,6 +21,9 @@ from neon_hpc.text.resolver import Resolver
 _SIZES = (("shape", "length"), ("shape", "width"))
 _FIXED = ("period", "height", "shape")
 _MEDIA = ("material", "below", "above")  # which may change with the wavelength
+_UPRIGHT_ONLY = (
+    "A design takes only unturned, sharp and solid pillars with vertical walls, in a square lattice, lit along z."
+)
 
 
 def read_library(group: Group, folder: Folder) -> Library:
@@ -58,8 +62,19 @@ def read_library(group: Group, folder: Folder) -> Library:
 def _check_holds_pillars(name: str, group: Group) -> None:
     if not any(element in group.variables for element in ELEMENTS):
         raise InputError(f"'{name}' is no library: it has neither jxx nor jyy.")
-    if group.attributes.get("problem", {}).get("kind") != "meta_atom":
+    problem = group.attributes.get("problem", {})
+    if problem.get("kind") == "unit_cell":
+        raise InputError(
+            f"The library '{name}' holds unit cells. {_UPRIGHT_ONLY} Give it a problem of 'kind: meta_atom'."
+        )
+    if problem.get("kind") != "meta_atom":
         raise InputError(f"The library '{name}' has no period. Give it a problem of 'kind: meta_atom'.")
+    if departure := departure_from_upright(problem):
+        raise InputError(f"The pillar of the library '{name}' {departure}. {_UPRIGHT_ONLY}")
+    if "diameter" in problem["shape"]:
+        raise InputError(
+            f"The pillar of the library '{name}' is a circle. A design needs an ellipse's length and width."
+        )
     if missing := int((group.status() != DONE).sum()):
         raise InputError(f"The library '{name}' has {missing:,} failed cases. A design needs every pillar.")
 

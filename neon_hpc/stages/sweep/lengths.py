@@ -21,8 +21,9 @@ _NESTED = ("sample", "cases", "pool")
 _NO_VALUES = {"count", "size", "spacing"}
 _UNITS_OF_KEYS = {
     **dict.fromkeys(("wavelength", "period", "x", "y", "radius", "center", "position", "vertices"), "µm"),
-    **dict.fromkeys(("thickness", "height", "length", "width"), "µm"),
-    "angle": "degrees",
+    **dict.fromkeys(("thickness", "height", "length", "width", "arm", "lattice", "hexagonal"), "µm"),
+    **dict.fromkeys(("diameter", "inner_diameter", "corner_radius", "reference_planes"), "µm"),
+    **dict.fromkeys(("angle", "azimuth", "rotation", "sidewall_angle"), "degrees"),
 }
 
 Typed = list[tuple[KeyPath, object]]  # single values as they were typed, each with its place in the file
@@ -63,6 +64,7 @@ def parameter_units(
         key = next(key for key in reversed(path) if isinstance(key, str))
         if path[0] != "arguments" and key in _UNITS_OF_KEYS:
             units |= dict.fromkeys(_terms(placeholder), _UNITS_OF_KEYS[key])
+        units |= dict.fromkeys(re.findall(r"\bradians\(([^\W\d]\w*)\)", placeholder.canonical()), "degrees")
     return units
 
 

@@ -23,7 +23,7 @@ from neon_hpc.store.root import Store
 from neon_hpc.store.writer import Rows, failed_rows, write_rows
 from neon_hpc.text.template import Template
 
-AMPLITUDES = {"jxx", "jyy"}  # the outputs whose phases `ports` moves
+TRANSMITTED = {"jxx", "jxy", "jyx", "jyy"}  # the outputs whose phases `ports` moves
 
 
 class TableStage(Stage):
@@ -98,9 +98,12 @@ class TableStage(Stage):
 
 def _move_phases(imported: Imported, template: Template[object], ports: Span) -> None:
     """Refer each case's transmission to its problem's reference planes, in place of the heights `ports`."""
-    amplitudes = imported.values.keys() & AMPLITUDES
+    amplitudes = imported.values.keys() & TRANSMITTED
     if not amplitudes:
         raise InputError("ports move the phases of the outputs jxx and jyy, and this table has neither.")
+    amplitudes -= {
+        name for name in ("jxy", "jyx") if not np.iscomplexobj(imported.values.get(name))
+    }  # no phase to move
     # The pillar's shape and material do not matter, so most cases share their factor.
     cases = imported.cases
     layers = [
@@ -116,6 +119,10 @@ def _move_phases(imported: Imported, template: Template[object], ports: Span) ->
 def _from_ports(problem: object, ports: Span) -> complex:
     if not isinstance(problem, MetaAtom):
         raise InputError("Phases can be moved from the ports for a problem of 'kind: meta_atom' only.")
+    if problem.angle:
+        raise InputError(
+            f"Phases can be moved from the ports at normal incidence only; the angle is {problem.angle:g}."
+        )
     if ports[0] > 0 or ports[1] < problem.height:
         raise InputError(f"The ports must lie outside the pillar, which reaches from 0 to {problem.height:g}.")
     return shift_to_reference_planes(problem, ports)
