@@ -11,6 +11,7 @@ from neon_hpc.arrays import Values
 from neon_hpc.problems import cell_outputs, helmholtz
 from neon_hpc.solvers import modal
 from neon_hpc.solvers.estimates import Refinable
+from neon_hpc.solvers.unit_cell.swept_orders import ORDER_AXES
 from neon_hpc.text.elements import OutputAxis
 from neon_hpc.text.formulas import Formula, with_formulas
 from neon_hpc.text.template import Template
@@ -45,7 +46,7 @@ def modal_axes(solved: Mapping[str, Tensor]) -> dict[str, list[OutputAxis]]:
         if values.shape == batch:
             continue
         if name in cell_outputs.BY_ORDER:
-            axes[name] = list(map(_order_axis, ("order_m", "order_n"), values.shape[-2:]))
+            axes[name] = list(map(_order_axis, ORDER_AXES, values.shape[-2:]))
         elif name in cell_outputs.BY_LAYER:
             axes[name] = [OutputAxis("layer", 1 + np.arange(values.shape[-1]))]
         elif name in helmholtz.BY_ORDER:

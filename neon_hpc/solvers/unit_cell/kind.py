@@ -1,4 +1,4 @@
-"""`kind: meta_atom` as a campaign sees it: its two methods, with their outputs, costs and fields."""
+"""`kind: unit_cell` and `kind: meta_atom` as a campaign sees them: two methods, with outputs, costs and fields."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
@@ -8,62 +8,113 @@ from typing_extensions import override
 
 from neon_hpc.arrays import Array, Values
 from neon_hpc.compute import Compute
-from neon_hpc.problems.meta_atom import OUTPUTS, TURNED, MetaAtom
+from neon_hpc.errors import InputError
+from neon_hpc.problems.cell_outputs import AMPLITUDES, AMPLITUDES_BY_ORDER, BY_LAYER, BY_ORDER, OUTPUTS, SHARES
+from neon_hpc.problems.checks import check_lets_light_in
+from neon_hpc.problems.materials import permittivity
+from neon_hpc.problems.meta_atom import MetaAtom
+from neon_hpc.problems.shapes import Pixels
+from neon_hpc.problems.unit_cell import UnitCell
 from neon_hpc.solvers.base import MUMPS_GROWTH_PER_RANK, Cost, FieldExtent, Output, Solver, Survey, Symmetry
 from neon_hpc.solvers.by_modes import ModalSolver
 from neon_hpc.solvers.estimates import ESTIMATE, aim_of
 from neon_hpc.solvers.truncation import ladder_for
-from neon_hpc.solvers.unit_cell.resolution import Cell
+from neon_hpc.solvers.unit_cell.resolution import BUFFER_PERIODS, Cell
+from neon_hpc.solvers.unit_cell.swept_orders import (
+    MIRRORED_NAMES,
+    ORDER_AXES,
+    AnyCell,
+    centred,
+    mirrored_orders,
+    order_axes,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import SubFigure
 
+LAYER_AXIS = "layer"
 _FIELD_LABELS = {"incident": ["x", "y"], "component": ["Ex", "Ey", "Ez"]}
 _CHECKED_SOLVE_FACTOR = 1.5  # the time of a solve with the coarser one that vouches for it, over its time alone
+_REFLECTED = tuple(name for name in AMPLITUDES if name.startswith("r"))
+# A table or a report shows the first outputs, so the Jones matrix and the totals lead.
+_LEADING = (*(name for name in AMPLITUDES if name not in _REFLECTED), *SHARES)
+_FIRST_OF_META_ATOMS = {"jxx", "jyy", *SHARES}  # all that their earliest stored results hold
+# A swept setting under one of these keys may leave an upright pillar, or its square lattice, without its symmetry.
+_MAY_BREAK_SYMMETRY = {"lattice", "angle", "azimuth", "rotation", "corner_radius", "sidewall_angle"}
 
 
-class MetaAtomSolver(Solver[MetaAtom]):
-    """What both methods share. Exchanging a pillar's length and width only turns it by a right angle."""
+class CellSolver(Solver[AnyCell]):
+    """What both methods share, for both kinds."""
 
-    problem = MetaAtom
     accuracy_keys = frozenset({"method", "order", "orders", "edge_layers", "tolerance", "solver"})
-    symmetry = Symmetry((("shape", "length"), ("shape", "width")), TURNED)
+    minor_outputs = frozenset(_REFLECTED)
+    vanishing_outputs = frozenset({"jxy", "jyx", "rxy", "ryx"})
+    compared_arrays = frozenset({*AMPLITUDES_BY_ORDER, *BY_LAYER})
+    listed_axes = frozenset({*ORDER_AXES, LAYER_AXIS})
 
     @override
-    def outputs(self, survey: Survey[MetaAtom]) -> dict[str, Output]:
-        outputs = {name: Output(dtype) for name, dtype in OUTPUTS.items()}
-        if aim_of(survey.examples[0]):
+    def outputs(self, survey: Survey[AnyCell]) -> dict[str, Output]:
+        example = survey.examples[0]
+        layers = np.arange(1, len(_as_unit_cell(example).layers) + 1)
+        axes = dict.fromkeys(BY_ORDER, order_axes(survey)) | dict.fromkeys(BY_LAYER, {LAYER_AXIS: layers})
+        outputs = {}
+        for name in dict.fromkeys([*_LEADING, *OUTPUTS]):
+            is_addition = isinstance(example, MetaAtom) and name not in _FIRST_OF_META_ATOMS
+            pad = 0.0 if name in BY_ORDER else None
+            if len(layers) or name not in BY_LAYER:
+                outputs[name] = Output(OUTPUTS[name], axes=axes.get(name, {}), pad=pad, is_addition=is_addition)
+        if aim_of(example):
             outputs[ESTIMATE] = Output(optional=True, compared=False)
         return outputs
 
     @override
-    def draw(self, problem: MetaAtom, figure: "SubFigure") -> None:
+    def sampled(self, solution: Mapping[str, object], axes: Mapping[str, Array]) -> Values:
+        values: Values = dict(solution)
+        if ORDER_AXES[0] in axes:
+            rows, columns = (len(axes[name]) for name in ORDER_AXES)
+            values |= {name: centred(values[name], (rows, columns)) for name in BY_ORDER}
+        for name in BY_LAYER:
+            if not len(values[name]):  # the cell is one interface
+                del values[name]
+        if "z" in axes:
+            values["field"] = self._field_of(solution, axes["x"], axes["y"], axes["z"])
+        return values
+
+    @override
+    def field_extent(self, problem: AnyCell) -> FieldExtent:
+        """Cover the cell that is centred on the origin, from a little below the structure to as far above."""
+        cell = _as_unit_cell(problem)
+        vectors = np.array(cell.lattice_vectors())
+        half_x, half_y = (abs(vectors).sum(axis=0) / 2).tolist()
+        buffer = BUFFER_PERIODS * float(np.linalg.norm(vectors, axis=1).min())
+        height = sum(layer.thickness for layer in cell.layers)
+        spans = {"x": (-half_x, half_x), "y": (-half_y, half_y), "z": (-buffer, height + buffer)}
+        return FieldExtent(spans, cell.wavelength / _highest_index(problem), _FIELD_LABELS)
+
+    @override
+    def draw(self, problem: AnyCell, figure: "SubFigure") -> None:
         from neon_hpc.solvers.unit_cell.drawing import draw
 
         draw(problem, figure)
 
-    @override
-    def is_still_right(self, problem: MetaAtom, stored: Values, version: int) -> bool:
-        from neon_hpc.solvers.unit_cell.released import was_solved_well
-
-        return was_solved_well(problem)
+    def _field_of(self, solution: Mapping[str, object], x: Array, y: Array, z: Array) -> Array | None:
+        """Give the first rank a solution's field on a grid."""
+        raise NotImplementedError
 
 
-class MetaAtomByElements(MetaAtomSolver):
-    """`method: fem`: edge elements on a quarter of the cell."""
+class CellByElements(CellSolver):
+    """`method: fem`: edge elements between exact ports."""
 
-    version = 2
-    earlier_versions = (1,)
     uses_ranks = True
 
     @override
-    def solve(self, problem: MetaAtom, on: Compute) -> Mapping[str, object]:
+    def solve(self, problem: AnyCell, on: Compute) -> Mapping[str, object]:
         from neon_hpc.solvers.unit_cell.refinement import solve
 
         return solve(problem, on.comm)
 
     @override
-    def solve_and_sample(self, problem: MetaAtom, on: Compute, axes: Mapping[str, Array]) -> Values:
+    def solve_and_sample(self, problem: AnyCell, on: Compute, axes: Mapping[str, Array]) -> Values:
         from neon_hpc.solvers.linear import Ranks
         from neon_hpc.solvers.unit_cell.refinement import solve_in_shares
 
@@ -73,45 +124,116 @@ class MetaAtomByElements(MetaAtomSolver):
         return values if ranks.is_first else {}
 
     @override
-    def check(self, problem: MetaAtom, ranks: int) -> None:
+    def check(self, problem: AnyCell, ranks: int) -> None:
         from neon_hpc.solvers.linear import check_solver
 
         check_solver(problem.solver, ranks)
 
     @override
-    def cost(self, problem: MetaAtom) -> Cost:
+    def cost(self, problem: AnyCell) -> Cost | None:
         """Estimate from the size of the matrix's factor, which is fitted as the unknowns to the power of 1.5."""
+        if not (isinstance(problem, MetaAtom) and problem.is_upright):
+            _permittivities(problem)
+            return None
         factor_size = Cell.of(problem).unknowns() ** 1.5
         seconds = (0.05 + 3e-7 * factor_size) * (_CHECKED_SOLVE_FACTOR if aim_of(problem) else 1)
         return Cost(seconds, 200 * factor_size, MUMPS_GROWTH_PER_RANK)
 
     @override
-    def field_extent(self, problem: MetaAtom) -> FieldExtent:
-        cell = Cell.of(problem)
-        across = (-problem.side / 2, problem.side / 2)
-        heights = cell.heights()
-        spans = {"x": across, "y": across, "z": (heights[0], heights[-1])}
-        return FieldExtent(spans, 2 * cell.element_size(cell.below, cell.pillar, cell.above), _FIELD_LABELS)
-
-    @override
-    def sampled(self, solution: Mapping[str, object], axes: Mapping[str, Array]) -> Values:
+    def _field_of(self, solution: Mapping[str, object], x: Array, y: Array, z: Array) -> Array | None:
         from neon_hpc.solvers.unit_cell.solver import CellSolution
 
-        values: Values = dict(solution)
-        if "z" in axes:
-            assert isinstance(solution, CellSolution)
-            values["field"] = solution.raster(axes["x"], axes["y"], axes["z"])
-        return values
+        assert isinstance(solution, CellSolution)
+        return solution.raster(x, y, z)
 
 
-class MetaAtomByModes(MetaAtomSolver, ModalSolver[MetaAtom]):
-    """`method: rcwa`: the modal method, with functions that are fitted to the pillar's outline."""
+class CellByModes(CellSolver, ModalSolver[AnyCell]):
+    """`method: rcwa`: the modal method."""
 
     @override
-    def cost(self, problem: MetaAtom) -> Cost:
+    def cost(self, problem: AnyCell) -> Cost | None:
         """Estimate from the pillar's eigenproblem, whose time goes with the cube of the number of its modes."""
-        cell = Cell.of(problem)
-        permittivities = np.array([cell.below, cell.pillar, cell.above])
+        permittivities = _permittivities(problem)
+        if not (isinstance(problem, MetaAtom) and problem.is_upright):
+            return None
         ladder = ladder_for(problem, problem.side / problem.wavelength, permittivities)
         modes = 2.0 * np.array(ladder.usual) ** 2
         return Cost(float((2e-3 + 8e-9 * modes**3).sum()), 1500 * modes[-1] ** 2)
+
+    @override
+    def _field_of(self, solution: Mapping[str, object], x: Array, y: Array, z: Array) -> Array | None:
+        return np.asarray(solution.field(x, y, z))
+
+
+class UnitCellByElements(CellByElements):
+    """`kind: unit_cell` with `method: fem`."""
+
+    problem = UnitCell
+
+
+class UnitCellByModes(CellByModes):
+    """`kind: unit_cell` with `method: rcwa`."""
+
+    problem = UnitCell
+    version = 1
+    earlier_versions = ()
+
+
+class MetaAtomSolver(CellSolver):
+    """What both methods share for one pillar. Exchanging an upright one's length and width only mirrors it."""
+
+    problem = MetaAtom
+    version = 2
+    earlier_versions = (1,)
+    symmetry = Symmetry((("shape", "length"), ("shape", "width")), MIRRORED_NAMES, mirrored_orders)
+
+    @override
+    def symmetry_in(self, survey: Survey[AnyCell]) -> Symmetry | None:
+        example = survey.examples[0]
+        has_two_periods = any(path[0] == "period" and len(path) > 1 for path in survey.swept)
+        may_break = has_two_periods or any(_MAY_BREAK_SYMMETRY.intersection(path) for path in survey.swept)
+        return self.symmetry if isinstance(example, MetaAtom) and example.is_upright and not may_break else None
+
+    @override
+    def is_still_right(self, problem: AnyCell, stored: Values, version: int) -> bool:
+        from neon_hpc.solvers.unit_cell.released import was_solved_well
+
+        return isinstance(problem, MetaAtom) and was_solved_well(problem)
+
+
+class MetaAtomByElements(MetaAtomSolver, CellByElements):
+    """`kind: meta_atom` with `method: fem`."""
+
+
+class MetaAtomByModes(MetaAtomSolver, CellByModes):
+    """`kind: meta_atom` with `method: rcwa`."""
+
+
+def _as_unit_cell(problem: AnyCell) -> UnitCell:
+    return problem.cell() if isinstance(problem, MetaAtom) else problem
+
+
+def _permittivities(problem: AnyCell) -> Array:
+    """Give those of all that a cell is made of, or refuse at its key a material or a map that cannot be had."""
+    parts: dict[tuple[str | int, ...], object] = {("below",): problem.below, ("above",): problem.above}
+    if isinstance(problem, MetaAtom):
+        parts["material",] = problem.material
+    else:
+        for number, layer in enumerate(problem.layers):
+            parts["layers", number, "fill"] = layer.fill
+            for index, shape in enumerate(layer.shapes):
+                place = ("layers", number, "shapes", index)
+                parts |= {place: shape} if isinstance(shape, Pixels) else {(*place, "material"): shape.material}
+    found = []
+    for place, part in parts.items():
+        try:
+            values = part.permittivities() if isinstance(part, Pixels) else permittivity(part, problem.wavelength)
+        except InputError as error:
+            raise error.under(*place) from None
+        found.append(np.unique(values + 0j))  # adding zero keeps -0.0 off the branch cut
+    check_lets_light_in(found[0].item())
+    return np.concatenate(found)
+
+
+def _highest_index(problem: AnyCell) -> float:
+    return max(float(np.sqrt(_permittivities(problem)).real.max()), 1.0)

@@ -118,8 +118,8 @@ class SweptSolver(SweptProblem):
         placeholders = self.template.placeholders
         if symmetry is None or self.settings.keep or not all(path in placeholders for path in symmetry.settings):
             return None
-        stored = solved(layout.variables).keys()
-        if any(symmetry.renamed.get(name, name) not in stored for name in stored):  # a user's name has displaced one
+        additions = {name for name, output in self._given.items() if output.is_addition}
+        if set() < additions & solved(layout.variables).keys() < additions:  # a twin may need one that is left out
             return None
         first, second = (placeholders[path].canonical() for path in symmetry.settings)
         others = [placeholder for path, placeholder in placeholders.items() if path not in symmetry.settings]
