@@ -22,6 +22,7 @@ T = TypeVar("T")
 _UNKNOWN_KEY = "unexpected_keyword_argument"
 _MISSING = "missing"
 _NOT_A_CHOICE = "literal_error"
+_TOO_LONG = "too_long"
 _NO_MEMBER = "no_member"
 _NOT_A_NUMBER = ("float_parsing", "int_parsing", "complex_type", "complex_str_parsing")
 _EXPECTED = {
@@ -173,6 +174,8 @@ class _Fault:
         if self.type == _NO_MEMBER:
             forms = dict.fromkeys(map(form_of, self.place.members))
             return f"Expected {', or '.join(forms)}; got {shown}."
+        if self.type == _TOO_LONG:
+            return f"This list is too long; got {shown}."
         if self.type in _EXPECTED:
             return f"Expected {_EXPECTED[self.type]}; got {shown}."
         return f"{self.message}; got {shown}."

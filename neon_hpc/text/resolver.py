@@ -51,7 +51,7 @@ class Resolver:
         self.uses: dict[str, set[object]] = {}
         self.notes: dict[KeyPath, str] = {}
         self.why_not_arithmetic: dict[str, str] = {}
-        self._origins: dict[KeyPath, KeyPath] = {}  # from an item that repeats have moved to where it was written
+        self._origins: dict[KeyPath, int] = {}  # the index at which each item of a list was written
         self._budget = MAX_VALUES
 
     def resolve(
@@ -88,18 +88,15 @@ class Resolver:
 
     def written_at(self, path: KeyPath) -> KeyPath:
         """Give the place in the file for a place in the resolved data, in which repeats are written out."""
-        for length in range(len(path), 0, -1):
-            if path[:length] in self._origins:
-                return (*self._origins[path[:length]], *path[length:])
-        return path
+        return tuple(self._origins.get(path[:length], key) for length, key in enumerate(path, 1))
 
     def _list(self, node: list[object], field: FieldType, path: KeyPath, counters: Mapping[str, int]) -> list[object]:
         items: list[object] = []
         for index, written in enumerate(node):
-            for item, item_counters in self._repeats(written, (*path, index), counters):
+            self._origins[*path, len(items)] = index
+            for item, item_counters in self._repeats(written, (*path, len(items)), counters):
                 item_path = (*path, len(items))
-                if len(items) != index:
-                    self._origins[item_path] = (*path, index)
+                self._origins[item_path] = index
                 items.append(self.resolve(item, field.child(index, node), item_path, item_counters))
         if Label in field.hints and any(isinstance(item, str) for item in items):
             return [str(item) for item in items]

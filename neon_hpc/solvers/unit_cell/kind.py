@@ -8,26 +8,16 @@ from typing_extensions import override
 
 from neon_hpc.arrays import Array, Values
 from neon_hpc.compute import Compute
-from neon_hpc.errors import InputError
 from neon_hpc.problems.cell_outputs import AMPLITUDES, AMPLITUDES_BY_ORDER, BY_LAYER, BY_ORDER, OUTPUTS, SHARES
-from neon_hpc.problems.checks import check_lets_light_in
-from neon_hpc.problems.materials import permittivity
 from neon_hpc.problems.meta_atom import MetaAtom
-from neon_hpc.problems.shapes import Pixels
 from neon_hpc.problems.unit_cell import UnitCell
 from neon_hpc.solvers.base import MUMPS_GROWTH_PER_RANK, Cost, FieldExtent, Output, Solver, Survey, Symmetry
 from neon_hpc.solvers.by_modes import ModalSolver
 from neon_hpc.solvers.estimates import ESTIMATE, aim_of
 from neon_hpc.solvers.truncation import ladder_for
+from neon_hpc.solvers.unit_cell.contents import AnyCell, as_unit_cell, checked_permittivities
 from neon_hpc.solvers.unit_cell.resolution import BUFFER_PERIODS, Cell
-from neon_hpc.solvers.unit_cell.swept_orders import (
-    MIRRORED_NAMES,
-    ORDER_AXES,
-    AnyCell,
-    centred,
-    mirrored_orders,
-    order_axes,
-)
+from neon_hpc.solvers.unit_cell.swept_orders import MIRRORED_NAMES, ORDER_AXES, centred, mirrored_orders, order_axes
 
 if TYPE_CHECKING:
     from matplotlib.figure import SubFigure
@@ -55,7 +45,7 @@ class CellSolver(Solver[AnyCell]):
     @override
     def outputs(self, survey: Survey[AnyCell]) -> dict[str, Output]:
         example = survey.examples[0]
-        layers = np.arange(1, len(_as_unit_cell(example).layers) + 1)
+        layers = np.arange(1, len(as_unit_cell(example).layers) + 1)
         axes = dict.fromkeys(BY_ORDER, order_axes(survey)) | dict.fromkeys(BY_LAYER, {LAYER_AXIS: layers})
         outputs = {}
         for name in dict.fromkeys([*_LEADING, *OUTPUTS]):
@@ -83,13 +73,14 @@ class CellSolver(Solver[AnyCell]):
     @override
     def field_extent(self, problem: AnyCell) -> FieldExtent:
         """Cover the cell that is centred on the origin, from a little below the structure to as far above."""
-        cell = _as_unit_cell(problem)
+        cell = as_unit_cell(problem)
         vectors = np.array(cell.lattice_vectors())
         half_x, half_y = (abs(vectors).sum(axis=0) / 2).tolist()
         buffer = BUFFER_PERIODS * float(np.linalg.norm(vectors, axis=1).min())
         height = sum(layer.thickness for layer in cell.layers)
         spans = {"x": (-half_x, half_x), "y": (-half_y, half_y), "z": (-buffer, height + buffer)}
-        return FieldExtent(spans, cell.wavelength / _highest_index(problem), _FIELD_LABELS)
+        index = max(float(np.sqrt(checked_permittivities(problem)).real.max()), 1.0)
+        return FieldExtent(spans, cell.wavelength / index, _FIELD_LABELS)
 
     @override
     def draw(self, problem: AnyCell, figure: "SubFigure") -> None:
@@ -133,7 +124,7 @@ class CellByElements(CellSolver):
     def cost(self, problem: AnyCell) -> Cost | None:
         """Estimate from the size of the matrix's factor, which is fitted as the unknowns to the power of 1.5."""
         if not (isinstance(problem, MetaAtom) and problem.is_upright):
-            _permittivities(problem)
+            checked_permittivities(problem)
             return None
         factor_size = Cell.of(problem).unknowns() ** 1.5
         seconds = (0.05 + 3e-7 * factor_size) * (_CHECKED_SOLVE_FACTOR if aim_of(problem) else 1)
@@ -153,7 +144,7 @@ class CellByModes(CellSolver, ModalSolver[AnyCell]):
     @override
     def cost(self, problem: AnyCell) -> Cost | None:
         """Estimate from the pillar's eigenproblem, whose time goes with the cube of the number of its modes."""
-        permittivities = _permittivities(problem)
+        permittivities = checked_permittivities(problem)
         if not (isinstance(problem, MetaAtom) and problem.is_upright):
             return None
         ladder = ladder_for(problem, problem.side / problem.wavelength, permittivities)
@@ -218,33 +209,3 @@ class MetaAtomByElements(MetaAtomSolver, CellByElements):
 
 class MetaAtomByModes(MetaAtomSolver, CellByModes):
     """`kind: meta_atom` with `method: rcwa`."""
-
-
-def _as_unit_cell(problem: AnyCell) -> UnitCell:
-    return problem.cell() if isinstance(problem, MetaAtom) else problem
-
-
-def _permittivities(problem: AnyCell) -> Array:
-    """Give those of all that a cell is made of, or refuse at its key a material or a map that cannot be had."""
-    parts: dict[tuple[str | int, ...], object] = {("below",): problem.below, ("above",): problem.above}
-    if isinstance(problem, MetaAtom):
-        parts["material",] = problem.material
-    else:
-        for number, layer in enumerate(problem.layers):
-            parts["layers", number, "fill"] = layer.fill
-            for index, shape in enumerate(layer.shapes):
-                place = ("layers", number, "shapes", index)
-                parts |= {place: shape} if isinstance(shape, Pixels) else {(*place, "material"): shape.material}
-    found = []
-    for place, part in parts.items():
-        try:
-            values = part.permittivities() if isinstance(part, Pixels) else permittivity(part, problem.wavelength)
-        except InputError as error:
-            raise error.under(*place) from None
-        found.append(np.unique(values + 0j))  # adding zero keeps -0.0 off the branch cut
-    check_lets_light_in(found[0].item())
-    return np.concatenate(found)
-
-
-def _highest_index(problem: AnyCell) -> float:
-    return max(float(np.sqrt(_permittivities(problem)).real.max()), 1.0)

@@ -11,12 +11,9 @@ from neon_hpc.errors import InputError, SolveError
 from neon_hpc.problems.cell_outputs import AXES, BY_ORDER, OUTPUTS
 from neon_hpc.problems.lattice import HexagonalLattice
 from neon_hpc.problems.materials import permittivity
-from neon_hpc.problems.meta_atom import MetaAtom
-from neon_hpc.problems.unit_cell import UnitCell
 from neon_hpc.solvers.base import Survey
 from neon_hpc.solvers.cell_orders import MOST_ORDERS_SEARCHED
-
-AnyCell = MetaAtom | UnitCell
+from neon_hpc.solvers.unit_cell.contents import AnyCell
 
 ORDER_AXES = ("order_m", "order_n")
 _WAVELENGTHS_TRIED = 33  # at which each half-space's index is looked up
