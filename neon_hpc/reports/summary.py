@@ -42,7 +42,7 @@ def excerpt(group: Group) -> Table:
     outputs = [
         (name, values)
         for name, values in candidates
-        if not np.isnan(values).all() and not is_negligible(group, name, abs(values).max())
+        if not np.isnan(values).all() and not is_negligible(group, name, float(abs(values).max()))
     ]
     columns = dict(parameters[:MAX_PARAMETERS] + outputs[:MAX_OUTPUTS])
     rows = [list(map(cell, row)) for row in zip(*(values.tolist() for values in columns.values()), strict=True)]

@@ -80,8 +80,8 @@ def _statistics(results: StageResults) -> dict[str, _Statistics]:
     for name in single_outputs(results.group)[:MAX_OUTPUTS_IN_TABLE]:
         values = abs(results[name]) if results.data[name].dtype.kind == "c" else results[name]
         lazy[name] = (values.min(), values.mean(), values.max())
-    found = {name: _Statistics(*map(float, figures)) for name, figures in loaded(lazy).items()}
-    return {name: figures for name, figures in found.items() if not is_negligible(results.group, name, figures.most)}
+    by_name = {name: _Statistics(*map(float, figures)) for name, figures in loaded(lazy).items()}
+    return {name: figures for name, figures in by_name.items() if not is_negligible(results.group, name, figures.most)}
 
 
 def _entries(results: StageResults) -> Iterator[Part]:

@@ -27,7 +27,7 @@ class ModalSolver(Solver[Periodic]):
     """
 
     version = 2
-    earlier_versions = (1,)
+    earlier_versions: tuple[int, ...] = (1,)
     process_bytes = 0.3e9
     uses_gpu = True
     _is_on_gpu = False

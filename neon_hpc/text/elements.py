@@ -89,14 +89,17 @@ class Element:
 
     def picked(self, array: Numbers, axes: Sequence[OutputAxis], parameters: Mapping[str, object]) -> Numbers:
         """Give the element of an array whose leading axes are a batch, with which the parameters broadcast."""
-        places = self.places(axes, parameters)
-        batch = tuple(array.shape)[: array.ndim - len(axes)]
-        indices: tuple[Array, ...] = (*np.indices(batch, sparse=True), *places)
-        picked = array[indices]
+        places: list[Array] = self.places(axes, parameters)
+        picked = array[_in_each_member(array.shape, places)]
         for axis, place in zip(axes, places, strict=True):
             if axis.beyond is not None:
                 picked = _filled_where(place == NOWHERE, axis.beyond, picked)
         return picked
+
+
+def _in_each_member(shape: Sequence[int], places: list[Array]) -> tuple[Array, ...]:
+    """Give the index of these places along an array's last axes, for all members of the batch before them."""
+    return (*np.indices(shape[: len(shape) - len(places)], sparse=True), *places)
 
 
 def _as_array(numbers: object) -> Array:

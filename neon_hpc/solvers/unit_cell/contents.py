@@ -30,15 +30,15 @@ def checked_permittivities(problem: AnyCell) -> Array:
     """
     below = _looked_up(problem.below, problem, "below")
     check_lets_light_in(below)
-    found: list[complex] = [below, _looked_up(problem.above, problem, "above")]
+    permittivities: list[complex] = [below, _looked_up(problem.above, problem, "above")]
     if isinstance(problem, MetaAtom):
-        return np.array([*found, _looked_up(problem.material, problem, "material")])
+        return np.array([*permittivities, _looked_up(problem.material, problem, "material")])
     for number, layer in enumerate(problem.layers):
-        found.append(_looked_up(layer.fill, problem, "layers", number, "fill"))
+        permittivities.append(_looked_up(layer.fill, problem, "layers", number, "fill"))
         for index, shape in enumerate(layer.shapes):
             with _at("layers", number, "shapes", index):
-                found += _of_shape(shape, layer.thickness, problem)
-    return np.array(found)
+                permittivities += _of_shape(shape, layer.thickness, problem)
+    return np.array(permittivities)
 
 
 def _of_shape(shape: Shape, thickness: float, cell: UnitCell) -> list[complex]:

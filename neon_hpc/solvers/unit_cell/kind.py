@@ -46,7 +46,7 @@ class CellSolver(Solver[AnyCell]):
     def outputs(self, survey: Survey[AnyCell]) -> dict[str, Output]:
         example = survey.examples[0]
         layers = np.arange(1, len(as_unit_cell(example).layers) + 1)
-        axes = dict.fromkeys(BY_ORDER, order_axes(survey)) | dict.fromkeys(BY_LAYER, {LAYER_AXIS: layers})
+        axes = dict.fromkeys(BY_ORDER, order_axes(survey)) | {name: {LAYER_AXIS: layers} for name in BY_LAYER}
         outputs = {}
         for name in dict.fromkeys([*_LEADING, *OUTPUTS]):
             is_addition = isinstance(example, MetaAtom) and name not in _FIRST_OF_META_ATOMS

@@ -102,7 +102,7 @@ def _move_phases(imported: Imported, template: Template[object], ports: Span) ->
     if not amplitudes:
         raise InputError("ports move the phases of the outputs jxx and jyy, and this table has neither.")
     amplitudes -= {
-        name for name in ("jxy", "jyx") if not np.iscomplexobj(imported.values.get(name))
+        name for name in ("jxy", "jyx") if not np.iscomplexobj(imported.values.get(name, 0))
     }  # no phase to move
     # The pillar's shape and material do not matter, so most cases share their factor.
     cases = imported.cases
