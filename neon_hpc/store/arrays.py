@@ -1,6 +1,7 @@
 """The Zarr arrays of a group: those of results, which are addressed by case number, and those of coordinates."""
 
 import json
+import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -17,8 +18,9 @@ from zarr.storage import LocalStore, MemoryStore, StorePath
 
 from neon_hpc.arrays import Array
 from neon_hpc.store.cases import Column
-from neon_hpc.store.disk import METADATA
+from neon_hpc.store.disk import METADATA, write_file
 from neon_hpc.store.layout import NUMBERS_IN_A_CHUNK, Attributes, Chunks, Variable
+from neon_hpc.store.plain_chunks import ZSTD_LEVEL, decoded, encoded, has_plain_chunks
 from neon_hpc.store.records import RECORD
 from neon_hpc.store.shards import CHECKSUM_BYTES, passes_checksum
 from neon_hpc.store.synced import SyncedStore
@@ -96,11 +98,23 @@ class ChunkedArray(CaseArray):
 
     def read_chunk(self, chunk: int) -> Array:
         """Give a row for each case of a chunk. One that was never written is blank."""
-        values = _read_selection(self._for_reading, self.chunks.selection(chunk))
-        return values.reshape(self.chunks.case_count(chunk), *self.variable.shape)
+        count = self.chunks.case_count(chunk)
+        if not has_plain_chunks(self.variable):
+            values = _read_selection(self._for_reading, self.chunks.selection(chunk))
+            return values.reshape(count, *self.variable.shape)
+        try:
+            return decoded(self.file(chunk).read_bytes(), self.variable, math.prod(self.chunks.chunk_shape))[:count]
+        except (FileNotFoundError, NotADirectoryError):
+            read_metadata(self.path)  # which refuses an array that has been moved away
+            return self.blank(count)
+        except (ValueError, RuntimeError) as error:
+            raise DamagedError(str(error)) from None
 
     def write_chunk(self, chunk: int, rows: Array) -> None:
         """Replace a chunk's file by one with these rows for all its cases."""
+        if has_plain_chunks(self.variable):
+            write_file(self.file(chunk), encoded(rows, self.variable, math.prod(self.chunks.chunk_shape)))
+            return
         selection = self.chunks.selection(chunk)
         case_shape = [part.stop - part.start for part in selection]
         self._for_writing[selection] = rows.reshape(*case_shape, *self.variable.shape)
@@ -257,7 +271,7 @@ def _create(
         dtype=str if variable.dtype == "str" else variable.dtype,
         fill_value=variable.blank if variable.dtype in ("str", "float32", "float64", "complex128") else 0,
         serializer=_sharding(variable, len(shape)) if variable.is_bulky else "auto",
-        compressors=None if variable.is_bulky else (ZstdCodec(level=1), Crc32cCodec()),
+        compressors=None if variable.is_bulky else (ZstdCodec(level=ZSTD_LEVEL), Crc32cCodec()),
         dimension_names=dims,
         attributes=dict(attributes),
         chunk_key_encoding={"name": "default", "separator": "."},

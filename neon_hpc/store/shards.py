@@ -64,8 +64,7 @@ class ShardFormat:
 
     def encode(self, values: Array) -> bytes:
         """Give one case's values as Zarr stores them."""
-        content = np.asarray(values, np.dtype(self.dtype).newbyteorder("<")).tobytes()
-        return content + google_crc32c.value(content).to_bytes(CHECKSUM_BYTES, "little")
+        return with_checksum(np.asarray(values, np.dtype(self.dtype).newbyteorder("<")).tobytes())
 
     def decode(self, content: bytes) -> Array:
         """Undo `encode`, without a look at the checksum."""
@@ -183,6 +182,11 @@ class Loan:
         if not np.can_cast(values.dtype, self.format.dtype):
             return False
         return self.format.fill(self.places[number], [self.format.encode(values)])
+
+
+def with_checksum(content: bytes) -> bytes:
+    """Give bytes with the CRC-32C with which Zarr ends a chunk."""
+    return content + google_crc32c.value(content).to_bytes(CHECKSUM_BYTES, "little")
 
 
 def passes_checksum(content: bytes) -> bool:
