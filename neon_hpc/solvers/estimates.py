@@ -96,7 +96,7 @@ def _size(values: Any, name: str) -> Any:
     """Give the size of an output that is one number, or the largest along an array's own axes."""
     if name in BY_ORDER:
         own_axes: tuple[int, ...] = (-2, -1)
-    elif name in BY_LAYER or (name.endswith(("_orders", "_field")) and getattr(values, "ndim", 0)):
+    elif name in BY_LAYER or (name.endswith(("_orders", "_field")) and getattr(values, "ndim", 0) > 0):
         own_axes = (-1,)
     else:
         return abs(values)

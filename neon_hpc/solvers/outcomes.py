@@ -1,12 +1,12 @@
 """Problems that were solved together, of which some may have failed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from neon_hpc.arrays import Values
 from neon_hpc.errors import NeonError, SolveError
 
 # A problem's outputs, or why it has none.
-Outcome = Mapping[str, object] | NeonError
+Outcome = Values | NeonError
 
 
 class PartlySolvedError(SolveError):
@@ -23,7 +23,7 @@ def all_solved(outcomes: Sequence[Outcome]) -> list[Values]:
     """Give the outputs of all problems, or raise the error of a single one, or a `PartlySolvedError` for several."""
     errors = [outcome for outcome in outcomes if isinstance(outcome, NeonError)]
     if not errors:
-        return [dict(outcome) for outcome in outcomes if not isinstance(outcome, NeonError)]
+        return [outcome for outcome in outcomes if not isinstance(outcome, NeonError)]
     if len(outcomes) == 1:
         raise errors[0]
     error = PartlySolvedError(str(errors[0]))

@@ -8,8 +8,10 @@ import numpy as np
 from neon_hpc.arrays import Array
 from neon_hpc.problems.helmholtz import MAX_GRATING_ORDERS, Helmholtz
 from neon_hpc.problems.meta_atom import MAX_ORDERS, MetaAtom
+from neon_hpc.problems.unit_cell import UnitCell
 from neon_hpc.solvers.corners import worst_metal_exponent
-from neon_hpc.solvers.estimates import aim_of
+from neon_hpc.solvers.estimates import Refinable, aim_of
+from neon_hpc.solvers.plane_wave_sizes import RATE, plane_wave_rungs
 
 # Past this, a pillar takes ten seconds and more. Only a tolerance, or a first size near it, goes further.
 USUAL_MAX_PILLAR_ORDERS = 24
@@ -41,7 +43,7 @@ class Ladder:
         return self.orders[: self.comparisons + 1]
 
 
-def ladder_for(problem: Helmholtz | MetaAtom, period_in_wavelengths: float, permittivities: Array) -> Ladder:
+def ladder_for(problem: Refinable, period_in_wavelengths: float, permittivities: Array) -> Ladder:
     """Choose the ladder of a problem, which has a single rung if the user has fixed the orders.
 
     Args:
@@ -53,6 +55,8 @@ def ladder_for(problem: Helmholtz | MetaAtom, period_in_wavelengths: float, perm
         return Ladder((int(problem.orders or 0),))
     if isinstance(problem, MetaAtom):
         return _pillar_ladder(problem, period_in_wavelengths, permittivities)
+    if isinstance(problem, UnitCell):
+        return Ladder(plane_wave_rungs(problem, period_in_wavelengths, permittivities), RATE, comparisons=2)
     return _grating_ladder(problem, period_in_wavelengths, permittivities)
 
 

@@ -11,19 +11,22 @@ from dataclasses import replace
 import torch
 
 from neon_hpc.arrays import Values
+from neon_hpc.errors import NeonError
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.meta_atom import MetaAtom
+from neon_hpc.solvers.estimates import Refinable
 from neon_hpc.solvers.modal.batch import ProblemBatch
 from neon_hpc.solvers.modal.grating import solve_grating
+from neon_hpc.solvers.modal.near_field import ModalCellSolution
 from neon_hpc.solvers.modal.pillar import solve_pillar_by_fourier
-from neon_hpc.solvers.modal.refinement import climb_ladder, failures_to_settle, shared_ladder
+from neon_hpc.solvers.modal.refinement import FINAL_ORDERS, climb_ladder, failures_to_settle, shared_ladder
 from neon_hpc.solvers.modal.together import solve_in_batches
-from neon_hpc.solvers.outcomes import all_solved
+from neon_hpc.solvers.outcomes import Outcome, all_solved
 
 __all__ = ["solve", "solve_coarsely", "solve_together"]
 
 
-def solve(problem: Helmholtz | MetaAtom) -> dict[str, torch.Tensor]:
+def solve(problem: Refinable) -> dict[str, torch.Tensor]:
     """Solve a grating or a meta-atom by the modal method, in batches and with gradients.
 
     Each length, wavelength, angle, index, permittivity or amplitude of the problem may be a tensor. The tensors
@@ -62,10 +65,11 @@ def solve(problem: Helmholtz | MetaAtom) -> dict[str, torch.Tensor]:
     outputs = climb_ladder(problem, batch, ladder)
     if failures := failures_to_settle(problem, outputs, ladder):
         raise next(iter(failures.values()))
+    del outputs[FINAL_ORDERS]
     return batch.restored(outputs)
 
 
-def solve_together(problems: Sequence[Helmholtz | MetaAtom], device: str = "cpu") -> list[Values]:
+def solve_together(problems: Sequence[Refinable], device: str = "cpu") -> list[Values]:
     """Solve problems of plain numbers, in batches of those that differ only in their numbers.
 
     Each gets the basis, the layers and the refinement that it would get alone. So it has the same outputs, with arrays
@@ -84,7 +88,9 @@ def solve_together(problems: Sequence[Helmholtz | MetaAtom], device: str = "cpu"
             single problem raises its error as `solve` does.
     """
     with torch.inference_mode():
-        return all_solved(solve_in_batches([_by_modes(problem) for problem in problems], torch.device(device)))
+        problems = [_by_modes(problem) for problem in problems]
+        outcomes = solve_in_batches(problems, torch.device(device))
+    return all_solved([_finished(*pair, device) for pair in zip(problems, outcomes, strict=True)])
 
 
 def solve_coarsely(problem: Helmholtz | MetaAtom, orders: int) -> dict[str, torch.Tensor]:
@@ -99,5 +105,15 @@ def solve_coarsely(problem: Helmholtz | MetaAtom, orders: int) -> dict[str, torc
     return batch.restored(solve_grating(problem, batch, orders, checked=False))
 
 
-def _by_modes(problem: Helmholtz | MetaAtom) -> Helmholtz | MetaAtom:
+def _finished(problem: Refinable, outcome: Outcome, device: str) -> Outcome:
+    """Give a cell's outputs the means to find its field."""
+    if isinstance(outcome, NeonError):
+        return outcome
+    orders = outcome.pop(FINAL_ORDERS)
+    return outcome if isinstance(problem, Helmholtz) else ModalCellSolution(outcome, problem, orders, device)
+
+
+def _by_modes(problem: Refinable) -> Refinable:
+    if isinstance(problem, MetaAtom) and not problem.is_upright:
+        problem = problem.cell()
     return problem if problem.method == "rcwa" else replace(problem, method="rcwa")

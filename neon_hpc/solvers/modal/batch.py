@@ -12,13 +12,13 @@ from torch.autograd import forward_ad
 from neon_hpc.errors import InputError
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.materials import Material, MaterialLike, permittivity
-from neon_hpc.problems.meta_atom import MetaAtom
 from neon_hpc.problems.shapes import Pixels
+from neon_hpc.solvers.estimates import Refinable
 from neon_hpc.solvers.faces import structure_faces
 
 # The outputs of a solve by name. The first axis of each counts the members of a flat batch.
 BatchOutputs = dict[str, Tensor]
-SomeProblem = TypeVar("SomeProblem", bound=Helmholtz | MetaAtom)
+SomeProblem = TypeVar("SomeProblem", bound=Refinable)
 
 _WAVELENGTH_STEP = 1e-7  # in µm, for the slope of a material's table
 
@@ -36,9 +36,7 @@ class ProblemBatch:
             member needs, such as complex arithmetic, is done for all.
     """
 
-    def __init__(
-        self, problem: Helmholtz | MetaAtom, device: torch.device | None = None, *, is_independent: bool = False
-    ) -> None:
+    def __init__(self, problem: Refinable, device: torch.device | None = None, *, is_independent: bool = False) -> None:
         tensors = list(_tensors(problem))
         # The solvers take shortcuts that spoil a derivative, unless a number `requires_grad`.
         if any(forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors):
@@ -66,6 +64,11 @@ class ProblemBatch:
     def complex(self, value: object) -> Tensor:
         """Give a field of the problem that holds a complex number, or a tensor of them, as [member]."""
         return torch.as_tensor(value, dtype=torch.complex128, device=self.device).expand(self.shape).reshape(-1)
+
+    @staticmethod
+    def needs_gradient(part: object) -> bool:
+        """Say whether a gradient is wanted for any number or pixel of a part of the problem."""
+        return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in _tensors(part))
 
     def arange(self, *ends: int) -> Tensor:
         """Count as `range` does, in double precision and on the batch's device."""

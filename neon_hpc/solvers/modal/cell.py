@@ -1,6 +1,6 @@
 """One solve of a periodic cell, in any basis: the loss that can be left out, the outputs, and their check."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -75,6 +75,26 @@ def solve_faces(cell: UnitCell, batch: ProblemBatch, basis: Basis, orders: int, 
     if expansion.completed:
         response = expansion.completed(response)
     return SolvedCell(light, sectors, expansion.layer_places, response)
+
+
+def cell_choices(cell: UnitCell, batch: ProblemBatch, negligible_loss: float) -> list[Hashable]:
+    """Give, for each member, what a solve in plane waves chooses once for a whole batch.
+
+    That is whether loss is left out, how many orders the outputs show, the shape of the lattice, and which walls slope.
+    """
+    light = CellLight(cell, batch)
+    lattice = light.lattice.numpy(force=True)
+    shapes = (lattice @ lattice.mT / abs(np.linalg.det(lattice))[:, None, None]).reshape(-1, 4).round(9)
+    slopes = [getattr(shape, "sidewall_angle", 0) for layer in cell.layers for shape in layer.shapes]
+    is_sloped = [batch.real(slope).numpy(force=True) != 0 for slope in slopes if isinstance(slope, Tensor)]
+    is_lossless = layer_losses(cell, batch).sum(axis=1) <= negligible_loss
+    return [tuple(row) for row in np.column_stack([is_lossless, light.highest, shapes, *is_sloped]).tolist()]
+
+
+def cell_permittivities(cell: UnitCell, batch: ProblemBatch) -> list[Tensor]:
+    """Give those of each half-space and each layer as [member, material]."""
+    media = [batch.permittivity(medium)[:, None] for medium in (cell.below, cell.above)]
+    return media + layer_permittivities(cell, batch)
 
 
 def layer_permittivities(cell: UnitCell, batch: ProblemBatch) -> list[Tensor]:

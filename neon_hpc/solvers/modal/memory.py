@@ -6,7 +6,10 @@ from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.meta_atom import MetaAtom
 from neon_hpc.problems.shapes import Pixels
 from neon_hpc.problems.sources import LineProbe
+from neon_hpc.problems.unit_cell import UnitCell
+from neon_hpc.solvers.estimates import Refinable
 from neon_hpc.solvers.modal.batch import ProblemBatch
+from neon_hpc.solvers.plane_wave_sizes import plane_wave_bytes
 
 # On a CPU a larger solve is slower for each member, since it does not stay in the cache.
 CPU_BYTES = 2**25
@@ -21,8 +24,10 @@ _MATRICES_PER_LAYER = 4
 _WORKING_TABLES = 4
 
 
-def members_at_once(problem: Helmholtz | MetaAtom, batch: ProblemBatch, orders: int) -> int:
+def members_at_once(problem: Refinable, batch: ProblemBatch, orders: int) -> int:
     """Give the number of members whose solve with so many orders fits the device's share of memory, and at least 1."""
+    if isinstance(problem, UnitCell):
+        return max(int(_bytes_for_a_solve(batch.wavelength.device) / plane_wave_bytes(problem, orders)), 1)
     entries = _pillar_entries(orders) if isinstance(problem, MetaAtom) else _grating_entries(problem, orders)
     return max(_bytes_for_a_solve(batch.wavelength.device) // (COMPLEX_BYTES * entries), 1)
 

@@ -10,18 +10,24 @@ from torch import Tensor
 from neon_hpc.errors import SolveError
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.meta_atom import MetaAtom
-from neon_hpc.solvers.estimates import ESTIMATE, aim_of, largest_change, remaining_error, unsettled
+from neon_hpc.problems.unit_cell import UnitCell
+from neon_hpc.solvers.estimates import ESTIMATE, Refinable, aim_of, largest_change, remaining_error, unsettled
 from neon_hpc.solvers.modal.batch import BatchOutputs, ProblemBatch
+from neon_hpc.solvers.modal.by_order import concatenated, updated, with_orders_of
+from neon_hpc.solvers.modal.cell import cell_choices, cell_permittivities, solve_cell
 from neon_hpc.solvers.modal.grating import grating_choices, grating_permittivities, solve_grating
 from neon_hpc.solvers.modal.memory import members_at_once
 from neon_hpc.solvers.modal.pillar import pillar_choices, pillar_permittivities, solve_pillar
+from neon_hpc.solvers.modal.plane_waves import in_plane_waves
+from neon_hpc.solvers.plane_wave_sizes import BasisTooLargeError
 from neon_hpc.solvers.truncation import Ladder, ladder_for
 
+# Beside the outputs of a ladder: the orders of the rung that each member's outputs are from.
+FINAL_ORDERS = "final_orders"
 # A loss is left out, to stay in real arithmetic, while it takes less than this share of the aim.
 NEGLIGIBLE_LOSS = 0.01
 # An error that falls more slowly than orders to this power comes from a metal's corner.
 _SINGULAR_RATE = 0.6
-_OUTPUTS_BY_ORDER = ("transmitted_orders", "reflected_orders")
 
 
 class Treatment(NamedTuple):
@@ -36,13 +42,13 @@ class _Rung(NamedTuple):
     outputs: BatchOutputs
 
 
-def shared_ladder(problem: Helmholtz | MetaAtom, batch: ProblemBatch) -> Ladder:
+def shared_ladder(problem: Refinable, batch: ProblemBatch) -> Ladder:
     """Give the ladder for a batch as a whole, from its longest period and all of its materials."""
     permittivities = torch.cat([epsilon.flatten() for epsilon in _permittivities(problem, batch)])
     return ladder_for(problem, float(_periods(problem, batch).max()), permittivities.numpy(force=True))
 
 
-def treatments(problem: Helmholtz | MetaAtom, batch: ProblemBatch) -> list[Treatment]:
+def treatments(problem: Refinable, batch: ProblemBatch) -> list[Treatment]:
     """Work out how each member would be solved alone."""
     parts = [epsilon.expand(batch.size, -1) for epsilon in _permittivities(problem, batch)]
     permittivities = torch.cat(parts, dim=1).numpy(force=True)
@@ -56,24 +62,32 @@ def treatments(problem: Helmholtz | MetaAtom, batch: ProblemBatch) -> list[Treat
         ladders.append(known[key])
     if isinstance(problem, MetaAtom):
         choices = pillar_choices(problem, batch, _negligible_loss(problem))
+    elif isinstance(problem, UnitCell):
+        choices = cell_choices(problem, batch, _negligible_loss(problem))
     else:
         choices = grating_choices(problem, batch, max(ladder.orders[-1] for ladder in known.values()))
     return [Treatment(*member) for member in zip(ladders, choices, strict=True)]
 
 
-def climb_ladder(problem: Helmholtz | MetaAtom, batch: ProblemBatch, ladder: Ladder) -> BatchOutputs:
+def climb_ladder(problem: Refinable, batch: ProblemBatch, ladder: Ladder) -> BatchOutputs:
     """Climb the ladder, and give each member's outputs from the first rung on which it meets the aim, or the last."""
     aim = aim_of(problem)
     if aim is None:
-        return _solve_rung(problem, batch, ladder.orders[0])
+        return _labelled(_Rung(ladder.orders[0], _solve_rung(problem, batch, ladder.orders[0])), batch)
     with torch.no_grad():
         earlier = [_Rung(orders, _solve_rung(problem, batch, orders)) for orders in ladder.usual[:-1]]
     outputs: BatchOutputs = {}
     places = torch.arange(batch.size, device=batch.device)  # of the members that are left, in the whole batch
     for orders in ladder.orders[ladder.comparisons :]:
-        latest = _Rung(orders, _solve_rung(problem, batch, orders))
+        try:
+            latest = _Rung(orders, _solve_rung(problem, batch, orders))
+        except BasisTooLargeError:
+            if not outputs or batch.independent_members > 1:  # alone, a member may have more symmetry
+                raise
+            break
         estimate = _error_estimate(batch.flattened(problem), earlier, latest, ladder.rate)
-        outputs = _updated(outputs, places, latest.outputs | {ESTIMATE: estimate})
+        finer = _labelled(latest, batch) | {ESTIMATE: estimate}
+        outputs = updated(outputs, places, finer) if outputs else finer
         is_left = ~(estimate <= aim)  # NaN has not settled
         if not is_left.any():
             break
@@ -83,7 +97,7 @@ def climb_ladder(problem: Helmholtz | MetaAtom, batch: ProblemBatch, ladder: Lad
     return outputs
 
 
-def failures_to_settle(problem: Helmholtz | MetaAtom, outputs: BatchOutputs, ladder: Ladder) -> dict[int, SolveError]:
+def failures_to_settle(problem: Refinable, outputs: BatchOutputs, ladder: Ladder) -> dict[int, SolveError]:
     """Give the error of each member that has missed the aim on the last rung, by its place, the worst first."""
     aim = aim_of(problem)
     if aim is None:
@@ -94,42 +108,53 @@ def failures_to_settle(problem: Helmholtz | MetaAtom, outputs: BatchOutputs, lad
     return {place: unsettled(problem, estimates[place], _advice(ladder.rate)) for place in worst_first}
 
 
-def _permittivities(problem: Helmholtz | MetaAtom, batch: ProblemBatch) -> list[Tensor]:
+def _permittivities(problem: Refinable, batch: ProblemBatch) -> list[Tensor]:
     if isinstance(problem, MetaAtom):
         return [pillar_permittivities(problem, batch).T]
+    if isinstance(problem, UnitCell):
+        return cell_permittivities(problem, batch)
     return grating_permittivities(problem, batch)
 
 
-def _periods(problem: Helmholtz | MetaAtom, batch: ProblemBatch) -> Tensor:
-    """Give each member's period in wavelengths."""
-    return (batch.real(problem.period) / batch.wavelength).detach()
+def _periods(problem: Refinable, batch: ProblemBatch) -> Tensor:
+    """Give each member's period in wavelengths, which for a cell is the root of its area."""
+    if isinstance(problem, Helmholtz):
+        return (batch.real(problem.period) / batch.wavelength).detach()
+    (ax, ay), (bx, by) = problem.lattice_vectors()
+    return (batch.real(abs(ax * by - ay * bx)).sqrt() / batch.wavelength).detach()
 
 
-def _negligible_loss(problem: MetaAtom) -> float:
+def _negligible_loss(problem: MetaAtom | UnitCell) -> float:
     return (aim_of(problem) or 0) * NEGLIGIBLE_LOSS
 
 
-def _solve_rung(problem: Helmholtz | MetaAtom, batch: ProblemBatch, orders: int) -> BatchOutputs:
+def _labelled(rung: _Rung, batch: ProblemBatch) -> BatchOutputs:
+    return rung.outputs | {FINAL_ORDERS: torch.full((batch.size,), rung.orders, device=batch.device)}
+
+
+def _solve_rung(problem: Refinable, batch: ProblemBatch, orders: int) -> BatchOutputs:
     """Solve all members with so many orders. Independent members are solved in parts, which bounds the memory."""
     if batch.independent_members > 1 and (step := members_at_once(problem, batch, orders)) < batch.size:
         starts = range(0, batch.size, step)
         parts = [_solve_at_once(*batch.part(problem, slice(start, start + step)), orders) for start in starts]
-        return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+        return concatenated(parts)
     return _solve_at_once(problem, batch, orders)
 
 
-def _solve_at_once(problem: Helmholtz | MetaAtom, batch: ProblemBatch, orders: int) -> BatchOutputs:
+def _solve_at_once(problem: Refinable, batch: ProblemBatch, orders: int) -> BatchOutputs:
     if isinstance(problem, MetaAtom):
         return solve_pillar(problem, batch, orders, _negligible_loss(problem))
+    if isinstance(problem, UnitCell):
+        return solve_cell(problem, batch, in_plane_waves, orders, _negligible_loss(problem))
     return solve_grating(problem, batch, orders, checked=True)
 
 
 @torch.no_grad()
-def _error_estimate(problem: Helmholtz | MetaAtom, earlier: list[_Rung], latest: _Rung, rate: float) -> Tensor:
+def _error_estimate(problem: Refinable, earlier: list[_Rung], latest: _Rung, rate: float) -> Tensor:
     """Estimate the error of the latest rung from each of the earlier ones, and give the worst, as [member]."""
     estimates = []
     for distance, rung in enumerate(reversed(earlier), start=1):
-        change = largest_change(problem, _with_orders_of(latest.outputs, rung.outputs), latest.outputs)
+        change = largest_change(problem, with_orders_of(latest.outputs, rung.outputs), latest.outputs)
         # The first steps are too coarse to trust the rate, so none counts as more than halving the error.
         gain = min((latest.orders / rung.orders) ** rate, 2**distance)
         estimates.append(remaining_error(change, gain))
@@ -138,30 +163,6 @@ def _error_estimate(problem: Helmholtz | MetaAtom, earlier: list[_Rung], latest:
 
 def _of_members(rung: _Rung, members: Tensor) -> _Rung:
     return _Rung(rung.orders, {name: values[members] for name, values in rung.outputs.items()})
-
-
-def _updated(outputs: BatchOutputs, places: Tensor, finer: BatchOutputs) -> BatchOutputs:
-    """Put the finer outputs of some members in their places."""
-    if not outputs:
-        return finer
-    # Fewer orders may propagate in a part of the batch than in all, and a low rung may lack some that propagate.
-    widest = max(outputs, finer, key=_orders_shown)
-    finer = _with_orders_of(widest, finer)
-    outputs = _with_orders_of(widest, outputs)
-    return {name: values.index_copy(0, places, finer[name]) for name, values in outputs.items()}
-
-
-def _orders_shown(outputs: BatchOutputs) -> int:
-    return max((outputs[name].shape[1] for name in _OUTPUTS_BY_ORDER if name in outputs), default=0)
-
-
-def _with_orders_of(pattern: BatchOutputs, outputs: BatchOutputs) -> BatchOutputs:
-    """Pad or crop the outputs on both sides, to as many diffraction orders as `pattern` has."""
-    spare = (_orders_shown(pattern) - _orders_shown(outputs)) // 2
-    return {
-        name: torch.nn.functional.pad(values, (spare, spare)) if name in _OUTPUTS_BY_ORDER else values
-        for name, values in outputs.items()
-    }
 
 
 def _advice(rate: float) -> str:

@@ -1,0 +1,115 @@
+"""Any cell in plane waves: the Fourier modal method, with a field of normals and the symmetries that the cell has.
+
+`steps` gives the layers' Fourier coefficients, and `normals` the field that makes their products converge. `reciprocal`
+finds the orders that the pattern uses, and `symmetry` its mirror lines and its centre. `functions` sums the waves to
+the functions of each sector, `layers` has the equations, and `expansion` joins all that.
+"""
+
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neon_hpc.arrays import Array
+from neon_hpc.problems.lattice import HexagonalLattice
+from neon_hpc.problems.unit_cell import UnitCell
+from neon_hpc.solvers.modal.batch import ProblemBatch
+from neon_hpc.solvers.modal.light import CellLight
+from neon_hpc.solvers.modal.plane_waves.broken_symmetry import with_whole_gradient
+from neon_hpc.solvers.modal.plane_waves.expansion import WaveBasis, WaveNumbers
+from neon_hpc.solvers.modal.plane_waves.field import WavePlaces
+from neon_hpc.solvers.modal.plane_waves.reciprocal import Sublattice
+from neon_hpc.solvers.modal.plane_waves.steps import EPSILON, patterns_of, steps_of, used_orders
+from neon_hpc.solvers.modal.plane_waves.symmetry import (
+    ROUNDING,
+    CellSymmetry,
+    Pattern,
+    lattice_operations,
+    mirror_direction,
+)
+from neon_hpc.solvers.modal.sectors import Expansion
+from neon_hpc.solvers.plane_wave_sizes import check_size, radius_of
+
+
+def in_plane_waves(cell: UnitCell, batch: ProblemBatch, light: CellLight, orders: int, is_lossless: bool) -> Expansion:
+    """Expand a cell in the orders within a circle, of which there are about π × `orders`²."""
+    radius = radius_of(orders)
+    steps = steps_of(cell, batch, light, orders)
+    spectra = [step.spectra for step in steps if not step.spectra.is_uniform]
+    sublattice = used_orders(spectra, light, radius, needs_all=batch.needs_gradient(cell.layers))
+    counts = sublattice.within(radius)
+    differences = sublattice.within(2 * radius)
+    check_size(cell, len(counts) // 2, len(spectra), is_real=True)  # as with all symmetries, before any work
+
+    patterns = light.media.new_zeros(batch.size, 0, 4, len(differences))
+    if spectra:
+        patterns = torch.stack([patterns_of(spectrum, light, sublattice, radius) for spectrum in spectra], dim=1)
+    symmetry, centres = _symmetry(
+        cell, batch, light, sublattice, Pattern(differences, patterns[:, :, EPSILON].numpy(force=True))
+    )
+    is_even = symmetry.has_half_turn and not (light.is_normal or patterns.requires_grad)
+    symmetry = symmetry._replace(has_half_turn=symmetry.has_half_turn and light.is_normal)
+
+    shifts = light.media.new_tensor(np.exp(-2j * np.pi * centres @ differences.T))
+    axis = light.media.new_ones(batch.size)
+    if symmetry.mirror:
+        axis = torch.view_as_complex(light.k.new_tensor(mirror_direction(symmetry.mirror, sublattice.vectors)))
+    places = WavePlaces(light, steps, differences @ sublattice.steps, shifts, axis)
+    basis = WaveBasis(counts, differences, places, is_lossless, is_even)
+    check_size(cell, len(basis.functions(symmetry)[0].waves), len(spectra), is_real=basis.is_real)
+
+    sizes, headings = light.headings(counts @ sublattice.steps)
+    headings = torch.view_as_complex(headings) * axis[:, None].conj()
+    if light.is_normal:  # order (0, 0) may have any heading, and takes that of the mirror line
+        headings = torch.cat([torch.ones_like(axis)[:, None], headings[:, 1:]], dim=1)
+    means = _by_step([step.uniform_permittivity() for step in steps], light.media)
+    numbers = WaveNumbers(
+        patterns=_turned(patterns, axis) * shifts.conj()[:, None, None],
+        permittivities=means.real + 0j if is_lossless else means,
+        thicknesses=_by_step([step.thickness for step in steps], light.k),
+        media=light.media,
+        sizes=sizes,
+        headings=headings,
+        light_heading=torch.view_as_complex(light.heading) * axis.conj(),
+    )
+    may_break = patterns.requires_grad and symmetry != CellSymmetry()
+    completed = partial(with_whole_gradient, basis=basis, numbers=numbers, symmetry=symmetry, batch=batch)
+    return Expansion(
+        basis.sectors(numbers, symmetry), [step.layer_place for step in steps], completed if may_break else None
+    )
+
+
+def _symmetry(
+    cell: UnitCell, batch: ProblemBatch, light: CellLight, sublattice: Sublattice, pattern: Pattern
+) -> tuple[CellSymmetry, Array]:
+    """Find the pattern's symmetry and its centre, with only those mirrors that the light and the gradients allow.
+
+    A gradient in the pattern is no obstacle, thanks to `broken_symmetry`, but one in the waves themselves is.
+    """
+    if not sublattice.steps.any():
+        return CellSymmetry(), np.zeros((batch.size, 2))
+    mirrors, quarter_turns = lattice_operations(sublattice.vectors)
+    keeps_its_shape = isinstance(cell.lattice, HexagonalLattice) or not isinstance(cell.lattice or cell.period, tuple)
+    if not keeps_its_shape and batch.needs_gradient((cell.lattice, cell.period)):
+        mirrors = []
+    if not light.is_normal:
+        across = light.heading.numpy(force=True) @ [[0, 1], [-1, 0]]
+        in_plane = (
+            m for m in mirrors if abs((mirror_direction(m, sublattice.vectors) * across).sum(1)).max() < ROUNDING
+        )
+        mirrors = [] if batch.needs_gradient(cell.azimuth) else list(in_plane)
+    return pattern.symmetry(mirrors, quarter_turns if light.is_normal and not batch.needs_gradient(cell) else [])
+
+
+def _turned(patterns: Tensor, axis: Tensor) -> Tensor:
+    """Measure the angle of the normals from an axis, which is given as x + iy for each member."""
+    epsilon, inverse, cosine, sine = patterns.unbind(2)
+    doubled = axis[:, None, None] ** 2
+    turned = (cosine * doubled.real + sine * doubled.imag, sine * doubled.real - cosine * doubled.imag)
+    return torch.stack([epsilon, inverse, *turned], dim=2)
+
+
+def _by_step(values: list[Tensor], like: Tensor) -> Tensor:
+    """Stack a number of each step, of which there may be none, as [member, step]."""
+    return torch.stack(values, dim=1) if values else like.new_zeros(like.shape[-1], 0)

@@ -1,0 +1,86 @@
+"""A cell's layers as steps that do not change along z, each with the Fourier coefficients of its pattern."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neon_hpc.problems.unit_cell import UnitCell
+from neon_hpc.solvers.modal.batch import ProblemBatch
+from neon_hpc.solvers.modal.light import CellLight
+from neon_hpc.solvers.modal.plane_waves.normals import REACH, normal_field
+from neon_hpc.solvers.modal.plane_waves.reciprocal import Sublattice
+from neon_hpc.solvers.modal.plane_waves.symmetry import Pattern
+from neon_hpc.solvers.modal.spectra import LayerSpectra
+from neon_hpc.solvers.plane_wave_sizes import step_count
+
+# The places of a step's patterns: ε, 1/ε, and the cos 2θ and sin 2θ of its normals.
+EPSILON = 0
+INVERSE = 1
+COSINE = 2
+SINE = 3
+
+_ALL_ORDERS = np.eye(2, dtype=int)
+# Whether a pattern repeats within its cell is judged from the orders within this radius at most.
+_PROBED_RADIUS = 40.4
+
+
+class Step(NamedTuple):
+    """A layer, or a slice of one with sloped walls, at the height of its middle.
+
+    Attributes:
+        layer_place: The place of its layer in the cell.
+        thickness: In units of 1/k, as [member].
+        spectra: Its pattern.
+    """
+
+    layer_place: int
+    thickness: Tensor
+    spectra: LayerSpectra
+
+    def uniform_permittivity(self) -> Tensor:
+        """Give the permittivity of a uniform step as [member], or 1 if it is patterned."""
+        if not self.spectra.is_uniform:
+            return torch.ones_like(self.thickness) + 0j
+        return self.spectra.coefficients(torch.zeros(1, 2, dtype=torch.int64)).epsilon[:, 0]
+
+
+def steps_of(cell: UnitCell, batch: ProblemBatch, light: CellLight, orders: int) -> list[Step]:
+    """Cut the layers that have sloped walls into steps, which are the more the more `orders` there are."""
+    steps = []
+    for place, layer in enumerate(cell.layers):
+        count = step_count(layer, orders)
+        thickness = light.k * batch.real(layer.thickness) / count
+        for step in range(count):
+            steps.append(
+                Step(place, thickness, LayerSpectra(layer, cell.lattice_vectors(), batch, (step + 0.5) / count))
+            )
+    return steps
+
+
+def used_orders(patterned: list[LayerSpectra], light: CellLight, radius: float, *, needs_all: bool) -> Sublattice:
+    """Give the orders into which the patterned steps can send light, or all orders."""
+    reciprocal = light.reciprocal.numpy(force=True)
+    if not patterned:
+        return Sublattice.spanned_by(0 * _ALL_ORDERS, reciprocal)
+    whole = Sublattice.spanned_by(_ALL_ORDERS, reciprocal)
+    if needs_all:
+        return whole
+    numbers = whole.within(min(2 * radius, _PROBED_RADIUS)) @ whole.steps
+    with torch.no_grad():
+        epsilon = torch.stack([step.coefficients(torch.as_tensor(numbers)).epsilon for step in patterned], dim=1)
+    return Sublattice.spanned_by(Pattern(numbers, epsilon.numpy(force=True)).support(), reciprocal)
+
+
+def patterns_of(spectra: LayerSpectra, light: CellLight, sublattice: Sublattice, radius: float) -> Tensor:
+    """Give a step's four patterns as [member, pattern, order], for the orders within twice the radius."""
+    counts = sublattice.within(REACH * radius)
+    differences = sublattice.within(2 * radius)  # with which `counts` begins
+    numbers = counts @ sublattice.steps
+    coefficients = spectra.coefficients(torch.as_tensor(numbers))
+    squared_sizes = (light.k.new_tensor(numbers[1:]) @ light.reciprocal).square().sum(dim=-1)
+    distances = (squared_sizes / torch.linalg.det(light.reciprocal).abs()[:, None]).sqrt() / radius
+    normals = normal_field(coefficients.edges, counts, torch.nn.functional.pad(distances, (1, 0)), differences)
+    materials = torch.stack([coefficients.epsilon, coefficients.inverse], dim=1)[..., : len(differences)]
+    return torch.cat([materials, normals], dim=1)
