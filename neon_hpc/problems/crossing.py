@@ -25,14 +25,23 @@ def are_simple(corners: Array) -> Array:
     return np.asarray(shapely.is_valid(shapely.polygons(coordinates(np.append(corners, corners[:, :1], axis=1)))))
 
 
+def even_odd_inside(rings: Array) -> shapely.MultiPolygon:
+    """Give what some of shapely's rings wind around an odd number of times. They may cross and touch."""
+    lines = shapely.multilinestrings(rings)
+    if lines.is_simple:
+        return polygons_in(shapely.build_area(lines))
+    faces = shapely.get_parts(shapely.polygonize([shapely.node(lines)]))
+    probes = shapely.STRtree(shapely.point_on_surface(faces))
+    _, enclosed = probes.query(shapely.polygons(rings), predicate="contains_properly")
+    return polygons_in(shapely.union_all(faces[np.bincount(enclosed, minlength=len(faces)) % 2 == 1]))
+
+
 def even_odd_rings(corners: Array) -> tuple[Array, ...]:
     """Give the rings around what a loop winds an odd number of times, as [corner, 2] with the inside on their left."""
-    outline = shapely.LineString(coordinates(np.append(corners, corners[0])))
-    faces = shapely.get_parts(shapely.polygonize([shapely.node(outline)])) if outline.length else np.array([])
-    is_inside = shapely.contains_xy(
-        shapely.Polygon(outline.coords), shapely.get_coordinates(shapely.point_on_surface(faces))
-    )
-    parts = map(shapely.geometry.polygon.orient, polygons_in(shapely.union_all(faces[is_inside])).geoms)
+    if (corners == corners[0]).all():
+        return ()
+    inside = even_odd_inside(shapely.linearrings(coordinates(np.append(corners, corners[0]))[None]))
+    parts = map(shapely.geometry.polygon.orient, inside.geoms)
     return tuple(shapely.get_coordinates(ring) for part in parts for ring in shapely.get_rings(part))
 
 
@@ -41,8 +50,7 @@ def enclose_once(corners: Array, counts: Sequence[int]) -> bool:
     signed_areas = (corners.conj() * corners[:, neighbours(counts, 1)]).imag.sum(axis=1) / 2
     loop_numbers = np.repeat(np.arange(len(counts)), counts)
     for points, signed_area in zip(coordinates(corners), signed_areas, strict=True):
-        lines = shapely.multilinestrings(shapely.linearrings(points, indices=loop_numbers))
-        area = shapely.build_area(lines if lines.is_simple else shapely.node(lines)).area
+        area = even_odd_inside(shapely.linearrings(points, indices=loop_numbers)).area
         if not np.isclose(area, signed_area, rtol=1e-9, atol=0):
             return False
     return True

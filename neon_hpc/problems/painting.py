@@ -6,7 +6,7 @@ from shapely import affinity
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import GeometryError
-from neon_hpc.problems.crossing import coordinates, polygons_in
+from neon_hpc.problems.crossing import coordinates, even_odd_inside, polygons_in
 from neon_hpc.problems.lattice import LatticeVectors
 from neon_hpc.problems.loops import PLAIN, Outline
 from neon_hpc.problems.outlines import Outliner, inset_at, outline_of
@@ -32,7 +32,7 @@ def geometry_of(outline: Outline[Array], arc_step: float = _ARC_STEP) -> shapely
     """Give what lies inside one outline, with its arcs as chords of at most `arc_step` radians."""
     loops = [points_along(loop, arc_step) for loop in outline.loops()]
     rings = [shapely.LinearRing(coordinates(points)) for points in loops if len(points) >= 3]
-    return polygons_in(shapely.build_area(shapely.node(shapely.MultiLineString(rings))))
+    return even_odd_inside(np.array(rings)) if rings else shapely.MultiPolygon()
 
 
 def cell_geometry(lattice: LatticeVectors) -> shapely.Polygon:

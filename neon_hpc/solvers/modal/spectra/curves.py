@@ -77,7 +77,8 @@ class Coat(Generic[Numbers]):
     def grown(self, growth: Array, least: Array) -> "Coat[Array]":
         """Give it in plain numbers, moved outwards by a tiny `growth`. An ellipse's half axes stay above `least`."""
         given = self.outline
-        outline = Outline(*map(plain, (given.center, given.u, given.v, given.sweep, given.direction)), given.counts)
+        center, u, v, sweep, direction = map(plain, (given.center, given.u, given.v, given.sweep, given.direction))
+        outline = Outline(center, u, v, sweep, direction, given.counts)
         if self.is_ellipse:
             u, v = (np.maximum(abs(axis) + growth, least) * outline.direction for axis in (outline.u, outline.v))
             return Coat(replace(outline, u=-1j * u, v=v), self.materials, self.has_arcs)

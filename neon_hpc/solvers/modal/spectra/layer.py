@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -12,13 +12,14 @@ from torch import Tensor
 from neon_hpc.arrays import Array
 from neon_hpc.problems.checks import is_zero
 from neon_hpc.problems.lattice import LatticeVectors
-from neon_hpc.problems.loops import PLAIN, Arithmetic, Numbers, plain
-from neon_hpc.problems.shapes import Pixels
+from neon_hpc.problems.loops import PLAIN, Arithmetic, plain
+from neon_hpc.problems.shapes import Circle, Pixels
 from neon_hpc.problems.unit_cell import Layer
 from neon_hpc.solvers.modal.batch import ProblemBatch, fields_but_map
 from neon_hpc.solvers.modal.spectra.boundaries import FILL, HAIR
-from neon_hpc.solvers.modal.spectra.curves import components, cross
-from neon_hpc.solvers.modal.spectra.maps import logarithm
+from neon_hpc.solvers.modal.spectra.curves import cross
+from neon_hpc.solvers.modal.spectra.integrals import along_boundaries, nested_discs
+from neon_hpc.solvers.modal.spectra.maps import PixelMap, logarithm
 from neon_hpc.solvers.modal.spectra.painted import PaintedLayer
 from neon_hpc.solvers.modal.spectra.quadrature import VisibleBoundaries
 from neon_hpc.solvers.modal.spectra.waves import Orders
@@ -66,6 +67,8 @@ class LayerSpectra:
         else:  # NumPy is several times faster on small arrays
             self._painted = PaintedLayer(layer, lattice, batch, height_share, PLAIN)
         self._maps = self._painted.maps
+        self._shape_count = len(layer.shapes)
+        self._has_only_circles = all(isinstance(shape, Circle) for shape in layer.shapes)
         # A frame is painted with the background, and the map's difference from that is added.
         self._background = batch.complex(1)[:1] if self._painted.lowest else batch.permittivity(layer.fill)
         background = self._background.expand(batch.size)
@@ -82,17 +85,14 @@ class LayerSpectra:
         """Give the coefficients for whole orders (m, n) as [K, 2], where G·a₁ = 2πm and G·a₂ = 2πn."""
         wanted = Orders(orders, self._batch.device)
         background = self._channels(self._background)
-        boundaries = self._painted.boundaries
-        is_zero_order = wanted.tensor((wanted.m == 0) & (wanted.n == 0))
-        sums = torch.nn.functional.pad(background, (0, 3))[..., None] * is_zero_order.to(torch.complex128)
-        if boundaries is not None:
-            sums = sums + self._along_boundaries(boundaries, wanted)  # type: ignore[misc]
-        for pixels in self._maps.values():
-            values = self._channels(pixels.epsilon) - background[..., None, None]
-            members = max(len(values), len(pixels.edge_density))
-            values = torch.cat([part.expand(members, -1, -1, -1) for part in (values, pixels.edge_density)], dim=1)
-            sums = sums + pixels.coefficients(values, wanted)
-        sums = sums.expand(self._batch.size, -1, -1)
+        parts = [self._of_map(pixels, background, wanted) for pixels in self._maps.values()]
+        if self._painted.boundaries is not None:
+            parts.append(self._of_shapes(self._painted.boundaries, wanted))
+        shape = (self._batch.size, background.shape[1] + 3, len(orders))
+        sums = torch.zeros(shape, dtype=torch.complex128, device=background.device)
+        sums[:, :-3, wanted.tensor(np.flatnonzero((wanted.m == 0) & (wanted.n == 0)))] = background[..., None] + 0j
+        for part in parts:
+            sums += part
         both = torch.add(sums[:, :2], sums[:, 2:4], alpha=1j) if self._is_complex else sums
         return LayerCoefficients(both[:, 0], both[:, 1], sums[:, -3:])
 
@@ -176,58 +176,34 @@ class LayerSpectra:
         inverse = epsilon.reciprocal()
         return torch.stack([epsilon.real, inverse.real, epsilon.imag, inverse.imag], dim=1)
 
+    def _of_map(self, pixels: PixelMap, background: Tensor, orders: Orders) -> Tensor:
+        values = self._channels(pixels.epsilon) - background[..., None, None]
+        members = max(len(values), len(pixels.edge_density))
+        both = [part.expand(members, -1, -1, -1) for part in (values, pixels.edge_density)]
+        return pixels.coefficients(torch.cat(both, dim=1), orders)
+
+    def _of_shapes(self, boundaries: VisibleBoundaries[Array] | VisibleBoundaries[Tensor], orders: Orders) -> Tensor:
+        """Give the boundaries' part of the coefficients as [member, channel, K], with the edge tensor last."""
+        excess, logarithms = self._material_values
+        if self._has_only_circles and boundaries.is_nested and boundaries.arithmetic is PLAIN and excess.is_cpu:
+            return nested_discs(cast("VisibleBoundaries[Array]", boundaries), excess, logarithms, orders)
+        areas, edges = along_boundaries(boundaries, excess, logarithms, self._painted.is_edge(), orders)  # type: ignore[misc]
+        if self._maps:
+            return torch.cat([areas[:, :-3], areas[:, -3:] + edges], dim=1)
+        return torch.cat([areas, edges], dim=1)
+
     @cached_property
-    def _material_values(self) -> Tensor:
-        """Over [member, channel, material]: `_channels` less the background's, any maps' edge density, and ln ε."""
+    def _material_values(self) -> tuple[Tensor, Tensor]:
+        """Over [member, channel, material]: the excess over the background, and the two parts of ln ε.
+
+        The excess is that of `_channels` and then, if there are maps, of their edge density.
+        """
         values = self._channels(self._epsilon)
         if self._maps:
-            none = values.new_zeros(len(values), 3, len(self._painted.shape_materials) - self._cut_pixels)
-            densities = self._with_cut_pixels(none, [pixels.edge_density for pixels in self._maps.values()])
+            of_shapes = values.new_zeros(len(values), 3, self._shape_count + 1)
+            densities = self._with_cut_pixels(of_shapes, [pixels.edge_density for pixels in self._maps.values()])
             values = torch.cat([values, densities], dim=1)
-        return torch.cat([values - values[..., :1], torch.view_as_real(logarithm(self._epsilon)).mT], dim=1)
-
-    @property
-    def _cut_pixels(self) -> int:
-        return sum(int(pixels.is_cut.sum()) for pixels in self._maps.values())
-
-    def _along_boundaries(self, boundaries: VisibleBoundaries[Numbers], orders: Orders) -> Tensor:
-        """Give the boundaries' part of the coefficients as [member, channel, K], with the edge tensor last.
-
-        With e = exp(−2πi(mU + nV)), the integral of e over an area is ∮ e dV / (−2πim), or ∮ e dU / (2πin), or ∮ U dV.
-        """
-        first = boundaries.first[:, None]
-        second = boundaries.second[:, None]
-        points = boundaries.points(orders.highest_wavenumbers(plain(boundaries.first), plain(boundaries.second)))
-        area = cross(first, second)
-        along_first, along_second = components(points.place, first, second)
-        du, dv = components(points.velocity * (points.weight * area / abs(area)), first, second)
-        speed = abs(points.velocity)
-        turned = points.velocity**2 / speed
-        counts = boundaries.arithmetic.real(self._painted.is_edge()[points.piece])
-        normals = boundaries.arithmetic.library.stack([speed - turned.real, -turned.imag, speed + turned.real], 1)
-        normals = normals * (counts * points.weight / (2 * abs(area)))[:, None]
-
-        pieces = boundaries.pieces
-        table = self._material_values
-        left, right = (
-            table.gather(2, orders.tensor(side[points.piece])[:, None].expand(*table.shape[:2], -1))
-            for side in (pieces.left, pieces.right)
-        )
-        jumps, contrast = (left - right).split([table.shape[1] - 2, 2], dim=1)
-        areas = jumps.shape[1]
-        u, v, du_, dv_ = (orders.tensor(part) for part in (along_first, along_second, du, dv))
-        edges = contrast.square().sum(dim=1, keepdim=True) * orders.tensor(normals)
-        weights = torch.cat([jumps * dv_[:, None], edges, jumps * du_[:, None]], dim=1)
-        tables = orders.point_tables(weights, u, v, areas=areas)
-        # What lies on the right is a shifted copy, whose own area must close.
-        shifts = orders.tensor(pieces.right_steps[points.piece, 0])
-        tables[:, :areas, 0, 0] = ((jumps * u[:, None] + right[:, :areas] * shifts[:, None]) * dv_[:, None]).sum(dim=2)
-        sums = orders.picked(tables)
-        steps = np.where(orders.m != 0, orders.m, -orders.n)
-        over_areas = sums[:, :areas] * orders.tensor(np.where(steps, 0.5j / np.pi / np.where(steps, steps, 1), 1))
-        if self._maps:
-            return torch.cat([over_areas[:, :-3], over_areas[:, -3:] + sums[:, areas:]], dim=1)
-        return torch.cat([over_areas, sums[:, areas:]], dim=1)
+        return values - values[..., :1], torch.view_as_real(logarithm(self._epsilon)).mT
 
 
 def _moves(node: object) -> bool:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import GeometryError
-from neon_hpc.problems.loops import Arithmetic, Numbers, Outline, plain
+from neon_hpc.problems.loops import Arithmetic, Numbers, Outline, neighbours, plain
 from neon_hpc.solvers.modal.spectra.curves import Coat, components, cross
 from neon_hpc.solvers.modal.spectra.waves import Orders, check_work, sparing
 
@@ -121,7 +121,7 @@ class PixelMap:
             y = arithmetic.real((row[chosen, None] + [0, 0, 1, 1]).ravel() / self.rows - 0.5)
             mirrored_y = arithmetic.real((row[chosen, None] + [1, 1, 0, 0]).ravel() / self.rows - 0.5)
             corners = center + across * x + up * arithmetic.where(cross(across, up) > 0, y, mirrored_y)
-            sides = corners[:, (4 * np.arange(len(chosen))[:, None] + [1, 2, 3, 0]).ravel()] - corners
+            sides = corners[:, neighbours([4] * len(chosen), 1)] - corners
             outline = Outline(
                 corners, 0 * corners, 0 * corners, 0 * corners.real, sides / abs(sides), (4,) * len(chosen)
             )

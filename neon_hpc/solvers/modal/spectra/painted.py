@@ -59,12 +59,10 @@ class PaintedLayer(Generic[Numbers]):
 
         self._frames: dict[int, list[Numbers]] = {}
         self.maps: dict[int, PixelMap] = {}
+        self.lowest = 0
         for number, shape in shapes.items():
             if isinstance(shape, Pixels):
-                self._frames[number] = [self._flat(vector) for vector in outliner.pixel_frame(shape)]
-                self.maps[number] = self._map(shape, self._frames[number], lattice)
-        self.lowest = max((number for number, pixels in self.maps.items() if pixels.fills_cell), default=0)
-        self.maps = {number: pixels for number, pixels in self.maps.items() if number >= self.lowest}
+                self._add_map(number, shape, outliner, lattice)
         self._coats: dict[int, Coat[Numbers]] = {
             number: self._coat(number, outline)
             for number, outline in outlines.items()
@@ -77,18 +75,21 @@ class PaintedLayer(Generic[Numbers]):
 
     def _flat(self, values: Numbers, trailing: int = 0) -> Numbers:
         """Give values one first axis for the members, in place of all but the `trailing` axes."""
-        last = values.shape[values.ndim - trailing :]
+        last: tuple[int, ...] = tuple(values.shape[values.ndim - trailing :])
         if self._shape:
             values = self._arithmetic.library.broadcast_to(values, (*self._shape, *last))
         return values.reshape(-1, *last)
 
-    def _map(self, shape: Pixels, frame: list[Numbers], lattice: LatticeVectors) -> PixelMap:
-        device = self._batch.device
-        first, second, *vectors = (
-            torch.as_tensor(_copied(vector), device=device) for vector in (self.first, self.second, *frame)
-        )
+    def _add_map(self, number: int, shape: Pixels, outliner: Outliner[Numbers], lattice: LatticeVectors) -> None:
+        self._frames[number] = [self._flat(vector) for vector in outliner.pixel_frame(shape)]
+        vectors = self._arithmetic.stacked(self.first, self.second, *self._frames[number])
+        first, second, *frame = torch.as_tensor(vectors, device=self._batch.device).unbind(1)
         is_along_lattice = shape.x is None or (is_zero(lattice[0][1]) and is_zero(lattice[1][0]))
-        return PixelMap(self._batch.pixel_map(shape), vectors, (first, second), is_along_lattice=is_along_lattice)
+        pixels = PixelMap(self._batch.pixel_map(shape), frame, (first, second), is_along_lattice=is_along_lattice)
+        if pixels.fills_cell:
+            self.lowest = number
+            self.maps.clear()
+        self.maps[number] = pixels
 
     def _coat(self, number: int, outline: Outline[Numbers]) -> Coat[Numbers]:
         center, u, v, sweep, direction = (
@@ -141,8 +142,3 @@ class PaintedLayer(Generic[Numbers]):
             is_within = (self.shape_materials[pieces.left] == number) & (self.shape_materials[pieces.right] == number)
             counts &= ~(is_within & pixels.is_continued_by(pieces.right_steps))
         return counts
-
-
-def _copied(values: Numbers) -> Numbers:
-    """Give values that torch may take, which it does not like to do with an array that was broadcast."""
-    return values + 0

@@ -63,7 +63,9 @@ class VisibleBoundaries(Generic[Numbers]):
         self.arithmetic: Arithmetic[Numbers] = arithmetic
         table = arithmetic.library.concatenate([coat.curves(arithmetic) for coat in coats], 1)
         self._all_curves: Numbers = table.reshape(-1, 5)
-        self.pieces: Pieces = nested_pieces(coats, plain(table), plain(first), plain(second)) or self.overlay.pieces()
+        nested = nested_pieces(coats, plain(table), plain(first), plain(second))
+        self.is_nested = nested is not None
+        self.pieces: Pieces = nested or self.overlay.pieces()
         self.member = self.pieces.curve // self._curve_count
         self._curves: Numbers = self._all_curves[self.pieces.curve]
         start, end = self._ends()

@@ -28,7 +28,7 @@ class Orders:
         self.device = device
         self.m_count = int(abs(self.m).max()) + 1
         self.n_count = int(abs(self.n).max()) + 1
-        # The places in a grid over (sign of m n, sign of m, |m|, |n|).
+        # The places in a grid over (sign of m, sign of n, |m|, |n|).
         quadrant = 2 * (self.m < 0) + (self.n < 0)
         self._places = self.tensor((quadrant * self.m_count + abs(self.m)) * self.n_count + abs(self.n))
 
