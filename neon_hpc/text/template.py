@@ -50,8 +50,9 @@ class Template(Generic[T]):
         """Make the problem for the `values` of its parameters, which its classes check as they are made."""
         return _replaced(self.example, self._branches, values, ())
 
-    def value(self, path: KeyPath, values: Mapping[str, object]) -> Any:
-        """Give the one setting at `path` without making a problem, so that the parameters may be arrays."""
+    def value(self, keys: str | KeyPath, values: Mapping[str, object]) -> Any:
+        """Give the one setting at a key or a path without making a problem, so that the parameters may be arrays."""
+        path = (keys,) if isinstance(keys, str) else keys
         if path in self.placeholders:
             return self.placeholders[path](values)
         part: object = self.example

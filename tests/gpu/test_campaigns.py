@@ -11,6 +11,7 @@ from torch.overrides import TorchFunctionMode
 import neon_hpc
 from neon_hpc.errors import InputError
 from neon_hpc.runtime.resources import Request
+from tests.gpu.comparing import assert_as_on_cpu, fetched
 
 pytestmark = pytest.mark.skipif(
     not os.environ.get("CI") and not all(map(importlib.util.find_spec, ("pydantic", "zarr"))),
@@ -90,3 +91,19 @@ def test_a_modal_sweep_takes_one_gpu_and_its_verification_none(campaign):
         stages_with("resources: {gpus: 2}")
     with pytest.raises(InputError, match=r"line 6.*runs on CPUs"):
         stages_with("resources: {gpus: 1}", "fem")
+
+
+def test_a_problem_of_a_file_is_differentiated_on_the_device_of_its_tensors(on_gpu, tmp_path):
+    (tmp_path / "c.yaml").write_text("""
+        problems:
+          ridge: {kind: helmholtz, orders: 2, wavelength: 1, period: 1 / sin(radians(tilt)),
+                  shapes: [{kind: rectangle, x: [0, "min(width, 0.4)"], y: [0, 0.3], material: {index: 2}}],
+                  outputs: {merit: "transmitted_orders[m] * abs(1j * t)", plain: 2 * pi}}
+        """)
+
+    def outputs_and_gradient(device):
+        tilt = torch.tensor([40.0, 50.0], device=device, requires_grad=True)
+        outputs = neon_hpc.differentiable(tmp_path / "c.yaml", "ridge")(tilt=tilt, width=[0.3, 0.5], m=[1, 7])
+        return fetched(outputs | {"gradient": torch.autograd.grad(outputs["merit"].sum(), tilt)[0]}, device)
+
+    assert_as_on_cpu(on_gpu, outputs_and_gradient, atol=1e-7)

@@ -1,6 +1,7 @@
 """`kind: unit_cell` and `kind: meta_atom` as a campaign sees them: two methods, with outputs, costs and fields."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +15,7 @@ from neon_hpc.problems.unit_cell import UnitCell
 from neon_hpc.solvers.base import MUMPS_GROWTH_PER_RANK, Cost, FieldExtent, Output, Solver, Survey, Symmetry
 from neon_hpc.solvers.by_modes import ModalSolver
 from neon_hpc.solvers.estimates import ESTIMATE, aim_of
+from neon_hpc.solvers.plane_wave_sizes import MOST_BYTES, plane_wave_bytes, radius_of, step_count
 from neon_hpc.solvers.truncation import ladder_for
 from neon_hpc.solvers.unit_cell.contents import AnyCell, as_unit_cell, checked_permittivities
 from neon_hpc.solvers.unit_cell.resolution import BUFFER_PERIODS, Cell
@@ -142,11 +144,11 @@ class CellByModes(CellSolver, ModalSolver[AnyCell]):
     """`method: rcwa`: the modal method."""
 
     @override
-    def cost(self, problem: AnyCell) -> Cost | None:
-        """Estimate from the pillar's eigenproblem, whose time goes with the cube of the number of its modes."""
+    def cost(self, problem: AnyCell) -> Cost:
+        """Estimate from the size of each layer's matrices, with the cube of which the time goes."""
         permittivities = checked_permittivities(problem)
         if not (isinstance(problem, MetaAtom) and problem.is_upright):
-            return None
+            return _cost_in_plane_waves(replace(as_unit_cell(problem), method="rcwa"), permittivities)
         ladder = ladder_for(problem, problem.side / problem.wavelength, permittivities)
         modes = 2.0 * np.array(ladder.usual) ** 2
         return Cost(float((2e-3 + 8e-9 * modes**3).sum()), 1500 * modes[-1] ** 2)
@@ -209,3 +211,16 @@ class MetaAtomByElements(MetaAtomSolver, CellByElements):
 
 class MetaAtomByModes(MetaAtomSolver, CellByModes):
     """`kind: meta_atom` with `method: rcwa`."""
+
+
+def _cost_in_plane_waves(cell: UnitCell, permittivities: Array) -> Cost:
+    """Count on two refinements beyond the fewest, and at normal incidence on the gain of some symmetry."""
+    size = float(np.sqrt(abs(np.linalg.det(cell.lattice_vectors()))))
+    ladder = ladder_for(cell, size / cell.wavelength, permittivities)
+    rungs = ladder.orders[: len(ladder.usual) + 2]
+    seconds = 0.0
+    for orders in rungs:
+        functions = 2 * np.pi * radius_of(orders) ** 2
+        steps = sum(step_count(layer, orders) for layer in cell.layers if layer.shapes)
+        seconds += 0.02 + (1e-8 if cell.angle else 1e-9) * steps * functions**3
+    return Cost(seconds, min(plane_wave_bytes(cell, rungs[-1]), MOST_BYTES))

@@ -1,18 +1,21 @@
 """From a problem as it was typed to a function of tensors, for parameters that only a call names."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 import numpy as np
 from torch import Tensor
 
-from neon_hpc.arrays import Values
+from neon_hpc.arrays import Array, Values
 from neon_hpc.config.context import Context
-from neon_hpc.errors import InputError, suggestion
+from neon_hpc.errors import InputError, KeyPath, suggestion
+from neon_hpc.solvers.base import Output, Survey, solver_for
 from neon_hpc.solvers.differentiable import DifferentiableProblem, in_double_precision
 from neon_hpc.solvers.estimates import Refinable
 from neon_hpc.stages.problem_entry import FORMULAS, ProblemEntry
 from neon_hpc.stages.sweep.derived import Derived
 from neon_hpc.stages.sweep.sampling import combine
-from neon_hpc.stages.sweep.settings import SweepSettings
-from neon_hpc.stages.sweep.solver_problem import SweptSolver
+from neon_hpc.stages.sweep.solver_problem import additions_among, layout_of, outputs_beside
 from neon_hpc.stages.sweep.template import template_over
 from neon_hpc.text.template import Template
 
@@ -44,20 +47,42 @@ class ProblemOfTensors:
             raise InputError(f"'{min(taken)}' is a variable of the file. Set it under `variables`, or remove it there.")
         cases = combine({}, {name: np.array([_first_of(name, value)]) for name, value in parameters.items()})
         checked = template_over(self._context, problem, cases)
-        example = checked.template.example
-        assert isinstance(example, Refinable)
+        assert isinstance(checked.template.example, Refinable)
+        template: Template[Refinable] = Template(checked.template.example, checked.template.placeholders)
         with checked.at():
-            settings = SweepSettings(kind="sweep", problem=problem.name)
-            swept = SweptSolver(checked.template, settings, cases, checked.examples, problem.derived_names)
-        outputs = swept.outputs()
+            given = _outputs_of(template, cases.one(0) | _first_maps(template, parameters))
+        outputs = outputs_beside({*parameters, *problem.derived_names}, given)
+        stored = layout_of(outputs)
         with problem.at(FORMULAS):
             derived = Derived(
-                problem.formulas, outputs.variables, cases, variables, outputs.coordinates, swept.additions
+                problem.formulas, stored.variables, cases, variables, stored.coordinates, additions_among(outputs)
             )
-        if unused := parameters.keys() - swept.parameters - derived.names_used:
-            hint = suggestion(min(unused), swept.parameters)
+        if unused := parameters.keys() - template.parameters - derived.names_used:
+            hint = suggestion(min(unused), template.parameters)
             raise InputError(f"The problem '{problem.name}' does not use the parameter '{min(unused)}'.{hint}")
-        return DifferentiableProblem(Template(example, checked.template.placeholders), derived.formulas)
+        return DifferentiableProblem(template, derived.formulas)
+
+
+def _outputs_of(template: Template[Refinable], case: Values) -> Mapping[str, Output]:
+    """Ask the modal solver what it gives for one case."""
+
+    def value_at(keys: str | KeyPath) -> Array:
+        return np.asarray(template.value(keys, case))
+
+    example = replace(template(case), method="rcwa")
+    return solver_for(example).outputs(Survey([example], list(template.placeholders), value_at))
+
+
+def _first_maps(template: Template[Refinable], parameters: Values) -> Values:
+    """Give the first map, or the first stack of them, of each parameter that holds the `values` of a pixel map."""
+    maps = {}
+    for (*shape, key), placeholder in template.placeholders.items():
+        if key == "values":
+            axes = 2 if template.value((*shape, "layer"), parameters) is None else 3
+            for name in placeholder.names:
+                if isinstance(values := parameters[name], Tensor):
+                    maps[name] = values[(0,) * (values.ndim - axes)].numpy(force=True)
+    return maps
 
 
 def _first_of(name: str, value: object) -> object:

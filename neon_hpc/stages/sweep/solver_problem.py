@@ -67,13 +67,8 @@ class SweptSolver(SweptProblem):
         self._derived_names = derived_names
         self._survey = Survey(self._examples, list(template.placeholders), self._over_all_cases)
         self._given = self.solver.outputs(self._survey)
-        taken = {*cases.columns, *derived_names}
-        self.declared = {
-            name: output
-            for name, output in self._given.items()
-            if not output.is_addition or taken.isdisjoint([name, *output.axes])
-        }
-        self.additions = frozenset(name for name, output in self.declared.items() if output.is_addition)
+        self.declared = outputs_beside({*cases.columns, *derived_names}, self._given)
+        self.additions = additions_among(self.declared)
         self._extents = self._field_extents() if settings.keep else []
 
     def without_gpus(self) -> "SweptSolver":
@@ -98,13 +93,11 @@ class SweptSolver(SweptProblem):
 
     @override
     def outputs(self, earlier: Group | None = None) -> OutputLayout:
-        variables = {name: variable_of(output) for name, output in self.declared.items()}
-        axes = {dim: axis for output in self.declared.values() for dim, axis in output.axes.items()}
-        coordinates = {dim: np.asarray(axis) for dim, axis in axes.items() if np.ndim(axis)}
+        outputs = layout_of(self.declared)
         if not self._extents:
-            return OutputLayout(variables, coordinates)
+            return outputs
         kept = field_layout(self._extents, self.settings.raster, earlier)
-        return OutputLayout(variables | kept.variables, coordinates | kept.coordinates, kept.attributes)
+        return OutputLayout(outputs.variables | kept.variables, outputs.coordinates | kept.coordinates, kept.attributes)
 
     @override
     def task(self, store: Store, layout: Layout, inputs: Mapping[str, Group]) -> SolverTask:
@@ -118,7 +111,7 @@ class SweptSolver(SweptProblem):
         placeholders = self.template.placeholders
         if symmetry is None or self.settings.keep or not all(path in placeholders for path in symmetry.settings):
             return None
-        additions = {name for name, output in self._given.items() if output.is_addition}
+        additions = additions_among(self._given)
         if set() < additions & solved(layout.variables).keys() < additions:  # a twin may need one that is left out
             return None
         first, second = (placeholders[path].canonical() for path in symmetry.settings)
@@ -149,7 +142,7 @@ class SweptSolver(SweptProblem):
 
     def _over_all_cases(self, keys: str | KeyPath) -> Array:
         columns = {name: self.cases.broadcastable(name) for name in self.cases.columns}
-        return np.asarray(self.template.value((keys,) if isinstance(keys, str) else keys, columns))
+        return np.asarray(self.template.value(keys, columns))
 
     def _field_extents(self) -> Sequence[FieldExtent]:
         extents = list(filter(None, map(self.solver.field_extent, self._examples)))
@@ -183,6 +176,27 @@ class SweptSolver(SweptProblem):
             return self.solver.is_still_right(self.template(parameters), stored, version)
         except InputError:  # solving it again says what is wrong with it
             return False
+
+
+def outputs_beside(users_names: set[str], outputs: Mapping[str, Output]) -> dict[str, Output]:
+    """Give a solver's outputs without those additions that need one of the user's names, for themselves or an axis."""
+    return {
+        name: output
+        for name, output in outputs.items()
+        if not output.is_addition or users_names.isdisjoint([name, *output.axes])
+    }
+
+
+def additions_among(outputs: Mapping[str, Output]) -> frozenset[str]:
+    """Name those of a solver's outputs that results of earlier releases lack."""
+    return frozenset(name for name, output in outputs.items() if output.is_addition)
+
+
+def layout_of(outputs: Mapping[str, Output]) -> OutputLayout:
+    """Give the variables and the coordinates that store a solver's outputs."""
+    axes = {dim: axis for output in outputs.values() for dim, axis in output.axes.items()}
+    coordinates = {dim: np.asarray(axis) for dim, axis in axes.items() if np.ndim(axis)}
+    return OutputLayout({name: variable_of(output) for name, output in outputs.items()}, coordinates)
 
 
 def variable_of(output: Output) -> Variable:
