@@ -7,7 +7,7 @@ from neon_hpc.errors import InputError
 from neon_hpc.problems.arguments import check_arguments
 from neon_hpc.problems.checks import check_positive, check_span, check_whole, holds, is_zero, shown
 from neon_hpc.problems.materials import VACUUM, MaterialLike
-from neon_hpc.problems.shapes import Ellipse, Layout, Pixels, Rectangle, Shape, Span
+from neon_hpc.problems.shapes import Pixels, Rectangle, Shape, Span
 from neon_hpc.problems.sources import Line, PlaneWave, Probe, Source
 
 MAX_ORDER = 16
@@ -24,11 +24,34 @@ POWERS = ("scattering_width", "absorption_width", "power_above", "power_below", 
 OUTPUT_NAMES = (*SHARES, *PLANES, *POWERS, "peak_intensity", "error_estimate", "field")
 
 
+def is_block(shape: Shape) -> bool:
+    """Tell whether a shape is a pixel map, or a rectangle that is neither turned nor rounded."""
+    if isinstance(shape, Rectangle):
+        return is_zero(shape.rotation) and is_zero(shape.corner_radius)
+    return isinstance(shape, Pixels)
+
+
+def _check_is_flat(shape: Shape) -> None:
+    """Refuse what only the shapes of a unit cell can have."""
+    if isinstance(shape, Pixels):
+        if shape.y is None:
+            raise InputError("In a 2D problem a pixel map needs x and y. Only in a unit cell can it fill the cell.")
+        return
+    if not is_zero(shape.sidewall_angle):
+        raise InputError(
+            "Nothing varies along z in a 2D problem. For sloped walls, use a polygon.", ("sidewall_angle",)
+        )
+    if isinstance(shape, Rectangle) and shape.y is None:
+        raise InputError("In a 2D problem a rectangle needs y. Only along x can it be without end.")
+    if isinstance(shape, Rectangle) and shape.x is None and not is_zero(shape.rotation):
+        raise InputError("In a 2D problem a layer lies along x. To turn a rectangle, give it x.", ("rotation",))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Domain:
     """The region that is solved, not counting absorbers.
 
-    A rectangle, polygon or pixel map that reaches its edge goes on for ever, as a waveguide does.
+    A shape that reaches its edge, if it is no circle or ellipse, goes on for ever, as a waveguide does.
 
     Attributes:
         x: Its lowest and highest x, in µm. Default: half a wavelength around everything. A periodic problem is one
@@ -115,8 +138,8 @@ class Helmholtz:
         period: The period along x, in µm. Default: none, so that the problem is open on all sides.
         below: What fills y < 0, under the shapes: a `Material`, or a material's name such as "SiO2". Default: vacuum.
         above: What fills y > 0, likewise. Default: vacuum.
-        shapes: Each a `Rectangle`, `Circle`, `Polygon` or `Pixels`. A later one covers an earlier one, and they wrap
-            around the period. Default: none.
+        shapes: Each a `Rectangle`, `Circle`, `Ellipse`, `Polygon`, `Layout` or `Pixels`. A later one covers an earlier
+            one, and they wrap around the period. Default: none.
         sources: One `PlaneWave`, or any number of `PointSource` and `LineSource`. Default: a plane wave.
         probes: Each a `PointProbe` or `LineProbe`, which adds an output. Default: none.
         reference_planes: The lower and upper y, in µm, to which the phases of `r` and `t` are referred. Default: the
@@ -177,13 +200,10 @@ class Helmholtz:
 
     def _check_shapes(self) -> None:
         for index, shape in enumerate(self.shapes):
-            if isinstance(shape, Ellipse | Layout):
-                raise InputError(f"A 2D problem takes no {shape.kind}.", ("shapes", index))
-            if isinstance(shape, Rectangle | Pixels) and shape.y is None:
-                raise InputError("In a 2D problem this shape needs y.", ("shapes", index))
-            for key in ("rotation", "corner_radius", "sidewall_angle"):
-                if not is_zero(getattr(shape, key, 0)):
-                    raise InputError(f"A 2D problem takes no {key}.", ("shapes", index, key))
+            try:
+                _check_is_flat(shape)
+            except InputError as error:
+                raise error.under("shapes", index) from None
 
     def _check_sources(self) -> None:
         is_mixed = len(self.sources) > 1 and any(isinstance(source, PlaneWave) for source in self.sources)
@@ -204,10 +224,11 @@ class Helmholtz:
         if self.period is None:
             raise InputError("The modal method needs a period.", ("method",))
         for index, shape in enumerate(self.shapes):
-            if not isinstance(shape, Rectangle | Pixels):
-                raise InputError(
-                    "The modal method takes rectangles and pixel maps. Use 'method: fem'.", ("shapes", index)
-                )
+            if not is_block(shape):
+                rule = "The modal method takes rectangles and pixel maps"
+                if isinstance(shape, Rectangle):
+                    rule = "The modal method takes no turned or rounded rectangle in a 2D problem"
+                raise InputError(f"{rule}. Use 'method: fem'.", ("shapes", index))
         for key in ("sources", "probes"):
             for index, item in enumerate(getattr(self, key)):
                 if isinstance(item, Line) and (item.y is None or isinstance(item.y, tuple | list)):

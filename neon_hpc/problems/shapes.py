@@ -174,7 +174,7 @@ class Layout:
         kind: Always "layout", which names this class in a campaign file.
         file: The path of the file, whose own unit of length counts.
         cell: The cell's name. Default: the file's only top cell.
-        layer: The number of a layer, or a layer and a datatype. Default: the cell's only layer.
+        layer: A layer's number, or that and a datatype, as (1, 0) or "1/0". Default: the cell's only layer.
         center: The x and y at which the cell's origin is placed, in µm. Default: the origin.
         material: A `Material`, or a material's name such as "TiO2".
         rotation: About `center`, in degrees from +x towards +y. Default: 0.
@@ -185,7 +185,7 @@ class Layout:
     kind: Literal["layout"] = "layout"
     file: str
     cell: str | None = None
-    layer: int | tuple[int, int] | None = None
+    layer: int | tuple[int, int] | str | None = None
     center: Point = (0.0, 0.0)
     material: MaterialLike
     rotation: float = 0.0

@@ -149,6 +149,9 @@ class Resolver:
         """Read text as a file, a variable, a pattern with ${name}, a word or a number, by its key and its field."""
         key = path[-1] if path else None
         pattern = self._file_pattern(typed, known) if key == "file" else typed
+        if key == "layer" and field.takes_text:  # a layout's layer and datatype, as in 4/2, are no division
+            pattern = spelling(known.get(typed, typed))
+            field = FieldType((str,))
 
         lone_name = NAME_IN_TEXT.fullmatch(pattern)
         if lone_name and isinstance(known.get(lone_name[1]), dict | list):

@@ -12,9 +12,10 @@ A solve passes through the modules in this order:
     accuracy, meshing                    how fine the mesh is, and of which kind
     mesh, elements                       the weak form, and what the kinds of mesh share
       quad_layout, axis, quads             rectangles of high order
-      outline, tracing, triangle_sizes,
-      triangulation, unit_triangle,
-      triangle_nodes, triangles            curved triangles of high order
+      curves, outline, tracing,
+      triangle_sizes, triangulation,
+      unit_triangle, triangle_nodes,
+      triangles                            curved triangles of high order
       five_point                           order 1
     node_share                           which nodes each rank holds
     ports, modal_ends, background        exact boundaries, and the incident wave

@@ -17,7 +17,7 @@ from scipy import sparse
 from typing_extensions import override
 
 from neon_hpc.arrays import Array
-from neon_hpc.problems.shapes import Pixels, Rectangle
+from neon_hpc.problems.shapes import Pixels
 from neon_hpc.solvers.helmholtz.accuracy import Accuracy
 from neon_hpc.solvers.helmholtz.axis import distinct, one_period
 from neon_hpc.solvers.helmholtz.mesh import DenseBlock, Medium, Mesh, Painter, Reduced, owned_rows
@@ -53,7 +53,7 @@ def grid_step(scene: Scene, accuracy: Accuracy, axis: int) -> float:
 
 def _cell_edges(scene: Scene, step: float, axis: int) -> Array:
     """Give the edges of cells that are no larger than `step`, with an edge on every straight face."""
-    blocks = [region for region in scene.regions if isinstance(region.shape, Rectangle | Pixels)]
+    blocks = [region for region in scene.regions if region.is_block]
     between_half_spaces = [0.0] if axis == 1 and scene.below != scene.above else []
     faces = np.concatenate([between_half_spaces, *(block.straight_faces(axis) for block in blocks)])
     faces = one_period(faces, scene) if scene.period and axis == 0 else _with_ends(faces, scene, step, axis)
@@ -113,7 +113,7 @@ class FivePointGrid(Mesh):
 
     @override
     def medium(self, paint: Painter) -> Medium:
-        if all(isinstance(region.shape, Rectangle | Pixels) for region in self.scene.regions):
+        if all(region.is_block for region in self.scene.regions):
             return super().medium(paint)
         # In a cut cell, materials add in series along the flux and in parallel across it. For Hz, ax is therefore the
         # mean over y of 1 / (the mean of ε over x), and ay is the same with x and y exchanged.

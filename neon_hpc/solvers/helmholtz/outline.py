@@ -1,4 +1,4 @@
-"""A network of straight edges and circular arcs, for a triangle mesh to follow.
+"""A network of straight edges and elliptical arcs, for a triangle mesh to follow.
 
 Here, and wherever triangles are made, a point is the complex number x + iy.
 """
@@ -11,8 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from neon_hpc.arrays import Array
-
-STRAIGHT = complex(np.nan, np.nan)  # the centre of an edge that is no arc
+from neon_hpc.solvers.helmholtz.curves import normals, point_on
 
 
 def as_pairs(points: Array) -> Array:
@@ -25,27 +24,19 @@ def cross(first: Array, second: Array) -> Array:
     return np.asarray((np.conj(first) * second).imag)
 
 
-def point_on(start: Array, end: Array, centre: Array, fraction: Array | float) -> Array:
-    """Give the point at a fraction of the way along a straight edge, or along the shorter arc around `centre`."""
-    with np.errstate(invalid="ignore"):
-        turn = np.angle((end - centre) / (start - centre))
-        on_arc = centre + (start - centre) * np.exp(1j * turn * fraction)
-    return np.where(np.isnan(centre), start + (end - start) * fraction, on_arc)
-
-
 @dataclass(frozen=True)
-class Outline:
+class SceneOutline:
     """Edges that meet only at their ends.
 
     Attributes:
         points: The points, in µm.
         edges: The numbers of each edge's start and end, as [edge, 2].
-        centres: The centre of each edge's arc, or `STRAIGHT`.
+        curves: The `CURVE` that each edge follows.
     """
 
     points: Array
     edges: Array
-    centres: Array
+    curves: Array
 
     @property
     def ends(self) -> tuple[Array, Array]:
@@ -59,20 +50,27 @@ class Outline:
         return np.asarray(abs(end - start))
 
     @property
-    def turns(self) -> Array:
-        """The angle in radians through which each edge turns, anticlockwise."""
+    def half_turns(self) -> Array:
+        """The angles in radians, anticlockwise, from each edge's start to its chord and on to its end, as [edge, 2]."""
         start, end = self.ends
         with np.errstate(invalid="ignore"):
-            return np.asarray(np.nan_to_num(np.angle((end - self.centres) / (start - self.centres))))
+            first, last = (normals(points, self.curves) for points in (start, end))
+            outwards = 1j * (end - start) * -np.sign(cross(first, end - start))
+            return np.asarray(np.nan_to_num(np.angle(np.stack([outwards / first, last / outwards], axis=1))))
+
+    @property
+    def turns(self) -> Array:
+        """The angle in radians through which each edge would turn if it were all as curved as its more curved half."""
+        return np.asarray(2 * abs(self.half_turns).max(axis=1))
 
     def middles(self) -> Array:
         """Give the point halfway along each edge, on the arc if it is one."""
-        return point_on(*self.ends, self.centres, 0.5)
+        return point_on(*self.ends, self.curves, 0.5)
 
-    def split(self, edges: Array, fractions: Array) -> "Outline":
+    def split(self, edges: Array, fractions: Array) -> "SceneOutline":
         """Add a point on each of the numbered edges, which may repeat, at its fraction. Points keep their numbers."""
         start, end = self.ends
-        added = point_on(start[edges], end[edges], self.centres[edges], fractions)
+        added = point_on(start[edges], end[edges], self.curves[edges], fractions)
         # List every edge's start, added points and end. Once sorted, neighbours on the same edge bound a piece of it.
         every_edge = np.arange(len(self.edges))
         on_edge = np.concatenate([every_edge, edges, every_edge])
@@ -83,9 +81,9 @@ class Outline:
         on_edge = on_edge[in_sequence]
         links = np.flatnonzero(on_edge[:-1] == on_edge[1:])
         pieces = np.stack([numbers[links], numbers[links + 1]], axis=1)
-        return Outline(np.concatenate([self.points, added]), pieces, self.centres[on_edge[links]])
+        return SceneOutline(np.concatenate([self.points, added]), pieces, self.curves[on_edge[links]])
 
-    def divided(self, counts: Array) -> "Outline":
+    def divided(self, counts: Array) -> "SceneOutline":
         """Divide each edge into its count of equal pieces."""
         cut_counts = counts.astype(int) - 1
         edges = np.repeat(np.arange(len(cut_counts)), cut_counts)
@@ -93,7 +91,7 @@ class Outline:
         cut_numbers = np.arange(len(edges)) - cuts_on_earlier_edges[edges] + 1
         return self.split(edges, cut_numbers / counts[edges])
 
-    def merged(self, snap: float) -> "Outline":
+    def merged(self, snap: float) -> "SceneOutline":
         """Make one of points that lie within `snap`, and drop repeated edges, empty edges and unused points."""
         count = len(self.points)
         close_pairs = KDTree(as_pairs(self.points)).query_pairs(snap, output_type="ndarray")
@@ -101,8 +99,9 @@ class Outline:
         _, cluster = connected_components(graph, directed=False)
         _, first_of_cluster = np.unique(cluster, return_index=True)
         edges = np.sort(cluster[self.edges], axis=1)
-        rounded_centres = np.nan_to_num(as_pairs(self.centres) / snap / 100, nan=np.inf).round()
-        _, kept = np.unique(np.column_stack([edges, rounded_centres]), axis=0, return_index=True)
+        rounded_centres = np.nan_to_num(as_pairs(self.curves["centre"]) / snap / 100, nan=np.inf).round()
+        rounded_squashes = as_pairs(self.curves["squash"]).round(5)
+        _, kept = np.unique(np.column_stack([edges, rounded_centres, rounded_squashes]), axis=0, return_index=True)
         kept = kept[edges[kept, 0] != edges[kept, 1]]
         used, renumbered = np.unique(edges[kept], return_inverse=True)
-        return Outline(self.points[first_of_cluster[used]], renumbered.reshape(-1, 2), self.centres[kept])
+        return SceneOutline(self.points[first_of_cluster[used]], renumbered.reshape(-1, 2), self.curves[kept])

@@ -3,15 +3,21 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import assert_never
+from functools import cached_property
 
 import numpy as np
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError
-from neon_hpc.problems.shapes import Circle, Pixels, Polygon, Rectangle, Shape, Span
+from neon_hpc.problems.helmholtz import is_block
+from neon_hpc.problems.loops import Outline
+from neon_hpc.problems.outlines import enclosing_spans, outline_of
+from neon_hpc.problems.shapes import Pixels, Rectangle, Shape, Span
+from neon_hpc.solvers.helmholtz.curves import EllipticalArc, arcs_of, ends_of_arcs
 
 PIXELS_AT_ONCE = 65_536
+# A share of a shape's coordinates, by which points are moved off the chords and bridges that are none of its faces.
+_NUDGE = 1e-13 * complex(math.pi, math.e)
 
 
 @dataclass(frozen=True)
@@ -24,10 +30,17 @@ class MaterialRegion:
     Attributes:
         shape: The shape.
         values: Its permittivity, or for a pixel map its own numbers as [y, x].
+        outline: What it fills, which for a guide goes on beyond the shape. A block along the axes needs none.
     """
 
     shape: Shape
     values: Array
+    outline: Outline[Array] | None = None
+
+    @classmethod
+    def of_material(cls, shape: Shape, epsilon: complex) -> "MaterialRegion":
+        """Make the region of a shape that is no pixel map."""
+        return cls(shape, np.asarray(epsilon), None if is_block(shape) else outline_of(shape))
 
     @classmethod
     def of_map(cls, pixels: Pixels) -> "MaterialRegion":
@@ -64,9 +77,29 @@ class MaterialRegion:
         """Whether it is a rectangle that has no end along x."""
         return isinstance(self.shape, Rectangle) and self.shape.x is None
 
+    @property
+    def is_block(self) -> bool:
+        """Whether it is a pixel map, or a sharp rectangle along the axes."""
+        return self.outline is None
+
+    @cached_property
+    def bounds(self) -> tuple[Span, Span]:
+        """The spans in x and in y that enclose it, in µm."""
+        return self.shape.bounds() if self.outline is None else enclosing_spans(self.outline)
+
+    @cached_property
+    def arcs(self) -> list[EllipticalArc]:
+        """Its curved faces."""
+        return [] if self.outline is None else arcs_of(self.outline)
+
+    def landmarks(self, axis: int) -> Array:
+        """Give the places along x (0) or y (1) of its `straight_faces`, and of the ends of its sides."""
+        ends = np.zeros(0) if self.outline is None else np.concatenate(ends_of_arcs(self.outline))
+        return np.concatenate([self.straight_faces(axis), ends.imag if axis else ends.real])
+
     def straight_faces(self, axis: int) -> Array:
         """Give the places along x (0) or y (1) of the faces of its bounding box, and of every pixel's."""
-        low, high = self.shape.bounds()[axis]
+        low, high = self.bounds[axis]
         if isinstance(self.shape, Pixels):
             return np.linspace(low, high, self.values.shape[1 - axis] + 1)
         return np.array([low, high] if math.isfinite(low) else [])
@@ -76,22 +109,35 @@ class MaterialRegion:
         values = self.values
         if isinstance(self.shape, Pixels):
             rows, columns = values.shape
-            values = values[_pixel_at(y, self.shape.y, rows), _pixel_at(x, self.shape.x, columns)]
+            values = values[_pixel_at(y, self.bounds[1], rows), _pixel_at(x, self.bounds[0], columns)]
         np.copyto(canvas, self._epsilon_of(values), where=self._covers(x, y))
 
     def _covers(self, x: Array, y: Array) -> Array:
-        match self.shape:
-            case Rectangle() | Pixels():
-                (left, right), (bottom, top) = self.shape.bounds()
-                return ((left <= x) & (x < right)) & ((bottom <= y) & (y < top))
-            case Circle(center=(center_x, center_y), radius=radius):
-                return (x - center_x) ** 2 + (y - center_y) ** 2 < radius**2
-            case Polygon(vertices=vertices):
-                import shapely
+        """Tell which points it holds: those in the polygon of its sides and chords, or else between a chord and arc."""
+        (left, right), (bottom, top) = self.bounds
+        if self.outline is None:
+            return ((left <= x) & (x < right)) & ((bottom <= y) & (y < top))
+        if self.arcs and self.arcs[0].is_whole:
+            return self.arcs[0].encloses(x, y)
+        import shapely
 
-                return shapely.contains_xy(shapely.Polygon(vertices), x, y)
-            case unknown:
-                assert_never(unknown)
+        if self.arcs or len(self.outline.counts) > 1:
+            nudge = _NUDGE * np.abs(self.bounds).max()
+            x = x + nudge.real
+            y = y + nudge.imag
+        is_inside = shapely.contains_xy(shapely.Polygon(_one_ring(self.outline)), x, y)
+        for arc in self.arcs:
+            is_inside ^= arc.encloses(x, y)
+        return np.asarray(is_inside)
+
+
+def _one_ring(outline: Outline[Array]) -> Array:
+    """Give all sides and chords as one ring over [vertex, 2], which goes to each loop and comes back the same way."""
+    loops = np.split(np.stack(ends_of_arcs(outline), axis=1).ravel(), 2 * np.cumsum(outline.counts)[:-1])
+    there = [np.append(loop, loop[0]) for loop in loops]
+    back = [loop[0] for loop in reversed(loops)]
+    ring = np.concatenate([*there, back])
+    return np.stack([ring.real, ring.imag], axis=1)
 
 
 def _pixel_at(places: Array, span: Span, count: int) -> Array:

@@ -4,9 +4,11 @@ import numpy as np
 
 from neon_hpc.arrays import Array, Values
 from neon_hpc.problems.helmholtz import Helmholtz
+from neon_hpc.problems.outlines import outline_of
 from neon_hpc.solvers.corners import worst_metal_exponent
 from neon_hpc.solvers.helmholtz.background import Layers
 from neon_hpc.solvers.helmholtz.far_field import absorbs
+from neon_hpc.solvers.helmholtz.region import MaterialRegion
 from neon_hpc.solvers.helmholtz.scene import Scene
 from neon_hpc.solvers.released import has_only_plain_tables
 
@@ -70,5 +72,11 @@ def _has_doubtful_corner(scene: Scene) -> bool:
 
 
 def _has_continued_shape(scene: Scene) -> bool:
-    """Say whether a shape runs on through the absorber, and so is none of the problem's own."""
-    return any(all(region.shape is not shape for shape in scene.problem.shapes) for region in scene.regions)
+    """Say whether a shape runs on through the absorber, as a further block or with another outline."""
+    return any(
+        all(region.shape is not shape for shape in scene.problem.shapes) or _goes_on(region) for region in scene.regions
+    )
+
+
+def _goes_on(region: MaterialRegion) -> bool:
+    return region.outline is not None and not np.array_equal(region.outline.center, outline_of(region.shape).center)

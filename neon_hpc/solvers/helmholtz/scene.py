@@ -16,7 +16,7 @@ from neon_hpc.errors import GeometryError, InputError
 from neon_hpc.problems.checks import check_lets_light_in
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.materials import MaterialLike, permittivity
-from neon_hpc.problems.shapes import WHOLE_AXIS, Pixels, Polygon, Rectangle, Shape, Span
+from neon_hpc.problems.shapes import WHOLE_AXIS, Pixels, Shape, Span
 from neon_hpc.problems.sources import Line, LineSource, PointProbe, PointSource, Probe, Source
 from neon_hpc.solvers.faces import structure_faces
 from neon_hpc.solvers.helmholtz.absorber import AbsorbingLayer
@@ -139,13 +139,13 @@ class Scene:
         """Whether every face and line source runs along an axis, so that a mesh of rectangles can follow them."""
         lines = [source.ends((0, 1), (0, 1)) for source in self.problem.sources if isinstance(source, LineSource)]
         slanted = any(start[0] != end[0] and start[1] != end[1] for start, end in lines)
-        return not slanted and all(isinstance(region.shape, Rectangle | Pixels) for region in self.regions)
+        return not slanted and all(region.is_block for region in self.regions)
 
     def copies(self, region: MaterialRegion, left: float, right: float) -> list[float]:
         """Give the shifts along x of those periodic copies of a region that reach between `left` and `right`."""
         if self.period is None or region.is_layer:
             return [0.0]
-        low, high = region.shape.bounds()[0]
+        low, high = region.bounds[0]
         first = math.ceil((left - high) / self.period)
         last = math.floor((right - low) / self.period)
         return [count * self.period for count in range(first, last + 1)]
@@ -175,7 +175,7 @@ class Scene:
         return np.ones_like(epsilon) if self.problem.polarization == "Ez" else 1 / np.asarray(epsilon)
 
     def _has_area(self, region: MaterialRegion) -> bool:
-        return all(high - low > self.snap for low, high in region.shape.bounds())
+        return all(high - low > self.snap for low, high in region.bounds)
 
     def _faces(self) -> Span:
         heights = [y for shape in self.problem.shapes for y in shape.bounds()[1]]
@@ -202,7 +202,7 @@ class Scene:
             low < domain[0] or high > domain[1]
             for region in self.regions
             if not region.is_layer
-            for (low, high), domain in zip(region.shape.bounds(), (self.x, self.y), strict=True)
+            for (low, high), domain in zip(region.bounds, (self.x, self.y), strict=True)
         )
 
     def _needs_exact_ends(self, axis: int) -> bool:
@@ -223,9 +223,7 @@ class Scene:
         across = 1 - axis
         faces = [0.0, *self.extent(across)]
         for region in self.regions:
-            faces += region.straight_faces(across).tolist()
-            if isinstance(region.shape, Polygon):
-                faces += [vertex[across] for vertex in region.shape.vertices]
+            faces += region.landmarks(across).tolist()
         edges = np.unique(np.clip(faces, *self.extent(across)))
         middles = (edges[:-1] + edges[1:]) / 2
         is_metal = [self.paint_across(axis, end, middles).real < 0 for end in self.just_inside(axis)]
@@ -243,21 +241,23 @@ class Scene:
             raise error.under(*path) from None
 
     def _region(self, shape: Shape, index: int) -> MaterialRegion:
-        low, high = shape.bounds()[0]
-        if self.period and MAX_PERIODS_SPANNED * self.period < high - low < math.inf:
-            raise GeometryError(f"The shape is {(high - low) / self.period:.0f} periods wide.", ("shapes", index))
-        if not isinstance(shape, Pixels):
-            return MaterialRegion(shape, np.asarray(self._epsilon(shape.material, "shapes", index, "material")))
         try:
-            return MaterialRegion.of_map(shape)
+            if isinstance(shape, Pixels):
+                region = MaterialRegion.of_map(shape)
+            else:
+                region = MaterialRegion.of_material(shape, self._epsilon(shape.material, "material"))
         except InputError as error:
             raise error.under("shapes", index) from None
+        low, high = region.bounds[0]
+        if self.period and MAX_PERIODS_SPANNED * self.period < high - low < math.inf:
+            raise GeometryError(f"The shape is {(high - low) / self.period:.0f} periods wide.", ("shapes", index))
+        return region
 
     def _structure(self, axis: int) -> list[float]:
         """Give places along an axis among which are the structure's two ends. A layer has none along x."""
         if axis == 1:
             return list(self.faces)
-        return [x for region in self.regions if not region.is_layer for x in region.shape.bounds()[0]]
+        return [x for region in self.regions if not region.is_layer for x in region.bounds[0]]
 
     def _domain(self, axis: int) -> Span:
         if self.period and axis == 0:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from neon_hpc.arrays import Array
+from neon_hpc.solvers.helmholtz.curves import point_on
 from neon_hpc.solvers.helmholtz.elements import NodeNumbering
-from neon_hpc.solvers.helmholtz.outline import point_on
 from neon_hpc.solvers.helmholtz.scene import Scene
 from neon_hpc.solvers.helmholtz.triangulation import Triangulation, edge_ends, edge_keys
 from neon_hpc.solvers.helmholtz.unit_triangle import unit_triangle
@@ -61,8 +61,8 @@ class TriangleNodes:
         starts, ends = edge_ends(corners)
         alphas, betas = edge_ends(barycentric)
         for edge in range(3):
-            centres = self.triangles.centres[cells, edge]
-            curved = np.flatnonzero(~np.isnan(centres))
+            curves = self.triangles.curves[cells, edge]
+            curved = np.flatnonzero(~np.isnan(curves["centre"]))
             if not len(curved):
                 continue
             start = starts[curved, edge, None]
@@ -70,7 +70,7 @@ class TriangleNodes:
             alpha = alphas[:, edge]
             beta = betas[:, edge]
             t = ((1 + beta - alpha) / 2).clip(1e-6, 1 - 1e-6)
-            offset = point_on(start, end, centres[curved, None], t) - start - (end - start) * t
+            offset = point_on(start, end, curves[curved, None], t) - start - (end - start) * t
             places[curved] += offset * alpha * beta / (t * (1 - t))
         return np.asarray(places)
 

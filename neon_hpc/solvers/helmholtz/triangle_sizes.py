@@ -7,13 +7,13 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from neon_hpc.arrays import Array
-from neon_hpc.problems.shapes import Circle, Pixels, Polygon
+from neon_hpc.problems.shapes import Circle, Pixels
 from neon_hpc.problems.sources import PointSource
 from neon_hpc.solvers.helmholtz.accuracy import Accuracy, plasmon_index, wave_index
-from neon_hpc.solvers.helmholtz.outline import Outline, as_pairs
+from neon_hpc.solvers.helmholtz.curves import MAX_TURN
+from neon_hpc.solvers.helmholtz.outline import SceneOutline, as_pairs
 from neon_hpc.solvers.helmholtz.region import MaterialRegion
 from neon_hpc.solvers.helmholtz.scene import Scene
-from neon_hpc.solvers.helmholtz.tracing import MAX_TURN
 
 MAX_TRIANGLE_WAVELENGTHS = 0.45
 GROWTH = 1.0  # of element size with distance
@@ -52,7 +52,7 @@ def estimated_triangles(scene: Scene, accuracy: Accuracy) -> float:
     if scene.below != scene.above:
         for_details += 8 * spans[0] * math.sqrt(max(abs(scene.below), abs(scene.above))) / size
     for region in scene.regions:
-        width, height = (min(high - low, span) for (low, high), span in zip(region.shape.bounds(), spans, strict=True))
+        width, height = (min(high - low, span) for (low, high), span in zip(region.bounds, spans, strict=True))
         optical_area += width * height * (float(wave_index(region.epsilon).max()) ** 2 - 1)
         for_details += 4 * (width + height) * math.sqrt(abs(region.epsilon).max()) / size
         for_details += _triangles_for_corners(region, scene.problem.polarization)
@@ -64,7 +64,7 @@ def estimated_triangles(scene: Scene, accuracy: Accuracy) -> float:
 def _triangles_for_corners(region: MaterialRegion, polarization: str) -> int:
     if isinstance(region.shape, Circle):
         return TRIANGLES_PER_CIRCLE
-    corner_count = len(region.shape.vertices) if isinstance(region.shape, Polygon) else 4
+    corner_count = 4 if region.outline is None else sum(region.outline.counts)
     return TRIANGLES_PER_CORNER[polarization] * corner_count
 
 
@@ -106,7 +106,7 @@ class Sizing:
         wedge_tips: The numbers of the points at which two edges form a narrow wedge.
     """
 
-    def __init__(self, scene: Scene, accuracy: Accuracy, traced: Outline, snap: float) -> None:
+    def __init__(self, scene: Scene, accuracy: Accuracy, traced: SceneOutline, snap: float) -> None:
         self.scene = scene
         self.accuracy = accuracy
         self.snap = snap
@@ -121,11 +121,14 @@ class Sizing:
         self.has_metal_corner = bool((is_corner & junctions.touches_metal).any())
         self.wedge_tips = np.flatnonzero(narrowest < WEDGE_ANGLE)
         sources = self._point_sources(outline)
-        self._corners = np.concatenate([outline.points[is_corner], sources])
         source_sizes = np.full(len(sources), self.size_in_vacuum / SOURCE_SHRINKAGE)
-        self._corner_sizes = np.concatenate([self._sizes_as_corners(junctions, narrowest)[is_corner], source_sizes])
+        is_tight = self._are_tight_bends(outline)
+        self._corners = np.concatenate([outline.points[is_corner], sources, outline.middles()[is_tight]])
+        corner_sizes = self._sizes_as_corners(junctions, narrowest)[is_corner]
+        bend_sizes = outline.lengths[is_tight].clip(LEAST_CORNER_WIDTH * snap)
+        self._corner_sizes = np.concatenate([corner_sizes, source_sizes, bend_sizes])
 
-    def too_long(self, outline: Outline) -> Array:
+    def too_long(self, outline: SceneOutline) -> Array:
         """Mark the edges that are to be halved, because a corner or a much shorter edge is near.
 
         No half may be shorter than what calls for it, or two edges at a sharp angle would split each other for ever.
@@ -138,7 +141,7 @@ class Sizing:
             allowed = np.minimum(allowed, SizeSeeds(self._corners, self._corner_sizes).size_at(middles, at_least=2))
         return lengths > 1.01 * allowed
 
-    def seeds(self, outline: Outline) -> SizeSeeds:
+    def seeds(self, outline: SceneOutline) -> SizeSeeds:
         """Give the corners and the edges of a finished outline, as seeds for the sizes between them."""
         places = np.concatenate([self._corners, outline.middles()])
         return SizeSeeds(places, np.concatenate([self._corner_sizes, outline.lengths]))
@@ -148,23 +151,23 @@ class Sizing:
         in_material = self.size_in_vacuum / wave_index(self.scene.paint(points.real, points.imag))
         return np.asarray(np.minimum(in_material, seeds.size_at(points)))
 
-    def _materials_beside(self, outline: Outline) -> Array:
+    def _materials_beside(self, outline: SceneOutline) -> Array:
         """Give the permittivity to the left and to the right of each edge, as [side, edge]."""
         start, end = outline.ends
         points = outline.middles() + np.array([[2j], [-2j]]) * self.snap * (end - start) / abs(end - start)
         return self.scene.paint(points.real, points.imag)
 
-    def _divided_for_materials(self, outline: Outline) -> Outline:
+    def _divided_for_materials(self, outline: SceneOutline) -> SceneOutline:
         """Divide each edge to resolve the waves beside it, a metal's skin, a plasmon along it, and its own turn."""
         sides = self._materials_beside(outline)
         is_face = sides[0] != sides[1]
         is_metal_surface = sides.real.prod(axis=0) < 0
-        thinnest = min((high - low for region in self.scene.regions for low, high in region.shape.bounds()), default=1)
+        thinnest = min((high - low for region in self.scene.regions for low, high in region.bounds), default=1)
         index = wave_index(sides).max(axis=0)
         index = np.maximum(index, np.sqrt(abs(sides)).max(axis=0) * is_face)
         index = np.maximum(index, plasmon_index(self.scene, thinnest) * is_metal_surface)
         by_length = outline.lengths * index / self.size_in_vacuum
-        by_turn = abs(outline.turns) * self.accuracy.subdivision / MAX_TURN
+        by_turn = outline.turns * self.accuracy.subdivision / MAX_TURN
         return outline.divided(np.ceil(np.maximum(by_length, by_turn) - 1e-6).clip(1))
 
     def _sizes_as_corners(self, junctions: _Junctions, narrowest: Array) -> Array:
@@ -175,7 +178,22 @@ class Sizing:
         # Deep inside a narrow wedge, the two sides could not be told apart.
         return np.asarray(np.maximum(sizes, LEAST_CORNER_WIDTH * self.snap / narrowest.clip(0.01, 1)))
 
-    def _point_sources(self, outline: Outline) -> Array:
+    def _are_tight_bends(self, outline: SceneOutline) -> Array:
+        """Mark the arcs of rounded corners and of ellipses' tips that are too short to grade the mesh as edges do.
+
+        The field around them is that of a sharp corner. A small circle has no such field.
+        """
+        x = outline.points.real
+        centres = [
+            arc.centre + shift
+            for region in self.scene.regions
+            if not isinstance(region.shape, Circle)
+            for shift in self.scene.copies(region, x.min(), x.max())
+            for arc in region.arcs
+        ]
+        return np.isin(outline.curves["centre"], centres) & (outline.lengths < LEAST_EDGE_SEED * self.snap)
+
+    def _point_sources(self, outline: SceneOutline) -> Array:
         """Give the places of the point sources, in the period that the outline covers."""
         sources = self.scene.problem.sources
         places = np.array([complex(*source.position) for source in sources if isinstance(source, PointSource)])
@@ -184,15 +202,15 @@ class Sizing:
         return places
 
 
-def _tangents(outline: Outline) -> Array:
+def _tangents(outline: SceneOutline) -> Array:
     """Give the unit vector along which each edge leaves its start and its end, as [edge, 2]."""
     start, end = outline.ends
     chord = (end - start) / abs(end - start)
-    half_turn = np.exp(0.5j * outline.turns)
-    return np.stack([chord / half_turn, -chord * half_turn], axis=1)
+    from_start, to_end = np.exp(1j * outline.half_turns).T
+    return np.stack([chord / from_start, -chord * to_end], axis=1)
 
 
-def _junctions(outline: Outline, tangents: Array, sides: Array) -> _Junctions:
+def _junctions(outline: SceneOutline, tangents: Array, sides: Array) -> _Junctions:
     """Describe the faces at each point, from the edges' tangents and the materials on their two sides.
 
     Two faces with a bend β between them leave along tangents whose sum has the length 2 sin(β / 2). Three faces or
@@ -215,7 +233,7 @@ def _junctions(outline: Outline, tangents: Array, sides: Array) -> _Junctions:
     return _Junctions(bend, shortest_face, touches_metal)
 
 
-def _narrowest_angles(outline: Outline, tangents: Array) -> Array:
+def _narrowest_angles(outline: SceneOutline, tangents: Array) -> Array:
     """Give the least angle between two edges at each point, in radians, and π at most."""
     # Each direction is listed again a full turn later, so that the last at a point is followed by the first.
     directions = np.angle(tangents.ravel())

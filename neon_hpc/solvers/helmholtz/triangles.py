@@ -1,4 +1,4 @@
-"""Curved high-order triangles, for circles, polygons and slanted sources.
+"""Curved high-order triangles, for shapes with curved or slanted faces, and for slanted sources.
 
 An element is the image z(ξ, η) = Σ z_j φ_j(ξ, η) of the unit triangle, where z_j = x + iy is the place of its node j.
 With the Jacobian J = x_ξ y_η − x_η y_ξ, the chain rule gives
@@ -20,6 +20,7 @@ from neon_hpc.arrays import Array
 from neon_hpc.errors import SolveError
 from neon_hpc.problems.shapes import Span
 from neon_hpc.solvers.helmholtz.accuracy import Accuracy
+from neon_hpc.solvers.helmholtz.curves import unsquashed
 from neon_hpc.solvers.helmholtz.elements import Condensed, ElementMesh, NodeNumbering
 from neon_hpc.solvers.helmholtz.mesh import Medium
 from neon_hpc.solvers.helmholtz.outline import as_pairs, cross
@@ -35,7 +36,7 @@ MAX_NEWTON_STEPS = 8
 
 
 class TriangleMesh(ElementMesh):
-    """Triangles whose edges follow every face, on a circle too.
+    """Triangles whose edges follow every face, a curved one too.
 
     Attributes:
         reference: The unit triangle.
@@ -188,17 +189,17 @@ class TriangleMesh(ElementMesh):
 
     def _across_arcs(self, cells: Array, points: Array) -> Array:
         """Correct the cells of points between an arc and its chord, which belong to the triangle across that edge."""
-        centres = self.triangles.centres[cells]
+        curves = self.triangles.curves[cells]
         start, end = edge_ends(self.triangles.corners(cells))
-        is_in_circle = abs(points[:, None] - centres) < abs(start - centres) * (1 - 1e-12)
-        is_beyond = bulges_inwards(start, end, centres) & is_in_circle
+        distances, radii = (abs(unsquashed(z - curves["centre"], curves["squash"])) for z in (points[:, None], start))
+        is_beyond = bulges_inwards(start, end, curves) & (distances < radii * (1 - 1e-12))
         return np.where(is_beyond.any(axis=1), self.triangles.neighbours[cells, is_beyond.argmax(axis=1)], cells)
 
     def _barycentric(self, cells: Array, points: Array) -> Array:
         """Invert z(ξ, η) in each point's cell, as [point, 3]: at once in a straight one, else by Newton's method."""
         first, second, third = self.triangles.corners(cells).T
         places = _barycentric_step(points - first, second - first, third - first) + np.array([1, 0, 0])
-        curved = np.flatnonzero(~np.isnan(self.triangles.centres[cells]).all(axis=1))
+        curved = np.flatnonzero(~np.isnan(self.triangles.curves["centre"][cells]).all(axis=1))
         if not len(curved):
             return places
         nodes = self.node_places[cells[curved]] if self.holds_all_cells else self._nodes.places(cells[curved])

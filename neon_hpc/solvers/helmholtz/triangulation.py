@@ -18,7 +18,8 @@ from scipy.spatial import Delaunay, KDTree
 from neon_hpc.arrays import Array
 from neon_hpc.errors import SolveError
 from neon_hpc.solvers.helmholtz.accuracy import Accuracy, wave_index
-from neon_hpc.solvers.helmholtz.outline import STRAIGHT, Outline, as_pairs, cross
+from neon_hpc.solvers.helmholtz.curves import STRAIGHT
+from neon_hpc.solvers.helmholtz.outline import SceneOutline, as_pairs, cross
 from neon_hpc.solvers.helmholtz.scene import Scene
 from neon_hpc.solvers.helmholtz.tracing import mesh_lines, trace
 from neon_hpc.solvers.helmholtz.triangle_sizes import Sizing, element_size
@@ -45,7 +46,7 @@ class Triangulation:
         snap: How far a point may lie from the line that it is meant to be on.
         points: The points, as x + iy.
         vertices: Their numbers, as [triangle, vertex].
-        centres: The centre of each edge's arc, or `STRAIGHT`, as [triangle, edge].
+        curves: The `CURVE` that each edge follows, as [triangle, edge].
         neighbours: The triangle across each edge, or −1, as [triangle, edge].
         delaunay: Qhull's triangulation, whose origin is the mesh's middle, and which goes on outside the mesh.
         from_delaunay: Our number for each of its triangles, or −1 for one outside.
@@ -56,7 +57,7 @@ class Triangulation:
     snap: float
     points: Array
     vertices: Array
-    centres: Array
+    curves: Array
     neighbours: Array
     delaunay: Delaunay
     from_delaunay: Array
@@ -85,9 +86,9 @@ def edge_keys(start: Array, end: Array, point_count: int) -> Array:
     return np.asarray(np.minimum(start, end).astype(np.int64) * point_count + np.maximum(start, end))
 
 
-def bulges_inwards(start: Array, end: Array, centres: Array) -> Array:
+def bulges_inwards(start: Array, end: Array, curves: Array) -> Array:
     """Mark the edges that are arcs and bulge into their triangle, which lies to their left."""
-    return cross(end - start, centres - start) < 0
+    return cross(end - start, curves["centre"] - start) < 0
 
 
 def triangulate(scene: Scene, accuracy: Accuracy) -> Triangulation:
@@ -128,21 +129,21 @@ def _bounding_corners(lines: tuple[Array, Array]) -> tuple[complex, complex]:
     return complex(xs[0], ys[0]), complex(xs[-1], ys[-1])
 
 
-def _on_shells(outline: Outline, fractions: Array, tips: Array) -> Array:
+def _on_shells(outline: SceneOutline, fractions: Array, tips: Array) -> Array:
     """Move the split of each edge at a narrow wedge's tip to a distance from it that is a power of two.
 
     The points on the wedge's two sides then stand abreast. On an arc that turns by 2α, the point at the fraction t
     lies sin(tα) / sin α of the chord's length from the start.
     """
     lengths = outline.lengths
-    half_turns = abs(outline.turns) / 2 + 1e-9
+    half_turns = outline.turns / 2 + 1e-9
     share_of_chord = 2 ** np.round(np.log2(lengths / 2)) / lengths
     from_tip = np.arcsin(share_of_chord * np.sin(half_turns)) / half_turns
     starts_at_tip, ends_at_tip = np.isin(outline.edges, tips).T
     return np.where(starts_at_tip, from_tip, np.where(ends_at_tip, 1 - from_tip, fractions))
 
 
-def _matched_across_period(outline: Outline, sides: Array, snap: float) -> Outline:
+def _matched_across_period(outline: SceneOutline, sides: Array, snap: float) -> SceneOutline:
     """Give each of the period's two sides, whose x are `sides`, a point wherever the other has one."""
     for side, other_side in (sides, sides[::-1]):
         start, end = outline.ends
@@ -158,7 +159,7 @@ def _matched_across_period(outline: Outline, sides: Array, snap: float) -> Outli
     return outline
 
 
-def _encroachments(outline: Outline, snap: float) -> Array:
+def _encroachments(outline: SceneOutline, snap: float) -> Array:
     """Give, for each edge that passes close by a point, the fraction of it nearest that point; for others NaN.
 
     Splitting there lines up the points on the two sides of a thin gap, which then needs no small elements.
@@ -174,7 +175,7 @@ def _encroachments(outline: Outline, snap: float) -> Array:
     return np.where(encroaches.any(axis=1), fraction_at_first, np.nan)
 
 
-def _candidates(outline: Outline, sizing: Sizing, low: complex, high: complex) -> tuple[Array, Array]:
+def _candidates(outline: SceneOutline, sizing: Sizing, low: complex, high: complex) -> tuple[Array, Array]:
     """Give the centres of a quadtree's leaves, each at most half an element wide, and the elements' size at each."""
     seeds = sizing.seeds(outline)
     span = high - low
@@ -194,7 +195,7 @@ def _candidates(outline: Outline, sizing: Sizing, low: complex, high: complex) -
     return np.concatenate(leaves), np.concatenate(leaf_sizes)
 
 
-def _filling(outline: Outline, sizing: Sizing, low: complex, high: complex) -> Array:
+def _filling(outline: SceneOutline, sizing: Sizing, low: complex, high: complex) -> Array:
     """Choose points about one element apart that keep clear of the outline, starting where elements are smallest."""
     points, sizes = _candidates(outline, sizing, low, high)
     pairs = as_pairs(points)
@@ -211,7 +212,7 @@ def _filling(outline: Outline, sizing: Sizing, low: complex, high: complex) -> A
     return np.asarray(points[chosen])
 
 
-def _fill_and_connect(outline: Outline, sizing: Sizing, lines: tuple[Array, Array]) -> tuple[Triangulation, Array]:
+def _fill_and_connect(outline: SceneOutline, sizing: Sizing, lines: tuple[Array, Array]) -> tuple[Triangulation, Array]:
     """Give a triangulation, and a mask of the outline's edges that it lacks, or holds as arcs that bulge too far."""
     low, high = _bounding_corners(lines)
     points = np.concatenate([outline.points, _filling(outline, sizing, low, high)])
@@ -228,18 +229,18 @@ def _fill_and_connect(outline: Outline, sizing: Sizing, lines: tuple[Array, Arra
     by_key = np.argsort(outline_keys)
     outline_edge = by_key[np.searchsorted(outline_keys[by_key], triangle_keys).clip(0, len(by_key) - 1)]
     is_on_outline = outline_keys[outline_edge] == triangle_keys
-    centres = np.where(is_on_outline, outline.centres[outline_edge], STRAIGHT)
+    curves = np.where(is_on_outline, outline.curves[outline_edge], STRAIGHT)
 
     is_faulty = np.ones(len(outline_keys), bool)
     is_faulty[outline_edge[is_on_outline]] = False
     is_faulty[by_key[:-1][np.diff(outline_keys[by_key]) == 0]] = True  # an arc and its own chord
-    is_faulty[outline_edge[_pinches(points[vertices], centres, outline.turns[outline_edge], is_on_outline)]] = True
+    is_faulty[outline_edge[_pinches(points[vertices], curves, outline.turns[outline_edge], is_on_outline)]] = True
     triangulation = Triangulation(
         lines=lines,
         snap=sizing.snap,
         points=points,
         vertices=vertices,
-        centres=centres,
+        curves=curves,
         neighbours=from_delaunay[delaunay.neighbors[is_inside]],
         delaunay=delaunay,
         from_delaunay=from_delaunay,
@@ -248,13 +249,13 @@ def _fill_and_connect(outline: Outline, sizing: Sizing, lines: tuple[Array, Arra
     return triangulation, is_faulty
 
 
-def _pinches(corners: Array, centres: Array, turns: Array, is_on_outline: Array) -> Array:
+def _pinches(corners: Array, curves: Array, turns: Array, is_on_outline: Array) -> Array:
     """Mark the arcs, as [triangle, edge], that take up too much of the triangle's angle at one of their ends.
 
     An arc leaves its chord at half the angle through which it turns. Two edges of the outline may meet at any angle.
     """
     start, end = edge_ends(corners)
-    bulge = abs(turns) / 2 * bulges_inwards(start, end, centres)
+    bulge = turns / 2 * bulges_inwards(start, end, curves)
     angle_at_start, angle_at_end = edge_ends(abs(np.angle((start - corners) / (end - corners))))
     next_is_on_outline, previous_is_on_outline = edge_ends(is_on_outline)
     pinches_start = (bulge > MAX_BULGE * angle_at_start) & ~previous_is_on_outline
