@@ -103,19 +103,20 @@ def _chosen_cell(library: "gdstk.Library", name: str | None) -> "gdstk.Cell":
     if not cells:
         raise InputError("the file has no cells.", ("file",))
     if name is None:
-        used = {reference.cell_name for cell in cells for reference in cell.references}
-        tops = [cell for cell in cells if cell.name not in used]
-        if len(tops) > 1:
-            raise InputError(f"it has {len(tops):,} top cells, so give cell.{_listed(tops)}", ("cell",))
-        return (tops or cells)[0]  # with no top cell, references go round in a circle, which is told of later
-    named = [cell for cell in cells if cell.name == name]
-    if not named:
-        raise InputError(f"it has no cell '{name}'.{suggestion(name, [cell.name for cell in cells])}", ("cell",))
-    return named[0]
+        return _only_top_cell(cells)
+    by_name = {cell.name: cell for cell in cells}
+    if name not in by_name:
+        raise InputError(f"it has no cell '{name}'.{suggestion(name, by_name)}", ("cell",))
+    return by_name[name]
 
 
-def _listed(cells: "list[gdstk.Cell]") -> str:
-    return suggestion("", sorted(cell.name for cell in cells))
+def _only_top_cell(cells: "list[gdstk.Cell]") -> "gdstk.Cell":
+    used = {reference.cell_name for cell in cells for reference in cell.references}
+    tops = [cell for cell in cells if cell.name not in used]
+    if len(tops) > 1:
+        listed = suggestion("", sorted(cell.name for cell in tops))
+        raise InputError(f"it has {len(tops):,} top cells, so give cell.{listed}", ("cell",))
+    return (tops or cells)[0]  # with no top cell, references go round in a circle, which is told of later
 
 
 def _from_the_bottom_up(top: "gdstk.Cell") -> "list[gdstk.Cell]":

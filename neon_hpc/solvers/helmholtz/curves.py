@@ -209,7 +209,8 @@ def _arc(centre: complex, u: complex, v: complex, sweep: float) -> EllipticalArc
     start = u
     end = u * np.cos(sweep) + v * np.sin(sweep)
     if (u.conjugate() * v).imag < 0:
-        start, end = end, start
+        start = end
+        end = u
         v = -v
     squash = _without_rounding((u + 1j * v) / (u - 1j * v).conjugate())
     first, last = normals(np.array([start, end]), np.array((0, squash), CURVE))

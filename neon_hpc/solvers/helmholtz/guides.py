@@ -41,7 +41,7 @@ def continued(region: MaterialRegion, axis: int, domain: Span, reach: float, sna
         outline = region.outline
         for side in sides:
             outline = _continued_outline(outline, OUTWARD[side] * 1j**axis, OUTWARD[side] * domain[side], reach, snap)
-        return [replace(region, outline=outline) if sides else region]
+        return [replace(region, outline=outline)]
     assert isinstance(shape, Rectangle | Pixels)
     if isinstance(shape, Rectangle) and axis == 0 and len(sides) == 2:  # it becomes a layer
         return [MaterialRegion(replace(shape, x=None), region.values)]
@@ -93,7 +93,7 @@ def _continued_loop(loop: Outline[Array], edge: float, reach: float, snap: float
     kept = []
     count = len(arcs)
     last_inside = int(is_beyond.argmin())
-    for number in np.roll(np.arange(count), -last_inside):
+    for number in np.roll(np.arange(count), -last_inside).tolist():
         following = (number + 1) % count
         if not is_beyond[number]:
             kept.append(arcs[number])

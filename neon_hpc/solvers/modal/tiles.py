@@ -6,13 +6,13 @@ left and bottom edges but not the other two, and where one overlaps its own peri
 """
 
 from dataclasses import dataclass
-from typing import assert_never
 
 import torch
 from torch import Tensor
 
 from neon_hpc.errors import InputError
-from neon_hpc.problems.shapes import Circle, Pixels, Polygon, Rectangle, Shape, Span
+from neon_hpc.problems.helmholtz import is_block
+from neon_hpc.problems.shapes import WHOLE_AXIS, Pixels, Shape, Span
 from neon_hpc.solvers.modal.batch import ProblemBatch
 
 
@@ -33,22 +33,20 @@ class Tiles:
     @classmethod
     def of(cls, shape: Shape, batch: ProblemBatch) -> "Tiles":
         """Make the tiles of a rectangle, which is a single one, or of a pixel map."""
-        match shape:
-            case Rectangle():
-                epsilon = batch.permittivity(shape.material)[:, None, None]
-            case Pixels():
-                epsilon = batch.pixel_map(shape)
-            case Circle() | Polygon():
-                raise InputError(f"A {shape.kind} must be cut into rectangles before it is tiled.")
-            case _:
-                assert_never(shape)
+        if not is_block(shape):
+            raise InputError(f"This {shape.kind} must be cut into rectangles along the axes before it is tiled.")
+        if isinstance(shape, Pixels):
+            epsilon = batch.pixel_map(shape)
+        else:
+            epsilon = batch.permittivity(shape.material)[:, None, None]
+        x, y = shape.bounds()
 
         def edges(span: Span, count: int) -> Tensor:
             start, end = (batch.real(place)[:, None] for place in span)
             return torch.lerp(start, end, batch.arange(count + 1) / count)
 
         _, rows, columns = epsilon.shape
-        return cls(None if shape.x is None else edges(shape.x, columns), edges(shape.y, rows), epsilon)
+        return cls(None if x is WHOLE_AXIS else edges(x, columns), edges(y, rows), epsilon)
 
     @property
     def rows(self) -> int:
