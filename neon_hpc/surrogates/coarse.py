@@ -18,6 +18,7 @@ from neon_hpc.problems.materials import Material, MaterialLike
 from neon_hpc.problems.meta_atom import MetaAtom
 from neon_hpc.problems.shapes import Rectangle
 from neon_hpc.problems.sources import Line, Probe
+from neon_hpc.problems.unit_cell import UnitCell
 from neon_hpc.solvers import modal
 from neon_hpc.solvers.differentiable import modal_axes
 from neon_hpc.surrogates.labels import Columns, row_count, rows_of
@@ -126,10 +127,10 @@ class CoarseSolver:
 
 def _checked(template: SolverTemplate | None) -> SolverTemplate:
     """Give the template if the coarse solver takes each of its cases."""
-    recorded = template.described() if template else {}
-    if recorded.get("kind") == "unit_cell":
+    example: object = template.example if template else None
+    if isinstance(example, UnitCell):
         raise InputError("The coarse solver takes gratings and upright pillars, and no unit cell.")
-    if recorded.get("kind") == "meta_atom" and (departure := departure_from_upright(recorded)):
+    if template and isinstance(example, MetaAtom) and (departure := departure_from_upright(template.described())):
         raise InputError(f"The coarse solver takes only upright pillars, and this one {departure}.")
     if template is None or not is_built_in(template) or template.example.period is None:
         raise InputError("The coarse solver needs a periodic problem. A table can name one under 'problem'.")

@@ -183,8 +183,9 @@ class Screen(ChoosingStage):
         outputs = {
             name: np.zeros(0, dtype) for name, dtype in model["outputs"].items() if solves.open_ended or name in solved
         }
-        for name in () if solves.open_ended else outputs:
-            solved.check(name, "The problem")
+        if not solves.open_ended:
+            for name in outputs:
+                solved.check(name, "The problem")
         if not outputs:
             raise InputError(
                 f"The problem gives none of the surrogate's single-valued outputs: {', '.join(model['outputs'])}.",
