@@ -119,7 +119,8 @@ def solve_mumps(system: System, ranks: Ranks) -> Array:
         factorisation = _factorisation_for(system, ranks, orderings[0])
         factors = factorisation.solver.ksp.getPC().getFactorMatrix()
         factors.setMumpsIcntl(_SPARE_WORKSPACE_CONTROL, percents[0])
-        solution = factorisation.solver.solve(system.rhs)
+        columns = system.rhs.T if system.rhs.ndim > 1 else [system.rhs]
+        solution = np.transpose([factorisation.solver.solve(column) for column in columns]).reshape(system.rhs.shape)
         code = factors.getMumpsInfog(1)
         factors.destroy()  # this reference alone
         if code >= 0 and factorisation.pattern is not None:

@@ -135,7 +135,7 @@ class Ranks:
         """Give entries of the vector that the ranks' parts make end to end, without putting it together.
 
         Args:
-            part: This rank's part of the vector.
+            part: This rank's part of the vector. Its entries may be arrays.
             wanted: The places of the entries that this rank needs, in an array of any shape.
         """
         if self.comm is None or self.size == 1:
@@ -146,7 +146,7 @@ class Ranks:
         elsewhere, which = np.unique(wanted[~is_here], return_inverse=True)
         requests = self.comm.alltoall(np.split(elsewhere, np.searchsorted(elsewhere, ends[:-1])))
         answers = self.comm.alltoall([part[places - start] for places in requests])
-        entries = np.empty(wanted.shape, part.dtype)
+        entries = np.empty(wanted.shape + part.shape[1:], part.dtype)
         entries[is_here] = part[wanted[is_here] - start]
         entries[~is_here] = np.concatenate(answers)[which]
         return entries

@@ -56,4 +56,4 @@ def solve_superlu(system: System) -> Array:
         factors = splu(scaled, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=1e-3, options={"SymmetricMode": True})
     except RuntimeError as error:
         raise SolveError(f"SuperLU failed: {error}.") from None
-    return np.asarray(scale * factors.solve(scale * system.rhs))
+    return np.asarray(scale * factors.solve((scale * system.rhs.T).T).T).T

@@ -15,7 +15,7 @@ class System:
 
     Attributes:
         matrix: Its rows of A, with all the columns. Entries at one place add up.
-        rhs: Its entries of f.
+        rhs: Its entries of f. For a direct solver, several columns are several right-hand sides.
         rows: Which rows these are.
         symmetric: Whether A equals its transpose, with no conjugation.
     """
@@ -45,6 +45,6 @@ class System:
         is_needed = np.zeros(self.size, bool)
         is_needed[self.matrix.indices if self.matrix.format == "csr" else self.matrix.col] = True
         columns = np.flatnonzero(is_needed)
-        needed = np.zeros(self.size, complex)
+        needed = np.zeros((self.size, *solution.shape[1:]), complex)
         needed[columns] = ranks.fetch(solution, columns)
-        return np.asarray(self.matrix @ needed).reshape(-1)
+        return np.asarray(self.matrix @ needed).reshape(solution.shape)

@@ -1,63 +1,69 @@
-"""The two ends of a quarter cell, through which the plane waves of the half-spaces leave with no reflection."""
+"""The plane waves of the half-spaces, which leave through the two ends of the column with no reflection."""
 
-import itertools
+import cmath
 import math
-from typing import NamedTuple
 
 import numpy as np
 
+from neon_hpc.arrays import Array
+from neon_hpc.solvers.cell_orders import highest_orders_of
 from neon_hpc.solvers.unit_cell.resolution import BUFFER_PERIODS, Cell
-from neon_hpc.solvers.unit_cell.section import SectionMatrices
+from neon_hpc.solvers.unit_cell.torus import Torus
 
-# Orders that fade by more than e⁴ from the pillar to a port come back too weak to matter.
+# Orders that fade by more than e⁴ from the structure to a port come back too weak to matter.
 FADED = 4.0
 _GRAZING = 1e-12
+_ALONG_NORMAL = 1e-12  # in units of k: an order with a shorter wavevector has no azimuth of its own
 
 
-class _StandingWave(NamedTuple):
-    """The tangential field (ax cos kx·x cos ky·y, ay sin kx·x sin ky·y), whose mean square is 1."""
+class Waves:
+    """Some diffraction orders, each as a TM wave (x) and a TE wave (y).
 
-    kx: float
-    ky: float
-    amplitude_x: float
-    amplitude_y: float
-    is_tm: bool
-
-
-class CellPorts:
-    """The plane waves of the half-spaces, as TM and TE fields of unit norm. The first is the one along z.
+    Args:
+        cell: The cell.
+        steps: What each order adds to the incident wavevector, as kx + i ky in 1/µm.
 
     Attributes:
-        overlaps: From the coefficients of a plane's edge functions to the waves' amplitudes, as [wave, function].
-        kz: The wavenumbers along z in units of k, as [side, wave], where side 0 is below.
-        admittances: The ratio of H to E, which is kz for a TE wave and ε / kz for a TM wave, likewise.
+        steps: As given.
+        wavevectors: The orders' wavevectors across the cell, likewise.
+        straight: The place of order (0, 0) among them.
+        directions: The unit vectors of the waves' tangential E, as [order, polarisation, component].
+        kz: The wavenumbers along z in units of k, as [side, order], where side 0 is below.
+        admittances: The ratio of H to E, as [side, order, polarisation]. It is ε / kz for TM, and kz for TE.
     """
 
-    def __init__(self, cell: Cell, section: SectionMatrices) -> None:
-        waves = _standing_waves(cell)
-        overlaps = [section.overlap(wave.kx, wave.ky, wave.amplitude_x, wave.amplitude_y) for wave in waves]
-        self.overlaps = np.array(overlaps) / (cell.problem.side / 2)
+    def __init__(self, cell: Cell, steps: Array) -> None:
+        self.steps = steps
+        self.wavevectors = cell.incident_wavevector + steps
+        self.straight = int(abs(steps).argmin())
+        sizes = abs(self.wavevectors) / cell.k
+        has_azimuth = (sizes > _ALONG_NORMAL) & (steps != 0)
+        along = np.exp(1j * np.where(has_azimuth, np.angle(self.wavevectors), math.radians(cell.problem.azimuth)))
+        self.directions = np.moveaxis([[along.real, along.imag], [-along.imag, along.real]], -1, 0)
         media = np.array([[cell.below], [cell.above]])
-        squared_kz = media - np.array([wave.kx * wave.kx + wave.ky * wave.ky for wave in waves]) / cell.k**2
+        squared_kz = media - sizes**2
         # A grazing TM wave has no finite admittance, so it is taken as only just evanescent.
         self.kz = np.sqrt(np.where(abs(squared_kz) < _GRAZING, -_GRAZING + 0j, squared_kz))
-        self.admittances = np.where([wave.is_tm for wave in waves], media / self.kz, self.kz)
+        self.admittances = np.stack([media / self.kz, self.kz], axis=-1)
 
 
-def _standing_waves(cell: Cell) -> list[_StandingWave]:
-    """List the waves that have the symmetry of light along x, and that reach a port from the pillar."""
-    period = cell.problem.side
-    index = max(np.sqrt(cell.below).real, np.sqrt(cell.above).real)
-    reach = math.hypot(cell.k * index, FADED / (BUFFER_PERIODS * period))
-    wavenumbers = np.arange(0, reach, 2 * np.pi / period).tolist()
-    waves = [_StandingWave(0.0, 0.0, 1.0, 0.0, is_tm=False)]
-    for kx, ky in itertools.product(wavenumbers, repeat=2):
-        if not 0 < math.hypot(kx, ky) < reach:
-            continue
-        # Each axis along which the wave varies halves its mean square.
-        norm = math.hypot(kx, ky) / math.sqrt(2 if 0 in (kx, ky) else 4)
-        if kx > 0:
-            waves.append(_StandingWave(kx, ky, kx / norm, -ky / norm, is_tm=True))
-        if ky > 0:
-            waves.append(_StandingWave(kx, ky, ky / norm, kx / norm, is_tm=False))
-    return waves
+def waves_at_ports(cell: Cell, torus: Torus) -> Waves:
+    """List the orders that reach a port from the structure."""
+    index = max(cmath.sqrt(cell.below).real, cmath.sqrt(cell.above).real)
+    reach = math.hypot(cell.k * index, FADED / (BUFFER_PERIODS * cell.period))
+    widest = reach + abs(cell.incident_wavevector)
+    steps = _steps(torus.a, torus.b, *(int(widest * abs(vector) / (2 * math.pi)) for vector in (torus.a, torus.b)))
+    return Waves(cell, steps[abs(cell.incident_wavevector + steps) < reach])
+
+
+def waves_shown(cell: Cell) -> tuple[Waves, tuple[int, ...]]:
+    """List the orders that the outputs show, and give the lengths of their axes m and n."""
+    first, second = (complex(*vector) for vector in cell.problem.lattice_vectors())
+    steps = _steps(first, second, *highest_orders_of(cell.problem))
+    return Waves(cell, steps.ravel()), steps.shape
+
+
+def _steps(first: complex, second: complex, highest_m: int, highest_n: int) -> Array:
+    """Give the reciprocal vectors of a lattice over [m, n]."""
+    m, n = np.mgrid[-highest_m : highest_m + 1, -highest_n : highest_n + 1]
+    return np.asarray(2j * math.pi * (n * first - m * second) / (first.conjugate() * second).imag)

@@ -6,14 +6,13 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from neon_hpc.problems.meta_atom import MAX_EDGE_LAYERS, MAX_ELEMENT_ORDER, MetaAtom
+from neon_hpc.problems.unit_cell import UnitCell
 from neon_hpc.solvers.corners import worst_metal_exponent
 from neon_hpc.solvers.estimates import ESTIMATE, aim_of, largest_change, remaining_error, unsettled
 from neon_hpc.solvers.linear import Ranks, check_solver
 from neon_hpc.solvers.unit_cell.resolution import LAYER_RATIO, Cell
-from neon_hpc.solvers.unit_cell.solver import CellSolution, solve_once
+from neon_hpc.solvers.unit_cell.solver import CellSolution
 
 if TYPE_CHECKING:  # importing mpi4py.MPI starts MPI
     from mpi4py.MPI import Intracomm
@@ -28,7 +27,7 @@ MAX_REFINED_UNKNOWNS = 120_000
 _RIM_EXPONENT = 0.5
 
 
-def solve(problem: MetaAtom, comm: "Intracomm | None" = None) -> CellSolution:
+def solve(problem: MetaAtom | UnitCell, comm: "Intracomm | None" = None) -> CellSolution:
     """Solve a meta-atom by finite elements, and refine it until it meets its aim.
 
     The error has two parts: that of the smooth field, which a higher order reduces, and that of the singular field at
@@ -48,18 +47,18 @@ def solve(problem: MetaAtom, comm: "Intracomm | None" = None) -> CellSolution:
     return solution
 
 
-def solve_in_shares(problem: MetaAtom, ranks: Ranks) -> CellSolution:
+def solve_in_shares(problem: MetaAtom | UnitCell, ranks: Ranks) -> CellSolution:
     """Do what `solve` does, but leave each rank with only its share of the field. Call it in `failing_together`."""
     check_solver(problem.solver, ranks.size)
+    start = Cell.of(problem)
     aim = aim_of(problem)
     if aim is None:
-        return solve_once(problem, ranks)
+        return CellSolution(start, ranks)
 
     @cache
     def solution_with(order: int, layers: int) -> CellSolution:
-        return solve_once(replace(problem, order=order, edge_layers=layers), ranks)
+        return CellSolution(replace(start, order=order, edge_layers=layers), ranks)
 
-    start = Cell.of(problem)
     most_unknowns = max(MAX_REFINED_UNKNOWNS, 2 * start.unknowns())
     cell = replace(start, order=max(start.order, 2))
     while True:
@@ -85,6 +84,6 @@ def _error_parts(cell: Cell, solution_with: Callable[[int, int], CellSolution]) 
         return 0.0, remaining_error(order_change, UNGRADED_ORDER_GAIN)
     layer_change = largest_change(cell.problem, solution_with(cell.order, cell.edge_layers - 1), solution)
     # An edge's error goes as the innermost layer's size to the 2ν.
-    exponent = min(worst_metal_exponent(np.array([cell.below, cell.pillar, cell.above])), _RIM_EXPONENT)
+    exponent = min(worst_metal_exponent(cell.permittivities), _RIM_EXPONENT)
     layer_gain = LAYER_RATIO ** (-2 * exponent)
     return remaining_error(order_change, ORDER_GAIN), remaining_error(layer_change, layer_gain)

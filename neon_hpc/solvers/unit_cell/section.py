@@ -1,6 +1,8 @@
-"""The cross-section of a quarter cell, in NGSolve's elements: edge elements for (Ex, Ey) and nodal ones for Ez.
+"""The functions across a cell, edge ones for (Ex, Ey) and nodal ones for Ez, and their integrals.
 
-Light polarised along x has no tangential E on the planes x = 0 and x = period / 2, and no tangential H on those of y::
+In a whole cell, a function is multiplied by exp(i q · R) from one cell to that at R. An upright pillar needs only a
+quarter. There, light polarised along x has no tangential E on the planes x = 0 and x = period / 2, and no tangential H
+on those of y::
 
                      magnetic
                   ┌────────────┐
@@ -11,180 +13,171 @@ Light polarised along x has no tangential E on the planes x = 0 and x = period /
                      magnetic
 
 The unknowns on an electric wall are left out. A magnetic wall is what the weak form gives by itself.
+
+Where the mesh moves by w for each unit of z, an edge function e tilts with it, so that it has no part along the
+vertices' paths. With f and g for the functions along z that multiply e and a nodal function n,
+
+    E = f (e, −w · e),    curl E = f curl e (w, 1) + f′ (ẑ × e, 0);
+    E = g (0, n),         curl E = g (grad n × ẑ, 0).
 """
 
 import math
-from typing import NamedTuple, assert_never
+from functools import cached_property
+from typing import NamedTuple
 
-import ngsolve as ng
 import numpy as np
-from netgen import geom2d, meshing
 from scipy import sparse
 
 from neon_hpc.arrays import Array
-from neon_hpc.problems.meta_atom import MetaAtom
-from neon_hpc.solvers.unit_cell.resolution import LAYER_RATIO, Cell
-
-ng.SetNumThreads(1)
-ng.ngsglobals.msg_level = 0
-
-_THINNEST_ELLIPSE = 1e-4  # in periods; a thinner one is meshed as its box
-_WIDEST_ELLIPSE = 0.999  # in periods; one that touched the wall could not be meshed
-# Netgen's numbers for the regions of an ellipse's cell.
-_OUTSIDE = 0
-_AROUND = 1
-_PILLAR = 2
+from neon_hpc.solvers.unit_cell.mesh import Block, Located, SectionMesh, Slab, map_weights
+from neon_hpc.solvers.unit_cell.numbering import EDGE, NODAL, Numbering, number_functions
+from neon_hpc.solvers.unit_cell.resolution import Cell
+from neon_hpc.solvers.unit_cell.torus import cross
 
 
-class SectionMass(NamedTuple):
-    """The mass matrices of a part of the cross-section: ∫ u · v of the edge functions, and ∫ w z of the nodal ones."""
-
-    edge: sparse.csr_array
-    nodal: sparse.csr_array
-
-
-class SectionMatrices:
-    """The matrices of the cross-section, for edge functions u and v and nodal functions w and z.
+class Fields(NamedTuple):
+    """What one family of functions gives in a block, each as [element, function, component, point].
 
     Attributes:
-        curl_curl: ∫ curl u curl v.
-        laplacian: ∫ grad w · grad z.
-        gradient: ∫ grad w · v, as [edge function, nodal function].
-        whole_mass: The masses of the whole section.
-        pillar_mass: The masses of the pillar alone.
+        field: The factor of the function along z in E.
+        curl: Its factor in curl E.
+        curl_by_slope: The factor of its slope in curl E.
     """
 
-    def __init__(self, cell: Cell) -> None:
-        # Nédélec's first kind holds the gradients of the nodal elements, and no more than it needs beside them.
-        # NGSolve's quadrilaterals are of that kind as they are, and count their order from 0.
-        if _is_curved(cell.problem):
-            self._mesh = _elliptical_mesh(cell)
-            edges = ng.HCurl(self._mesh, order=cell.order, type1=True, dirichlet="electric")
-            area = ng.dx(bonus_intorder=2)
-        else:
-            self._mesh = _rectilinear_mesh(cell)
-            edges = ng.HCurl(self._mesh, order=cell.order - 1, type1=False, dirichlet="electric")
-            area = ng.dx(bonus_intorder=0)
-        nodes = ng.H1(self._mesh, order=cell.order, dirichlet="electric")
-        self._edge_space = edges
-        self._nodal_space = nodes
-        self._free_edges = _free(edges)
-
-        u, v = edges.TnT()
-        w, z = nodes.TnT()
-        self.curl_curl = _assembled(ng.curl(u) * ng.curl(v) * area, edges)
-        self.laplacian = _assembled(ng.grad(w) * ng.grad(z) * area, nodes)
-        self.gradient = _assembled(ng.grad(w) * v * area, edges, trial=nodes)
-        self.whole_mass, self.pillar_mass = (
-            SectionMass(_assembled(weight * u * v * area, edges), _assembled(weight * w * z * area, nodes))
-            for weight in (1, self._mesh.MaterialCF({"pillar": 1}, default=0))
-        )
-
-    def overlap(self, kx: float, ky: float, amplitude_x: float, amplitude_y: float) -> Array:
-        """Integrate each edge function with the wave (ax cos kx·x cos ky·y, ay sin kx·x sin ky·y)."""
-        phase_x = kx * ng.x
-        phase_y = ky * ng.y
-        wave = ng.CF((amplitude_x * ng.cos(phase_x) * ng.cos(phase_y), amplitude_y * ng.sin(phase_x) * ng.sin(phase_y)))
-        form = ng.LinearForm(wave * self._edge_space.TestFunction() * ng.dx(bonus_intorder=8)).Assemble()
-        return np.array(form.vec.FV().NumPy()[self._free_edges])
-
-    def evaluate(self, edge_values: Array, nodal_values: Array, x: Array, y: Array) -> Array:
-        """Give Ex, Ey and Ez as [component, height, point], from the coefficients at each height."""
-        points = self._mesh(x, y)
-        return np.concatenate(
-            [_values_at(points, self._edge_space, edge_values), _values_at(points, self._nodal_space, nodal_values)]
-        )
+    field: Array
+    curl: Array
+    curl_by_slope: Array
 
 
-def _values_at(points: Array, space: ng.FESpace, coefficients: Array) -> Array:
-    """Evaluate complex functions of a real space, one for each row of coefficients, as [component, row, point]."""
-    function = ng.GridFunction(space)
-    free = _free(space)
-    values = []
-    for row in (*coefficients.real, *coefficients.imag):
-        function.vec.FV().NumPy()[free] = row
-        values.append(function(points))
-    real, imaginary = np.split(np.array(values), 2)
-    return np.moveaxis(real + 1j * imaginary, -1, 0)
+class Pattern:
+    """The places of the entries that join one family of functions to another.
+
+    Attributes:
+        rows: The test function of each entry.
+        columns: Its trial function.
+    """
+
+    def __init__(self, test: Numbering, trial: Numbering) -> None:
+        places = []
+        factors = []
+        for block in range(len(test.numbers)):
+            places.append((test.numbers[block][:, :, None] * trial.count + trial.numbers[block][:, None]).ravel())
+            factors.append((test.factors[block].conj()[:, :, None] * trial.factors[block][:, None]).ravel())
+        factor = np.concatenate(factors)
+        used = np.flatnonzero(factor)
+        distinct, entries = np.unique(np.concatenate(places)[used], return_inverse=True)
+        self.rows, self.columns = np.divmod(distinct, max(trial.count, 1))
+        self._summing = sparse.csr_array((factor[used], (entries, used)), shape=(len(distinct), len(factor)))
+
+    def entries(self, by_block: list[Array]) -> Array:
+        """Add up the elements' own matrices, which each block gives as [element, test, trial]."""
+        return np.asarray(self._summing @ np.concatenate([matrices.ravel() for matrices in by_block]))
 
 
-def _free(space: ng.FESpace) -> Array:
-    """Give the numbers of the unknowns that do not lie on an electric wall."""
-    return np.flatnonzero(list(space.FreeDofs()))
+class Section:
+    """The functions on a mesh.
+
+    Attributes:
+        mesh: The mesh.
+        numberings: The unknowns of the edge functions, and those of the nodal ones.
+        area: The area that is meshed.
+    """
+
+    def __init__(self, cell: Cell, mesh: SectionMesh) -> None:
+        self.mesh = mesh
+        self._cell = cell
+        self.numberings = number_functions(cell, mesh)
+        self.area = mesh.torus.area / (4 if cell.upright else 1)
+
+    @cached_property
+    def _at_quadrature(self) -> list[tuple[Array, Array, list[Array]]]:
+        """Each block's quadrature points and weights, and the values of both families of functions there."""
+        rules = [block.shape.quadrature(self._cell.order + 2) for block in self.mesh.blocks]
+        return [
+            (points, weights, [family.values() for family in block.shape.functions(self._cell.order, points)])
+            for block, (points, weights) in zip(self.mesh.blocks, rules, strict=True)
+        ]
+
+    def weighted_fields(self, slab: Slab, z: float) -> list[list[Fields]]:
+        """Give the fields at the quadrature points, times the roots of their weights, as [block][family]."""
+        by_block = []
+        for block, (points, weights, values) in zip(self.mesh.blocks, self._at_quadrature, strict=True):
+            nodes, slopes = block.at_height(slab, z)
+            place, *to_tangents = map_weights(block.shape, points)
+            along_xi, along_eta = nodes @ to_tangents
+            roots = np.sqrt(weights * cross(along_xi, along_eta))[:, None, None]
+            families = _mapped(values, along_xi, along_eta, slopes @ place)
+            by_block.append([Fields(*(roots * part for part in fields)) for fields in families])
+        return by_block
+
+    def overlaps(self, wavevectors: Array, slab: Slab, z: float) -> Array:
+        """Give the means of Ex and Ey times exp(−i q · r) over the cell, as [wavevector q, component, edge function]."""
+        numbering = self.numberings[EDGE]
+        means = np.zeros((len(wavevectors) * 2, numbering.count), complex)
+        for number, block in enumerate(self.mesh.blocks):
+            nodes = block.at_height(slab, z)[0]
+            widest_phase = abs(wavevectors).max() * abs(nodes - nodes[:, :1]).max()
+            points, weights = block.shape.quadrature(self._cell.order + 2 + math.ceil(widest_phase / 2))
+            places, along_xi, along_eta = nodes @ map_weights(block.shape, points)
+            edge = block.shape.functions(self._cell.order, points)[EDGE].values()
+            vectors = _covariant(edge, along_xi, along_eta) * (weights * cross(along_xi, along_eta))[:, None]
+            components = np.array([vectors.real, vectors.imag], complex)
+            own = np.array([(components @ self._waves(q, places)[..., None]).ravel() for q in wavevectors])
+            means += own.reshape(len(means), -1) @ numbering.spreading(number)
+        return means.reshape(len(wavevectors), 2, -1) / self.area
+
+    def _waves(self, wavevector: complex, places: Array) -> Array:
+        """Give exp(−i q · r) for Ex and Ey. Over a quarter, take the part that is even like Ex, or odd like Ey."""
+        phase_x = wavevector.real * places.real
+        phase_y = wavevector.imag * places.imag
+        if self._cell.upright:
+            return np.array([np.cos(phase_x) * np.cos(phase_y), -np.sin(phase_x) * np.sin(phase_y)])
+        return np.asarray(np.exp(-1j * (phase_x + phase_y))[None])
+
+    def sampling(self, points: Array, slab: Slab, z: float) -> list[sparse.csr_array]:
+        """Give each family's matrix from its coefficients to E, whose rows are over (component, point)."""
+        matrices = [sparse.csr_array((3 * len(points), numbering.count)) for numbering in self.numberings]
+        for number, located in enumerate(self.mesh.locate(points, slab, z)):
+            phases = self._cell.bloch_factors(self.mesh.torus.place(located.shifts))
+            rows = located.points + len(points) * np.arange(3)[:, None]
+            for family, fields in enumerate(self._fields_at(self.mesh.blocks[number], located, slab, z)):
+                numbering = self.numberings[family]
+                values = fields.field[0] * (numbering.factors[number][located.elements].T * phases)[:, None]
+                columns = numbering.numbers[number][located.elements].T[:, None]
+                is_used = values != 0
+                places = tuple(np.broadcast_to(part, values.shape)[is_used] for part in (rows, columns))
+                matrices[family] += sparse.csr_array((values[is_used], places), shape=matrices[family].shape)
+        return matrices
+
+    def _fields_at(self, block: Block, located: Located, slab: Slab, z: float) -> list[Fields]:
+        """Give the fields at points in many elements, as if those were the points of one."""
+        nodes, slopes = (part[located.elements].T for part in block.at_height(slab, z))
+        weights = map_weights(block.shape, located.unit_points)
+        along_xi, along_eta = (weights[1:] * nodes).sum(axis=1, keepdims=True)
+        values = [family.values() for family in block.shape.functions(self._cell.order, located.unit_points)]
+        return _mapped(values, along_xi, along_eta, (weights[0] * slopes).sum(axis=0, keepdims=True))
 
 
-def _assembled(integral: ng.comp.SumOfIntegrals, test: ng.FESpace, trial: ng.FESpace | None = None) -> sparse.csr_array:
-    """Assemble an integral among the free unknowns. Without a `trial` space, both functions are of the `test` space."""
-    if trial is None:
-        trial = test
-        form = ng.BilinearForm(test, check_unused=False)
-    else:
-        form = ng.BilinearForm(trialspace=trial, testspace=test)
-    form += integral
-    matrix = form.Assemble().mat
-    values, columns, starts = (np.array(part) for part in matrix.CSR())
-    whole = sparse.csr_array((values, columns, starts.astype(np.int32)), shape=(matrix.height, matrix.width))
-    return whole[_free(test)][:, _free(trial)]
+def _covariant(values: Array, along_xi: Array, along_eta: Array) -> Array:
+    """Map the vectors of some functions as gradients are mapped, and give them as [element, function, point]."""
+    determinant = cross(along_xi, along_eta)
+    gradient_xi = -1j * along_eta / determinant
+    gradient_eta = 1j * along_xi / determinant
+    return np.asarray(values[:, 0] * gradient_xi[:, None] + values[:, 1] * gradient_eta[:, None])
 
 
-def _is_curved(problem: MetaAtom) -> bool:
-    """Tell whether the footprint needs the mesh of an ellipse, or else that of its rectangles."""
-    match problem.shape.upright_kind:
-        case "rectangle" | "cross":
-            return False
-        case "ellipse":
-            return min(problem.shape.extent) > _THINNEST_ELLIPSE * problem.side
-        case unknown:
-            assert_never(unknown)
+def _mapped(values: list[Array], along_xi: Array, along_eta: Array, motion: Array) -> list[Fields]:
+    """Give the fields of both families, from the map's derivatives along ξ, η and z as [element, point]."""
 
+    def in_space(across: Array, along_z: Array | float) -> Array:
+        return np.stack(np.broadcast_arrays(across.real, across.imag, along_z), axis=2)
 
-def _rectilinear_mesh(cell: Cell) -> ng.Mesh:
-    """Make a mesh of rectangles on the cell's lateral lines."""
-    xs = cell.lateral_lines(0)
-    ys = cell.lateral_lines(1)
-    mesh = meshing.Mesh(dim=2)
-    points = [[mesh.Add(meshing.MeshPoint(meshing.Pnt(x, y, 0))) for y in ys] for x in xs]
-    around = mesh.AddRegion("around", dim=2)
-    pillar = mesh.AddRegion("pillar", dim=2)
-    rectangles = cell.problem.shape.rectangles()
-    for i, j in np.ndindex(len(xs) - 1, len(ys) - 1):
-        is_inside = any(xs[i] + xs[i + 1] < length and ys[j] + ys[j + 1] < width for length, width in rectangles)
-        corners = [points[i][j], points[i + 1][j], points[i + 1][j + 1], points[i][j + 1]]
-        mesh.Add(meshing.Element2D(pillar if is_inside else around, corners))
-    wall = mesh.AddRegion("electric", dim=1)
-    for column in (points[0], points[-1]):
-        for j in range(len(ys) - 1):
-            mesh.Add(meshing.Element1D([column[j], column[j + 1]], index=wall))
-    return ng.Mesh(mesh)
-
-
-def _elliptical_mesh(cell: Cell) -> ng.Mesh:
-    """Make a mesh of curved triangles, with the edge layers along the ellipse's outline."""
-    half = cell.problem.side / 2
-    shape = cell.problem.shape
-    semi_x, semi_y = (min(size / 2, half * _WIDEST_ELLIPSE) for size in shape.extent)
-    geometry = geom2d.SplineGeometry()
-    centre, right, corner, top = (geometry.AppendPoint(x, y) for x, y in ((0, 0), (half, 0), (half, half), (0, half)))
-    bend = geometry.AppendPoint(semi_x, semi_y)  # the control point of the arc
-    on_x = geometry.AppendPoint(semi_x, 0)
-    on_y = geometry.AppendPoint(0, semi_y)
-    arc_size = 0.4 * math.hypot(semi_x, semi_y)
-    arc = ["spline3", on_x, bend, on_y]
-    geometry.Append(arc, leftdomain=_PILLAR, rightdomain=_AROUND, bc="face", hpref=1, maxh=arc_size)
-    for start, end, region, wall in (
-        (centre, on_x, _PILLAR, "magnetic"),
-        (on_x, right, _AROUND, "magnetic"),
-        (right, corner, _AROUND, "electric"),
-        (corner, top, _AROUND, "magnetic"),
-        (top, on_y, _AROUND, "electric"),
-        (on_y, centre, _PILLAR, "electric"),
-    ):
-        geometry.Append(["line", start, end], leftdomain=region, rightdomain=_OUTSIDE, bc=wall)
-    geometry.SetMaterial(_AROUND, "around")
-    geometry.SetMaterial(_PILLAR, "pillar")
-    size = 0.8 * cell.element_size(cell.below, cell.above, cell.pillar)
-    mesh = ng.Mesh(geometry.GenerateMesh(maxh=size, curvaturesafety=1, segmentsperedge=0.5, grading=0.9))
-    if cell.edge_layers:
-        mesh.RefineHP(cell.edge_layers, LAYER_RATIO)
-    mesh.Curve(max(cell.order, 3))
-    return mesh
+    motion = motion[:, None]
+    e = _covariant(values[EDGE], along_xi, along_eta)
+    curl = values[EDGE][:, 2] / cross(along_xi, along_eta)[:, None]
+    gradient = _covariant(values[NODAL], along_xi, along_eta)
+    nothing = np.zeros(gradient.shape)
+    return [
+        Fields(in_space(e, -(motion.conj() * e).real), in_space(motion * curl, curl), in_space(1j * e, 0)),
+        Fields(in_space(nothing, values[NODAL][:, 2]), in_space(-1j * gradient, 0), in_space(nothing, 0)),
+    ]

@@ -1,0 +1,184 @@
+"""The mesh of a cell: rectangles for an upright pillar with straight sides, and curved triangles for anything else."""
+
+from dataclasses import replace
+from functools import cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from neon_hpc.arrays import Array
+from neon_hpc.errors import SolveError
+from neon_hpc.problems.shapes import Pixels
+from neon_hpc.problems.unit_cell import Layer
+from neon_hpc.solvers.unit_cell.cut import LayerCut
+from neon_hpc.solvers.unit_cell.edge_layers import with_edge_layers
+from neon_hpc.solvers.unit_cell.elements import SQUARE, TRIANGLE
+from neon_hpc.solvers.unit_cell.mesh import Block, SectionMesh, Slab, map_weights
+from neon_hpc.solvers.unit_cell.resolution import Cell
+from neon_hpc.solvers.unit_cell.slopes import STEPS, Motion, Stretch, stretches
+from neon_hpc.solvers.unit_cell.torus import Torus, with_next
+from neon_hpc.solvers.unit_cell.tracing import SNAP, noded, pieces_of, distances_along, points_at, traced
+from neon_hpc.solvers.unit_cell.triangulation import Triangulator
+
+_THINNEST_ELLIPSE = 1e-3  # in periods; a thinner one is meshed as its box
+_LARGEST_SIDE = 0.45  # of the shortest lattice vector
+TUNE = {"size": 1.0, "short": 0.3, "shorter": 0.0, "long": 9.0}
+
+
+class _Part(NamedTuple):
+    """A slab, with the cuts through its bottom and its middle, and the motion of the mesh through it."""
+
+    slab: Slab
+    at_bottom: LayerCut
+    at_middle: LayerCut
+    motion: Motion | None
+
+
+def mesh_of(cell: Cell) -> SectionMesh:
+    """Mesh a cell's cross-section, or an upright pillar's quarter of it.
+
+    Raises:
+        SolveError: The mesh would be too large, or cannot be made.
+    """
+    torus = Torus.of(cell.problem.lattice_vectors())
+    if cell.upright:
+        shape = cell.upright.shape
+        if shape.upright_kind != "ellipse" or min(shape.extent) < _THINNEST_ELLIPSE * cell.period:
+            return _rectilinear_quarter(cell, torus)
+    parts = _parts(cell, torus, may_move=True)
+    try:
+        return _triangle_mesh(cell, torus, parts)
+    except SolveError:
+        if not any(part.motion for part in parts):
+            raise
+        print("STEPS")
+        return _triangle_mesh(cell, torus, _parts(cell, torus, may_move=False))
+
+
+def _rectilinear_quarter(cell: Cell, torus: Torus) -> SectionMesh:
+    assert cell.upright
+    grid = np.add.outer(cell.lateral_lines(0), 1j * cell.lateral_lines(1))
+    numbers = np.arange(grid.size).reshape(grid.shape)
+    vertices = np.stack([numbers[:-1, :-1], numbers[1:, :-1], numbers[1:, 1:], numbers[:-1, 1:]], axis=-1).reshape(-1, 4)
+    low, high = grid.ravel()[vertices[:, ::2]].T[..., None]
+    nodes = low + (high - low).real * SQUARE.nodes.real + 1j * (high - low).imag * SQUARE.nodes.imag
+    twice_middle = (low + high)[:, 0]
+    rectangles = cell.upright.shape.rectangles()
+    is_inside = np.any([(twice_middle.real < x) & (twice_middle.imag < y) for x, y in rectangles], axis=0)
+    around, pillar = cell.media[0]
+    permittivities = np.array(np.broadcast_arrays(cell.below, np.where(is_inside, pillar, around), cell.above))
+    slabs = [Slab(*span, number - 1, range(1)) for number, span in enumerate(pairwise(cell.faces().tolist()))]
+    is_there = [slab.top > slab.bottom for slab in slabs]
+    block = Block(SQUARE, vertices, 0j * vertices, nodes[None], permittivities[is_there], 0 * vertices)
+    return SectionMesh(torus, [block], [slab for slab in slabs if slab.top > slab.bottom])
+
+
+def _parts(cell: Cell, torus: Torus, *, may_move: bool) -> list[_Part]:
+    """Divide the column between the ports into slabs."""
+    half_spaces = [Layer(thickness=0, fill=medium) for medium in (cell.problem.below, cell.problem.above)]
+    layers = [half_spaces[0], *cell.layers, half_spaces[1]]
+    parts = []
+    pose = 0
+    for number, (layer, (bottom, top)) in enumerate(zip(layers, pairwise(cell.faces().tolist()), strict=True)):
+        for low, high, motion in _stretches_of(cell, torus, layer, may_move=may_move) if top > bottom else ():
+            middle = LayerCut(cell, torus, layer, (low + high) / 2)
+            poses = range(pose, pose + 1 + (STEPS if motion else 0))
+            slab = Slab(bottom * (1 - low) + top * low, bottom * (1 - high) + top * high, number - 1, poses)
+            parts.append(_Part(slab, LayerCut(cell, torus, layer, low) if motion else middle, middle, motion))
+            pose = poses[-1]
+    return parts
+
+
+def _stretches_of(cell: Cell, torus: Torus, layer: Layer, *, may_move: bool) -> list[Stretch]:
+    """Divide a layer. What has to be steps gets thinner ones with each order, so that the error estimate sees them."""
+    if not any(shape.sidewall_angle for shape in layer.shapes if not isinstance(shape, Pixels)):
+        return [Stretch(0, 1, None)]
+    if not may_move:
+        shares = np.linspace(0, 1, max(2 ** (cell.order - 2), 1) + 1).tolist()
+        return [Stretch(low, high, None) for low, high in pairwise(shares)]
+    snap = SNAP * cell.problem.wavelength
+
+    @cache
+    def curves_at(share: float) -> list[Array]:
+        return traced(torus, LayerCut(cell, torus, layer, share).faces(), snap)
+
+    return stretches(torus, curves_at, (0, 1), cell.order, snap)
+
+
+def _curves(cell: Cell, torus: Torus, parts: list[_Part]) -> list[Array]:
+    """Give the outlines of all slabs, where they lie in the mesh's first pose."""
+    snap = SNAP * cell.problem.wavelength
+    segments = np.empty((0, 2), complex)
+    for part in reversed(parts):
+        if part.motion and len(segments):
+            segments = _divided(segments, cell.period / 300)
+            ends, which = np.unique(segments, return_inverse=True)
+            segments = part.motion.backwards(ends, snap / 100)[which]
+        segments = np.concatenate([segments, part.at_bottom.faces()])
+    if cell.upright:
+        half = cell.period / 2
+        mirrors = [[across - half * along, across + half * along] for along in (1, 1j) for across in (0, half * 1j / along)]
+        segments = np.concatenate([segments, mirrors])
+    return traced(torus, noded(torus, segments), snap)
+
+
+def _divided(segments: Array, longest: float) -> Array:
+    """Divide segments into equal pieces that are short enough to be bent."""
+    start, end = segments.T
+    counts = np.ceil(abs(end - start) / longest).astype(int)
+    owners = np.repeat(np.arange(len(counts)), counts)
+    numbers = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+    shares = (numbers[:, None] + [0, 1]) / counts[owners, None]
+    return np.asarray(start[owners, None] * (1 - shares) + end[owners, None] * shares)
+
+
+def _triangle_mesh(cell: Cell, torus: Torus, parts: list[_Part]) -> SectionMesh:
+    def size_at(points: Array) -> Array:
+        sizes = np.min([cell.element_sizes(part.at_middle.permittivities(points)) for part in parts], axis=0)
+        return np.asarray(np.minimum(sizes * (0.8 if cell.upright else TUNE["size"]), _LARGEST_SIDE * abs(torus.a)))
+
+    def poses_of(nodes: Array) -> Array:
+        poses = [nodes]
+        for part in parts:
+            poses += part.motion.forwards(poses[-1]) if part.motion else []
+        return np.array(poses)
+
+    triangulator = Triangulator(torus, size_at, poses_of, SNAP * cell.problem.wavelength)
+    vertices, shifts, nodes = triangulator.triangles(_curves(cell, torus, parts))
+    middles = (nodes @ map_weights(TRIANGLE, TRIANGLE.corners.mean(keepdims=True))[0])[..., 0]
+    if cell.upright:
+        to_centred_cell = np.round(torus.fraction(middles[0]))
+        centred = middles[0] - torus.place(to_centred_cell)
+        is_kept = (centred.real > 0) & (centred.imag > 0)
+        nodes = (nodes - torus.place(to_centred_cell)[:, None])[:, is_kept]
+        vertices, shifts, middles = vertices[is_kept], (shifts - to_centred_cell[:, None])[is_kept], middles[:, is_kept]
+    halfway = [part.slab.poses[len(part.slab.poses) // 2] for part in parts]
+    permittivities = np.array([part.at_middle.permittivities(middles[pose]) for part, pose in zip(parts, halfway, strict=True)])
+    blocks = [Block(TRIANGLE, vertices, shifts, nodes, permittivities, 0 * vertices)]
+    if cell.edge_layers:
+        blocks = with_edge_layers(blocks[0], _singular_sides(blocks[0]), vertices, cell.edge_layers)
+    if not cell.upright:
+        blocks = [replace(block, orders_short=_orders_short(block, min(cell.element_size(), _LARGEST_SIDE * abs(torus.a)))) for block in blocks]
+    return SectionMesh(torus, blocks, [part.slab for part in parts])
+
+
+def _orders_short(block: Block, size: float) -> Array:
+    """Give by how much each side's order may be lower, since it is short."""
+    corners = block.nodes @ map_weights(block.shape, block.shape.corners)[0]
+    lengths = abs(corners - np.roll(corners, -1, axis=-1)).max(axis=0) / size
+    return np.asarray((lengths < TUNE["short"]).astype(int) + (lengths < TUNE["shorter"]))
+
+
+def _singular_sides(triangles: Block) -> Array:
+    """Mark the sides, as [triangle, side], that are a metal's face in any slab, or else any material's."""
+    keys = triangles.sides()[0].ravel()
+    by_key = np.argsort(keys, kind="stable")
+    is_pair = np.diff(keys[by_key]) == 0
+    first, second = by_key[:-1][is_pair], by_key[1:][is_pair]
+    left, right = triangles.permittivities[:, first // 3], triangles.permittivities[:, second // 3]
+    is_face = left != right
+    is_metal_face = is_face & (np.minimum(left.real, right.real) < 0)
+    is_singular = np.zeros(len(keys), bool)
+    is_singular[first] = is_singular[second] = is_face.any(axis=0)
+    return is_singular.reshape(-1, 3)
