@@ -16,6 +16,7 @@ from neon_hpc.problems import (
     Footprint,
     Helmholtz,
     IterativeSolver,
+    Layer,
     LineProbe,
     LineSource,
     Material,
@@ -23,11 +24,15 @@ from neon_hpc.problems import (
     PointProbe,
     PointSource,
     Rectangle,
+    UnitCell,
 )
 from neon_hpc.solvers.base import solver_for
 from neon_hpc.solvers.helmholtz import solver as helmholtz
 from neon_hpc.solvers.helmholtz.quads import QuadMesh
 from neon_hpc.solvers.linear import Ranks
+from neon_hpc.solvers.unit_cell.meshing import mesh_of
+from neon_hpc.solvers.unit_cell.resolution import Cell
+from neon_hpc.solvers.unit_cell.response import Response
 from tests.physics.on_ranks import on_ranks
 from tests.physics.references import grating, pillar
 
@@ -55,6 +60,16 @@ PROBLEMS = {
     "lossy meta-atom": pillar(method="fem", order=2, material=Material(epsilon=6 + 0.5j), above=LOSSY, below=LOSSY),
     "refined meta-atom": pillar(0.15, wavelength=1.2, height=0.1, method="fem"),
     "four planes": pillar(wavelength=2, method="fem", order=1, shape=Footprint(kind="ellipse", length=0.2, width=0.1)),
+    "sloped cell": UnitCell(
+        method="fem",
+        order=2,
+        wavelength=1.5,
+        lattice=((0.8, 0.1), (0.2, 0.7)),
+        angle=40,
+        azimuth=25,
+        above=LOSSY,
+        layers=(Layer(thickness=0.5, shapes=(replace(ROD[0], sidewall_angle=5),)), Layer(thickness=0.4, fill=LOSSY)),
+    ),
 }
 # They reach beyond the ports, and out of the open domains.
 ACROSS, ALONG = np.linspace(-1.3, 1.3, 12), np.linspace(-2, 2, 41)
@@ -86,14 +101,15 @@ def test_outputs_and_rasters_are_those_of_one_rank(alone):
 
 
 def held_shares(comm):
-    from neon_hpc.solvers.unit_cell.solver import _Response
-
     shares = []
     for shapes, order in ((ROD, 1), (BLOCK, 3), (ROD, 3)):
         solution = helmholtz.solve_in_shares(Helmholtz(wavelength=1, shapes=shapes, order=order), Ranks(comm))
         shares.append(len(solution._values) / solution.mesh.node_count)
-    response = _Response(pillar(method="fem", order=2), Ranks(comm))
-    return [*shares, len(response.planes) / response.column.level_count]
+    for problem in (pillar(method="fem", order=2), PROBLEMS["sloped cell"]):
+        cell = Cell.of(problem)
+        held = len(Response(cell, mesh_of(cell), Ranks(comm)).values)
+        shares.append(held / comm.allreduce(held))
+    return shares
 
 
 def field_on_the_last_rank(comm):

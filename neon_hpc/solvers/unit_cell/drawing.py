@@ -34,7 +34,7 @@ def draw(problem: MetaAtom, figure: SubFigure) -> None:
     draw_incident_wave(side, (0, -0.9 * margin), (0, -0.1 * margin))
     if problem.method == "fem":
         _draw_mesh(above, side, cell)
-    permittivities = {"pillar": cell.pillar, "below": cell.below, "above": cell.above}
+    permittivities = {"pillar": cell.media[0][1], "below": cell.below, "above": cell.above}
     media = [f"{name} {np.round(epsilon, 3):g}".removesuffix("+0j") for name, epsilon in permittivities.items()]
     side.set(xlim=across, ylim=(-margin, problem.height + margin), aspect="equal", xlabel="x (µm)", ylabel="z (µm)")
     side.set_title(f"at {problem.wavelength:.4g} µm\nε: {', '.join(media)}")

@@ -60,7 +60,9 @@ class _Cutter:
         for turn in range(3):
             start, end, opposite = piece.corners[turn:] + piece.corners[:turn]
             if _side(start, end) in to_halve:
-                in_order = sorted((start, end), key=lambda corner: (corner.vertex, corner.shift.real, corner.shift.imag))
+                in_order = sorted(
+                    (start, end), key=lambda corner: (corner.vertex, corner.shift.real, corner.shift.imag)
+                )
                 middle = self.corner_between(*in_order, share=0.5)
                 halves = ([start, middle, opposite], [middle, end, opposite])
                 return [part for half in halves for part in self.halved(_Piece(piece.triangle, half), to_halve)]
@@ -117,5 +119,7 @@ def with_edge_layers(triangles: Block, is_singular: Array, is_corner: Array, cou
             weights = map_weights(TRIANGLE, unit_nodes.ravel())[0].reshape(-1, *unit_nodes.shape)
             nodes = np.einsum("pen,nem->pem", triangles.nodes[:, parents], weights)
             permittivities = triangles.permittivities[:, parents]
-            blocks.append(Block(shape, vertices.real.astype(int), shifts, nodes, permittivities, np.zeros(shifts.shape, int)))
+            blocks.append(
+                Block(shape, vertices.real.astype(int), shifts, nodes, permittivities, np.zeros(shifts.shape, int))
+            )
     return blocks

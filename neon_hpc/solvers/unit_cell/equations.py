@@ -1,4 +1,6 @@
-"""curl curl E = k²εE in a cell, between exact ports. With test functions V, the weak form is
+"""curl curl E = k²εE in a cell, between exact ports.
+
+With test functions V, the weak form is
 
     ∫ curl V* · curl E − k² ε V* · E dV − ik A Σ Y ⟨V⟩* ⟨E⟩ = −2ik A Y a ⟨V⟩*.
 
@@ -83,7 +85,12 @@ class Equations:
     def own_rows(self) -> range:
         """This rank's unknowns."""
         ends = (self.own_planes.start, self.own_planes.stop)
-        return range(*(min(self.start(plane, EDGE), self.size) * bool(plane) if plane <= self.level_count else self.size for plane in ends))
+        return range(
+            *(
+                min(self.start(plane, EDGE), self.size) * bool(plane) if plane <= self.level_count else self.size
+                for plane in ends
+            )
+        )
 
     def system(self, incident: Array) -> System:
         """Build this rank's rows, for incident waves whose tangential E at the lower port is [polarisation, wave]."""

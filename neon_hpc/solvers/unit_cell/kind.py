@@ -18,7 +18,7 @@ from neon_hpc.solvers.estimates import ESTIMATE, aim_of
 from neon_hpc.solvers.plane_wave_sizes import MOST_BYTES, plane_wave_bytes, radius_of, step_count
 from neon_hpc.solvers.truncation import ladder_for
 from neon_hpc.solvers.unit_cell.contents import AnyCell, as_unit_cell, checked_permittivities
-from neon_hpc.solvers.unit_cell.resolution import BUFFER_PERIODS, Cell
+from neon_hpc.solvers.unit_cell.resolution import Cell
 from neon_hpc.solvers.unit_cell.swept_orders import MIRRORED_NAMES, ORDER_AXES, centred, mirrored_orders, order_axes
 
 if TYPE_CHECKING:
@@ -78,9 +78,7 @@ class CellSolver(Solver[AnyCell]):
         cell = as_unit_cell(problem)
         vectors = np.array(cell.lattice_vectors())
         half_x, half_y = (abs(vectors).sum(axis=0) / 2).tolist()
-        buffer = BUFFER_PERIODS * float(np.linalg.norm(vectors, axis=1).min())
-        height = sum(layer.thickness for layer in cell.layers)
-        spans = {"x": (-half_x, half_x), "y": (-half_y, half_y), "z": (-buffer, height + buffer)}
+        spans = {"x": (-half_x, half_x), "y": (-half_y, half_y), "z": Cell.of(problem).field_span()}
         index = max(float(np.sqrt(checked_permittivities(problem)).real.max()), 1.0)
         return FieldExtent(spans, cell.wavelength / index, _FIELD_LABELS)
 

@@ -17,8 +17,8 @@ from neon_hpc.solvers.unit_cell.elements import SQUARE, TRIANGLE
 from neon_hpc.solvers.unit_cell.mesh import Block, SectionMesh, Slab, map_weights
 from neon_hpc.solvers.unit_cell.resolution import Cell
 from neon_hpc.solvers.unit_cell.slopes import STEPS, Motion, Stretch, stretches
-from neon_hpc.solvers.unit_cell.torus import Torus, with_next
-from neon_hpc.solvers.unit_cell.tracing import SNAP, noded, pieces_of, distances_along, points_at, traced
+from neon_hpc.solvers.unit_cell.torus import Torus
+from neon_hpc.solvers.unit_cell.tracing import SNAP, noded, traced
 from neon_hpc.solvers.unit_cell.triangulation import Triangulator
 
 _THINNEST_ELLIPSE = 1e-3  # in periods; a thinner one is meshed as its box
@@ -52,7 +52,6 @@ def mesh_of(cell: Cell) -> SectionMesh:
     except SolveError:
         if not any(part.motion for part in parts):
             raise
-        print("STEPS")
         return _triangle_mesh(cell, torus, _parts(cell, torus, may_move=False))
 
 
@@ -60,7 +59,9 @@ def _rectilinear_quarter(cell: Cell, torus: Torus) -> SectionMesh:
     assert cell.upright
     grid = np.add.outer(cell.lateral_lines(0), 1j * cell.lateral_lines(1))
     numbers = np.arange(grid.size).reshape(grid.shape)
-    vertices = np.stack([numbers[:-1, :-1], numbers[1:, :-1], numbers[1:, 1:], numbers[:-1, 1:]], axis=-1).reshape(-1, 4)
+    vertices = np.stack([numbers[:-1, :-1], numbers[1:, :-1], numbers[1:, 1:], numbers[:-1, 1:]], axis=-1).reshape(
+        -1, 4
+    )
     low, high = grid.ravel()[vertices[:, ::2]].T[..., None]
     nodes = low + (high - low).real * SQUARE.nodes.real + 1j * (high - low).imag * SQUARE.nodes.imag
     twice_middle = (low + high)[:, 0]
@@ -118,7 +119,9 @@ def _curves(cell: Cell, torus: Torus, parts: list[_Part]) -> list[Array]:
         segments = np.concatenate([segments, part.at_bottom.faces()])
     if cell.upright:
         half = cell.period / 2
-        mirrors = [[across - half * along, across + half * along] for along in (1, 1j) for across in (0, half * 1j / along)]
+        mirrors = [
+            [across - half * along, across + half * along] for along in (1, 1j) for across in (0, half * 1j / along)
+        ]
         segments = np.concatenate([segments, mirrors])
     return traced(torus, noded(torus, segments), snap)
 
@@ -154,12 +157,17 @@ def _triangle_mesh(cell: Cell, torus: Torus, parts: list[_Part]) -> SectionMesh:
         nodes = (nodes - torus.place(to_centred_cell)[:, None])[:, is_kept]
         vertices, shifts, middles = vertices[is_kept], (shifts - to_centred_cell[:, None])[is_kept], middles[:, is_kept]
     halfway = [part.slab.poses[len(part.slab.poses) // 2] for part in parts]
-    permittivities = np.array([part.at_middle.permittivities(middles[pose]) for part, pose in zip(parts, halfway, strict=True)])
+    permittivities = np.array(
+        [part.at_middle.permittivities(middles[pose]) for part, pose in zip(parts, halfway, strict=True)]
+    )
     blocks = [Block(TRIANGLE, vertices, shifts, nodes, permittivities, 0 * vertices)]
     if cell.edge_layers:
         blocks = with_edge_layers(blocks[0], _singular_sides(blocks[0]), vertices, cell.edge_layers)
     if not cell.upright:
-        blocks = [replace(block, orders_short=_orders_short(block, min(cell.element_size(), _LARGEST_SIDE * abs(torus.a)))) for block in blocks]
+        blocks = [
+            replace(block, orders_short=_orders_short(block, min(cell.element_size(), _LARGEST_SIDE * abs(torus.a))))
+            for block in blocks
+        ]
     return SectionMesh(torus, blocks, [part.slab for part in parts])
 
 
@@ -180,5 +188,5 @@ def _singular_sides(triangles: Block) -> Array:
     is_face = left != right
     is_metal_face = is_face & (np.minimum(left.real, right.real) < 0)
     is_singular = np.zeros(len(keys), bool)
-    is_singular[first] = is_singular[second] = is_face.any(axis=0)
+    is_singular[first] = is_singular[second] = (is_metal_face if is_metal_face.any() else is_face).any(axis=0)
     return is_singular.reshape(-1, 3)

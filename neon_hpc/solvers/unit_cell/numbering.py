@@ -61,7 +61,7 @@ def number_functions(cell: Cell, mesh: SectionMesh) -> list[Numbering]:
 
 
 def _name(corner_count: int, owner: Array, function: Array | int) -> Array:
-    """Name a function by an integer, from its owner's number, and whether that is a vertex (0), a side or an element."""
+    """Name a function by an integer. Its owner is a vertex (0 corners), a side (2) or an element (3 or 4)."""
     return np.asarray(corner_count << 48 | owner.astype(np.int64) << 16 | function)
 
 

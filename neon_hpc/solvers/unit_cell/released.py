@@ -20,12 +20,12 @@ def was_solved_well(problem: MetaAtom) -> bool:
     if not has_only_plain_tables(problem):
         return False
     cell = Cell.of(problem)
-    has_metal = min(cell.pillar.real, cell.above.real) < 0
+    has_metal = bool((cell.permittivities.real < 0).any())
     if problem.method == "fem":
         return problem.order is not None or not has_metal
     if problem.shape.kind not in ("rectangle", "cross") or has_metal:
         return False
-    index = max(np.sqrt([cell.pillar, cell.above]).real)
+    index = max(np.sqrt(cell.media[0]).real)
     gap = 1 - max(problem.shape.extent) / problem.side
     is_low = index * problem.height / problem.wavelength <= _MOST_WAVELENGTHS_HIGH
     is_ordinary = is_low and gap >= _LEAST_GAP - 1e-9 and index <= _HIGHEST_INDEX

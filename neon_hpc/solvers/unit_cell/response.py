@@ -63,7 +63,9 @@ class Response:
         for side, (port, slab, medium) in enumerate(ends):
             # Carrying a wave back from the port keeps its power exactly. With loss, it would magnify the error.
             is_at_port = medium.imag == 0 and medium.real > 0
-            field = self._section.overlaps(wavevectors, slab, slab.top) @ self._plane(port if is_at_port else faces[side])
+            field = self._section.overlaps(wavevectors, slab, slab.top) @ self._plane(
+                port if is_at_port else faces[side]
+            )
             if side == 0:
                 incident = waves.directions[waves.straight].T @ (self._at_port if is_at_port else self._incident)
                 field[abs(wavevectors - cell.incident_wavevector).argmin()] -= incident

@@ -111,7 +111,7 @@ class Section:
         return by_block
 
     def overlaps(self, wavevectors: Array, slab: Slab, z: float) -> Array:
-        """Give the means of Ex and Ey times exp(−i q · r) over the cell, as [wavevector q, component, edge function]."""
+        """Give the means of Ex and Ey times exp(−i q · r) over the cell, as [q, component, edge function]."""
         numbering = self.numberings[EDGE]
         means = np.zeros((len(wavevectors) * 2, numbering.count), complex)
         for number, block in enumerate(self.mesh.blocks):

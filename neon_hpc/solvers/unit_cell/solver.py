@@ -1,4 +1,4 @@
-"""A cell's outputs and its near field, from one solve of the whole cell or from those of an upright pillar's quarter."""
+"""A cell's outputs and its near field, from a solve of the whole cell or those of an upright pillar's quarter."""
 
 import math
 from dataclasses import replace

@@ -101,9 +101,13 @@ class Triangulator:
             distances = distances_along(curve)
             steps = np.diff(curve)
             turns = abs(np.angle(steps[1:] / steps[:-1]))
-            effort = np.r_[0, np.cumsum(np.hypot(abs(steps) * density, (np.r_[0, turns] + np.r_[turns, 0]) / 2 / _MAX_TURN))]
+            effort = np.r_[
+                0, np.cumsum(np.hypot(abs(steps) * density, (np.r_[0, turns] + np.r_[turns, 0]) / 2 / _MAX_TURN))
+            ]
             count = math.ceil(effort[-1] - 0.1)
-            pending += pieces_of(curve, np.interp(np.arange(1, count) / count * effort[-1], effort, distances) / distances[-1])
+            pending += pieces_of(
+                curve, np.interp(np.arange(1, count) / count * effort[-1], effort, distances) / distances[-1]
+            )
         arcs = []
         while pending:
             arc = pending.pop()
@@ -203,7 +207,7 @@ class Triangulator:
         return np.asarray(nodes)
 
     def _remedies(self, nodes: Array, corners: Array, arcs: list[Array], on_arcs: Array) -> tuple[set[int], Array]:
-        """Give the arcs to cut, and the vertices to add, so that no triangle folds. Nearly straight arcs are made so."""
+        """Give the arcs to cut, and the vertices to add, against folds. Arcs that are nearly straight are made so."""
         to_cut = set()
         added: list[complex] = []
         for triangle in np.flatnonzero(_folded_at(nodes).any(axis=1)).tolist():
