@@ -17,8 +17,7 @@ from neon_hpc.solvers.by_modes import ModalSolver
 from neon_hpc.solvers.estimates import ESTIMATE, aim_of
 from neon_hpc.solvers.plane_wave_sizes import MOST_BYTES, plane_wave_bytes, radius_of, step_count
 from neon_hpc.solvers.truncation import ladder_for
-from neon_hpc.solvers.unit_cell.contents import AnyCell, as_unit_cell, checked_permittivities
-from neon_hpc.solvers.unit_cell.resolution import Cell
+from neon_hpc.solvers.unit_cell.contents import AnyCell, as_unit_cell, checked_cell
 from neon_hpc.solvers.unit_cell.swept_orders import MIRRORED_NAMES, ORDER_AXES, centred, mirrored_orders, order_axes
 
 if TYPE_CHECKING:
@@ -75,12 +74,11 @@ class CellSolver(Solver[AnyCell]):
     @override
     def field_extent(self, problem: AnyCell) -> FieldExtent:
         """Cover the cell that is centred on the origin, from a little below the structure to as far above."""
-        cell = as_unit_cell(problem)
-        vectors = np.array(cell.lattice_vectors())
+        cell = checked_cell(problem)
+        vectors = np.array(problem.lattice_vectors())
         half_x, half_y = (abs(vectors).sum(axis=0) / 2).tolist()
-        spans = {"x": (-half_x, half_x), "y": (-half_y, half_y), "z": Cell.of(problem).field_span()}
-        index = max(float(np.sqrt(checked_permittivities(problem)).real.max()), 1.0)
-        return FieldExtent(spans, cell.wavelength / index, _FIELD_LABELS)
+        spans = {"x": (-half_x, half_x), "y": (-half_y, half_y), "z": cell.field_span()}
+        return FieldExtent(spans, 2 * cell.element_size(), _FIELD_LABELS)
 
     @override
     def draw(self, problem: AnyCell, figure: "SubFigure") -> None:
@@ -121,12 +119,9 @@ class CellByElements(CellSolver):
         check_solver(problem.solver, ranks)
 
     @override
-    def cost(self, problem: AnyCell) -> Cost | None:
+    def cost(self, problem: AnyCell) -> Cost:
         """Estimate from the size of the matrix's factor, which is fitted as the unknowns to the power of 1.5."""
-        if not (isinstance(problem, MetaAtom) and problem.is_upright):
-            checked_permittivities(problem)
-            return None
-        factor_size = Cell.of(problem).unknowns() ** 1.5
+        factor_size = checked_cell(problem).unknowns() ** 1.5
         seconds = (0.05 + 3e-7 * factor_size) * (_CHECKED_SOLVE_FACTOR if aim_of(problem) else 1)
         return Cost(seconds, 200 * factor_size, MUMPS_GROWTH_PER_RANK)
 
@@ -144,7 +139,7 @@ class CellByModes(CellSolver, ModalSolver[AnyCell]):
     @override
     def cost(self, problem: AnyCell) -> Cost:
         """Estimate from the size of each layer's matrices, with the cube of which the time goes."""
-        permittivities = checked_permittivities(problem)
+        permittivities = checked_cell(problem).permittivities
         if not (isinstance(problem, MetaAtom) and problem.is_upright):
             return _cost_in_plane_waves(replace(as_unit_cell(problem), method="rcwa"), permittivities)
         ladder = ladder_for(problem, problem.side / problem.wavelength, permittivities)
@@ -153,7 +148,10 @@ class CellByModes(CellSolver, ModalSolver[AnyCell]):
 
     @override
     def _field_of(self, solution: Mapping[str, object], x: Array, y: Array, z: Array) -> Array | None:
-        return np.asarray(solution.field(x, y, z))
+        from neon_hpc.solvers.modal.near_field import ModalCellSolution
+
+        assert isinstance(solution, ModalCellSolution)
+        return solution.field(x, y, z)
 
 
 class UnitCellByElements(CellByElements):
