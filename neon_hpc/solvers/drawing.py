@@ -3,8 +3,10 @@
 from matplotlib.axes import Axes
 
 SOURCE_COLOUR = "#d1342f"
+METAL_COLOUR = "#e0b040"
 MESH_COLOUR = "0.35"
 MESH_LINE_WIDTH = 0.35
+MAX_TRUE_ASPECT = 4  # a longer view is stretched
 
 
 def draw_incident_wave(axes: Axes, start: tuple[float, float], end: tuple[float, float]) -> None:

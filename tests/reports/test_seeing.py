@@ -19,7 +19,17 @@ import neon_hpc
 from neon_hpc import plugins
 from neon_hpc.campaign.preview import drawing
 from neon_hpc.errors import InputError
-from neon_hpc.problems import Circle, Footprint, Helmholtz, Material
+from neon_hpc.problems import (
+    Circle,
+    Footprint,
+    Helmholtz,
+    HexagonalLattice,
+    Layer,
+    Material,
+    Pixels,
+    Rectangle,
+    UnitCell,
+)
 from neon_hpc.reports import Comparison, Picture, StageResults, Table, panels
 from neon_hpc.reports.drawing import cell_edges
 from neon_hpc.store.root import Store
@@ -29,6 +39,7 @@ from tests.reports.pages import read_page
 
 NAME = "<img src=x onerror=alert(1)> $a^$"
 PILLAR_COLOUR = (0x5B, 0x9B, 0xD5)
+WHITE = (255, 255, 255)
 MODEL = """
     import numpy as np
     def f(x, y, name):
@@ -109,6 +120,11 @@ def test_damage_is_told_and_never_drawn(folder):
     assert pandas.read_csv("out.csv").status.tolist() == ["pending"] * 2
 
 
+def has_pillar_colour(picture):
+    """Smoothing blends the pixels along its edges."""
+    return (abs(picture.astype(int) - PILLAR_COLOUR) < 30).all(axis=2)
+
+
 def test_a_preview_shows_the_shapes_on_the_solver_s_mesh():
     rod = Helmholtz(wavelength=1, shapes=(Circle(radius=0.4, material=Material(epsilon=4)),))
     materials, meshed, _ = drawing({"rod": rod}).axes
@@ -133,9 +149,49 @@ def test_a_pillar_s_preview_shows_its_footprint_with_its_length_along_x(shape, s
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     left, bottom, right, top = figure.axes[0].get_window_extent().extents.round().astype(int)
-    is_pillar = (np.asarray(canvas.buffer_rgba())[::-1][bottom:top, left:right, :3] == PILLAR_COLOUR).all(axis=2)
-    assert is_pillar.mean() == pytest.approx(share, rel=0.05)
-    assert is_pillar.any(axis=0).mean() == pytest.approx(0.75, abs=0.02)
+    is_pillar = has_pillar_colour(np.asarray(canvas.buffer_rgba())[::-1][bottom:top, left:right, :3])
+    pixels_in_a_period = (right - left) * 0.4 / np.ptp(figure.axes[0].get_xlim())  # its neighbours are paler
+    assert is_pillar.sum() / pixels_in_a_period**2 == pytest.approx(share, rel=0.07)
+    assert is_pillar.any(axis=0).sum() / pixels_in_a_period == pytest.approx(0.75, abs=0.02)
+
+
+def drawn_cell(**keys):
+    """Give the figure, and a function for the colour that a plan (from 0) or the section (-1) has at a place."""
+    figure = drawing({"cell": UnitCell(wavelength=1, **keys)})
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    picture = np.asarray(canvas.buffer_rgba())[::-1]
+
+    def colour(view, *place):
+        column, row = figure.axes[view].transData.transform(place).astype(int)
+        return pytest.approx(tuple(picture[row, column, :3].tolist()), abs=2)
+
+    return figure, colour
+
+
+def test_a_cell_s_preview_wraps_its_layers_and_cuts_through_its_sloped_shapes(folder):
+    write("$a^$.csv", "wavelength (um), n\n0.5, 2\n2, 2\n")
+    cone = Circle(center=(0.6, 0.3), radius=0.1, sidewall_angle=10, material=Material(file="$a^$.csv"))
+    corner = Pixels(x=(-0.4, 0), y=(-0.3, 0), values=[[4, 1], [1, 1]])
+    layers = [Layer(thickness=0.6, shapes=[cone]), *[Layer(thickness=0.1, shapes=[corner])] * 2]
+    figure, colour = drawn_cell(lattice=HexagonalLattice(hexagonal=1), layers=layers, angle=30, azimuth=180)
+    assert [axes.get_title() for axes in figure.axes[:2]] == ["layer 1, at half height", "layers 2, 3"]
+    assert "$a^$.csv, ε = 4" in [text.get_text() for text in figure.subfigs[0].legends[0].get_texts()]
+    assert [colour(0, 0.6, 0.25), colour(1, -0.3, -0.22)] == [PILLAR_COLOUR] * 2
+    assert [colour(1, -0.1, -0.22), colour(1, -0.3, -0.1)] == [WHITE] * 2
+    assert colour(0, -0.4, 0.25) == (165, 200, 232)  # the cone of the next cell, paler
+    assert figure.axes[-1].get_xlabel() == "x (µm), at y = 0.3"
+    assert [colour(-1, -0.4 + 0.1, z) for z in (0.1, 0.5)] == [PILLAR_COLOUR, WHITE]
+    (light,) = figure.axes[-1].texts
+    assert np.degrees(np.arctan2(*np.subtract(light.xy, light.xyann))) == pytest.approx(-30)
+
+
+def test_a_preview_cuts_across_stripes_and_shows_each_of_many_layers():
+    stripes = [Rectangle(y=(0.1, 0.15 + 0.005 * number), material="Si") for number in range(20)]
+    figure, colour = drawn_cell(period=1, layers=[Layer(thickness=0.05, shapes=[stripe]) for stripe in stripes])
+    assert len(figure.axes) == 21
+    assert figure.axes[-1].get_xlabel() == "y (µm), at x = 0"
+    assert [colour(-1, 0.2, z) for z in (0.1, 0.9)] == [WHITE, PILLAR_COLOUR]
 
 
 @pytest.mark.parametrize("name", ["grating", "absorbers", "pillars", "neon-design"])
@@ -148,9 +204,11 @@ def test_previews_of_campaigns(folder, name):
 
 def test_a_campaign_s_pillar_is_previewed_to_scale_from_above_and_from_the_side(folder):
     with Image.open(neon_hpc.preview(ROOT / "campaigns/pillars.yaml", at={"length": 0.3, "width": 0.1})) as picture:
-        is_pillar = (np.asarray(picture.convert("RGB")) == PILLAR_COLOUR).all(axis=2)
-    for view, length_to_depth in zip(np.array_split(is_pillar, 2, axis=1), (0.3 / 0.1, 0.3 / 0.6), strict=True):
-        assert view.any(axis=0).sum() / view.any(axis=1).sum() == pytest.approx(length_to_depth, rel=0.05)
+        is_pillar = has_pillar_colour(np.asarray(picture.convert("RGB")))
+    views = np.array_split(is_pillar[: -len(is_pillar) // 8], 2, axis=1)  # without the legend
+    # The section shows 0.03 of each neighbour too.
+    for view, length_to_depth in zip(views, (0.3 / 0.1, 0.36 / 0.6), strict=True):
+        assert view.any(axis=0).sum() / view.any(axis=1).sum() == pytest.approx(length_to_depth, rel=0.08)
 
 
 def test_a_preview_takes_parameters(folder):

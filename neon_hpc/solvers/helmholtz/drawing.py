@@ -12,16 +12,21 @@ from matplotlib.image import AxesImage
 from neon_hpc.arrays import Array
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.sources import Line, PlaneWave, Probe, Source
-from neon_hpc.solvers.drawing import MESH_COLOUR, MESH_LINE_WIDTH, SOURCE_COLOUR, draw_incident_wave
+from neon_hpc.solvers.drawing import (
+    MAX_TRUE_ASPECT,
+    MESH_COLOUR,
+    MESH_LINE_WIDTH,
+    METAL_COLOUR,
+    SOURCE_COLOUR,
+    draw_incident_wave,
+)
 from neon_hpc.solvers.helmholtz.meshing import Mesher
 from neon_hpc.solvers.helmholtz.scene import Scene
 from neon_hpc.solvers.linear import Ranks
 
 PIXELS = 700
 MAX_MESH_NODES = 1_000_000
-MAX_TRUE_ASPECT = 4  # a longer domain is stretched
 LOSSY = 1e-3  # the share of ε that is imaginary, from which a material is hatched
-METAL_COLOUR = "#e0b040"
 PROBE_COLOUR = "#1a8f4c"
 MATERIAL_COLOURS = colormaps["Blues"].with_extremes(under=METAL_COLOUR)
 
