@@ -72,11 +72,11 @@ def _read(path: str, file_format: str, name: str | None, layer: tuple[int, ...])
     for cell in cells:
         _replace_paths(cell)
     _keep_only(_chosen_layers(cells, layer), cells)
-    region = _merged(top.get_polygons())
-    if region.is_empty:
+    islands = _merged(top.get_polygons())
+    if not len(islands):
         raise InputError(f"the shapes of cell '{top.name}' on this layer have no area.", ("layer",))
     steps_per_micrometre = float(f"{_MICROMETRE / library.unit:.12g}")
-    return [ring / steps_per_micrometre for ring in _rings(region)]
+    return [ring / steps_per_micrometre for ring in _rings(islands)]
 
 
 def _library(path: str, file_format: str) -> "gdstk.Library":
@@ -182,15 +182,18 @@ def _keep_only(layers: list[_Layer], cells: "list[gdstk.Cell]") -> None:
             )
 
 
-def _merged(polygons: "list[gdstk.Polygon]") -> "shapely.Geometry":
-    """Give the region that the polygons cover, with no seams, and no vertices along straight sides."""
+def _merged(polygons: "list[gdstk.Polygon]") -> Array:
+    """Give shapely's polygons for the region that these cover, with no seams, and no vertices along straight sides."""
     import shapely
 
     pieces = [piece for polygon in polygons if polygon.size >= 3 for piece in _valid_pieces(polygon)]
     widened = shapely.union_all(shapely.buffer(pieces, _SEAM, join_style="mitre", mitre_limit=1 / _SEAM))
-    region = shapely.buffer(widened, -_SEAM, join_style="mitre", mitre_limit=1 / _SEAM)
+    # Each island is treated by itself, which for many is far quicker.
+    islands = shapely.buffer(shapely.get_parts(widened), -_SEAM, join_style="mitre", mitre_limit=1 / _SEAM)
     # Old versions of GEOS keep a ring's first vertex, so it is first made to be a corner.
-    return shapely.set_precision(shapely.simplify(shapely.normalize(region), _SEAM), 1 / _SUBSTEPS)
+    islands = shapely.simplify(shapely.normalize(islands), _SEAM)
+    islands = shapely.get_parts(shapely.set_precision(islands, 1 / _SUBSTEPS))
+    return np.asarray(islands[shapely.area(islands) > 0])
 
 
 def _valid_pieces(polygon: "gdstk.Polygon") -> "list[shapely.Geometry]":
@@ -206,12 +209,12 @@ def _valid_pieces(polygon: "gdstk.Polygon") -> "list[shapely.Geometry]":
     return [piece for piece in pieces if piece.area > 0]
 
 
-def _rings(region: "shapely.Geometry") -> list[Array]:
+def _rings(islands: Array) -> list[Array]:
     """Give each outer ring counter-clockwise, followed by its holes clockwise."""
     import shapely
 
     rings = []
-    for polygon in shapely.get_parts(shapely.normalize(region)):
+    for polygon in shapely.normalize(islands):
         oriented = shapely.geometry.polygon.orient(polygon)
         rings += [shapely.get_coordinates(ring)[:-1] for ring in (oriented.exterior, *oriented.interiors)]
     return rings

@@ -22,7 +22,7 @@ from neon_hpc.problems.painting import cell_geometry
 from neon_hpc.problems.shapes import Pixels, Span
 from neon_hpc.problems.unit_cell import Layer, UnitCell
 from neon_hpc.solvers.drawing import MAX_TRUE_ASPECT, MESH_COLOUR, MESH_LINE_WIDTH, SOURCE_COLOUR, draw_incident_wave
-from neon_hpc.solvers.unit_cell.contents import AnyCell, as_unit_cell, checked_permittivities
+from neon_hpc.solvers.unit_cell.contents import AnyCell, as_unit_cell, checked_cell
 from neon_hpc.solvers.unit_cell.palette import Palette
 from neon_hpc.solvers.unit_cell.resolution import Cell
 from neon_hpc.solvers.unit_cell.sampling import SectionLine, line_through_shapes, permittivity_at
@@ -49,7 +49,7 @@ class _Plan(NamedTuple):
 
 def draw(problem: AnyCell, figure: SubFigure) -> None:
     """Draw each layer from above among its neighbours, and beside or under them a section along z."""
-    checked_permittivities(problem)
+    checked_cell(problem)  # which names the place of any mistake
     cell = as_unit_cell(problem)
     palette = Palette(cell)
     all_plans = _plans(cell)
@@ -116,9 +116,10 @@ def _panels(figure: SubFigure, count: int, window: complex) -> tuple[list[Axes],
     ratios = [1.2 if count == 1 else 2.2, 1]
     room = (9, 1.7) if is_wide else (9 * ratios[0] / sum(ratios), 3.6)  # in inches
     columns = max(range(1, count + 1), key=lambda each: min(room[0] / each / aspect, room[1] / math.ceil(count / each)))
-    parts = figure.subfigures(2, 1) if is_wide else figure.subfigures(1, 2, width_ratios=ratios)
-    grid = parts[0].add_gridspec(math.ceil(count / columns), columns)
-    panels = [parts[0].add_subplot(grid[number]) for number in range(count)]
+    halves = figure.add_gridspec(2, 1) if is_wide else figure.add_gridspec(1, 2, width_ratios=ratios)
+    for_plans, for_section = (figure.add_subfigure(halves[number]) for number in (0, 1))
+    grid = for_plans.add_gridspec(math.ceil(count / columns), columns)
+    panels = [for_plans.add_subplot(grid[number]) for number in range(count)]
     for number, axes in enumerate(panels):
         is_lowest = number >= count - columns
         is_leftmost = number % columns == 0
@@ -127,7 +128,7 @@ def _panels(figure: SubFigure, count: int, window: complex) -> tuple[list[Axes],
         axes.tick_params(labelbottom=is_lowest, labelleft=is_leftmost)
         if count > MAX_PLANS_WITH_AXES:
             axes.set_axis_off()
-    return panels, parts[1].add_subplot()
+    return panels, for_section.add_subplot()
 
 
 def _draw_plan(axes: Axes, cell: UnitCell, layer: Layer, palette: Palette, window: complex, pixels: int) -> None:
