@@ -15,7 +15,7 @@ from neon_hpc.problems.crossing import coordinates
 from neon_hpc.problems.lattice import LatticeVectors
 from neon_hpc.problems.loops import PLAIN
 from neon_hpc.problems.materials import permittivity
-from neon_hpc.problems.outlines import Outliner
+from neon_hpc.problems.outlines import Outliner, enclosing_spans, outline_of
 from neon_hpc.problems.painting import painted_regions
 from neon_hpc.problems.shapes import Pixels
 from neon_hpc.problems.unit_cell import Layer, UnitCell
@@ -95,10 +95,13 @@ def line_through_shapes(layers: Sequence[Layer], cell: UnitCell) -> SectionLine:
     ]
     parts = shapely.get_parts(regions or None)
     largest = parts[np.argsort(-shapely.area(parts), kind="stable")[:_MAX_PLACES_TRIED]]
-    middles = shapely.get_coordinates(shapely.point_on_surface(largest)) @ [1, 1j]
+    insides = shapely.get_coordinates(shapely.point_on_surface(largest)) @ [1, 1j]
+    shapes = [shape for layer in layers for shape in layer.shapes][:_MAX_PLACES_TRIED]
+    middles = [np.mean(enclosing_spans(outline_of(shape, lattice)), axis=1) @ [1, 1j] for shape in shapes]
     first, second = (complex(*vector) for vector in lattice)
     evenly = (first + second) * (np.arange(_PLACES_ACROSS) / _PLACES_ACROSS - 0.5)
-    places = np.r_[0, middles, evenly]
+    places = np.r_[0, middles, insides, evenly]
+    places -= [first, second] @ _components(places, np.array(first), np.array(second)).round()  # into the cell
     lines = [
         SectionLine(1j * (place / vector).imag * vector, vector)
         for vector in (first, second)
