@@ -11,8 +11,8 @@ def kron(first: Tensor, second: Tensor) -> Tensor:
 
 
 def summed_kron(first: Tensor, second: Tensor) -> Tensor:
-    """Sum the Kronecker products of two sets of matrices, each as [row, term, n, m], over the terms."""
-    return torch.einsum("bgij,bgkl->bikjl", first, second).flatten(-2).flatten(1, 2)
+    """Sum the Kronecker products of two sets of matrices, each as [..., term, n, m], over the terms."""
+    return torch.einsum("...gij,...gkl->...ikjl", first, second).flatten(-2).flatten(-3, -2)
 
 
 def symmetric_blocks(xx: Tensor, xy: Tensor, yy: Tensor) -> Tensor:

@@ -1,0 +1,165 @@
+"""A cell's sectors in fitted polynomials.
+
+Let e be the tangential E, and h the tangential H turned by a right angle. With G the gradient across the cell and K the
+curl of the curl, both in units of k, eliminating Ez and Hz from Maxwell's equations leaves each layer with
+
+    P = 1 − G εz⁻¹ G†,    Q = ε − K.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neon_hpc.arrays import Array
+from neon_hpc.problems.materials import MaterialLike
+from neon_hpc.problems.materials_used import materials_of
+from neon_hpc.problems.unit_cell import UnitCell
+from neon_hpc.solvers.modal.batch import ProblemBatch
+from neon_hpc.solvers.modal.fitted.cell_map import map_of
+from neon_hpc.solvers.modal.fitted.half_spaces import fading_admittances, with_exact_incidence, with_plane_waves
+from neon_hpc.solvers.modal.fitted.mapped import MappedSection
+from neon_hpc.solvers.modal.fitted.near_field import NearField
+from neon_hpc.solvers.modal.fitted.polynomials import AxisLayout
+from neon_hpc.solvers.modal.fitted.section import Family, FittedSection
+from neon_hpc.solvers.modal.fitted.separable import SeparableSection
+from neon_hpc.solvers.modal.fitted.symmetries import families_of, joining_of
+from neon_hpc.solvers.modal.light import CellLight
+from neon_hpc.solvers.modal.matrix_functions import identity_like
+from neon_hpc.solvers.modal.sectors import Expansion, Sector
+from neon_hpc.solvers.modal.stack import Layer
+from neon_hpc.solvers.patches.grid import Grid, Painting, Symmetry
+from neon_hpc.solvers.patches.sizes import crowding_of, functions_on_stretches
+from neon_hpc.solvers.patches.survey import Survey, survey_of
+from neon_hpc.solvers.plane_wave_sizes import check_size
+
+
+def fitted_survey(cell: UnitCell, batch: ProblemBatch) -> Survey | None:
+    """Survey a batch of cells, or give None if shapes of their kinds cannot be cut into patches."""
+    has_metal = np.zeros(batch.size, bool)
+    for material in materials_of([layer for layer in cell.layers if layer.shapes]):
+        has_metal |= batch.permittivity(material).numpy(force=True).real < 0
+    return survey_of(batch.flattened(cell), has_metal)
+
+
+def in_polynomials(cell: UnitCell, batch: ProblemBatch, light: CellLight, orders: int, is_lossless: bool) -> Expansion:
+    """Expand cells whose survey gives a grid, as a `Basis` does."""
+    survey = fitted_survey(cell, batch)
+    grid = survey and survey.grid()
+    assert grid
+    check_size(cell, grid.functions(orders)[0], len(cell.layers), is_real=is_lossless and grid.has_real_overlaps)
+    expander = _Expander(batch.flattened(cell), batch, light, grid, is_lossless)
+    return Expansion([expander.sector(family) for family in expander.families(orders)], range(len(cell.layers)))
+
+
+class _Expander:
+    """What the sectors of a batch share. Its tensors have the axes [row, member] until they go into a `Sector`."""
+
+    def __init__(self, cell: UnitCell, batch: ProblemBatch, light: CellLight, grid: Grid, is_lossless: bool) -> None:
+        self._cell = cell
+        self._batch = batch
+        self._light = light
+        self._grid = grid
+        self._is_lossless = is_lossless
+        self._is_real = grid.has_real_overlaps
+        self._joining = joining_of(grid.symmetry)
+        self._rows = self._joining.shares.shape[1]
+        self._map, self._viewpoint = map_of(cell, grid, self._joining.views, self._joining.maps, batch.device)
+
+        self._along_p = torch.view_as_complex(light.headings(light.numbers)[1])
+        self._wavevectors = torch.view_as_complex(light.wavevectors(light.numbers)) * light.k[:, None]
+
+    def families(self, orders: int) -> list[Family]:
+        """Give the functions of each sector."""
+        layouts = []
+        for lines in self._grid.lines:
+            counts = functions_on_stretches(orders, lines.places.shape[1])
+            layouts.append(AxisLayout(counts, crowding_of(counts, self._grid.has_metal), self._batch.device))
+
+        def phase(axis: int) -> Tensor:
+            incident = self._viewpoint.seen(self._wavevectors[:, :1])[0, :, 0]
+            return (incident.conj() * (self._map.u, self._map.v)[axis].period[0]).real
+
+        return families_of(self._grid, layouts, phase)
+
+    def sector(self, family: Family) -> Sector:
+        """Give the sector of a family of functions."""
+        grid = self._grid
+        is_still = not (grid.is_moving or family.u.derivative.requires_grad or family.v.derivative.requires_grad)
+        kind = SeparableSection if grid.is_separable and is_still and not self._joining.is_coupled else MappedSection
+        section = kind(family, self._map, self._joining, is_real=self._is_real)
+
+        operators = section.operators
+        to_k = 1 / self._light.k[:, None, None]
+        gradient = (to_k * operators.gradient).flatten(0, 1)
+        curl_curl = (to_k**2 * operators.curl_curl).flatten(0, 1)
+        media = self._light.media.repeat(1, self._rows)
+        kz, fading = fading_admittances(
+            media,
+            (to_k[..., 0] ** 2 * operators.squared_wavenumbers).flatten(0, 1),
+            curl_curl,
+            None if operators.laplacian_change is None else (to_k**2 * operators.laplacian_change).flatten(0, 1),
+        )
+        waves = self._plane_waves(section)
+        of_orders = self._light.outgoing(self._light.numbers)[1].flatten(2).repeat(1, self._rows, 1)
+
+        layers = []
+        normal_epsilons = [media[0, :, None, None]]
+        covers: dict[bytes, tuple[Tensor, Tensor]] = {}
+        for layer, painting in zip(self._cell.layers, grid.paintings, strict=True):
+            tangential, normal = self._epsilons(section, painting, covers)
+            thickness = (self._light.k * self._batch.real(layer.thickness)).repeat(self._rows)
+            layers.append(self._layer(gradient, tangential - curl_curl, normal, thickness))
+            normal_epsilons.append(normal)
+        normal_epsilons.append(media[1, :, None, None])
+        incident = self._wavevectors[:, 0]
+        field = NearField(
+            section, family, self._joining, self._map, self._viewpoint, incident, gradient, normal_epsilons
+        )
+        return Sector(layers, kz, with_plane_waves(fading, waves[0], of_orders), waves, field)
+
+    def _plane_waves(self, section: FittedSection) -> Tensor:
+        """Give the overlaps with the orders that propagate, as [copy, row, wave, n]."""
+        seen = self._viewpoint.seen(torch.cat([self._wavevectors, self._along_p, 1j * self._along_p], dim=1))
+        wavevectors, along_p, along_s = seen.chunk(3, dim=-1)
+        waves = section.plane_waves(wavevectors, torch.stack([along_p, along_s], dim=-1))
+        propagates = torch.as_tensor(self._light.propagates, device=self._batch.device)
+        shifts = (-1j * (self._wavevectors.conj() * self._viewpoint.origin[:, None]).real).exp()
+        factors = propagates * shifts / self._map.area()[0, :, None].sqrt()
+        waves = (waves * factors.repeat_interleave(2, dim=1)[..., None]).flatten(1, 2)
+        return with_exact_incidence(waves, 2 if self._grid.symmetry in (Symmetry.NONE, Symmetry.HALF_TURN) else 1)
+
+    def _epsilons(
+        self, section: FittedSection, painting: Painting, covers: dict[bytes, tuple[Tensor, Tensor]]
+    ) -> tuple[Tensor, Tensor]:
+        """Give what multiplies the tangential field and Ez by a layer's ε. Layers of one outline share its `covers`."""
+        fill, *others = map(self._permittivity, painting.materials)
+        gradient = section.operators.gradient
+        tangential = fill * identity_like(section.operators.curl_curl)
+        normal = fill * identity_like(gradient) if others else fill
+        for place, epsilon in enumerate(others, start=1):
+            is_shown = painting.shown == place
+            if is_shown.tobytes() not in covers:
+                covers[is_shown.tobytes()] = section.covered(self._in_views(is_shown))
+            of_tangential, of_normal = covers[is_shown.tobytes()]
+            tangential = tangential + (epsilon - fill) * of_tangential
+            normal = normal + (epsilon - fill) * of_normal
+        return tangential.expand(self._rows, -1, -1, -1).flatten(0, 1), normal.expand(self._rows, -1, -1, -1).flatten(
+            0, 1
+        )
+
+    def _permittivity(self, material: MaterialLike) -> Tensor:
+        epsilon = self._batch.permittivity(material)[None, :, None, None]
+        return epsilon.real if self._is_lossless else epsilon
+
+    def _in_views(self, patches: Array) -> Tensor:
+        by_view = np.array([patches, patches.mT] if self._joining.maps == 2 else [patches], float)
+        return torch.as_tensor(by_view, device=self._batch.device)
+
+    def _layer(self, gradient: Tensor, q: Tensor, normal: Tensor, thickness: Tensor) -> Layer:
+        if normal.shape[-1] == 1:
+            through_ez = gradient @ gradient.mH / normal
+        else:
+            gradient = gradient.to(normal.dtype)
+            through_ez = gradient @ torch.linalg.solve(normal, gradient.mH)
+        p = identity_like(q) - through_ez
+        return Layer(p.to(q.dtype), q, thickness, is_symmetric=self._is_real, is_hermitian=self._is_lossless)
