@@ -16,11 +16,11 @@ from torch import Tensor
 from neon_hpc.arrays import Array
 
 # The walls' tensor is needed for the orders within so many times the radius of the basis.
-REACH = 4.0
+REACH = 3.0
 # The blur falls as exp(−|G| / (_SHARPNESS × radius)). Its long tail lets the nearest wall decide, however far it is.
-_SHARPNESS = 0.6
+_SHARPNESS = 1.0
 # The blur also falls as a Gaussian of this width, so that it is small where the orders end.
-_TAPER = 2.5
+_TAPER = 1.5
 # The field is short of unit length where the tensor's traceless part is less than this share of its trace.
 _SOFTNESS = 0.1
 _NO_WALL = 1e-30
