@@ -14,7 +14,7 @@ from neon_hpc.problems.unit_cell import UnitCell
 from neon_hpc.solvers.patches.figures import Figures
 from neon_hpc.solvers.patches.frame import Frame
 from neon_hpc.solvers.patches.lines import Lines
-from neon_hpc.solvers.patches.sizes import functions_on_stretches
+from neon_hpc.solvers.patches.sizes import Sizing
 
 
 class Symmetry(Enum):
@@ -27,6 +27,7 @@ class Symmetry(Enum):
     DIAGONAL = auto()  # the half turn, and the mirror that swaps u and v
     MIRRORS = auto()  # in both u and v
     SQUARE = auto()  # all of these
+    UNLIKE_MIRRORS = auto()  # in both u and v, which have different numbers of lines
 
 
 # Into how many parts each symmetry splits the functions, and how many of those are solved.
@@ -38,6 +39,7 @@ _SECTORS = {
     Symmetry.DIAGONAL: (4, 2),
     Symmetry.MIRRORS: (4, 2),
     Symmetry.SQUARE: (4, 1),
+    Symmetry.UNLIKE_MIRRORS: (4, 2),
 }
 
 
@@ -70,7 +72,7 @@ class Grid:
         is_normal: Whether the light comes along the normal.
         has_real_overlaps: Whether the functions' overlaps are real, as they also are if a half turn keeps the cell.
         is_separable: Whether the lines are straight and lie along a rectangular lattice.
-        has_metal: Whether a layer with shapes holds any.
+        sizing: What the numbers of functions depend on.
         is_moving: Whether the lattice or a shape needs a gradient.
         may_grow: As `FigureReader.figures` was given it.
         figures: Those of the shapes.
@@ -84,7 +86,7 @@ class Grid:
     is_normal: bool
     has_real_overlaps: bool
     is_separable: bool
-    has_metal: bool
+    sizing: Sizing
     is_moving: bool
     may_grow: Array
     figures: Figures[Array]
@@ -93,14 +95,13 @@ class Grid:
     lines: tuple[Lines, Lines]
     paintings: list[Painting]
 
-    @property
-    def line_count(self) -> int:
-        """The number of lines along the axis that has more."""
-        return max(int(lines.places.shape[1]) for lines in self.lines)
+    def counts(self, orders: int) -> list[tuple[int, ...]]:
+        """Give the number of functions on each stretch of each axis."""
+        return [self.sizing.functions_on_stretches(orders, lines.places.shape[1]) for lines in self.lines]
 
     def functions(self, orders: int) -> tuple[int, int]:
         """Give the number of functions in a sector with so many orders, roughly, and the number of sectors."""
-        along_u, along_v = (sum(functions_on_stretches(orders, lines.places.shape[1])) for lines in self.lines)
+        along_u, along_v = map(sum, self.counts(orders))
         share, sectors = _SECTORS[self.symmetry]
         return 2 * along_u * along_v // share, sectors
 

@@ -12,13 +12,14 @@ from neon_hpc.solvers.corners import worst_metal_exponent
 
 # A metal has a thin skin and far sharper fields at its edges, so the functions are drawn towards its faces.
 METAL_CROWDING = 0.93
-# So are a dielectric's, once there are more than the wave itself needs.
+# So are a dielectric's, once a stretch has more than the wave itself needs.
 MOST_CROWDING = 0.8
 _FOR_THE_WAVE = 6.5
 _CROWDING_EXPONENT = 1.7
 
 # Past this, an upright pillar takes ten seconds and more. Only a tolerance, or a first size near it, goes further.
 USUAL_MAX_ORDERS = 24
+_MOST_STEP_OF_A_PILLAR = 4  # a grid with larger steps may go further in proportion
 _FEWEST_RUNGS = 3
 _RATE = 2.5
 
@@ -31,49 +32,73 @@ class FittedRungs(NamedTuple):
     comparisons: int
 
 
-def fitted_rungs(cell: PeriodicCell, lines: int, size_in_wavelengths: float, permittivities: Array) -> FittedRungs:
-    """Give the `orders` that a cell is solved with, each of which gives all stretches more functions.
+class Sizing(NamedTuple):
+    """What the numbers of functions depend on, beside `orders`.
 
-    Args:
-        cell: The cell.
-        lines: The number of lines of its grid along the axis that has more.
-        size_in_wavelengths: The root of its area over the vacuum wavelength. For a batch, the largest.
-        permittivities: Those of all its materials, in a flat array.
+    Attributes:
+        lines: The number of the grid's lines along the axis that has more.
+        has_metal: Whether a layer with shapes holds any.
+        is_curved: Whether the outlines are.
+        is_quartered: Whether two mirrors split the functions, so that more of them can be afforded.
     """
-    halves = _half_stretches(lines)
-    has_metal = permittivities.real.min() < 0
-    if cell.orders:
-        per_stretch = max(math.ceil(cell.orders / halves) - 1, 2)
-    else:
-        index = np.sqrt(permittivities.real.clip(1)).max()
-        for_the_wave = max(math.ceil(0.9 * index * size_in_wavelengths + 0.1), 2)
-        for_the_skin = 2 if has_metal else 0
-        per_stretch = for_the_wave + for_the_skin
-    per_stretch = min(per_stretch, MAX_ORDERS // halves - (_FEWEST_RUNGS - 1))
 
-    most_orders = MAX_ORDERS if cell.tolerance else USUAL_MAX_ORDERS
-    orders: list[int] = []
-    while len(orders) < _FEWEST_RUNGS or per_stretch * halves <= most_orders:
-        orders.append(per_stretch * halves)
-        per_stretch += 1 if len(orders) < _FEWEST_RUNGS else 1 + per_stretch // 6
-    if has_metal:
-        # Polynomials of degree p resolve 1/p² of a stretch at its ends, and an edge's error goes as that to the 2ν.
-        return FittedRungs(tuple(orders), min(6 * worst_metal_exponent(permittivities), _RATE), comparisons=2)
-    return FittedRungs(tuple(orders), _RATE, comparisons=1)
+    lines: int
+    has_metal: bool
+    is_curved: bool
+    is_quartered: bool
 
+    @property
+    def _shares_evenly(self) -> bool:
+        """Whether all stretches have the same need, because each ends in a metal's corners."""
+        return self.has_metal and not self.is_curved and self.lines > 2
 
-def crowding_of(counts: tuple[int, ...], has_metal: bool) -> tuple[float, ...]:
-    """Say how strongly the functions on each stretch are drawn towards its ends, from 0 up to 1."""
-    if has_metal:
-        return (METAL_CROWDING,) * len(counts)
-    return tuple(min(max(1 - (_FOR_THE_WAVE / count) ** _CROWDING_EXPONENT, 0.0), MOST_CROWDING) for count in counts)
+    def functions_on_stretches(self, orders: int, stretches: int) -> tuple[int, ...]:
+        """Share out the functions along an axis, which has about `orders` from the middle of a period to its wall."""
+        if self._shares_evenly:
+            return (max(round(2 * orders / self.lines), 2),) * stretches
+        halves = _half_stretches(stretches)
+        middle, *between, gap = (max((orders + halves - 1 - half) // halves, 1) for half in range(halves))
+        return (*between[::-1], *([] if stretches % 2 else [2 * middle]), *between, 2 * gap)
 
+    def crowding(self, counts: tuple[int, ...]) -> tuple[float, ...]:
+        """Say how strongly so many functions on each stretch are drawn towards its ends, from 0 up to 1."""
+        if self.has_metal:
+            return (METAL_CROWDING,) * len(counts)
+        return tuple(min(max(1 - (_FOR_THE_WAVE / n) ** _CROWDING_EXPONENT, 0.0), MOST_CROWDING) for n in counts)
 
-def functions_on_stretches(orders: int, stretches: int) -> tuple[int, ...]:
-    """Share out a period's stretches. From its middle to its wall there are `orders` functions, inner ones first."""
-    halves = _half_stretches(stretches)
-    middle, *between, gap = (max((orders + halves - 1 - half) // halves, 1) for half in range(halves))
-    return (*between[::-1], *([] if stretches % 2 else [2 * middle]), *between, 2 * gap)
+    def rungs(self, cell: PeriodicCell, size_in_wavelengths: float, permittivities: Array) -> FittedRungs:
+        """Give the `orders` that a cell is solved with. Each step gives every stretch more functions of each parity.
+
+        Args:
+            cell: The cell.
+            size_in_wavelengths: The root of its area over the vacuum wavelength. For a batch, the largest.
+            permittivities: Those of all its materials, in a flat array.
+        """
+        step = self.lines if self._shares_evenly else _half_stretches(self.lines)
+        touches_metal = permittivities.real.min() < 0
+        if cell.orders:
+            steps = max(math.ceil(cell.orders / step) - 1, 2)
+        else:
+            index = np.sqrt(permittivities.real.clip(1)).max()
+            for_the_wave = max(math.ceil(0.9 * index * size_in_wavelengths + 0.1), 2)
+            steps = for_the_wave + (self._steps_for_the_skin if touches_metal else 0)
+        steps = min(steps, MAX_ORDERS // min(step, _MOST_STEP_OF_A_PILLAR) - (_FEWEST_RUNGS - 1))
+
+        most_steps = (MAX_ORDERS if cell.tolerance else USUAL_MAX_ORDERS) // min(step, _MOST_STEP_OF_A_PILLAR)
+        orders: list[int] = []
+        while len(orders) < _FEWEST_RUNGS or steps <= most_steps:
+            orders.append(steps * step)
+            steps += 1 if len(orders) < _FEWEST_RUNGS else 1 + steps // 6
+        if touches_metal:
+            # Polynomials of degree p resolve 1/p² of a stretch at its ends, and an edge's error goes as that to the 2ν.
+            return FittedRungs(tuple(orders), min(6 * worst_metal_exponent(permittivities), _RATE), comparisons=2)
+        return FittedRungs(tuple(orders), _RATE, comparisons=1)
+
+    @property
+    def _steps_for_the_skin(self) -> int:
+        if self._shares_evenly:
+            return 0
+        return 2 if self.is_quartered and self.lines == 2 else 1
 
 
 def _half_stretches(stretches: int) -> int:

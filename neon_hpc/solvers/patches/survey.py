@@ -13,6 +13,7 @@ from neon_hpc.solvers.patches.frame import best_steps, frame_of, is_aligned, squ
 from neon_hpc.solvers.patches.grid import AxisSamples, Grid, Symmetry, paintings_of, shapes_of
 from neon_hpc.solvers.patches.lines import THINNEST, FoldedFaces, Lines, RankedFaces
 from neon_hpc.solvers.patches.nudging import EQUAL, NudgedNumbers
+from neon_hpc.solvers.patches.sizes import Sizing
 
 # Plane waves do not converge on metals, so these are fitted with sheared patches and with many of them too.
 LEAST_SINE_FOR_METALS = 0.02
@@ -26,11 +27,11 @@ class GridChoices(NamedTuple):
     """What is chosen once for a batch. Members with equal choices get the same functions together as alone.
 
     Attributes:
-        lines: Their number along the axis that has more.
+        sizing: What their numbers depend on.
         facts: All the rest.
     """
 
-    lines: int
+    sizing: Sizing
     facts: tuple[int, ...]
 
 
@@ -45,6 +46,12 @@ class _Facts(NamedTuple):
     has_diagonal: Array
     is_lit_across_u: Array
     is_lit_across_v: Array
+    is_straight: Array
+
+    @property
+    def is_quartered(self) -> Array:
+        """Whether the cell and its light share both mirrors."""
+        return np.asarray(self.has_mirror_u & self.has_mirror_v & self.is_lit_across_u & self.is_lit_across_v)
 
 
 def survey_of(cell: UnitCell, has_metal: Array) -> "Survey | None":
@@ -110,8 +117,9 @@ class Survey:
         ranked = self._ranked(self._facts)
         counts = [axis.line_count(np.maximum(axis.count, 1)) for axis in ranked]
         is_taken = self._are_taken(self._facts, ranked, np.maximum(*counts))
-        table = np.stack(np.broadcast_arrays(is_taken, *counts, *self._facts, self._has_metal), axis=1)
-        rows = [GridChoices(max(row[1:3]), tuple(row)) if row[0] else None for row in table.tolist()]
+        sizings = (np.maximum(*counts), self._has_metal, ~self._facts.is_straight, self._facts.is_quartered)
+        table = np.stack(np.broadcast_arrays(*sizings, is_taken, *counts, *self._facts), axis=1)
+        rows = [GridChoices(Sizing(*row[:4]), tuple(row)) if row[4] else None for row in table.tolist()]
         return rows * (members // len(rows))
 
     def grid(self) -> Grid | None:
@@ -119,20 +127,20 @@ class Survey:
         facts = _Facts(*(np.asarray(fact.all()) for fact in self._facts))
         ranked = self._ranked(facts)
         counts = [max(int(axis.count.max()), 1) for axis in ranked]
-        most_lines = np.maximum(*(axis.line_count(count) for axis, count in zip(ranked, counts, strict=True)))
+        most_lines = np.maximum(*(axis.line_count(count) for axis, count in zip(ranked, counts, strict=True)))[0]
         if not self._are_taken(facts, ranked, most_lines).all():
             return None
-        if facts.has_half_turn:  # the two polarisations then have the same functions
-            counts = [max(counts)] * 2
         along_u, along_v = (axis.lines(n, self._facts.is_separable) for axis, n in zip(ranked, counts, strict=True))
         samples = map(_within_stretches, (along_u, along_v), self._periods)
         is_normal = bool(facts.is_lit_across_u and facts.is_lit_across_v)
         return Grid(
-            symmetry=_symmetry(facts),
+            symmetry=_symmetry(facts, has_like_axes=counts[0] == counts[1]),
             is_normal=is_normal,
             has_real_overlaps=is_normal or bool(facts.has_half_turn),
             is_separable=bool(facts.is_separable),
-            has_metal=bool(self._has_metal.any()),
+            sizing=Sizing(
+                int(most_lines), bool(self._has_metal.any()), not facts.is_straight, bool(facts.is_quartered)
+            ),
             is_moving=self._is_moving,
             may_grow=self._is_moving & ~self._has_metal,
             figures=self._figures,
@@ -148,11 +156,13 @@ class Survey:
         axis_u, axis_v = self._frame.axes
         marks_u, marks_v = (np.sort(axis.marks) for axis in self._centred)
         unlikeness = abs(first - 1j * second.conj()) + abs(abs(axis_u) - abs(axis_v)) + abs(marks_u - marks_v).max(-1)
-        is_separable = is_aligned & (self._figures.rounding[0] == 0)
+        is_straight = self._figures.rounding[0] == 0
+        is_separable = is_aligned & is_straight
         return _Facts(
             is_laid_out=(self._figures.is_true & np.ones(first.shape, bool)).all(axis=0)
             & (is_separable if is_separable.all() else is_separable | self._are_well_shaped(is_aligned)),
             is_separable=is_separable,
+            is_straight=is_straight,
             has_half_turn=half_turn,
             has_mirror_u=mirror_u & is_aligned,
             has_mirror_v=mirror_v & is_aligned,
@@ -213,13 +223,13 @@ def _within_stretches(lines: Lines, period: Array) -> AxisSamples:
     return AxisSamples((2 * lines.places + ends) / 3, lines.faces, period[0])
 
 
-def _symmetry(facts: _Facts) -> Symmetry:
-    mirror_u = facts.has_mirror_u and facts.is_lit_across_u
-    mirror_v = facts.has_mirror_v and facts.is_lit_across_v
-    if mirror_u and mirror_v:
+def _symmetry(facts: _Facts, *, has_like_axes: bool) -> Symmetry:
+    if facts.is_quartered and not has_like_axes:
+        return Symmetry.UNLIKE_MIRRORS
+    if facts.is_quartered:
         return Symmetry.SQUARE if facts.has_diagonal else Symmetry.MIRRORS
-    if facts.has_half_turn and facts.is_lit_across_u and facts.is_lit_across_v:
+    if has_like_axes and facts.has_half_turn and facts.is_lit_across_u and facts.is_lit_across_v:
         return Symmetry.DIAGONAL if facts.has_diagonal else Symmetry.HALF_TURN
-    if mirror_u:
+    if facts.has_mirror_u and facts.is_lit_across_u:
         return Symmetry.MIRROR_U
-    return Symmetry.MIRROR_V if mirror_v else Symmetry.NONE
+    return Symmetry.MIRROR_V if facts.has_mirror_v and facts.is_lit_across_v else Symmetry.NONE

@@ -28,7 +28,6 @@ from neon_hpc.solvers.modal.matrix_functions import identity_like
 from neon_hpc.solvers.modal.sectors import Expansion, Sector
 from neon_hpc.solvers.modal.stack import Layer
 from neon_hpc.solvers.patches.grid import Grid, Painting, Symmetry
-from neon_hpc.solvers.patches.sizes import crowding_of, functions_on_stretches
 from neon_hpc.solvers.patches.survey import Survey, survey_of
 from neon_hpc.solvers.plane_wave_sizes import check_size
 
@@ -70,16 +69,16 @@ class _Expander:
 
     def families(self, orders: int) -> list[Family]:
         """Give the functions of each sector."""
-        layouts = []
-        for lines in self._grid.lines:
-            counts = functions_on_stretches(orders, lines.places.shape[1])
-            layouts.append(AxisLayout(counts, crowding_of(counts, self._grid.has_metal), self._batch.device))
+        grid = self._grid
+        layouts = [
+            AxisLayout(counts, grid.sizing.crowding(counts), self._batch.device) for counts in grid.counts(orders)
+        ]
 
         def phase(axis: int) -> Tensor:
             incident = self._viewpoint.seen(self._wavevectors[:, :1])[0, :, 0]
             return (incident.conj() * (self._map.u, self._map.v)[axis].period[0]).real
 
-        return families_of(self._grid, layouts, phase)
+        return families_of(grid, layouts, phase)
 
     def sector(self, family: Family) -> Sector:
         """Give the sector of a family of functions."""

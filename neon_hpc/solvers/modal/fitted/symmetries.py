@@ -11,7 +11,8 @@ MIRRORS     Each kind is a sector.
 SQUARE      And the two have the same matrices.
 ==========  ===========================================================================================================
 
-Other cells have one view. A mirror that the light shares splits the functions into two sectors of unequal size.
+Other cells have one view, as have those whose axes have different numbers of lines. One mirror that the light shares, or
+two, then leave two sectors of unequal size.
 """
 
 import math
@@ -88,7 +89,7 @@ def families_of(grid: Grid, layouts: list[AxisLayout], phases: Callable[[int], T
         return [Family(*(axis_basis(layouts[0], parity, is_halved=is_halved) for parity in (Parity.ODD, Parity.EVEN)))]
 
     def bases(axis: int, mirror: Symmetry) -> list[AxisBasis]:
-        if grid.symmetry is mirror:
+        if grid.symmetry in (mirror, Symmetry.UNLIKE_MIRRORS):
             return [axis_basis(layouts[axis], parity, is_halved=True) for parity in (Parity.ODD, Parity.EVEN)]
         if grid.is_normal:
             return [axis_basis(layouts[axis], Parity.BOTH, is_halved=False)]
@@ -96,4 +97,6 @@ def families_of(grid: Grid, layouts: list[AxisLayout], phases: Callable[[int], T
 
     along_u = bases(0, Symmetry.MIRROR_U)
     along_v = bases(1, Symmetry.MIRROR_V)
+    if grid.symmetry is Symmetry.UNLIKE_MIRRORS:
+        return [Family(along_u[0], along_v[1]), Family(along_u[1], along_v[0])]
     return [Family(u, v) for u in along_u for v in along_v]
