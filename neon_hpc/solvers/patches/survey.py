@@ -130,6 +130,8 @@ class Survey:
         most_lines = np.maximum(*(axis.line_count(count) for axis, count in zip(ranked, counts, strict=True)))[0]
         if not self._are_taken(facts, ranked, most_lines).all():
             return None
+        if not facts.is_straight:  # a line's bulge is reckoned from the line of the same number across it
+            counts = [max(counts)] * 2
         along_u, along_v = (axis.lines(n, self._facts.is_separable) for axis, n in zip(ranked, counts, strict=True))
         samples = map(_within_stretches, (along_u, along_v), self._periods)
         is_normal = bool(facts.is_lit_across_u and facts.is_lit_across_v)
