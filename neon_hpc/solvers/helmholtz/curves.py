@@ -103,9 +103,9 @@ class EllipticalArc(NamedTuple):
 
     def encloses(self, x: Array, y: Array) -> Array:
         """Tell which points lie inside its ellipse, and beyond its chord if it has one. `x` and `y` broadcast."""
-        along_x = (x - self.centre.real) * (1 - self.squash)
-        along_y = (y - self.centre.imag) * (1j * (1 + self.squash))
-        squares = abs(along_x + along_y) ** 2 if self.squash else along_x.real**2 + along_y.imag**2
+        across = x - self.centre.real
+        up = y - self.centre.imag
+        squares = abs(unsquashed(across + 1j * up, self.squash)) ** 2 if self.squash else across**2 + up**2
         if self.is_whole:
             return np.asarray(squares < self.radius**2)
         start, end = self.ends()
@@ -120,6 +120,8 @@ class EllipticalArc(NamedTuple):
 
     def spans(self, points: Array, snap: float) -> Array:
         """Tell which of some points on its ellipse lie on the arc itself, or within `snap` of its ends."""
+        if self.is_whole:
+            return np.ones(len(points), bool)
         is_at_an_end = (abs(points[:, None] - self.ends()) < snap).any(axis=1)
         return np.asarray(is_at_an_end | (self._angles_from_start(points) <= self.sweep))
 

@@ -112,7 +112,8 @@ def _continued_loop(loop: Outline[Array], edge: float, reach: float, snap: float
 
 def leaves_aslant(region: MaterialRegion, axis: int, domain: Span, snap: float) -> bool:
     """Tell whether a region has a straight side that crosses an end of the domain at other than a right angle."""
-    if region.outline is None:
+    low, high = region.bounds[axis]
+    if region.outline is None or domain[0] <= low <= high <= domain[1]:
         return False
     sides = straight_sides(region.outline).T / 1j**axis
     is_beyond = np.maximum(domain[0] - sides.real, sides.real - domain[1]) > snap

@@ -4,6 +4,7 @@ Here, and wherever triangles are made, a point is the complex number x + iy.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -49,7 +50,7 @@ class SceneOutline:
         start, end = self.ends
         return np.asarray(abs(end - start))
 
-    @property
+    @cached_property
     def half_turns(self) -> Array:
         """The angles in radians, anticlockwise, from each edge's start to its chord and on to its end, as [edge, 2]."""
         start, end = self.ends

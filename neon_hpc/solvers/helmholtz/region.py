@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from neon_hpc.problems.loops import Outline
 from neon_hpc.problems.outlines import enclosing_spans, outline_of
 from neon_hpc.problems.shapes import Pixels, Rectangle, Shape, Span
 from neon_hpc.solvers.helmholtz.curves import EllipticalArc, arcs_of, ends_of_arcs
+
+if TYPE_CHECKING:
+    import shapely
 
 PIXELS_AT_ONCE = 65_536
 # A share of a shape's coordinates, by which points are moved off the chords and bridges that are none of its faces.
@@ -92,9 +96,16 @@ class MaterialRegion:
         """Its curved faces."""
         return [] if self.outline is None else arcs_of(self.outline)
 
+    @property
+    def is_ellipse(self) -> bool:
+        """Whether its only face is one whole ellipse or circle."""
+        return len(self.arcs) == 1 and self.arcs[0].is_whole
+
     def landmarks(self, axis: int) -> Array:
         """Give the places along x (0) or y (1) of its `straight_faces`, and of the ends of its sides."""
-        ends = np.zeros(0) if self.outline is None else np.concatenate(ends_of_arcs(self.outline))
+        if self.outline is None or self.is_ellipse:
+            return self.straight_faces(axis)
+        ends = np.concatenate(ends_of_arcs(self.outline))
         return np.concatenate([self.straight_faces(axis), ends.imag if axis else ends.real])
 
     def straight_faces(self, axis: int) -> Array:
@@ -117,7 +128,7 @@ class MaterialRegion:
         (left, right), (bottom, top) = self.bounds
         if self.outline is None:
             return ((left <= x) & (x < right)) & ((bottom <= y) & (y < top))
-        if self.arcs and self.arcs[0].is_whole:
+        if self.is_ellipse:
             return self.arcs[0].encloses(x, y)
         import shapely
 
@@ -125,19 +136,22 @@ class MaterialRegion:
             nudge = _NUDGE * np.abs(self.bounds).max()
             x = x + nudge.real
             y = y + nudge.imag
-        is_inside = shapely.contains_xy(shapely.Polygon(_one_ring(self.outline)), x, y)
+        is_inside = shapely.contains_xy(self._polygon, x, y)
         for arc in self.arcs:
             is_inside ^= arc.encloses(x, y)
         return np.asarray(is_inside)
 
+    @cached_property
+    def _polygon(self) -> "shapely.Polygon":
+        """All its sides and chords as one ring, which goes to each loop and comes back the same way."""
+        import shapely
 
-def _one_ring(outline: Outline[Array]) -> Array:
-    """Give all sides and chords as one ring over [vertex, 2], which goes to each loop and comes back the same way."""
-    loops = np.split(np.stack(ends_of_arcs(outline), axis=1).ravel(), 2 * np.cumsum(outline.counts)[:-1])
-    there = [np.append(loop, loop[0]) for loop in loops]
-    back = [loop[0] for loop in reversed(loops)]
-    ring = np.concatenate([*there, back])
-    return np.stack([ring.real, ring.imag], axis=1)
+        assert self.outline is not None
+        loops = np.split(np.stack(ends_of_arcs(self.outline), axis=1).ravel(), 2 * np.cumsum(self.outline.counts)[:-1])
+        there = [np.append(loop, loop[0]) for loop in loops]
+        back = [loop[0] for loop in reversed(loops)]
+        ring = np.concatenate([*there, back])
+        return shapely.Polygon(np.stack([ring.real, ring.imag], axis=1))
 
 
 def _pixel_at(places: Array, span: Span, count: int) -> Array:

@@ -186,9 +186,14 @@ class Scene:
         return AbsorbingLayer.around(self.problem, self.below, self.above, growth)
 
     def _paint_regions(self, canvas: Array, x: Array, y: Array) -> None:
+        if not canvas.size:
+            return
+        left, right, bottom, top = (float(extreme(places)) for places in (x, y) for extreme in (np.min, np.max))
         for region in self.regions:
-            for shift in self.copies(region, float(np.min(x)), float(np.max(x))):
-                region.paint(canvas, x - shift, y)
+            (low_x, high_x), (low_y, high_y) = region.bounds
+            for shift in self.copies(region, left, right):
+                if low_x <= right - shift and left - shift <= high_x and low_y <= top and bottom <= high_y:
+                    region.paint(canvas, x - shift, y)
 
     def _continue_guides(self, reach: float) -> None:
         """Carry the shapes that touch an end of the domain on through the absorber, by `reach`."""

@@ -82,6 +82,8 @@ def _faces(region: MaterialRegion, left: float, right: float, snap: float) -> tu
     """Give a region's straight faces and its curved ones."""
     if region.outline is None:
         return _faces_of_block(region, left, right), []
+    if region.is_ellipse:
+        return np.zeros((0, 2)), region.arcs
     outline = sharpened(region.outline, abs(region.outline.u) < LEAST_CORNER_RADIUS * snap)
     return straight_sides(outline), arcs_of(outline)
 

@@ -40,7 +40,7 @@ PLANE_COLOUR = "#1a8f4c"
 BEHIND_TEXT = {"facecolor": "white", "edgecolor": "none", "alpha": 0.7, "pad": 0.5}
 
 
-class _Plan(NamedTuple):
+class _PlanView(NamedTuple):
     """A layer to draw from above, and the numbers of all layers that look like it."""
 
     layer: Layer
@@ -76,12 +76,12 @@ def draw(problem: AnyCell, figure: SubFigure) -> None:
         figure.colorbar(palette.scale, ax=section, location="bottom", label="real part of ε")
 
 
-def _plans(cell: UnitCell) -> list[_Plan]:
+def _plans(cell: UnitCell) -> list[_PlanView]:
     """Give each layer that looks different from above. A bare interface has only what lies over it."""
-    plans: dict[object, _Plan] = {}
+    plans: dict[object, _PlanView] = {}
     for number, layer in enumerate(cell.layers, 1):
-        plans.setdefault(_look_of(layer), _Plan(layer, [])).numbers.append(number)
-    return list(plans.values()) or [_Plan(Layer(thickness=0, fill=cell.above), [])]
+        plans.setdefault(_look_of(layer), _PlanView(layer, [])).numbers.append(number)
+    return list(plans.values()) or [_PlanView(Layer(thickness=0, fill=cell.above), [])]
 
 
 def _look_of(layer: Layer) -> object:
@@ -95,7 +95,7 @@ def _look_of(layer: Layer) -> object:
     return layer.fill, *shapes
 
 
-def _as_many_as_fit(plans: list[_Plan]) -> list[_Plan]:
+def _as_many_as_fit(plans: list[_PlanView]) -> list[_PlanView]:
     """Of too many plans, leave out first those with no shapes, which the section shows, and then some of the rest."""
     if len(plans) > MAX_PLANS:
         plans = [plan for plan in plans if plan.layer.shapes] or plans[:1]
@@ -150,7 +150,7 @@ def _middles(count: int) -> Array:
     return (2 * np.arange(count) + 1) / count - 1
 
 
-def _name_plan(axes: Axes, plan: _Plan, count: int) -> None:
+def _name_plan(axes: Axes, plan: _PlanView, count: int) -> None:
     numbers = [str(number) for number in plan.numbers]
     if len(numbers) > 4:
         numbers[2:-1] = ["…"]
