@@ -17,6 +17,6 @@ What is left comes from the outlines' edges.
 joins them to plane waves, and `near_field` gives their values at points. `expansion` puts it all together.
 """
 
-from neon_hpc.solvers.modal.fitted.expansion import fitted_survey, in_polynomials
+from neon_hpc.solvers.modal.fitted.expansion import fitted_grid, fitted_survey, in_polynomials
 
-__all__ = ["fitted_survey", "in_polynomials"]
+__all__ = ["fitted_grid", "fitted_survey", "in_polynomials"]

@@ -22,6 +22,7 @@ from torch import Tensor
 
 from neon_hpc.problems.loops import Arithmetic
 from neon_hpc.problems.unit_cell import UnitCell
+from neon_hpc.solvers.modal.batch import ProblemBatch
 from neon_hpc.solvers.modal.fitted.polynomials import AxisPoints
 from neon_hpc.solvers.patches.figures import FigureReader
 from neon_hpc.solvers.patches.frame import frame_of
@@ -108,9 +109,12 @@ class CellMap:
         return MapValues(x + y + first + second, x_u + first_u + second_u, y_v + first_v + second_v)
 
 
-def map_of(cell: UnitCell, grid: Grid, views: int, maps: int, device: torch.device | None) -> tuple[CellMap, Viewpoint]:
+def map_of(cell: UnitCell, batch: ProblemBatch, grid: Grid, views: int, maps: int) -> tuple[CellMap, Viewpoint]:
     """Give a grid's map in so many views as there are `maps`, and the viewpoint of as many `views`."""
-    points, places, rounding = _moving_numbers(cell, grid, device) if grid.is_moving else _still_numbers(grid, device)
+    if grid.is_moving:
+        points, places, rounding = _moving_numbers(batch.flattened(cell), grid, batch.device)
+    else:
+        points, places, rounding = _still_numbers(grid, batch.device)
     origin = points[0]
     directions = points[1:3]
     turns = directions.sgn()[:views]

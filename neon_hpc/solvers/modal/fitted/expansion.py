@@ -6,6 +6,8 @@ curl of the curl, both in units of k, eliminating Ez and Hz from Maxwell's equat
     P = 1 − G εz⁻¹ G†,    Q = ε − K.
 """
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -16,7 +18,7 @@ from neon_hpc.problems.materials_used import materials_of
 from neon_hpc.problems.unit_cell import UnitCell
 from neon_hpc.solvers.modal.batch import ProblemBatch
 from neon_hpc.solvers.modal.fitted.cell_map import map_of
-from neon_hpc.solvers.modal.fitted.half_spaces import fading_admittances, with_exact_incidence, with_plane_waves
+from neon_hpc.solvers.modal.fitted.half_spaces import half_space_admittances, with_exact_incidence
 from neon_hpc.solvers.modal.fitted.mapped import MappedSection
 from neon_hpc.solvers.modal.fitted.near_field import NearField
 from neon_hpc.solvers.modal.fitted.polynomials import AxisLayout
@@ -27,26 +29,41 @@ from neon_hpc.solvers.modal.light import CellLight
 from neon_hpc.solvers.modal.matrix_functions import identity_like
 from neon_hpc.solvers.modal.sectors import Expansion, Sector
 from neon_hpc.solvers.modal.stack import Layer
-from neon_hpc.solvers.patches.grid import Grid, Painting, Symmetry
+from neon_hpc.solvers.patches.figures import could_be_figures
+from neon_hpc.solvers.patches.grid import Grid, Painting, Symmetry, shapes_of
 from neon_hpc.solvers.patches.survey import Survey, survey_of
 from neon_hpc.solvers.plane_wave_sizes import check_size
 
 
+# A batch keeps its grid from rung to rung. That with gradients may have less symmetry than that without.
+_GRIDS: WeakKeyDictionary[ProblemBatch, dict[bool, Grid | None]] = WeakKeyDictionary()
+
+
 def fitted_survey(cell: UnitCell, batch: ProblemBatch) -> Survey | None:
     """Survey a batch of cells, or give None if shapes of their kinds cannot be cut into patches."""
+    if not could_be_figures(shapes_of(cell)):
+        return None
     has_metal = np.zeros(batch.size, bool)
     for material in materials_of([layer for layer in cell.layers if layer.shapes]):
         has_metal |= batch.permittivity(material).numpy(force=True).real < 0
     return survey_of(batch.flattened(cell), has_metal)
 
 
+def fitted_grid(cell: UnitCell, batch: ProblemBatch) -> Grid | None:
+    """Give the grid of a batch of cells, or None if they are better solved in plane waves."""
+    known = _GRIDS.setdefault(batch, {})
+    if torch.is_grad_enabled() not in known:
+        survey = fitted_survey(cell, batch)
+        known[torch.is_grad_enabled()] = survey.grid() if survey else None
+    return known[torch.is_grad_enabled()]
+
+
 def in_polynomials(cell: UnitCell, batch: ProblemBatch, light: CellLight, orders: int, is_lossless: bool) -> Expansion:
-    """Expand cells whose survey gives a grid, as a `Basis` does."""
-    survey = fitted_survey(cell, batch)
-    grid = survey and survey.grid()
+    """Expand cells that have a `fitted_grid`, as a `Basis` does."""
+    grid = fitted_grid(cell, batch)
     assert grid
     check_size(cell, grid.functions(orders)[0], len(cell.layers), is_real=is_lossless and grid.has_real_overlaps)
-    expander = _Expander(batch.flattened(cell), batch, light, grid, is_lossless)
+    expander = _Expander(cell, batch, light, grid, is_lossless)
     return Expansion([expander.sector(family) for family in expander.families(orders)], range(len(cell.layers)))
 
 
@@ -62,7 +79,7 @@ class _Expander:
         self._is_real = grid.has_real_overlaps
         self._joining = joining_of(grid.symmetry)
         self._rows = self._joining.shares.shape[1]
-        self._map, self._viewpoint = map_of(cell, grid, self._joining.views, self._joining.maps, batch.device)
+        self._map, self._viewpoint = map_of(cell, batch, grid, self._joining.views, self._joining.maps)
 
         self._along_p = torch.view_as_complex(light.headings(light.numbers)[1])
         self._wavevectors = torch.view_as_complex(light.wavevectors(light.numbers)) * light.k[:, None]
@@ -87,19 +104,11 @@ class _Expander:
         kind = SeparableSection if grid.is_separable and is_still and not self._joining.is_coupled else MappedSection
         section = kind(family, self._map, self._joining, is_real=self._is_real)
 
-        operators = section.operators
-        to_k = 1 / self._light.k[:, None, None]
-        gradient = (to_k * operators.gradient).flatten(0, 1)
-        curl_curl = (to_k**2 * operators.curl_curl).flatten(0, 1)
+        operators = section.operators.in_units_of(self._light.k)
         media = self._light.media.repeat(1, self._rows)
-        kz, fading = fading_admittances(
-            media,
-            (to_k[..., 0] ** 2 * operators.squared_wavenumbers).flatten(0, 1),
-            curl_curl,
-            None if operators.laplacian_change is None else (to_k**2 * operators.laplacian_change).flatten(0, 1),
-        )
         waves = self._plane_waves(section)
         of_orders = self._light.outgoing(self._light.numbers)[1].flatten(2).repeat(1, self._rows, 1)
+        kz, admittances = half_space_admittances(media, operators, waves[0], of_orders)
 
         layers = []
         normal_epsilons = [media[0, :, None, None]]
@@ -107,14 +116,14 @@ class _Expander:
         for layer, painting in zip(self._cell.layers, grid.paintings, strict=True):
             tangential, normal = self._epsilons(section, painting, covers)
             thickness = (self._light.k * self._batch.real(layer.thickness)).repeat(self._rows)
-            layers.append(self._layer(gradient, tangential - curl_curl, normal, thickness))
+            layers.append(self._layer(operators.gradient, tangential - operators.curl_curl, normal, thickness))
             normal_epsilons.append(normal)
         normal_epsilons.append(media[1, :, None, None])
         incident = self._wavevectors[:, 0]
         field = NearField(
-            section, family, self._joining, self._map, self._viewpoint, incident, gradient, normal_epsilons
+            section, family, self._joining, self._map, self._viewpoint, incident, operators.gradient, normal_epsilons
         )
-        return Sector(layers, kz, with_plane_waves(fading, waves[0], of_orders), waves, field)
+        return Sector(layers, kz, admittances, waves, field)
 
     def _plane_waves(self, section: FittedSection) -> Tensor:
         """Give the overlaps with the orders that propagate, as [copy, row, wave, n]."""
@@ -142,9 +151,8 @@ class _Expander:
             of_tangential, of_normal = covers[is_shown.tobytes()]
             tangential = tangential + (epsilon - fill) * of_tangential
             normal = normal + (epsilon - fill) * of_normal
-        return tangential.expand(self._rows, -1, -1, -1).flatten(0, 1), normal.expand(self._rows, -1, -1, -1).flatten(
-            0, 1
-        )
+        tangential, normal = (part.expand(self._rows, -1, -1, -1).flatten(0, 1) for part in (tangential, normal))
+        return tangential, normal
 
     def _permittivity(self, material: MaterialLike) -> Tensor:
         epsilon = self._batch.permittivity(material)[None, :, None, None]

@@ -13,8 +13,9 @@ in which Y leaves out the modes that travel. Then the power that leaves is exact
 import torch
 from torch import Tensor
 
+from neon_hpc.solvers.modal.fitted.section import CellOperators
 from neon_hpc.solvers.modal.matrix_functions import identity_like
-from neon_hpc.solvers.modal.stack import normal_wavenumber
+from neon_hpc.solvers.modal.stack import normal_wavenumber, times
 
 
 def with_exact_incidence(waves: Tensor, polarizations: int) -> Tensor:
@@ -38,36 +39,53 @@ def with_exact_incidence(waves: Tensor, polarizations: int) -> Tensor:
     return torch.cat([specular, others - others @ specular.mH @ specular], dim=-2)
 
 
-def fading_admittances(
-    media: Tensor, squared_wavenumbers: Tensor, curl_curl: Tensor, laplacian_change: Tensor | None
+def half_space_admittances(
+    media: Tensor, operators: CellOperators, waves: Tensor, of_orders: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Give kz as [side, row, n] and Y as [side, row, n, n], from ε as [side, row] and operators in units of k.
+    """Give the modes' kz as [side, row, n], and (1) as [side, row, n, n].
 
-    Where the modes move, first-order perturbation theory gives the gradient. A change δ of the Laplacian changes the
-    entry (i, j) of the matrix f = 1/kz by δᵢⱼ (fᵢ − fⱼ) / (λᵢ − λⱼ). For two modes that fade this is
-    δᵢⱼ fᵢ fⱼ / (kzᵢ + kzⱼ), which has no difference in its denominator, so they may be degenerate.
+    Args:
+        media: The half-spaces' permittivities, as [side, row].
+        operators: Those of the empty cell in units of k, with one axis of rows.
+        waves: W, as [row, wave, n].
+        of_orders: The diagonal of Y₀, as [side, row, wave].
     """
-    squares = media[..., None] - squared_wavenumbers
+    epsilon = media[..., None, None]
+    squares = media[..., None] - operators.squared_wavenumbers
     kz = normal_wavenumber(squares)
-    fades = squares.real <= 0
-    inverse = fades / kz
-    uniform_q = media[..., None, None] * identity_like(curl_curl) - curl_curl
-    admittances = uniform_q * inverse[..., None]
-    if laplacian_change is None:
-        return kz, admittances
-
-    is_mixed = fades[..., :, None] != fades[..., None, :]
-    spacings = torch.where(is_mixed, squared_wavenumbers[..., :, None] - squared_wavenumbers[..., None, :], 1)
-    mixed = (inverse[..., :, None] - inverse[..., None, :]) / spacings
-    alike = inverse[..., :, None] * inverse[..., None, :] / (kz[..., :, None] + kz[..., None, :])
-    return kz, admittances + (laplacian_change * torch.where(is_mixed, mixed, alike).detach()) @ uniform_q
-
-
-def with_plane_waves(fading: Tensor, waves: Tensor, admittances: Tensor) -> Tensor:
-    """Give (1), from Y as [side, row, n, n], W as [row, wave, n] and Y₀ as [side, row, wave]."""
+    inverse = (squares.real <= 0) / kz
+    curl_curl = operators.curl_curl
     adjoint = waves.mH
-    from_left = waves @ fading
-    from_right = fading @ adjoint
-    among_waves = from_left @ adjoint + torch.diag_embed(admittances)
+    of_waves = times(curl_curl, adjoint)
+
+    # The matrices ε − K and 1/kz commute, so Y W† and W Y need no product with Y.
+    with_right = epsilon * adjoint - of_waves
+    with_left = epsilon * waves - of_waves.mH
+    fading = -inverse[..., None] * curl_curl
+    fading.diagonal(dim1=-2, dim2=-1).add_(media[..., None] * inverse)
+    from_right = inverse[..., None] * with_right
+    from_left = with_left * inverse[..., None, :]
+    if operators.laplacian_change is not None:
+        change = operators.laplacian_change * _slopes(inverse.detach(), kz.detach(), operators.squared_wavenumbers)
+        fading = fading + change @ (epsilon * identity_like(curl_curl) - curl_curl).detach()
+        from_right = from_right + change @ with_right.detach()
+        from_left = from_left + with_left.detach() @ change
+
+    among_waves = from_left @ adjoint + torch.diag_embed(of_orders)
     left = torch.cat([adjoint @ among_waves - from_right, -adjoint.expand_as(from_right)], dim=-1)
-    return fading + left @ torch.cat([waves.expand_as(from_left), from_left], dim=-2)
+    right = torch.cat([waves.expand_as(from_left), from_left], dim=-2)
+    return kz, fading.flatten(0, 1).baddbmm_(left.flatten(0, 1), right.flatten(0, 1)).unflatten(0, (2, -1))
+
+
+def _slopes(inverse: Tensor, kz: Tensor, squared_wavenumbers: Tensor) -> Tensor:
+    """Give how the entries of the matrix f = 1/kz change with those of the Laplacian, where the modes move.
+
+    By first-order perturbation theory that is (fᵢ − fⱼ) / (λᵢ − λⱼ). For two modes that fade it equals
+    fᵢ fⱼ / (kzᵢ + kzⱼ), which has no difference in its denominator, so they may be degenerate.
+    """
+    fades = inverse != 0
+    is_mixed = fades[..., :, None] != fades[..., None, :]
+    spacings = squared_wavenumbers[..., :, None] - squared_wavenumbers[..., None, :]
+    mixed = (inverse[..., :, None] - inverse[..., None, :]) / spacings.detach()
+    alike = inverse[..., :, None] * inverse[..., None, :] / (kz[..., :, None] + kz[..., None, :])
+    return torch.where(is_mixed, mixed, alike)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -35,6 +36,16 @@ class CellOperators(NamedTuple):
     gradient: Tensor
     laplacian_change: Tensor | None = None
 
+    def in_units_of(self, k: Tensor) -> "CellOperators":
+        """Divide the wavenumbers by each member's k, and join the leading axes into one of rows."""
+        to_k = 1 / k[:, None, None]
+        return CellOperators(
+            (to_k[..., 0] ** 2 * self.squared_wavenumbers).flatten(0, 1),
+            (to_k**2 * self.curl_curl).flatten(0, 1),
+            (to_k * self.gradient).flatten(0, 1),
+            None if self.laplacian_change is None else (to_k**2 * self.laplacian_change).flatten(0, 1),
+        )
+
 
 class FittedSection(ABC):
     """A cross-section. Its functions are made of the products of a `Family`: first those for Eu, and then for Ev.
@@ -65,13 +76,11 @@ class FittedSection(ABC):
 
 def derivatives(along_u: Tensor, along_v: Tensor) -> tuple[Tensor, Tensor]:
     """Give the gradient and the curl among products, from each axis's derivative as [..., broken, continuous]."""
-    along_u, along_v = (
-        part.expand(*torch.broadcast_shapes(along_u.shape[:-2], along_v.shape[:-2]), -1, -1)
-        for part in (along_u, along_v)
-    )
     broken_u, continuous_u, broken_v, continuous_v = (
         torch.eye(size, dtype=along_u.dtype, device=along_u.device)
         for size in (*along_u.shape[-2:], *along_v.shape[-2:])
     )
+    members = np.broadcast_shapes(along_u.shape[:-2], along_v.shape[:-2])
+    along_u, along_v = (part.expand(*members, -1, -1) for part in (along_u, along_v))
     gradient = torch.cat([kron(along_u, continuous_v), kron(continuous_u, along_v)], dim=-2)
-    return gradient, torch.cat([-kron(broken_u, along_v), kron(along_u, broken_v)], dim=-1)
+    return gradient, torch.cat([kron(broken_u, -along_v), kron(along_u, broken_v)], dim=-1)
