@@ -17,7 +17,7 @@ from neon_hpc.problems.unit_cell import UnitCell
 from neon_hpc.solvers.modal.batch import ProblemBatch
 from neon_hpc.solvers.modal.cell import SolvedCell, layer_losses, solve_faces
 from neon_hpc.solvers.modal.plane_waves import in_plane_waves
-from neon_hpc.solvers.modal.sectors import LitSector
+from neon_hpc.solvers.modal.sectors import LitSector, Sector
 from neon_hpc.solvers.modal.stack import Layer, normal_wavenumber, times
 
 _POINTS_AT_ONCE = 2048
@@ -61,8 +61,9 @@ class ModalCellSolution(dict[str, object]):
 def _field(solved: SolvedCell, x: Tensor, y: Tensor, heights: Array) -> Array:
     """Give E as [incident, component, height, point], for heights in units of 1/k."""
     field = np.zeros((2, 3, len(heights), len(x)), complex)
+    of_waves = solved.light.outgoing(solved.light.numbers)[0].repeat_interleave(2, dim=-1)
     for sector in solved.sectors:
-        for region, places, e, h in _by_region(sector, heights):
+        for region, places, e, h in _by_region(sector, of_waves, heights):
             for start in range(0, len(x), _POINTS_AT_ONCE):
                 part = slice(start, start + _POINTS_AT_ONCE)
                 at_points = sector.sector.field_at(region, e.flatten(2), h.flatten(2), x[part], y[part])
@@ -73,7 +74,7 @@ def _field(solved: SolvedCell, x: Tensor, y: Tensor, heights: Array) -> Array:
     return field
 
 
-def _by_region(lit: LitSector, heights: Array) -> Iterator[tuple[int, Array, Tensor, Tensor]]:
+def _by_region(lit: LitSector, of_waves: Tensor, heights: Array) -> Iterator[tuple[int, Array, Tensor, Tensor]]:
     """Give each region that holds some of the heights, their places, and e and h there as [row, n, height, source]."""
     sector, incident, (e, h) = lit
     faces = np.cumsum([0, *(float(layer.thickness[0]) for layer in sector.layers)])
@@ -82,17 +83,23 @@ def _by_region(lit: LitSector, heights: Array) -> Iterator[tuple[int, Array, Ten
         places = np.flatnonzero(regions == region)
         distances = e[0].new_tensor(heights[places] - faces[max(region, 0)])
         if region < 0:
-            kz = sector.normal_wavenumbers[0]
-            # The incident wave has none of the functions that fade, and rounding must not grow with them.
-            upward = _carried(incident, kz * (incident.abs().amax(dim=-1) > _ROUNDING), distances)
-            downward = _carried(e[0] - incident, kz, -distances)
+            upward = _carried(incident, of_waves[0, :, :1], distances)
+            downward = _leaving(sector, e[0] - incident, sector.normal_wavenumbers[0], of_waves[0], -distances)
             yield region, places, upward + downward, _times(sector.admittances[0], upward - downward)
         elif region == len(sector.layers):
-            upward = _carried(e[-1], sector.normal_wavenumbers[1], distances)
+            upward = _leaving(sector, e[-1], sector.normal_wavenumbers[1], of_waves[1], distances)
             yield region, places, upward, _times(sector.admittances[1], upward)
         else:
             ends = slice(region, region + 2)
             yield region, places, *_in_layer(sector.layers[region], e[ends], h[ends], distances)
+
+
+def _leaving(sector: Sector, e: Tensor, of_functions: Tensor, of_waves: Tensor, distances: Tensor) -> Tensor:
+    """Carry e into a half-space. Its plane waves go by their own kz, which a fitted function has only roughly."""
+    waves = sector.plane_waves[0].to(e.dtype)
+    amplitudes = waves @ e
+    rest = _carried(e - waves.mH @ amplitudes, of_functions, distances)
+    return rest + _times(waves.mH, _carried(amplitudes, of_waves, distances))
 
 
 def _in_layer(layer: Layer, e: list[Tensor], h: list[Tensor], distances: Tensor) -> tuple[Tensor, Tensor]:
