@@ -125,4 +125,4 @@ def _carried(amplitudes: Tensor, wavenumbers: Tensor, distances: Tensor) -> Tens
 
 
 def _times(matrix: Tensor, fields: Tensor) -> Tensor:
-    return times(matrix, fields.flatten(2)).reshape(fields.shape)
+    return times(matrix, fields.flatten(2)).unflatten(2, fields.shape[2:])
