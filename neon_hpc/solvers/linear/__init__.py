@@ -7,9 +7,10 @@ from neon_hpc.solvers.linear import scipy_solvers
 from neon_hpc.solvers.linear.installation import has_petsc, require_petsc
 from neon_hpc.solvers.linear.ranks import Ranks
 from neon_hpc.solvers.linear.starting import start_petsc
+from neon_hpc.solvers.linear.subspaces import Subspace, solve_in_subspaces
 from neon_hpc.solvers.linear.system import System
 
-__all__ = ["MAX_DIRECT_RESIDUAL", "Ranks", "System", "as_settings", "check_solver", "has_petsc", "solve_linear"]
+__all__ = ["MAX_DIRECT_RESIDUAL", "Ranks", "Subspace", "System", "as_settings", "check_solver", "has_petsc", "solve_in_subspaces", "solve_linear"]
 
 MAX_DIRECT_RESIDUAL = 1e-6
 
@@ -67,7 +68,7 @@ def _solve_unchecked(system: System, solver: LinearSolver, ranks: Ranks) -> Arra
         if bandwidth is not None:
             return scipy_solvers.solve_banded(system, bandwidth)
         if solver == "scipy" or not has_petsc():
-            return scipy_solvers.solve_superlu(system)
+            return scipy_solvers.superlu_solver(system.matrix)(system.rhs)
     start_petsc(ranks)
     from neon_hpc.solvers.linear import petsc_solvers
 

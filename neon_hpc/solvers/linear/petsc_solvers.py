@@ -3,6 +3,8 @@
 Each rank hands MUMPS its own rows and its own part of the right-hand side, and gets its own part of the solution.
 """
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
@@ -53,6 +55,8 @@ class _Ordering(Enum):
     PARMETIS = ((28, 2), (29, 2))
     PT_SCOTCH = ((28, 2), (29, 1))
     APPROXIMATE_MINIMUM_FILL = ((7, 2),)
+    MINIMUM_DEGREE_WITH_DENSE_ROWS = ((7, 6),)
+    METIS = ((7, 5),)  # a MUMPS that lacks it chooses another
 
 
 class _PetscSolver:
@@ -84,6 +88,21 @@ class _PetscSolver:
             solution_vector.destroy()
             rhs_vector.destroy()
 
+    def solve_each(self, rhs: Array) -> Array:
+        """Do what `solve` does, for one right-hand side or for each column of several."""
+        if rhs.ndim == 1:
+            return self.solve(rhs)
+        if self.matrix.comm.size > 1:  # PETSc would gather a block of right-hand sides on the first rank
+            return np.stack([self.solve(column) for column in rhs.T], axis=1)
+        blocks = [PETSc.Mat().createDense(rhs.shape, comm=PETSc.COMM_SELF).setUp() for _ in range(2)]
+        try:
+            blocks[0].getDenseArray()[:] = rhs
+            self.ksp.matSolve(*blocks)
+            return np.array(blocks[1].getDenseArray())
+        finally:
+            for block in blocks:
+                block.destroy()
+
     def destroy(self) -> None:
         self.ksp.destroy()
         self.matrix.destroy()
@@ -109,26 +128,38 @@ _kept: dict[tuple[int, int], _Factorisation] = {}
 
 
 def solve_mumps(system: System, ranks: Ranks) -> Array:
-    """Solve by LDLᵀ if the matrix is symmetric, else by LU, and reuse a recent analysis of the same pattern.
+    """Solve by LDLᵀ if the matrix is symmetric, else by LU, and reuse a recent analysis of the same pattern."""
+    factorisation, solution = _factorised(system, ranks, may_keep=_may_keep(system, ranks))
+    if factorisation.pattern is None:
+        factorisation.solver.destroy()
+    else:
+        _keep(factorisation, ranks.size, system.size)
+    return solution
 
-    MUMPS tells its errors to all ranks, so they all try again, or all raise a SolveError.
-    """
+
+@contextmanager
+def mumps_solver(system: System, ranks: Ranks) -> Iterator[Callable[[Array], Array]]:
+    """Factorise, and lend a function from this rank's part of a right-hand side to its part of the solution."""
+    factorisation, _ = _factorised(system, ranks, may_keep=False)
+    # Ranks can only free it together. After an error they have not yet met, and so it is left to PETSc's own collector.
+    yield factorisation.solver.solve_each
+    factorisation.solver.destroy()
+
+
+def _factorised(system: System, ranks: Ranks, *, may_keep: bool) -> tuple[_Factorisation, Array]:
+    """Factorise and solve. MUMPS tells its errors to all ranks, so they all try again, or all raise a SolveError."""
     orderings = _orderings_for(system, ranks)
     percents = list(_SPARE_WORKSPACE_PERCENTS)
     while True:
-        factorisation = _factorisation_for(system, ranks, orderings[0])
+        factorisation = _factorisation_for(system, ranks, orderings[0], may_keep=may_keep)
         factors = factorisation.solver.ksp.getPC().getFactorMatrix()
         factors.setMumpsIcntl(_SPARE_WORKSPACE_CONTROL, percents[0])
-        columns = system.rhs.T if system.rhs.ndim > 1 else [system.rhs]
-        solution = np.transpose([factorisation.solver.solve(column) for column in columns]).reshape(system.rhs.shape)
+        solution = factorisation.solver.solve_each(system.rhs)
         code = factors.getMumpsInfog(1)
         factors.destroy()  # this reference alone
-        if code >= 0 and factorisation.pattern is not None:
-            _keep(factorisation, ranks.size, system.size)
-        else:
-            factorisation.solver.destroy()  # after any error, PETSc would skip every further factorisation
         if code >= 0:
-            return solution
+            return factorisation, solution
+        factorisation.solver.destroy()  # after any error, PETSc would skip every further factorisation
         if code == _NO_SUCH_ORDERING and len(orderings) > 1:
             del orderings[0]
         elif code in _WORKSPACE_TOO_SMALL and len(percents) > 1:
@@ -174,10 +205,12 @@ def solve_krylov(system: System, settings: IterativeSolver, ranks: Ranks) -> Arr
 
 def _orderings_for(system: System, ranks: Ranks) -> list[_Ordering]:
     """Give the orderings to try in turn, since a site's MUMPS may have been built without the parallel ones."""
+    if system.body != "flat":
+        return [_Ordering.METIS if system.body == "bulky" else _Ordering.MINIMUM_DEGREE_WITH_DENSE_ROWS]
     if ranks.size < LEAST_RANKS_FOR_PARALLEL_ANALYSIS or system.size < LEAST_UNKNOWNS_FOR_PARALLEL_ANALYSIS:
         return [_Ordering.APPROXIMATE_MINIMUM_FILL]
     is_sparse = sum(ranks.each(system.matrix.nnz)) <= MAX_ROW_LENGTH_FOR_PARALLEL_ANALYSIS * system.size
-    return list(_Ordering) if is_sparse else [_Ordering.APPROXIMATE_MINIMUM_FILL]
+    return [*([_Ordering.PARMETIS, _Ordering.PT_SCOTCH] if is_sparse else []), _Ordering.APPROXIMATE_MINIMUM_FILL]
 
 
 def _may_keep(system: System, ranks: Ranks) -> bool:
@@ -186,13 +219,12 @@ def _may_keep(system: System, ranks: Ranks) -> bool:
     return is_lasting and system.size <= MAX_UNKNOWNS_KEPT
 
 
-def _factorisation_for(system: System, ranks: Ranks, ordering: _Ordering) -> _Factorisation:
+def _factorisation_for(system: System, ranks: Ranks, ordering: _Ordering, *, may_keep: bool) -> _Factorisation:
     """Load the matrix into a kept factorisation of the same pattern, or else into a new one."""
     rows = system.matrix.tocsr()
     if system.symmetric:
         rows = sparse.triu(rows, k=system.rows.start, format="csr")
     rows.sort_indices()
-    may_keep = _may_keep(system, ranks)
     kept = _kept.pop((ranks.size, system.size), None) if may_keep else None
     if kept and all(ranks.each(kept.fits(rows, system.symmetric))):
         kept.solver.matrix.setValuesCSR(*_csr_parts(rows))

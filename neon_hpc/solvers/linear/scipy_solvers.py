@@ -1,6 +1,9 @@
 """Direct solvers that need SciPy alone, and run on one rank."""
 
+from collections.abc import Callable
+
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
 
 from neon_hpc.arrays import Array
@@ -41,19 +44,22 @@ def solve_banded(system: System, bandwidth: int) -> Array:
     return np.asarray(solution)
 
 
-def solve_superlu(system: System) -> Array:
-    """Solve by SuperLU, with the matrix scaled from both sides so that its diagonal has magnitude 1.
+def superlu_solver(matrix: sparse.coo_array | sparse.csr_array) -> Callable[[Array], Array]:
+    """Factorise by SuperLU, with the matrix scaled from both sides so that its diagonal has magnitude 1.
 
     Thin elements give rows of very unlike sizes. Unscaled, their pivots are refused, and the factors fill up.
+
+    Returns:
+        A function from a right-hand side to the solution.
     """
     from scipy.sparse.linalg import splu
 
-    diagonal = abs(system.matrix.diagonal())
+    diagonal = abs(matrix.diagonal())
     scale = np.where(diagonal > 0, diagonal, 1) ** -0.5
-    scaled = system.matrix.tocsc(copy=True)  # a product would drop the stored zeros, which help the ordering
+    scaled = matrix.tocsc(copy=True)  # a product would drop the stored zeros, which help the ordering
     scaled.data *= scale[scaled.indices] * np.repeat(scale, np.diff(scaled.indptr))
     try:
         factors = splu(scaled, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=1e-3, options={"SymmetricMode": True})
     except RuntimeError as error:
         raise SolveError(f"SuperLU failed: {error}.") from None
-    return np.asarray(scale * factors.solve((scale * system.rhs.T).T).T).T
+    return lambda rhs: np.asarray(scale * factors.solve((scale * rhs.T).T).T).T

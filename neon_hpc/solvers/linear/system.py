@@ -1,6 +1,7 @@
 """A sparse linear system whose rows may be shared among MPI ranks."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from scipy import sparse
@@ -18,12 +19,14 @@ class System:
         rhs: Its entries of f. For a direct solver, several columns are several right-hand sides.
         rows: Which rows these are.
         symmetric: Whether A equals its transpose, with no conjugation.
+        body: What the mesh is like, for ordering the unknowns: 2D, a narrow column, or as wide as it is high.
     """
 
     matrix: sparse.coo_array | sparse.csr_array
     rhs: Array
     rows: range
     symmetric: bool
+    body: Literal["flat", "slender", "bulky"] = "flat"
 
     @property
     def size(self) -> int:

@@ -8,9 +8,11 @@ functions have an integral.
 The integrals are taken at Lobatto's points. That is not exact for the highest plane, and makes the phase more accurate.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from neon_hpc.arrays import Array
 from neon_hpc.solvers.quadrature import lobatto
@@ -45,8 +47,21 @@ class Storey(NamedTuple):
         """Give the planes with their slopes, and then the levels with zeros for theirs, each as [function, height]."""
         thickness = self.top - self.bottom
         values, slopes = segment_functions(self.order, (z - self.bottom) / thickness)
-        from_lowest = [0, *range(2, self.order + 1), 1]
-        return [(values[from_lowest], slopes[from_lowest] / thickness), (slopes[1:] / thickness, 0 * slopes[1:])]
+        planes = _planes(self.order)
+        plane_slopes = planes @ slopes / thickness
+        levels = np.roll(plane_slopes[1:], 1, axis=0)
+        return [(planes @ values, plane_slopes), (levels, 0 * levels)]
+
+
+@cache
+def _planes(order: int) -> Array:
+    """Give the planes as sums of the `segment_functions`."""
+    places, weights = lobatto(order)
+    mass, stiffness = ((part[2:] * weights) @ part[2:].T for part in segment_functions(order, places))
+    planes = np.eye(order + 1)[[0, *range(2, order + 1), 1]]
+    if order > 1:
+        planes[1:-1, 2:] = linalg.eigh(mass, stiffness)[1][:, ::-1].T
+    return planes
 
 
 def storeys_of(cell: Cell, slabs: list[Slab]) -> list[Storey]:

@@ -12,15 +12,21 @@ All cuts are made in the unit triangle, so the pieces of a curved or a moving tr
 """
 
 from collections.abc import Hashable
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
 
 from neon_hpc.arrays import Array
-from neon_hpc.solvers.unit_cell.elements import SQUARE, TRIANGLE
+from neon_hpc.solvers.unit_cell.elements import SQUARE, TRIANGLE, UnitShape
 from neon_hpc.solvers.unit_cell.mesh import Block, map_weights
 from neon_hpc.solvers.unit_cell.resolution import LAYER_RATIO
 from neon_hpc.solvers.unit_cell.torus import with_next
+
+_LEAST_BEND = 0.4  # in radians, of an outline at a corner that gets layers of its own
+_SHAPES = (TRIANGLE, SQUARE)
+# A side's first and last vertex, and the shift between them.
+_Side = tuple[int, int, complex]
 
 
 class _Corner(NamedTuple):
@@ -36,7 +42,7 @@ class _Piece(NamedTuple):
     corners: list[_Corner]
 
 
-def _side(start: _Corner, end: _Corner) -> tuple[int, int, complex]:
+def _side(start: _Corner, end: _Corner) -> _Side:
     return start.vertex, end.vertex, end.shift - start.shift
 
 
@@ -51,11 +57,15 @@ class _Cutter:
         vertex = self._new.setdefault(_side(start, end), self._first_new + len(self._new))
         return _Corner(vertex, start.shift, start.place + share * (end.place - start.place))
 
+    def vertices_on(self, sides: set[_Side]) -> set[int]:
+        """Give the new vertices that have been put on some sides."""
+        return {self._new[side] for side in sides if side in self._new}
+
     def middle_of(self, piece: _Piece) -> _Corner:
         vertex = self._new.setdefault((piece.triangle, *piece.corners), self._first_new + len(self._new))
         return _Corner(vertex, 0j, sum(corner.place for corner in piece.corners) / len(piece.corners))
 
-    def halved(self, piece: _Piece, to_halve: set[tuple[int, int, complex]]) -> list[_Piece]:
+    def halved(self, piece: _Piece, to_halve: set[_Side]) -> list[_Piece]:
         """Halve some sides of a triangle, and join their middles to the opposite corners."""
         for turn in range(3):
             start, end, opposite = piece.corners[turn:] + piece.corners[:turn]
@@ -87,39 +97,74 @@ class _Cutter:
         return [_Piece(piece.triangle, part) for part in ([*corners[:count], after, before], *parts)]
 
 
-def with_edge_layers(triangles: Block, is_singular: Array, is_corner: Array, count: int) -> list[Block]:
-    """Cut layers off the triangles.
-
-    Args:
-        triangles: The mesh, in one block.
-        is_singular: Marks the sides along which to put layers, as [triangle, side].
-        is_corner: Marks the vertices at which those sides are to be refined too, as [triangle, corner].
-        count: The number of layers.
-    """
+def with_edge_layers(triangles: Block, count: int) -> list[Block]:
+    """Cut so many layers off the triangles, around the singular outlines' corners and then along those outlines."""
     cutter = _Cutter(triangles)
     rows = zip(triangles.vertices.tolist(), triangles.shifts.tolist(), strict=True)
     pieces = [_Piece(number, list(map(_Corner, *row, TRIANGLE.corners.tolist()))) for number, row in enumerate(rows)]
-    on_outline = set(with_next(triangles.vertices)[is_singular].ravel().tolist())
-    # A side that joins two singular vertices across a material needs a vertex that is not singular.
-    is_chord = np.isin(with_next(triangles.vertices), list(on_outline)).all(axis=-1) & ~is_singular
-    chords = {
-        _side(pieces[triangle].corners[side], pieces[triangle].corners[(side + 1) % 3])
-        for triangle, side in np.argwhere(is_chord).tolist()
-    }
-    pieces = [part for piece in pieces for part in cutter.halved(piece, chords)]
+    is_singular = _singular_sides(triangles)
+    ends = with_next(triangles.vertices)
+    on_outline = set(ends[is_singular].ravel().tolist())
+    corners = _corners(triangles, is_singular)
+
+    def sides(is_chosen: Array) -> set[_Side]:
+        chosen = np.argwhere(is_chosen).tolist()
+        return {_side(pieces[piece].corners[side], pieces[piece].corners[(side + 1) % 3]) for piece, side in chosen}
+
+    # A side that joins two singular vertices needs a vertex between them that is less so.
+    chords = sides(np.isin(ends, list(on_outline)).all(axis=-1) & ~is_singular)
+    between_corners = sides(np.isin(ends, list(corners)).all(axis=-1) & is_singular)
+    pieces = [part for piece in pieces for part in cutter.halved(piece, chords | between_corners)]
+    on_outline |= cutter.vertices_on(between_corners)
+    for _ in range(count if corners else 0):
+        along_outline = {
+            _side(start, end)
+            for piece in pieces
+            for start, end in permutations(piece.corners, 2)
+            if start.vertex in corners and end.vertex in on_outline
+        }
+        pieces = [part for piece in pieces for part in cutter.peeled(piece, corners)]
+        on_outline |= cutter.vertices_on(along_outline)
     for _ in range(count):
         pieces = [part for piece in pieces for part in cutter.peeled(piece, on_outline)]
-    blocks = []
-    for shape in (TRIANGLE, SQUARE):
-        own = [piece for piece in pieces if len(piece.corners) == len(shape.corners)]
-        if own:
-            parents = [piece.triangle for piece in own]
-            vertices, shifts, places = np.moveaxis(np.array([piece.corners for piece in own]), -1, 0)
-            unit_nodes = places @ np.array(shape.functions(1, shape.nodes)[1].at_corners)[:, 2]
-            weights = map_weights(TRIANGLE, unit_nodes.ravel())[0].reshape(-1, *unit_nodes.shape)
-            nodes = np.einsum("pen,nem->pem", triangles.nodes[:, parents], weights)
-            permittivities = triangles.permittivities[:, parents]
-            blocks.append(
-                Block(shape, vertices.real.astype(int), shifts, nodes, permittivities, np.zeros(shifts.shape, int))
-            )
-    return blocks
+    by_shape = {shape: [piece for piece in pieces if len(piece.corners) == len(shape.corners)] for shape in _SHAPES}
+    return [_block_of(shape, own, triangles) for shape, own in by_shape.items() if own]
+
+
+def _block_of(shape: UnitShape, pieces: list[_Piece], triangles: Block) -> Block:
+    parents = [piece.triangle for piece in pieces]
+    vertices, shifts, places = np.moveaxis(np.array([piece.corners for piece in pieces]), -1, 0)
+    _, nodal = shape.functions(1, shape.nodes)
+    unit_nodes = places @ nodal.values()[:, 2]
+    weights = map_weights(TRIANGLE, unit_nodes.ravel())[0].reshape(-1, *unit_nodes.shape)
+    nodes = np.einsum("pen,nem->pem", triangles.nodes[:, parents], weights)
+    numbers = vertices.real.astype(int)
+    return Block(shape, numbers, shifts, nodes, triangles.permittivities[:, parents], 0 * numbers)
+
+
+def _singular_sides(triangles: Block) -> Array:
+    """Mark the sides, as [triangle, side], that are a metal's face in any slab. If none is, mark all faces."""
+    keys = triangles.sides()[0].ravel()
+    by_key = np.argsort(keys, kind="stable")
+    is_pair = np.diff(keys[by_key]) == 0
+    first, second = by_key[:-1][is_pair], by_key[1:][is_pair]
+    left, right = triangles.permittivities[:, first // 3], triangles.permittivities[:, second // 3]
+    is_face = left != right
+    is_metal_face = is_face & (np.minimum(left.real, right.real) < 0)
+    if is_metal_face.any():
+        is_face = is_metal_face
+    is_singular = np.zeros(len(keys), bool)
+    is_singular[first] = is_singular[second] = is_face.any(axis=0)
+    return is_singular.reshape(-1, 3)
+
+
+def _corners(triangles: Block, is_singular: Array) -> set[int]:
+    """Give the vertices at which singular sides meet at an angle, or more than two meet."""
+    along_xi, along_eta = triangles.nodes[0] @ map_weights(TRIANGLE, TRIANGLE.corners)[1:]
+    sides = np.roll(TRIANGLE.corners, -1) - TRIANGLE.corners
+    tangents = (sides.real * along_xi + sides.imag * along_eta)[is_singular]
+    starts = triangles.vertices[is_singular]
+    uses = np.bincount(starts)
+    bends = np.zeros(len(uses), complex)
+    np.add.at(bends, starts, tangents / abs(tangents))
+    return set(np.flatnonzero((uses > 2) | ((uses == 2) & (abs(bends) > _LEAST_BEND))).tolist())

@@ -15,9 +15,10 @@ The unknowns are the lower port's waves, then each plane followed by its level, 
 rank owns a run of planes and levels, and builds their rows. Every rank holds the cross-section.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import lru_cache, partial
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -35,11 +36,40 @@ _FAMILY_PAIRS = list(product((EDGE, NODAL), repeat=2))
 # Whether a term has the test function's slope along z, and whether the trial function's.
 _SLOPE_PAIRS = list(product((0, 1), repeat=2))
 
+_Value = TypeVar("_Value")
+_ByFamilies = dict[tuple[int, ...], _Value]
+
 
 class _Entries(NamedTuple):
     rows: Array
     columns: Array
     values: Array
+
+
+class _Term(NamedTuple):
+    """A sum of Kronecker products, for one element along z and one pair of families.
+
+    Attributes:
+        along_z: The factors along z, as [test function, trial function, product].
+        across: The factors across the cell, as [product, entry].
+        pattern: Where those entries lie.
+        first_rows: The first unknown of each test function along z, as a column.
+        first_columns: That of each trial function.
+    """
+
+    along_z: Array
+    across: Array
+    pattern: Pattern
+    first_rows: Array
+    first_columns: Array
+
+    def entries(self, function: int) -> _Entries:
+        """Give the entries in the rows of one test function along z, if there is one of that number."""
+        along_z = self.along_z[function : function + 1]
+        _, trial = is_joined = np.nonzero(along_z.any(axis=-1))
+        rows = self.first_rows[np.full(len(trial), function)] + self.pattern.rows
+        columns = self.first_columns[trial] + self.pattern.columns
+        return _Entries(rows.ravel(), columns.ravel(), (along_z[is_joined] @ self.across).ravel())
 
 
 class Equations:
@@ -81,33 +111,41 @@ class Equations:
         starts = self.start(storey.first, family) + sum(self._counts) * np.arange(count)
         return np.asarray(np.add.outer(starts, np.arange(self._counts[family])))
 
-    @property
-    def own_rows(self) -> range:
-        """This rank's unknowns."""
-        ends = (self.own_planes.start, self.own_planes.stop)
-        return range(
-            *(
-                min(self.start(plane, EDGE), self.size) * bool(plane) if plane <= self.level_count else self.size
-                for plane in ends
-            )
-        )
+    def rows_of(self, planes: range) -> range:
+        """Give the unknowns of some planes and their levels, with those of any port that lies on one."""
+        firsts = [0, *(self.start(plane, EDGE) for plane in range(1, self.level_count + 1)), self.size]
+        return range(firsts[planes.start], firsts[planes.stop])
 
     def system(self, incident: Array) -> System:
         """Build this rank's rows, for incident waves whose tangential E at the lower port is [polarisation, wave]."""
-        rows = self.own_rows
-        parts = [*self._port_entries()]
+        rows = self.rows_of(self.own_planes)
         patterns = {pair: Pattern(*(self._section.numberings[family] for family in pair)) for pair in _FAMILY_PAIRS}
-        for number in range(len(self._section.mesh.slabs)):
-            parts += self._slab_entries(number, patterns)
-        row_numbers, columns, values = map(np.concatenate, zip(*parts, strict=True))
-        del parts
-        matrix = sparse.csr_array((values, (row_numbers - rows.start, columns)), shape=(len(rows), self.size))
+        integrals_at = lru_cache(maxsize=1)(partial(self._integrals_across, patterns=patterns))
+        terms_of = lru_cache(maxsize=2)(partial(self._terms, integrals_at=integrals_at, patterns=patterns))
+        by_plane = [self._plane_rows(plane, terms_of) for plane in self.own_planes]
+        matrix = sparse.vstack([sparse.csr_array((0, self.size), dtype=complex), *by_plane], format="csr")
         rhs = np.zeros((len(rows), incident.shape[1]), complex)
         if 0 in self.own_planes:
             straight = self.waves.straight
             drive = -2j * self._cell.k * self._section.area * self.waves.admittances[0, straight, :, None] * incident
             rhs[self.start(0, EDGE) : self.start(0, NODAL)] = self.overlaps[0][straight].conj().T @ drive
-        return System(matrix, rhs, rows, symmetric=not self._cell.incident_wavevector)
+        is_symmetric = not self._cell.incident_wavevector
+        return System(matrix, rhs, rows, is_symmetric, "slender" if self._cell.upright else "bulky")
+
+    def _plane_rows(self, plane: int, terms_of: Callable[[Storey], list[_Term]]) -> sparse.csr_array:
+        """Give the rows of a plane and its level."""
+        parts = []
+        if plane == 0:
+            parts += self._port_entries(0, 0, self.start(0, EDGE))
+        if plane == self.level_count:
+            parts += self._port_entries(1, self.start(plane, NODAL), self.start(plane, EDGE))
+        for storey in self.storeys:
+            if storey.first <= plane <= storey.first + storey.order:
+                parts += [term.entries(plane - storey.first) for term in terms_of(storey)]
+        rows = self.rows_of(range(plane, plane + 1))
+        row_numbers, columns, values = map(np.concatenate, zip(*parts, strict=True))
+        places = (row_numbers - rows.start).astype(np.int32), columns.astype(np.int32)
+        return sparse.csr_array((values, places), shape=(len(rows), self.size))
 
     def _port_rows(self, side: int) -> Array:
         """Give the factors of each wave's term, for the trial and the test function, as [wave, 2, edge function].
@@ -131,51 +169,40 @@ class Equations:
         rows = overlaps[is_there]
         return np.asarray(np.sqrt(weights[is_there])[:, None, None] * np.stack([rows, rows.conj()], axis=1))
 
-    def _port_entries(self) -> Iterator[_Entries]:
-        """Join each port's plane to its waves' unknowns."""
-        if 0 in self.own_planes:
-            yield from self._entries_of_port(0, 0, self.start(0, EDGE))
-        if self.level_count in self.own_planes:
-            yield from self._entries_of_port(1, self.start(self.level_count, NODAL), self.start(self.level_count, EDGE))
-
-    def _entries_of_port(self, side: int, first_wave: int, first_function: int) -> Iterator[_Entries]:
+    def _port_entries(self, side: int, first_wave: int, first_function: int) -> list[_Entries]:
+        """Join a port's plane to its waves' unknowns."""
         to_waves, from_waves = self._ports[side].swapaxes(0, 1)
-        waves, functions = np.indices(to_waves.shape, np.int32).reshape(2, -1)
-        yield _Entries(first_wave + waves, first_function + functions, to_waves.ravel())
-        yield _Entries(first_function + functions, first_wave + waves, from_waves.ravel())
-        own = first_wave + np.arange(len(to_waves), dtype=np.int32)
-        yield _Entries(own, own, -np.ones(len(own), complex))
+        waves, functions = np.indices(to_waves.shape).reshape(2, -1)
+        own = first_wave + np.arange(len(to_waves))
+        return [
+            _Entries(first_wave + waves, first_function + functions, to_waves.ravel()),
+            _Entries(first_function + functions, first_wave + waves, from_waves.ravel()),
+            _Entries(own, own, -np.ones(len(own))),
+        ]
 
-    def _slab_entries(self, number: int, patterns: dict[tuple[int, ...], Pattern]) -> Iterator[_Entries]:
-        """Give this rank's entries from the elements of one slab."""
-        slab = self._section.mesh.slabs[number]
-        own = self.own_planes
-        integrals: list[dict[tuple[int, ...], Array]] = []
-        for storey in self.storeys:
-            if storey.slab != number or storey.first >= own.stop or storey.first + storey.order < own.start:
-                continue
-            heights, weights = storey.quadrature()
-            if len(slab.poses) > 1 or not integrals:
-                cut_at = heights if len(slab.poses) > 1 else heights[:1]
-                integrals = [self._integrals_across(number, z, patterns) for z in cut_at]
-            functions = np.array(storey.functions(heights)[EDGE]), np.array(storey.functions(heights)[NODAL])
-            for (test, trial), pattern in patterns.items():
-                along_z = np.einsum("aiq,bjq,q->ijabq", functions[test], functions[trial], weights)
-                if len(integrals) == 1:
-                    along_z = along_z.sum(axis=-1, keepdims=True)
-                across = np.stack([at_height[test, trial] for at_height in integrals], axis=2)
-                along_z *= across.any(axis=-1)
-                along_z[abs(along_z) < _ROUNDING * abs(along_z).max(axis=(0, 1), keepdims=True)] = 0
-                planes = storey.first + np.arange(len(along_z))
-                is_own = (planes >= own.start) & (planes < own.stop)
-                i, j = np.nonzero(along_z.any(axis=(2, 3, 4)) & is_own[:, None])
-                rows = np.add.outer(self.unknowns_of(storey, test)[i, 0], pattern.rows, dtype=np.int32)
-                columns = np.add.outer(self.unknowns_of(storey, trial)[j, 0], pattern.columns, dtype=np.int32)
-                yield _Entries(rows.ravel(), columns.ravel(), np.tensordot(along_z[i, j], across, axes=3).ravel())
+    def _terms(
+        self, storey: Storey, integrals_at: Callable[[int, float], _ByFamilies[Array]], patterns: _ByFamilies[Pattern]
+    ) -> list[_Term]:
+        """Give an element along z as one term for each pair of families."""
+        slab = self._section.mesh.slabs[storey.slab]
+        heights, weights = storey.quadrature()
+        functions = storey.functions(heights)
+        integrals = [integrals_at(storey.slab, z) for z in (heights if slab.is_sloped else [slab.top])]
+        terms = []
+        for (test, trial), pattern in patterns.items():
+            along_z = np.einsum("aiq,bjq,q->ijabq", functions[test], functions[trial], weights)
+            if not slab.is_sloped:
+                along_z = along_z.sum(axis=-1, keepdims=True)
+            along_z[abs(along_z) < _ROUNDING * abs(along_z).max(axis=(0, 1), keepdims=True)] = 0
+            across = np.stack([at_height[test, trial] for at_height in integrals], axis=2)
+            is_there = across.any(axis=-1)
+            starts = [self.unknowns_of(storey, family)[:, :1] for family in (test, trial)]
+            terms.append(_Term(along_z[:, :, is_there], across[is_there], pattern, *starts))
+        return terms
 
     def _integrals_across(
-        self, slab: int, z: float, patterns: dict[tuple[int, ...], Pattern]
-    ) -> dict[tuple[int, ...], Array]:
+        self, slab: int, z: float, patterns: _ByFamilies[Pattern]
+    ) -> _ByFamilies[Array]:
         """Give the integrals over the cross-section for each pair of families, as [test slope, trial slope, entry]."""
         mesh = self._section.mesh
         fields = self._section.weighted_fields(mesh.slabs[slab], z)

@@ -34,6 +34,16 @@ class Slab(NamedTuple):
     layer: int
     poses: range
 
+    @property
+    def is_sloped(self) -> bool:
+        """Whether the mesh moves between the bottom and the top."""
+        return len(self.poses) > 1
+
+    @property
+    def middle_pose(self) -> int:
+        """The pose at half its height."""
+        return self.poses[len(self.poses) // 2]
+
     def pose_weights(self, z: float) -> tuple[Array, Array]:
         """Give the weights of the poses in the mesh at a height, and in its derivative along z."""
         degree = len(self.poses) - 1
@@ -86,8 +96,8 @@ class Block:
         return side_keys(with_next(self.vertices), with_next(self.shifts))
 
     def corners(self) -> Array:
-        """Give the corners in the first pose, as [element, corner]."""
-        return np.asarray(self.nodes[0] @ map_weights(self.shape, self.shape.corners)[0])
+        """Give the corners as [pose, element, corner]."""
+        return np.asarray(self.nodes @ map_weights(self.shape, self.shape.corners)[0])
 
     def at_height(self, slab: Slab, z: float) -> tuple[Array, Array]:
         """Give the nodes at a height, and their derivatives along z, as [element, node]."""

@@ -19,11 +19,12 @@ from neon_hpc.solvers.unit_cell.resolution import Cell
 from neon_hpc.solvers.unit_cell.slopes import STEPS, Motion, Stretch, stretches
 from neon_hpc.solvers.unit_cell.torus import Torus
 from neon_hpc.solvers.unit_cell.tracing import SNAP, noded, traced
-from neon_hpc.solvers.unit_cell.triangulation import Triangulator
+from neon_hpc.solvers.unit_cell.triangulation import Triangles, Triangulator
 
 _THINNEST_ELLIPSE = 1e-3  # in periods; a thinner one is meshed as its box
 _LARGEST_SIDE = 0.45  # of the shortest lattice vector
-TUNE = {"size": 1.0, "short": 0.3, "shorter": 0.0, "long": 9.0}
+_QUARTER_SIZE = 0.8  # a quarter cell can afford smaller triangles
+_SHORT_SIDES = (0.5, 0.15)  # a side has one order less for each of these shares of the full length that it is below
 
 
 class _Part(NamedTuple):
@@ -137,9 +138,11 @@ def _divided(segments: Array, longest: float) -> Array:
 
 
 def _triangle_mesh(cell: Cell, torus: Torus, parts: list[_Part]) -> SectionMesh:
+    largest = _LARGEST_SIDE * abs(torus.a)
+
     def size_at(points: Array) -> Array:
         sizes = np.min([cell.element_sizes(part.at_middle.permittivities(points)) for part in parts], axis=0)
-        return np.asarray(np.minimum(sizes * (0.8 if cell.upright else TUNE["size"]), _LARGEST_SIDE * abs(torus.a)))
+        return np.asarray(np.minimum(sizes * (_QUARTER_SIZE if cell.upright else 1), largest))
 
     def poses_of(nodes: Array) -> Array:
         poses = [nodes]
@@ -148,45 +151,37 @@ def _triangle_mesh(cell: Cell, torus: Torus, parts: list[_Part]) -> SectionMesh:
         return np.array(poses)
 
     triangulator = Triangulator(torus, size_at, poses_of, SNAP * cell.problem.wavelength)
-    vertices, shifts, nodes = triangulator.triangles(_curves(cell, torus, parts))
-    middles = (nodes @ map_weights(TRIANGLE, TRIANGLE.corners.mean(keepdims=True))[0])[..., 0]
+    triangles = triangulator.triangles(_curves(cell, torus, parts))
     if cell.upright:
-        to_centred_cell = np.round(torus.fraction(middles[0]))
-        centred = middles[0] - torus.place(to_centred_cell)
-        is_kept = (centred.real > 0) & (centred.imag > 0)
-        nodes = (nodes - torus.place(to_centred_cell)[:, None])[:, is_kept]
-        vertices, shifts, middles = vertices[is_kept], (shifts - to_centred_cell[:, None])[is_kept], middles[:, is_kept]
-    halfway = [part.slab.poses[len(part.slab.poses) // 2] for part in parts]
-    permittivities = np.array(
-        [part.at_middle.permittivities(middles[pose]) for part, pose in zip(parts, halfway, strict=True)]
-    )
-    blocks = [Block(TRIANGLE, vertices, shifts, nodes, permittivities, 0 * vertices)]
+        triangles = _in_quarter(torus, triangles)
+    middles = triangles.middles()
+    permittivities = [part.at_middle.permittivities(middles[part.slab.middle_pose]) for part in parts]
+    whole = Block(TRIANGLE, *triangles, np.array(permittivities), 0 * triangles.vertices)
+    blocks = [whole]
+    full_length = min(cell.element_size(), largest)
     if cell.edge_layers:
-        blocks = with_edge_layers(blocks[0], _singular_sides(blocks[0]), vertices, cell.edge_layers)
+        blocks = with_edge_layers(whole, cell.edge_layers)
+        # Most sides must still gain a degree from order 2 to order 3, or the error estimate would miss them.
+        full_length = min(full_length, 3 * float(np.median(_side_lengths(whole))))
     if not cell.upright:
-        blocks = [
-            replace(block, orders_short=_orders_short(block, min(cell.element_size(), _LARGEST_SIDE * abs(torus.a))))
-            for block in blocks
-        ]
+        shares = [_side_lengths(block)[..., None] / full_length for block in blocks]
+        shorts = [(share < _SHORT_SIDES).sum(axis=-1) for share in shares]
+        blocks = [replace(block, orders_short=short) for block, short in zip(blocks, shorts, strict=True)]
     return SectionMesh(torus, blocks, [part.slab for part in parts])
 
 
-def _orders_short(block: Block, size: float) -> Array:
-    """Give by how much each side's order may be lower, since it is short."""
-    corners = block.nodes @ map_weights(block.shape, block.shape.corners)[0]
-    lengths = abs(corners - np.roll(corners, -1, axis=-1)).max(axis=0) / size
-    return np.asarray((lengths < TUNE["short"]).astype(int) + (lengths < TUNE["shorter"]))
+def _in_quarter(torus: Torus, triangles: Triangles) -> Triangles:
+    """Move the triangles into the cell around the origin, and keep those at positive x and y."""
+    middles = triangles.middles()[0]
+    from_centred_cell = np.round(torus.fraction(middles))
+    moves = torus.place(from_centred_cell)
+    is_kept = ((middles - moves).real > 0) & ((middles - moves).imag > 0)
+    shifts = triangles.shifts - from_centred_cell[:, None]
+    nodes = triangles.nodes - moves[:, None]
+    return Triangles(triangles.vertices[is_kept], shifts[is_kept], nodes[:, is_kept])
 
 
-def _singular_sides(triangles: Block) -> Array:
-    """Mark the sides, as [triangle, side], that are a metal's face in any slab, or else any material's."""
-    keys = triangles.sides()[0].ravel()
-    by_key = np.argsort(keys, kind="stable")
-    is_pair = np.diff(keys[by_key]) == 0
-    first, second = by_key[:-1][is_pair], by_key[1:][is_pair]
-    left, right = triangles.permittivities[:, first // 3], triangles.permittivities[:, second // 3]
-    is_face = left != right
-    is_metal_face = is_face & (np.minimum(left.real, right.real) < 0)
-    is_singular = np.zeros(len(keys), bool)
-    is_singular[first] = is_singular[second] = (is_metal_face if is_metal_face.any() else is_face).any(axis=0)
-    return is_singular.reshape(-1, 3)
+def _side_lengths(block: Block) -> Array:
+    """Give each side's greatest length in any pose, as [element, side]."""
+    corners = block.corners()
+    return np.asarray(abs(corners - np.roll(corners, -1, axis=-1)).max(axis=0))

@@ -22,11 +22,13 @@ class Numbering(NamedTuple):
         count: How many there are.
         numbers: For each block, the unknown of each function, as [element, function].
         factors: Likewise, what multiplies it: a sign and Bloch's phase, or 0 for a function that is left out.
+        orders: For each unknown, the lowest order of the cell at which its function is there.
     """
 
     count: int
     numbers: list[Array]
     factors: list[Array]
+    orders: Array
 
     def spreading(self, block: int) -> sparse.csr_array:
         """Give the matrix from the unknowns to the coefficients in a block, with rows over (element, function)."""
@@ -34,6 +36,14 @@ class Numbering(NamedTuple):
         used = np.flatnonzero(factors)
         places = (used, self.numbers[block].ravel()[used])
         return sparse.csr_array((factors[used], places), shape=(len(factors), self.count))
+
+
+class _Functions(NamedTuple):
+    """Some functions of a block's elements, with what `Numbering` says of them, as [element, function]."""
+
+    names: Array
+    factors: Array
+    orders: Array
 
 
 def number_functions(cell: Cell, mesh: SectionMesh) -> list[Numbering]:
@@ -46,18 +56,24 @@ def number_functions(cell: Cell, mesh: SectionMesh) -> list[Numbering]:
     )
     numberings = []
     for family in (EDGE, NODAL):
-        names = []
-        factors = []
+        by_block = []
         for block, on_wall in zip(mesh.blocks, on_walls, strict=True):
             parts = [_of_sides(cell, mesh, block, family, sides, on_wall), _of_insides(cell, block, family)]
             if family == NODAL:
-                phases = cell.bloch_factors(mesh.torus.place(block.shifts))
-                parts.insert(0, (_name(0, block.vertices, 0), phases * ~np.isin(block.vertices, wall_vertices)))
-            names.append(np.hstack([name for name, _ in parts]))
-            factors.append(np.hstack([factor for _, factor in parts]))
-        used = np.unique(np.concatenate([name[factor != 0] for name, factor in zip(names, factors, strict=True)]))
-        numberings.append(Numbering(len(used), [np.searchsorted(used, name) for name in names], factors))
+                factors = cell.bloch_factors(mesh.torus.place(block.shifts)) * ~np.isin(block.vertices, wall_vertices)
+                parts.insert(0, _Functions(_name(0, block.vertices, 0), factors, np.ones_like(block.vertices)))
+            by_block.append(_Functions(*map(np.hstack, zip(*parts, strict=True))))
+        numberings.append(_numbered(by_block, cell.order))
     return numberings
+
+
+def _numbered(by_block: list[_Functions], order: int) -> Numbering:
+    """Give an unknown to each name among the functions that are there at an order."""
+    factors = [functions.factors * (functions.orders <= order) for functions in by_block]
+    is_used = np.concatenate([part.ravel() != 0 for part in factors])
+    names, first = np.unique(np.concatenate([part.names.ravel() for part in by_block])[is_used], return_index=True)
+    orders = np.concatenate([functions.orders.ravel() for functions in by_block])[is_used][first]
+    return Numbering(len(names), [np.searchsorted(names, functions.names) for functions in by_block], factors, orders)
 
 
 def _name(corner_count: int, owner: Array, function: Array | int) -> Array:
@@ -66,31 +82,29 @@ def _name(corner_count: int, owner: Array, function: Array | int) -> Array:
 
 
 def _along_y(block: Block) -> Array:
-    step = np.diff(with_next(block.corners()))[..., 0]
+    step = np.diff(with_next(block.corners()[0]))[..., 0]
     return np.asarray(abs(step.imag) > abs(step.real))
 
 
-def _side_orders(cell: Cell, block: Block) -> Array:
-    return np.asarray(np.maximum(cell.order - block.orders_short, 1))
+def _first_orders(degrees: Array, orders_short: Array) -> Array:
+    """Give the lowest order of the cell at which some degrees are there. Every side has degree 1."""
+    return np.asarray(degrees + orders_short * (degrees > 1))
 
 
-def _of_sides(
-    cell: Cell, mesh: SectionMesh, block: Block, family: int, sides: Array, on_wall: Array
-) -> tuple[Array, Array]:
-    """Give the names and the factors of the functions on a block's sides, as [element, function]."""
+def _of_sides(cell: Cell, mesh: SectionMesh, block: Block, family: int, sides: Array, on_wall: Array) -> _Functions:
     keys, is_reversed = block.sides()
     degrees = np.arange(1 if family == EDGE else 2, cell.order + 1)
     start_shifts, end_shifts = np.moveaxis(with_next(block.shifts), -1, 0)
     phases = cell.bloch_factors(mesh.torus.place(np.where(is_reversed, end_shifts, start_shifts))) * ~on_wall
-    signs = np.where(is_reversed, -1, 1)[..., None] ** degrees
-    factors = phases[..., None] * signs * (degrees <= _side_orders(cell, block)[..., None])
+    factors = phases[..., None] * np.where(is_reversed, -1, 1)[..., None] ** degrees
     names = _name(2, np.searchsorted(sides, keys)[..., None], degrees)
-    return names.reshape(len(keys), -1), factors.reshape(len(keys), -1)
+    orders = _first_orders(degrees, block.orders_short[..., None])
+    return _Functions(*(part.reshape(len(keys), -1) for part in (names, factors, orders)))
 
 
-def _of_insides(cell: Cell, block: Block, family: int) -> tuple[Array, Array]:
-    """Give the names and the factors of the functions inside a block's elements, as [element, function]."""
-    degrees = np.reshape(block.shape.functions(cell.order, block.shape.corners)[family].inside_degrees, (-1, 2))
-    is_used = (degrees <= block.shape.inside_orders(_side_orders(cell, block))[:, None]).all(axis=-1)
-    elements = np.arange(len(is_used))[:, None]
-    return _name(len(block.shape.corners), elements, np.arange(len(degrees))), is_used.astype(float)
+def _of_insides(cell: Cell, block: Block, family: int) -> _Functions:
+    degrees = np.array(block.shape.functions(cell.order, block.shape.corners)[family].inside_degrees, int).reshape(-1, 2)
+    inside_short = -block.shape.inside_orders(-block.orders_short)
+    orders = _first_orders(degrees, inside_short[:, None]).max(axis=-1)
+    names = _name(len(block.shape.corners), np.arange(len(orders))[:, None], np.arange(len(degrees)))
+    return _Functions(names, np.ones(names.shape), orders)

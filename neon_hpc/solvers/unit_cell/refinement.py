@@ -1,44 +1,51 @@
-"""Raising the elements' order, or adding layers at the pillar's edges, until the answer settles."""
+"""Raising the elements' order, or adding layers at the shapes' edges, until the answer settles."""
 
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
 from typing import TYPE_CHECKING
 
-from neon_hpc.problems.meta_atom import MAX_EDGE_LAYERS, MAX_ELEMENT_ORDER, MetaAtom
-from neon_hpc.problems.unit_cell import UnitCell
+from neon_hpc.arrays import Values
+from neon_hpc.problems.meta_atom import MetaAtom
+from neon_hpc.problems.unit_cell import MAX_EDGE_LAYERS, MAX_ELEMENT_ORDER, UnitCell
 from neon_hpc.solvers.corners import worst_metal_exponent
 from neon_hpc.solvers.estimates import ESTIMATE, aim_of, largest_change, remaining_error, unsettled
 from neon_hpc.solvers.linear import Ranks, check_solver
 from neon_hpc.solvers.unit_cell.resolution import LAYER_RATIO, Cell
 from neon_hpc.solvers.unit_cell.solver import CellSolution
+from neon_hpc.solvers.unit_cell.solving import TooManyUnknownsError
 
 if TYPE_CHECKING:  # importing mpi4py.MPI starts MPI
     from mpi4py.MPI import Intracomm
 
-# By how much, at least, one more order divides the error of the smooth field.
+# By how much, at least, one more order divides the error of the smooth field in a quarter cell.
 ORDER_GAIN = 8.0
+# In a whole cell the thin elements have lower orders, and beside a metal the dielectrics' edges have no layers.
+WHOLE_CELL_ORDER_GAIN = 3.0
 # With no layer, the edges limit what an order gains.
 UNGRADED_ORDER_GAIN = 2.0
-# These take about two minutes and 6 GB.
+# Up to here, a higher order is a cheaper way to treat a whole cell's edges than a first layer along all of them.
+HIGHEST_UNGRADED_ORDER = 6
+# For a quarter cell and for a whole one, these take about two minutes and 6 GB.
 MAX_REFINED_UNKNOWNS = 120_000
+MAX_REFINED_WHOLE_CELL_UNKNOWNS = 450_000
 # The exponent ν at the rim of a thin conductor.
 _RIM_EXPONENT = 0.5
 
 
 def solve(problem: MetaAtom | UnitCell, comm: "Intracomm | None" = None) -> CellSolution:
-    """Solve a meta-atom by finite elements, and refine it until it meets its aim.
+    """Solve a periodic cell by finite elements, and refine it until it meets its aim.
 
     The error has two parts: that of the smooth field, which a higher order reduces, and that of the singular field at
-    the pillar's edges, which more layers of small elements reduce. Each step refines for the larger part.
+    the shapes' edges, which more layers of small elements reduce. Each step refines for the larger part.
 
     Args:
-        problem: The meta-atom. With an `order` and no `tolerance` it is solved once, just as asked.
+        problem: The unit cell or the meta-atom. With an `order` and no `tolerance` it is solved once, just as asked.
         comm: The mpi4py communicator of the ranks that solve it together, which all get the answer and its field.
 
     Raises:
-        SolveError: The finest affordable solve misses the aim, or an answer does not conserve power.
+        SolveError: The cell is too large, the finest affordable solve misses the aim, or an answer does not conserve
+            power.
     """
     ranks = Ranks(comm)
     with ranks.failing_together():
@@ -55,15 +62,20 @@ def solve_in_shares(problem: MetaAtom | UnitCell, ranks: Ranks) -> CellSolution:
     if aim is None:
         return CellSolution(start, ranks)
 
-    @cache
-    def solution_with(order: int, layers: int) -> CellSolution:
-        return CellSolution(replace(start, order=order, edge_layers=layers), ranks)
+    known: dict[tuple[int, int], Values] = {}
 
-    most_unknowns = max(MAX_REFINED_UNKNOWNS, 2 * start.unknowns())
-    cell = replace(start, order=max(start.order, 2))
+    def outputs_with(order: int, layers: int) -> Values:
+        if (order, layers) not in known:
+            known[order, layers] = CellSolution(replace(start, order=order, edge_layers=layers), ranks).outputs
+        return known[order, layers]
+
+    cell = start
+    solution = CellSolution(cell, ranks)
+    usual_limit = MAX_REFINED_UNKNOWNS if cell.upright else MAX_REFINED_WHOLE_CELL_UNKNOWNS
+    most_unknowns = max(usual_limit, 2 * solution.unknowns)
     while True:
-        solution = solution_with(cell.order, cell.edge_layers)
-        by_order, by_layers = ranks.of_first(_error_parts(cell, solution_with))
+        known[cell.order, cell.edge_layers] = solution.outputs
+        by_order, by_layers = _error_parts(cell, aim, outputs_with, ranks)
         estimate = math.hypot(by_order, by_layers)
         if estimate <= aim:
             solution.outputs[ESTIMATE] = estimate
@@ -72,18 +84,30 @@ def solve_in_shares(problem: MetaAtom | UnitCell, ranks: Ranks) -> CellSolution:
             cell = replace(cell, edge_layers=cell.edge_layers + 1)
         else:
             cell = replace(cell, order=cell.order + 1)
-        if cell.order > MAX_ELEMENT_ORDER or cell.unknowns() > most_unknowns:
+        if cell.order > MAX_ELEMENT_ORDER:
             raise unsettled(problem, estimate)
+        try:
+            solution = CellSolution(cell, ranks, most_unknowns)
+        except TooManyUnknownsError:
+            raise unsettled(problem, estimate) from None
 
 
-def _error_parts(cell: Cell, solution_with: Callable[[int, int], CellSolution]) -> tuple[float, float]:
+def _error_parts(
+    cell: Cell, aim: float, outputs_with: Callable[[int, int], Values], ranks: Ranks
+) -> tuple[float, float]:
     """Estimate the errors of the smooth field and of the edges, from the solves with one order and one layer less."""
-    solution = solution_with(cell.order, cell.edge_layers)
-    order_change = largest_change(cell.problem, solution_with(cell.order - 1, cell.edge_layers), solution)
+
+    def change_from(order: int, layers: int) -> float:
+        change = largest_change(cell.problem, outputs_with(order, layers), outputs_with(cell.order, cell.edge_layers))
+        return ranks.of_first(float(change))
+
+    order_change = change_from(cell.order - 1, cell.edge_layers)
     if not cell.edge_layers:
-        return 0.0, remaining_error(order_change, UNGRADED_ORDER_GAIN)
-    layer_change = largest_change(cell.problem, solution_with(cell.order, cell.edge_layers - 1), solution)
+        error = remaining_error(order_change, UNGRADED_ORDER_GAIN)
+        return (0.0, error) if cell.upright or cell.order >= HIGHEST_UNGRADED_ORDER else (error, 0.0)
+    by_order = remaining_error(order_change, ORDER_GAIN if cell.upright else WHOLE_CELL_ORDER_GAIN)
+    if by_order > aim and not cell.upright:
+        return by_order, 0.0  # the order has to rise in any case
     # An edge's error goes as the innermost layer's size to the 2ν.
     exponent = min(worst_metal_exponent(cell.permittivities), _RIM_EXPONENT)
-    layer_gain = LAYER_RATIO ** (-2 * exponent)
-    return remaining_error(order_change, ORDER_GAIN), remaining_error(layer_change, layer_gain)
+    return by_order, remaining_error(change_from(cell.order, cell.edge_layers - 1), LAYER_RATIO ** (-2 * exponent))

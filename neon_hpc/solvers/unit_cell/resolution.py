@@ -29,6 +29,7 @@ from neon_hpc.problems.unit_cell import Layer, UnitCell
 from neon_hpc.solvers.estimates import aim_of
 
 DEFAULT_ORDER = 3
+UNGRADED_ORDER = 4  # the default for a whole cell with no edge layers
 LAYER_RATIO = 0.2  # of the thickness of one edge layer to that of the next
 ELEMENT_WAVELENGTHS = 0.5  # across the cell
 BUFFER_PERIODS = 0.2  # from the structure to each port
@@ -81,9 +82,10 @@ class Cell:
             layers = problem.layers
             media = tuple(_media_of(layer, wavelength, number) for number, layer in enumerate(layers))
         check_lets_light_in(below)
-        cell = cls(problem, layers, upright, below, above, media, int(problem.order or DEFAULT_ORDER), 0)
+        cell = cls(problem, layers, upright, below, above, media, DEFAULT_ORDER, 0)
         given = problem.edge_layers
-        return replace(cell, edge_layers=cell._usual_edge_layers() if given is None else int(given))
+        cell = replace(cell, edge_layers=cell._usual_edge_layers() if given is None else int(given))
+        return replace(cell, order=cell._first_order())
 
     @property
     def k(self) -> float:
@@ -148,8 +150,12 @@ class Cell:
         ends = sorted({*faces.tolist(), *cuts})
         media = [np.array([self.below]), *self.media, np.array([self.above])]
         sizes = [_TALLER * self.element_size(media[np.searchsorted(faces, end) - 1]) for end in ends[1:]]
-        patterned = [number + 1 for number, layer in enumerate(self.layers) if layer.shapes]
-        return self._divided(ends, sizes, {faces[number + side] for number in patterned for side in (0, 1)})
+        # Where there are metals, the edges of dielectrics matter far less.
+        graded = [number for number, epsilon in enumerate(media) if epsilon.real.min() < 0]
+        if self.upright or not graded:
+            graded = [number + 1 for number, layer in enumerate(self.layers) if layer.shapes]
+        bounds = {faces[number + side] for number in graded for side in (0, 1)}
+        return self._divided(ends, sizes, bounds - {faces[0], faces[-1]})
 
     def height_orders(self, heights: Array) -> list[int]:
         """Give the order of each element along z. Light travels that way, so long ones get more, and thin ones less."""
@@ -165,6 +171,11 @@ class Cell:
         planes = sum(self.height_orders(self.heights())) + 1
         components = 3
         return components * vertices * self.order**2 * planes
+
+    def bytes_for(self, unknowns: float) -> float:
+        """Estimate the memory of a solve, as fitted to measured ones. A factorisation's grows the faster."""
+        is_factorised = self.upright or self.problem.solver == "mumps"
+        return float(200 * unknowns**1.5 if is_factorised else 800 * unknowns**1.25)
 
     def _vertices_in_whole_cell(self) -> float:
         """Estimate the vertices that the wavelength needs, and add those along the outlines."""
@@ -194,6 +205,15 @@ class Cell:
             if end in faces:
                 lines.update(end - depths)
         return np.array(sorted(lines))
+
+    def _first_order(self) -> int:
+        given = int(self.problem.order or 0)
+        if given and aim_of(self.problem) is None:
+            return given
+        if self.upright:
+            return max(given or DEFAULT_ORDER, 2)
+        # Short sides have lower orders. Below these, they would be the same in the coarser solve that checks them.
+        return max(given, DEFAULT_ORDER if self.edge_layers else UNGRADED_ORDER)
 
     def _usual_edge_layers(self) -> int:
         if (self.permittivities.real < 0).any():

@@ -1,18 +1,20 @@
 """One solve of a cell, and the amplitudes, powers and fields that it gives."""
 
+import math
 from functools import cache
 
 import numpy as np
 from scipy import sparse
 
 from neon_hpc.arrays import Array
-from neon_hpc.solvers.linear import Ranks, solve_linear
-from neon_hpc.solvers.unit_cell.column import Storey
+from neon_hpc.solvers.linear import Ranks
+from neon_hpc.solvers.unit_cell.column import Storey, storeys_of
 from neon_hpc.solvers.unit_cell.equations import Equations
 from neon_hpc.solvers.unit_cell.mesh import SectionMesh
 from neon_hpc.solvers.unit_cell.numbering import EDGE, NODAL
 from neon_hpc.solvers.unit_cell.resolution import Cell
 from neon_hpc.solvers.unit_cell.section import Section
+from neon_hpc.solvers.unit_cell.solving import check_size, solve_equations
 
 # How far rounding may have put a point outside the mesh.
 _ROUNDING_MARGIN = 1e-9
@@ -25,20 +27,24 @@ class Response:
 
     Attributes:
         ranks: The ranks among which the field is shared.
-        own_rows: The unknowns that this rank holds.
+        unknowns: About how many unknowns there are.
+        own_rows: Those that this rank holds.
         values: Their values, as [unknown, incident].
     """
 
-    def __init__(self, cell: Cell, mesh: SectionMesh, ranks: Ranks) -> None:
+    def __init__(self, cell: Cell, mesh: SectionMesh, ranks: Ranks, most_unknowns: float = math.inf) -> None:
         self.ranks = ranks
         self._cell = cell
         self._section = Section(cell, mesh)
+        planes = sum(storey.order for storey in storeys_of(cell, mesh.slabs)) + 1
+        self.unknowns = planes * sum(numbering.count for numbering in self._section.numberings)
+        check_size(cell, self.unknowns, most_unknowns, ranks)
         self._equations = Equations(cell, self._section, ranks)
         self._incident = np.eye(2)[:, : 1 if cell.upright else 2]
         waves = self._equations.waves
         self._at_port = self._incident * np.exp(1j * cell.k * waves.kz[0, waves.straight] * mesh.slabs[0].bottom)
-        self.own_rows = self._equations.own_rows
-        self.values = solve_linear(self._equations.system(self._at_port), cell.problem.solver, ranks)
+        self.own_rows = self._equations.rows_of(self._equations.own_planes)
+        self.values = solve_equations(cell, self._section, self._equations, self._at_port, ranks)
 
     def gather(self) -> None:
         """Give every rank the whole field."""
@@ -129,7 +135,7 @@ class Response:
             if not any(map(np.any, coefficients)):
                 continue
             slab = slabs[storey.slab]
-            if len(slab.poses) > 1 or slab.poses != sampled_pose:
+            if slab.is_sloped or slab.poses != sampled_pose:
                 sampling = self._section.sampling(points, slab, z[height])
                 sampled_pose = slab.poses
             functions = storey.functions(z[[height]])
@@ -170,7 +176,7 @@ class Response:
         at_heights = [np.tensordot(functions[family][0].T, coefficients[family], axes=1) for family in (EDGE, NODAL)]
         fields_at = cache(lambda z: section.weighted_fields(slab, z))
         for point, (z, weight) in enumerate(zip(heights, weights, strict=True)):
-            for block, families in enumerate(fields_at(z if len(slab.poses) > 1 else slab.top)):
+            for block, families in enumerate(fields_at(z if slab.is_sloped else slab.top)):
                 field = 0
                 for numbering, fields, values in zip(section.numberings, families, at_heights, strict=True):
                     own = (numbering.spreading(block) @ values[point]).reshape(*fields.field.shape[:2], -1)

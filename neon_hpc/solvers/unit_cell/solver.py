@@ -17,9 +17,9 @@ from neon_hpc.solvers.unit_cell.resolution import Cell
 from neon_hpc.solvers.unit_cell.response import Response
 
 
-def _response_of(cell: Cell, ranks: Ranks) -> Response:
+def _response_of(cell: Cell, ranks: Ranks, most_unknowns: float) -> Response:
     """Solve on the first rank's mesh. Unlike processors round differently, and might make different ones."""
-    return Response(cell, ranks.of_first(mesh_of(cell) if ranks.is_first else None), ranks)
+    return Response(cell, ranks.of_first(mesh_of(cell) if ranks.is_first else None), ranks, most_unknowns)
 
 
 class _MirroredResponse:
@@ -29,14 +29,15 @@ class _MirroredResponse:
     one solve, and any other two. Light at any azimuth is a sum of the two.
     """
 
-    def __init__(self, cell: Cell, ranks: Ranks) -> None:
+    def __init__(self, cell: Cell, ranks: Ranks, most_unknowns: float) -> None:
         assert cell.upright
         turned = cell.upright.turned()
-        self._along_x = _response_of(replace(cell, problem=cell.upright), ranks)
+        self._along_x = _response_of(replace(cell, problem=cell.upright), ranks, most_unknowns)
+        self.unknowns = self._along_x.unknowns
         self._turned = self._along_x
         if turned != cell.upright:
             turned_cell = replace(cell, problem=turned, upright=turned, layers=turned.cell().layers)
-            self._turned = _response_of(turned_cell, ranks)
+            self._turned = _response_of(turned_cell, ranks, most_unknowns)
         azimuth = math.radians(cell.problem.azimuth)
         self._mixing = np.array([[math.cos(azimuth), -math.sin(azimuth)], [math.sin(azimuth), math.cos(azimuth)]])
 
@@ -66,10 +67,11 @@ class _MirroredResponse:
 class CellSolution(NamedOutputs):
     """A cell's outputs by name, as in `solution["jxx"]`, and its near field."""
 
-    def __init__(self, cell: Cell, ranks: Ranks) -> None:
+    def __init__(self, cell: Cell, ranks: Ranks, most_unknowns: float = math.inf) -> None:
         self._cell = cell
-        self._response = _MirroredResponse(cell, ranks) if cell.upright else _response_of(cell, ranks)
         self._waves, orders_shape = waves_shown(cell)
+        self._response = (_MirroredResponse if cell.upright else _response_of)(cell, ranks, most_unknowns)
+        self.unknowns = self._response.unknowns
         self.outputs = ranks.of_first(self._outputs(self._waves, orders_shape))
 
     def _outputs(self, waves: Waves, orders_shape: tuple[int, ...]) -> Values:

@@ -39,6 +39,10 @@ class Triangles(NamedTuple):
     shifts: Array
     nodes: Array
 
+    def middles(self) -> Array:
+        """Give a point in the middle of each, as [pose, triangle]."""
+        return np.asarray(self.nodes @ map_weights(TRIANGLE, TRIANGLE.corners.mean(keepdims=True))[0, :, 0])
+
 
 class Triangulator:
     """Meshes one cell.
