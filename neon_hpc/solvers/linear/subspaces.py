@@ -14,7 +14,6 @@ import numpy as np
 from scipy import linalg, sparse
 
 from neon_hpc.arrays import Array
-from neon_hpc.errors import SolveError
 from neon_hpc.solvers.linear import scipy_solvers
 from neon_hpc.solvers.linear.ranks import Ranks
 from neon_hpc.solvers.linear.starting import start_petsc
@@ -78,7 +77,7 @@ def _group_solver(matrix: sparse.csr_array, groups: Array) -> Callable[[Array], 
     return solve
 
 
-def solve_in_subspaces(system: System, subspaces: Sequence[Subspace], ranks: Ranks, *, by_mumps: bool) -> Array:
+def solve_in_subspaces(system: System, subspaces: Sequence[Subspace], ranks: Ranks, *, by_mumps: bool) -> Array | None:
     """Solve for the columns of the right-hand side. All ranks must make this call, in `failing_together`.
 
     Args:
@@ -87,8 +86,8 @@ def solve_in_subspaces(system: System, subspaces: Sequence[Subspace], ranks: Ran
         ranks: The processes that hold the rows.
         by_mumps: Whether to factorise by MUMPS, or else by SuperLU on one rank.
 
-    Raises:
-        SolveError: The residual did not fall to `RESIDUAL` within `MAX_STEPS`.
+    Returns:
+        This rank's rows of the solution, or None if the residual did not fall to `RESIDUAL` within `MAX_STEPS`.
     """
     scale = abs(system.matrix.diagonal(system.rows.start))[:, None] ** -0.5
     with ExitStack() as cleanup:
@@ -106,7 +105,7 @@ def solve_in_subspaces(system: System, subspaces: Sequence[Subspace], ranks: Ran
         return _least_residual(scale * system.rhs, corrected, ranks)
 
 
-def _least_residual(rhs: Array, corrected: Callable[[Array], tuple[Array, Array]], ranks: Ranks) -> Array:
+def _least_residual(rhs: Array, corrected: Callable[[Array], tuple[Array, Array]], ranks: Ranks) -> Array | None:
     """Combine the changes that `corrected` gives for a residual, along with what each takes off it."""
 
     def norms(vectors: Array) -> Array:
@@ -133,10 +132,7 @@ def _least_residual(rhs: Array, corrected: Callable[[Array], tuple[Array, Array]
             basis[new] = rest / triangle[new, new]
         amounts[start:stop] = ranks.sum(basis[start:stop].conj() @ residual)
         residual -= basis[start:stop].T @ amounts[start:stop]
-        reached = ranks.of_first(float((norms(residual) / first_norms).max()))
-        if reached <= RESIDUAL:
+        if ranks.of_first(float((norms(residual) / first_norms).max())) <= RESIDUAL:
             weights = linalg.solve_triangular(triangle[:stop, :stop], amounts[:stop]).reshape(-1, width, width)
-            STATS.append(len(changes))
             return np.asarray(sum(change @ weight for change, weight in zip(changes, weights, strict=True)))
-    raise SolveError(f"The linear solve did not converge: its residual is {reached:.1e} after {MAX_STEPS} steps.")
-STATS=[]
+    return None

@@ -52,14 +52,16 @@ class LayerCut:
                     values[is_inside] = permittivity(shape.material, self._wavelength)
         return values + 0j
 
+    def outlines(self) -> list[Array]:
+        """Give the segments of each shape that has any, whether they are covered or not, as [segment, end]."""
+        return [
+            np.concatenate([segments_of(region.boundary), *([self._between_pixels(shape)] if isinstance(shape, Pixels) else [])])
+            for shape, region, _ in self._regions
+        ]
+
     def faces(self) -> Array:
         """Give the segments in the window that lie between two materials, as [segment, end]."""
-        lines = [np.empty((0, 2), complex)]
-        for shape, region, _ in self._regions:
-            lines.append(segments_of(region.boundary))
-            if isinstance(shape, Pixels):
-                lines.append(self._between_pixels(shape))
-        segments = noded(self._torus, np.concatenate(lines))
+        segments = noded(self._torus, np.concatenate([np.empty((0, 2), complex), *self.outlines()]))
         start, end = segments.T
         aside = 1j * _BESIDE * self._wavelength * (end - start) / abs(end - start)
         left, right = (self.permittivities((start + end) / 2 + step) for step in (aside, -aside))

@@ -1,7 +1,7 @@
 """The mesh of a cell: rectangles for an upright pillar with straight sides, and curved triangles for anything else."""
 
 from dataclasses import replace
-from functools import cache
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,14 +15,16 @@ from neon_hpc.solvers.unit_cell.cut import LayerCut
 from neon_hpc.solvers.unit_cell.edge_layers import with_edge_layers
 from neon_hpc.solvers.unit_cell.elements import SQUARE, TRIANGLE
 from neon_hpc.solvers.unit_cell.mesh import Block, SectionMesh, Slab, map_weights
+from neon_hpc.solvers.unit_cell.motion import Motion
 from neon_hpc.solvers.unit_cell.resolution import Cell
-from neon_hpc.solvers.unit_cell.slopes import STEPS, Motion, Stretch, stretches
+from neon_hpc.solvers.unit_cell.slopes import STEPS, SlopedLayer, Stretch
 from neon_hpc.solvers.unit_cell.torus import Torus
-from neon_hpc.solvers.unit_cell.tracing import SNAP, noded, traced
+from neon_hpc.solvers.unit_cell.tracing import SNAP, are_near, noded, traced
 from neon_hpc.solvers.unit_cell.triangulation import Triangles, Triangulator
 
 _THINNEST_ELLIPSE = 1e-3  # in periods; a thinner one is meshed as its box
 _LARGEST_SIDE = 0.45  # of the shortest lattice vector
+_FOLLOWED = 15  # a wall counts as followed by the mesh within so many times `SNAP`
 _QUARTER_SIZE = 0.8  # a quarter cell can afford smaller triangles
 _SHORT_SIDES = (0.5, 0.15)  # a side has one order less for each of these shares of the full length that it is below
 
@@ -83,11 +85,12 @@ def _parts(cell: Cell, torus: Torus, *, may_move: bool) -> list[_Part]:
     parts = []
     pose = 0
     for number, (layer, (bottom, top)) in enumerate(zip(layers, pairwise(cell.faces().tolist()), strict=True)):
-        for low, high, motion in _stretches_of(cell, torus, layer, may_move=may_move) if top > bottom else ():
-            middle = LayerCut(cell, torus, layer, (low + high) / 2)
+        for low, high, walls, motion in _stretches_of(cell, torus, layer, may_move=may_move) if top > bottom else ():
+            at_bottom = LayerCut(cell, torus, layer, walls)
+            at_middle = LayerCut(cell, torus, layer, (low + high) / 2) if motion else at_bottom
             poses = range(pose, pose + 1 + (STEPS if motion else 0))
             slab = Slab(bottom * (1 - low) + top * low, bottom * (1 - high) + top * high, number - 1, poses)
-            parts.append(_Part(slab, LayerCut(cell, torus, layer, low) if motion else middle, middle, motion))
+            parts.append(_Part(slab, at_bottom, at_middle, motion))
             pose = poses[-1]
     return parts
 
@@ -95,29 +98,32 @@ def _parts(cell: Cell, torus: Torus, *, may_move: bool) -> list[_Part]:
 def _stretches_of(cell: Cell, torus: Torus, layer: Layer, *, may_move: bool) -> list[Stretch]:
     """Divide a layer. What has to be steps gets thinner ones with each order, so that the error estimate sees them."""
     if not any(shape.sidewall_angle for shape in layer.shapes if not isinstance(shape, Pixels)):
-        return [Stretch(0, 1, None)]
+        return [Stretch(0, 1, 0, None)]
     if not may_move:
         shares = np.linspace(0, 1, max(2 ** (cell.order - 2), 1) + 1).tolist()
-        return [Stretch(low, high, None) for low, high in pairwise(shares)]
-    snap = SNAP * cell.problem.wavelength
-
-    @cache
-    def curves_at(share: float) -> list[Array]:
-        return traced(torus, LayerCut(cell, torus, layer, share).faces(), snap)
-
-    return stretches(torus, curves_at, (0, 1), cell.order, snap)
+        return [Stretch(low, high, (low + high) / 2, None) for low, high in pairwise(shares)]
+    sloped = SlopedLayer(torus, partial(LayerCut, cell, torus, layer), SNAP * cell.problem.wavelength)
+    return sloped.stretches(0, 1, halvings=cell.order - 2)
 
 
 def _curves(cell: Cell, torus: Torus, parts: list[_Part]) -> list[Array]:
     """Give the outlines of all slabs, where they lie in the mesh's first pose."""
     snap = SNAP * cell.problem.wavelength
-    segments = np.empty((0, 2), complex)
-    for part in reversed(parts):
-        if part.motion and len(segments):
-            segments = _divided(segments, cell.period / 300)
-            ends, which = np.unique(segments, return_inverse=True)
-            segments = part.motion.backwards(ends, snap / 100)[which]
-        segments = np.concatenate([segments, part.at_bottom.faces()])
+    by_layer: dict[int, Array] = {}
+    for number, part in enumerate(parts):
+        faces = part.at_bottom.faces()
+        motions = [lower.motion for lower in parts[:number] if lower.motion]
+        if motions and len(faces):
+            ends, which = np.unique(_divided(faces, cell.period / 300), return_inverse=True)
+            for motion in reversed(motions):
+                ends = motion.backwards(ends, snap / 100)
+            faces = ends[which]
+        earlier = by_layer.get(part.slab.layer, faces[:0])
+        if len(earlier) and len(faces) and parts[number - 1].motion:
+            # The motion has brought these walls here already, but for its own error and for collisions.
+            faces = faces[~are_near(torus, faces, earlier, _FOLLOWED * snap).all(axis=1)]
+        by_layer[part.slab.layer] = np.concatenate([earlier, faces])
+    segments = np.concatenate(list(by_layer.values()))
     if cell.upright:
         half = cell.period / 2
         mirrors = [

@@ -11,7 +11,7 @@ from neon_hpc.problems.unit_cell import MAX_EDGE_LAYERS, MAX_ELEMENT_ORDER, Unit
 from neon_hpc.solvers.corners import worst_metal_exponent
 from neon_hpc.solvers.estimates import ESTIMATE, aim_of, largest_change, remaining_error, unsettled
 from neon_hpc.solvers.linear import Ranks, check_solver
-from neon_hpc.solvers.unit_cell.resolution import LAYER_RATIO, Cell
+from neon_hpc.solvers.unit_cell.resolution import DEFAULT_ORDER, LAYER_RATIO, Cell
 from neon_hpc.solvers.unit_cell.solver import CellSolution
 from neon_hpc.solvers.unit_cell.solving import TooManyUnknownsError
 
@@ -26,9 +26,9 @@ WHOLE_CELL_ORDER_GAIN = 3.0
 UNGRADED_ORDER_GAIN = 2.0
 # Up to here, a higher order is a cheaper way to treat a whole cell's edges than a first layer along all of them.
 HIGHEST_UNGRADED_ORDER = 6
-# For a quarter cell and for a whole one, these take about two minutes and 6 GB.
+# These take about two minutes and 6 GB in a quarter cell, and three minutes and 10 GB in a whole one.
 MAX_REFINED_UNKNOWNS = 120_000
-MAX_REFINED_WHOLE_CELL_UNKNOWNS = 450_000
+MAX_REFINED_WHOLE_CELL_UNKNOWNS = 400_000
 # The exponent ν at the rim of a thin conductor.
 _RIM_EXPONENT = 0.5
 
@@ -97,17 +97,27 @@ def _error_parts(
 ) -> tuple[float, float]:
     """Estimate the errors of the smooth field and of the edges, from the solves with one order and one layer less."""
 
-    def change_from(order: int, layers: int) -> float:
-        change = largest_change(cell.problem, outputs_with(order, layers), outputs_with(cell.order, cell.edge_layers))
-        return ranks.of_first(float(change))
+    order = cell.order
+    layers = cell.edge_layers
 
-    order_change = change_from(cell.order - 1, cell.edge_layers)
-    if not cell.edge_layers:
+    def change(coarse: tuple[int, int], fine: tuple[int, int]) -> float:
+        return ranks.of_first(float(largest_change(cell.problem, outputs_with(*coarse), outputs_with(*fine))))
+
+    def error_of_layers(at_order: int) -> float:
+        # An edge's error goes as the innermost layer's size to the 2ν.
+        exponent = min(worst_metal_exponent(cell.permittivities), _RIM_EXPONENT)
+        return remaining_error(change((at_order, layers - 1), (at_order, layers)), LAYER_RATIO ** (-2 * exponent))
+
+    order_change = change((order - 1, layers), (order, layers))
+    if not layers:
         error = remaining_error(order_change, UNGRADED_ORDER_GAIN)
-        return (0.0, error) if cell.upright or cell.order >= HIGHEST_UNGRADED_ORDER else (error, 0.0)
-    by_order = remaining_error(order_change, ORDER_GAIN if cell.upright else WHOLE_CELL_ORDER_GAIN)
-    if by_order > aim and not cell.upright:
+        return (0.0, error) if cell.upright or order >= HIGHEST_UNGRADED_ORDER else (error, 0.0)
+    if cell.upright:
+        return remaining_error(order_change, ORDER_GAIN), error_of_layers(order)
+    by_order = remaining_error(order_change, WHOLE_CELL_ORDER_GAIN)
+    if by_order > aim:
         return by_order, 0.0  # the order has to rise in any case
-    # An edge's error goes as the innermost layer's size to the 2ν.
-    exponent = min(worst_metal_exponent(cell.permittivities), _RIM_EXPONENT)
-    return by_order, remaining_error(change_from(cell.order, cell.edge_layers - 1), LAYER_RATIO ** (-2 * exponent))
+    # A layer changes more at a lower order, so that far cheaper check may do.
+    if order > DEFAULT_ORDER and math.hypot(by_order, error_of_layers(order - 1)) <= aim:
+        return by_order, error_of_layers(order - 1)
+    return by_order, error_of_layers(order)

@@ -15,6 +15,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,7 +37,21 @@ BUFFER_PERIODS = 0.2  # from the structure to each port
 _TALLER = 1.6  # how much longer an element may be along z than across
 _HIGH_PERMITTIVITY = 8  # above which the edges need a layer
 _NEAREST_FACE = 1e-6  # a face that is nearer than this share of half a period to a mirror plane is left out
+_LEAST_VERTICES = 8  # on a shape's outline
+_PIXEL_VERTEX = 0.5  # the unknowns at a pixel's corner, whose sides are short, over those at another vertex
 _THINNEST_LAYER = 1e-8  # in wavelengths; a thinner one changes nothing, and would make the matrix singular
+
+
+class SolveCost(NamedTuple):
+    """The CPU seconds and the memory of one solve, as fitted to measured ones within a factor of about two."""
+
+    seconds: float
+    bytes: float
+
+
+def factorisation_cost(unknowns: float) -> SolveCost:
+    """Estimate from the size of the matrix's factor, which grows as the unknowns to the power of 1.5."""
+    return SolveCost(0.05 + 3e-7 * unknowns**1.5, 200 * unknowns**1.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,25 +187,32 @@ class Cell:
         components = 3
         return components * vertices * self.order**2 * planes
 
-    def bytes_for(self, unknowns: float) -> float:
-        """Estimate the memory of a solve, as fitted to measured ones. A factorisation's grows the faster."""
-        is_factorised = self.upright or self.problem.solver == "mumps"
-        return float(200 * unknowns**1.5 if is_factorised else 800 * unknowns**1.25)
+    @property
+    def may_iterate(self) -> bool:
+        """Whether a large system is solved by iteration. A quarter cell's is quicker to factorise."""
+        return not self.upright and self.problem.solver != "mumps"
+
+    def cost(self, unknowns: float) -> SolveCost:
+        """Estimate what one solve of so many unknowns takes."""
+        if not self.may_iterate:
+            return factorisation_cost(unknowns)
+        return SolveCost(0.2 + 1.2e-5 * unknowns**1.25, 1000 * unknowns**1.25)
 
     def _vertices_in_whole_cell(self) -> float:
         """Estimate the vertices that the wavelength needs, and add those along the outlines."""
         on_outlines = sum(self._vertices_along(shape) for layer in self.layers for shape in layer.shapes)
-        return max((self.period / self.element_size()) ** 2, 6) + on_outlines * (1 + 2 * self.edge_layers)
+        # The sides in edge layers are short, and have few unknowns.
+        return max((self.period / self.element_size()) ** 2, 6) + on_outlines * (1 + self.edge_layers / 2)
 
     def _vertices_along(self, shape: Shape) -> float:
         if isinstance(shape, Pixels):
             values = shape.permittivities()
-            changes_along_x = values != np.roll(values, 1, axis=1)
-            return float(np.count_nonzero(changes_along_x != np.roll(changes_along_x, 1, axis=0))) or (
-                changes_along_x.sum() + 4.0
-            )
+            is_face = values != np.roll(values, 1, axis=1)
+            corners = np.count_nonzero(is_face != np.roll(is_face, 1, axis=0))
+            crossings = np.count_nonzero(is_face & (values != np.roll(values, 1, axis=0)))
+            return _PIXEL_VERTEX * max(corners, crossings) + _LEAST_VERTICES
         outline = outline_of(shape, self.problem.lattice_vectors())
-        return float(max(len(outline.sweep), 8))
+        return float(max(len(outline.sweep), _LEAST_VERTICES))
 
     def _divided(self, ends: list[float], sizes: list[float], faces: set[float]) -> Array:
         """Divide each stretch between the ends into elements of at most its size, and add edge layers at the faces."""

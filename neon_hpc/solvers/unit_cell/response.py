@@ -38,7 +38,7 @@ class Response:
         self._section = Section(cell, mesh)
         planes = sum(storey.order for storey in storeys_of(cell, mesh.slabs)) + 1
         self.unknowns = planes * sum(numbering.count for numbering in self._section.numberings)
-        check_size(cell, self.unknowns, most_unknowns, ranks)
+        check_size(self.unknowns, cell.cost(self.unknowns).bytes, ranks, most_unknowns)
         self._equations = Equations(cell, self._section, ranks)
         self._incident = np.eye(2)[:, : 1 if cell.upright else 2]
         waves = self._equations.waves

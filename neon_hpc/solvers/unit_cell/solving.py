@@ -5,6 +5,8 @@ which is a 2D problem; and the planes between the elements along z. Each part ho
 functions, so the thinness of elements does not slow the iteration.
 """
 
+import math
+
 import numpy as np
 
 from neon_hpc.arrays import Array
@@ -12,10 +14,10 @@ from neon_hpc.errors import SolveError
 from neon_hpc.solvers.linear import Ranks, Subspace, has_petsc, solve_in_subspaces, solve_linear
 from neon_hpc.solvers.unit_cell.equations import Equations
 from neon_hpc.solvers.unit_cell.numbering import EDGE, NODAL
-from neon_hpc.solvers.unit_cell.resolution import Cell
+from neon_hpc.solvers.unit_cell.resolution import Cell, factorisation_cost
 from neon_hpc.solvers.unit_cell.section import Section
 
-# Up to so many unknowns, a factorisation of a whole cell is the quicker. A quarter's always is.
+# Up to so many unknowns, a factorisation of a whole cell is the quicker.
 MOST_FACTORISED = 12_000
 COARSE_ORDER = 2
 
@@ -25,15 +27,14 @@ class TooManyUnknownsError(SolveError):
     """A system is larger than is allowed, or than the machine can hold."""
 
 
-def check_size(cell: Cell, unknowns: float, most_unknowns: float, ranks: Ranks) -> None:
-    """Refuse a system before it is built."""
+def check_size(unknowns: int, needed_bytes: float, ranks: Ranks, most_unknowns: float = math.inf) -> None:
+    """Refuse a system before it is built or factorised."""
     import psutil
 
-    needed = cell.bytes_for(unknowns)
     memory = min(ranks.each(psutil.virtual_memory().total))
-    if unknowns > most_unknowns or needed / ranks.size > memory:
+    if unknowns > most_unknowns or needed_bytes / ranks.size > memory:
         raise TooManyUnknownsError(
-            f"The cell needs about {needed / 1e9:,.0f} GB for {unknowns:,.0f} unknowns, and this machine has "
+            f"The cell needs about {needed_bytes / 1e9:,.0f} GB for {unknowns:,} unknowns, and this machine has "
             f"{memory / 1e9:.0f} GB. Are all lengths in µm? A lower order needs less, and so may the modal method."
         )
 
@@ -42,11 +43,14 @@ def solve_equations(cell: Cell, section: Section, equations: Equations, incident
     """Give this rank's unknowns as [unknown, incident], for the waves that `Equations.system` takes."""
     solver = cell.problem.solver
     system = equations.system(incident)
-    if cell.upright or solver == "mumps" or equations.size <= MOST_FACTORISED:
-        return solve_linear(system, solver, ranks)
-    subspaces = _subspaces(cell, section, equations, system.rows)
-    with ranks.failing_together():
-        return solve_in_subspaces(system, subspaces, ranks, by_mumps=solver == "auto" and has_petsc())
+    if cell.may_iterate and equations.size > MOST_FACTORISED:
+        subspaces = _subspaces(cell, section, equations, system.rows)
+        with ranks.failing_together():
+            solution = solve_in_subspaces(system, subspaces, ranks, by_mumps=solver == "auto" and has_petsc())
+        if solution is not None:
+            return solution
+        check_size(equations.size, factorisation_cost(equations.size).bytes, ranks)
+    return solve_linear(system, solver, ranks)
 
 
 def _subspaces(cell: Cell, section: Section, equations: Equations, rows: range) -> list[Subspace]:

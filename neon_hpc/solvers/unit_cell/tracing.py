@@ -39,6 +39,13 @@ def noded(torus: Torus, segments: Array) -> Array:
     return segments_of(shapely.union_all(np.concatenate(pieces)))
 
 
+def are_near(torus: Torus, points: Array, segments: Array, distance: float) -> Array:
+    """Mark the points that lie within a distance of any of the segments' images."""
+    tree = shapely.STRtree(shapely.linestrings(pairs(noded(torus, segments))))
+    near, _ = tree.query(shapely.points(pairs(torus.images(torus.wrapped(points.ravel())))), "dwithin", distance)
+    return np.isin(np.arange(points.size), near % points.size).reshape(points.shape)
+
+
 def traced(torus: Torus, segments: Array, snap: float) -> list[Array]:
     """Join segments in the window, which meet only at their ends, into curves."""
     if len(segments):

@@ -185,7 +185,7 @@ class Triangulator:
         _check_count(len(vertices))
         for seed in range(5):
             # Points on one circle have several triangulations. Shaking them makes all cells choose alike.
-            shaken = vertices + np.random.default_rng(seed).normal(size=(len(vertices), 2)) @ [1, 1j] * self._snap / 30
+            shaken = vertices + np.random.default_rng(seed).normal(size=(len(vertices), 2)) @ [1, 1j] * self._snap / 1000
             simplices = Delaunay(pairs(self._torus.images(shaken))).simplices
             cells, corners = np.divmod(simplices, len(vertices))
             shifts = NEIGHBOURS[cells]
@@ -253,7 +253,7 @@ def _cut(arcs: list[Array], shares: dict[int, float]) -> list[Array]:
 
 def _bulge(arc: Array) -> float:
     """Give how far an arc strays from its chord."""
-    return float(abs(cross(arc[-1] - arc[0], arc - arc[0])).max() / abs(arc[-1] - arc[0]))
+    return float(np.max(abs(cross(arc[-1] - arc[0], arc[1:-1] - arc[0])), initial=0) / abs(arc[-1] - arc[0]))
 
 
 def _arcs_on_sides(of_arcs: tuple[Array, Array], of_triangles: tuple[Array, Array]) -> tuple[Array, Array]:
