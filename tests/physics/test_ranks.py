@@ -29,7 +29,8 @@ from neon_hpc.problems import (
 from neon_hpc.solvers.base import solver_for
 from neon_hpc.solvers.helmholtz import solver as helmholtz
 from neon_hpc.solvers.helmholtz.quads import QuadMesh
-from neon_hpc.solvers.linear import Ranks
+from neon_hpc.solvers.linear import Ranks, subspaces
+from neon_hpc.solvers.unit_cell import solving
 from neon_hpc.solvers.unit_cell.meshing import mesh_of
 from neon_hpc.solvers.unit_cell.resolution import Cell
 from neon_hpc.solvers.unit_cell.response import Response
@@ -80,10 +81,13 @@ def axes_of(problem):
 
 
 def as_in_a_sweep(comm):
-    return {
+    values = {
         name: solver_for(problem).solve_and_sample(problem, Compute(comm), axes_of(problem))
         for name, problem in PROBLEMS.items()
     }
+    cell = PROBLEMS["sloped cell"]
+    with mock.patch.object(solving, "MOST_FACTORISED", 0), mock.patch.object(subspaces, "RESIDUAL", 1e-11):
+        return values | {"iterated cell": solver_for(cell).solve_and_sample(cell, Compute(comm), axes_of(cell))}
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +97,7 @@ def alone():
 
 def test_outputs_and_rasters_are_those_of_one_rank(alone):
     first, *others = on_ranks(5, as_in_a_sweep)
-    assert others == [{name: {} for name in PROBLEMS}] * 4
+    assert others == [{name: {} for name in alone}] * 4
     for name, expected in alone.items():
         assert list(first[name]) == list(expected)
         for output, values in expected.items():

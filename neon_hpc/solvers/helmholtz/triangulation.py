@@ -4,7 +4,7 @@ The outline's edges are split until each is short enough and has no point close 
 then filled with points, and Qhull triangulates them all. An edge that the triangulation lacks is halved, and the
 whole is tried again.
 
-Netgen, which meshes the unit cells, is not used here. At equal element sizes it is no quicker on plain shapes, and
+Netgen is not used here. At equal element sizes it is no quicker on plain shapes, and
 several times slower where the mesh is graded towards a metal's corner. It would also need the outline to be turned
 into closed regions first, and the Delaunay structure that is kept here is what locates points in the mesh.
 """

@@ -10,7 +10,17 @@ from neon_hpc.solvers.linear.starting import start_petsc
 from neon_hpc.solvers.linear.subspaces import Subspace, solve_in_subspaces
 from neon_hpc.solvers.linear.system import System
 
-__all__ = ["MAX_DIRECT_RESIDUAL", "Ranks", "Subspace", "System", "as_settings", "check_solver", "has_petsc", "solve_in_subspaces", "solve_linear"]
+__all__ = [
+    "MAX_DIRECT_RESIDUAL",
+    "Ranks",
+    "Subspace",
+    "System",
+    "as_settings",
+    "check_solver",
+    "has_petsc",
+    "solve_in_subspaces",
+    "solve_linear",
+]
 
 MAX_DIRECT_RESIDUAL = 1e-6
 

@@ -44,11 +44,11 @@ class _Correction:
         self._ranks = ranks
         self.rows = np.flatnonzero(subspace.is_in)
         columns = system.matrix.tocsr()[:, np.flatnonzero(ranks.join(subspace.is_in))]
-        own, _ = ranks.place_of(len(self.rows))
-        within = replace(system, matrix=columns[self.rows], rhs=np.zeros(len(own), complex), rows=own)
+        numbers, _ = ranks.place_of(len(self.rows))
+        within = replace(system, matrix=columns[self.rows], rhs=np.zeros(len(numbers), complex), rows=numbers)
         self.solve: Callable[[Array], Array]
         if subspace.groups is not None:
-            self.solve = _group_solver(within.matrix[:, own.start : own.stop], subspace.groups[self.rows])
+            self.solve = _group_solver(within.matrix[:, numbers.start : numbers.stop], subspace.groups[self.rows])
         elif cleanup is None:
             self.solve = scipy_solvers.superlu_solver(within.matrix)
         else:

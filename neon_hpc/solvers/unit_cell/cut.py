@@ -13,12 +13,14 @@ from neon_hpc.problems.outlines import Outliner, inset_at, outline_of
 from neon_hpc.problems.painting import MAX_COPIES, geometry_of
 from neon_hpc.problems.shapes import Pixels
 from neon_hpc.problems.unit_cell import Layer
+from neon_hpc.solvers.unit_cell.mesh import check_vertex_count
 from neon_hpc.solvers.unit_cell.resolution import Cell
 from neon_hpc.solvers.unit_cell.torus import Torus, cross
 from neon_hpc.solvers.unit_cell.tracing import noded, segments_of
 
 _SAGITTA = 2e-6  # in wavelengths: how far an arc may lie from the chords that stand for it
 _WIDEST_ARC_STEP = math.radians(8)  # so that no arc seems to have corners
+_PIXELS_ALONG_SIDE = 4  # of a triangle, on average, in a map with so many faces that it may be refused at once
 _BESIDE = 1e-8  # in wavelengths: how far from a line the materials on its two sides are looked up
 
 
@@ -55,7 +57,9 @@ class LayerCut:
     def outlines(self) -> list[Array]:
         """Give the segments of each shape that has any, whether they are covered or not, as [segment, end]."""
         return [
-            np.concatenate([segments_of(region.boundary), *([self._between_pixels(shape)] if isinstance(shape, Pixels) else [])])
+            np.concatenate(
+                [segments_of(region.boundary), *([self._between_pixels(shape)] if isinstance(shape, Pixels) else [])]
+            )
             for shape, region, _ in self._regions
         ]
 
@@ -95,6 +99,7 @@ class LayerCut:
         segments = []
         for axis, (over, along) in enumerate(((row_step, column_step), (column_step, row_step))):
             rows, columns = np.nonzero(np.diff(values, axis=axis))
+            check_vertex_count(len(rows) / _PIXELS_ALONG_SIDE)
             starts = corner + rows * row_step + columns * column_step + over
             segments.append(np.stack([starts, starts + along], axis=1))
         return np.concatenate(segments)

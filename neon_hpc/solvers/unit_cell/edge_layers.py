@@ -46,6 +46,11 @@ def _side(start: _Corner, end: _Corner) -> _Side:
     return start.vertex, end.vertex, end.shift - start.shift
 
 
+def _rank(corner: _Corner) -> tuple[int, float, float]:
+    """Order a side's ends in a way that its two triangles agree on."""
+    return corner.vertex, corner.shift.real, corner.shift.imag
+
+
 class _Cutter:
     """Cuts pieces in such a way that neighbours get the same new vertices."""
 
@@ -70,13 +75,14 @@ class _Cutter:
         for turn in range(3):
             start, end, opposite = piece.corners[turn:] + piece.corners[:turn]
             if _side(start, end) in to_halve:
-                in_order = sorted(
-                    (start, end), key=lambda corner: (corner.vertex, corner.shift.real, corner.shift.imag)
-                )
-                middle = self.corner_between(*in_order, share=0.5)
+                lesser, greater = sorted((start, end), key=_rank)
+                middle = self.corner_between(lesser, greater, 0.5)
                 halves = ([start, middle, opposite], [middle, end, opposite])
                 return [part for half in halves for part in self.halved(_Piece(piece.triangle, half), to_halve)]
         return [piece]
+
+    def all_peeled(self, pieces: list[_Piece], singular: set[int]) -> list[_Piece]:
+        return [part for piece in pieces for part in self.peeled(piece, singular)]
 
     def peeled(self, piece: _Piece, singular: set[int]) -> list[_Piece]:
         """Take a thin layer off a piece, around those of its corners that are singular."""
@@ -116,19 +122,27 @@ def with_edge_layers(triangles: Block, count: int) -> list[Block]:
     between_corners = sides(np.isin(ends, list(corners)).all(axis=-1) & is_singular)
     pieces = [part for piece in pieces for part in cutter.halved(piece, chords | between_corners)]
     on_outline |= cutter.vertices_on(between_corners)
-    for _ in range(count if corners else 0):
-        along_outline = {
-            _side(start, end)
-            for piece in pieces
-            for start, end in permutations(piece.corners, 2)
-            if start.vertex in corners and end.vertex in on_outline
-        }
-        pieces = [part for piece in pieces for part in cutter.peeled(piece, corners)]
+    for _ in range(count):
+        along_outline = _sides_between(pieces, corners, on_outline)
+        pieces = cutter.all_peeled(pieces, corners)
         on_outline |= cutter.vertices_on(along_outline)
     for _ in range(count):
-        pieces = [part for piece in pieces for part in cutter.peeled(piece, on_outline)]
+        pieces = cutter.all_peeled(pieces, on_outline)
+    return _blocks_of(pieces, triangles)
+
+
+def _sides_between(pieces: list[_Piece], starts: set[int], ends: set[int]) -> set[_Side]:
+    return {
+        _side(start, end)
+        for piece in pieces
+        for start, end in permutations(piece.corners, 2)
+        if start.vertex in starts and end.vertex in ends
+    }
+
+
+def _blocks_of(pieces: list[_Piece], triangles: Block) -> list[Block]:
     by_shape = {shape: [piece for piece in pieces if len(piece.corners) == len(shape.corners)] for shape in _SHAPES}
-    return [_block_of(shape, own, triangles) for shape, own in by_shape.items() if own]
+    return [_block_of(shape, alike, triangles) for shape, alike in by_shape.items() if alike]
 
 
 def _block_of(shape: UnitShape, pieces: list[_Piece], triangles: Block) -> Block:
@@ -147,8 +161,10 @@ def _singular_sides(triangles: Block) -> Array:
     keys = triangles.sides()[0].ravel()
     by_key = np.argsort(keys, kind="stable")
     is_pair = np.diff(keys[by_key]) == 0
-    first, second = by_key[:-1][is_pair], by_key[1:][is_pair]
-    left, right = triangles.permittivities[:, first // 3], triangles.permittivities[:, second // 3]
+    first = by_key[:-1][is_pair]
+    second = by_key[1:][is_pair]
+    left = triangles.permittivities[:, first // 3]
+    right = triangles.permittivities[:, second // 3]
     is_face = left != right
     is_metal_face = is_face & (np.minimum(left.real, right.real) < 0)
     if is_metal_face.any():

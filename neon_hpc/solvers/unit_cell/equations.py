@@ -97,7 +97,7 @@ class Equations:
         if slabs[-1].poses != slabs[0].poses:
             upper = self.waves.directions @ section.overlaps(self.waves.wavevectors, slabs[-1], slabs[-1].top)
         self.overlaps = [lower, upper]
-        self._counts = [numbering.count for numbering in section.numberings]
+        self._counts = [numbering.size for numbering in section.numberings]
         self._ports = [self._port_rows(side) for side in (0, 1)]
         self.size = self.start(self.level_count, NODAL) + len(self._ports[1])
 
@@ -173,11 +173,11 @@ class Equations:
         """Join a port's plane to its waves' unknowns."""
         to_waves, from_waves = self._ports[side].swapaxes(0, 1)
         waves, functions = np.indices(to_waves.shape).reshape(2, -1)
-        own = first_wave + np.arange(len(to_waves))
+        wave_unknowns = first_wave + np.arange(len(to_waves))
         return [
             _Entries(first_wave + waves, first_function + functions, to_waves.ravel()),
             _Entries(first_function + functions, first_wave + waves, from_waves.ravel()),
-            _Entries(own, own, -np.ones(len(own))),
+            _Entries(wave_unknowns, wave_unknowns, -np.ones(len(wave_unknowns))),
         ]
 
     def _terms(
@@ -187,7 +187,8 @@ class Equations:
         slab = self._section.mesh.slabs[storey.slab]
         heights, weights = storey.quadrature()
         functions = storey.functions(heights)
-        integrals = [integrals_at(storey.slab, z) for z in (heights if slab.is_sloped else [slab.top])]
+        cut_at = heights if slab.is_sloped else [slab.top]
+        integrals = [integrals_at(storey.slab, z) for z in cut_at]
         terms = []
         for (test, trial), pattern in patterns.items():
             along_z = np.einsum("aiq,bjq,q->ijabq", functions[test], functions[trial], weights)
@@ -200,13 +201,11 @@ class Equations:
             terms.append(_Term(along_z[:, :, is_there], across[is_there], pattern, *starts))
         return terms
 
-    def _integrals_across(
-        self, slab: int, z: float, patterns: _ByFamilies[Pattern]
-    ) -> _ByFamilies[Array]:
+    def _integrals_across(self, slab: int, z: float, patterns: _ByFamilies[Pattern]) -> _ByFamilies[Array]:
         """Give the integrals over the cross-section for each pair of families, as [test slope, trial slope, entry]."""
         mesh = self._section.mesh
         fields = self._section.weighted_fields(mesh.slabs[slab], z)
-        integrals = {}
+        integrals: _ByFamilies[Array] = {}
         for (test, trial), pattern in patterns.items():
             by_block = [
                 self._in_elements(families[test], families[trial], block.permittivities[slab])

@@ -120,10 +120,9 @@ class CellByElements(CellSolver):
 
     @override
     def cost(self, problem: AnyCell) -> Cost:
-        """Estimate from the size of the matrix's factor, which is fitted as the unknowns to the power of 1.5."""
-        factor_size = checked_cell(problem).unknowns() ** 1.5
-        seconds = (0.05 + 3e-7 * factor_size) * (_CHECKED_SOLVE_FACTOR if aim_of(problem) else 1)
-        return Cost(seconds, 200 * factor_size, MUMPS_GROWTH_PER_RANK)
+        cell = checked_cell(problem)
+        seconds, memory = cell.cost(cell.unknowns())
+        return Cost(seconds * (_CHECKED_SOLVE_FACTOR if aim_of(problem) else 1), memory, MUMPS_GROWTH_PER_RANK)
 
     @override
     def _field_of(self, solution: Mapping[str, object], x: Array, y: Array, z: Array) -> Array | None:

@@ -12,11 +12,22 @@ import numpy as np
 from numpy.polynomial import polynomial
 
 from neon_hpc.arrays import Array
+from neon_hpc.errors import SolveError
 from neon_hpc.solvers.unit_cell.elements import MAP_DEGREE, UnitShape
 from neon_hpc.solvers.unit_cell.torus import Torus, cross, side_keys, with_next
 
+MAX_VERTICES = 20_000
 _NEWTON_STEPS = 8
 _BOX_MARGIN = 0.05  # the share of its size by which an element may reach beyond its nodes
+
+
+def check_vertex_count(vertices: float) -> None:
+    """Raise a SolveError for a mesh that is too large to make."""
+    if vertices > MAX_VERTICES:
+        raise SolveError(
+            f"The cell's cross-section needs over {MAX_VERTICES:,} vertices, which is too many for finite elements. "
+            "Are all lengths in µm? A map with fewer pixels needs fewer, and the modal method needs none."
+        )
 
 
 class Slab(NamedTuple):
@@ -50,14 +61,16 @@ class Slab(NamedTuple):
         thickness = self.top - self.bottom
         lagrange = np.linalg.inv(polynomial.polyvander(np.linspace(0, 1, degree + 1), degree))
         place = (z - self.bottom) / thickness
-        return polynomial.polyval(place, lagrange), polynomial.polyval(place, polynomial.polyder(lagrange)) / thickness
+        slopes = polynomial.polyval(place, polynomial.polyder(lagrange)) / thickness
+        return np.asarray(polynomial.polyval(place, lagrange)), slopes
 
 
 def map_weights(shape: UnitShape, points: Array) -> Array:
     """Give the weights of the nodes in the map, and in its derivatives along ξ and η, as [3, node, point]."""
     exponents, to_coefficients = _monomials(shape)
     powers = np.arange(MAP_DEGREE + 1)[:, None]
-    of_xi, of_eta = points.real**powers, points.imag**powers
+    of_xi = points.real**powers
+    of_eta = points.imag**powers
     slope_xi, slope_eta = (powers * np.roll(values, 1, axis=0) for values in (of_xi, of_eta))
     factors = ((of_xi, of_eta), (slope_xi, of_eta), (of_xi, slope_eta))
     return np.asarray(to_coefficients @ np.array([xi[exponents[0]] * eta[exponents[1]] for xi, eta in factors]))
@@ -140,13 +153,13 @@ class SectionMesh:
     def locate(self, points: Array, slab: Slab, z: float) -> list[Located]:
         """Find the element that holds each point at a height, and give the points of each block."""
         candidates = [self._candidates(block.shape, block.at_height(slab, z)[0], points) for block in self.blocks]
-        numbers = np.concatenate([found.points for found in candidates])
-        misses = np.concatenate([found.misses for found in candidates])
+        numbers = np.concatenate([located.points for located in candidates])
+        misses = np.concatenate([located.misses for located in candidates])
         best_first = np.lexsort((misses.round(12), numbers))
         is_best = np.zeros(len(numbers), bool)
         is_best[best_first[np.unique(numbers[best_first], return_index=True)[1]]] = True
-        chosen = np.split(is_best, np.cumsum([len(found.points) for found in candidates])[:-1])
-        return [Located(*(part[mask] for part in found)) for found, mask in zip(candidates, chosen, strict=True)]
+        chosen = np.split(is_best, np.cumsum([len(located.points) for located in candidates])[:-1])
+        return [Located(*(part[mask] for part in located)) for located, mask in zip(candidates, chosen, strict=True)]
 
     def _candidates(self, shape: UnitShape, nodes: Array, points: Array) -> Located:
         """Invert the map of each element whose box holds an image of a point, by Newton's method."""
@@ -158,14 +171,14 @@ class SectionMesh:
         lattice_vectors = self.torus.place(self.torus.shifts_over(np.r_[lows[0] + 1j * lows[1], nodes.ravel()]))
         images = np.add.outer(lattice_vectors, self.torus.wrapped(points)).ravel()
         boxes = shapely.STRtree(shapely.box(*lows, *highs))
-        found, elements = boxes.query(shapely.points(images.real, images.imag))
-        unit_points = np.full(len(found), shape.corners.mean())
+        image_numbers, elements = boxes.query(shapely.points(images.real, images.imag))
+        unit_points = np.full(len(elements), shape.corners.mean())
         for step in range(_NEWTON_STEPS + 1):
             place, along_xi, along_eta = (map_weights(shape, unit_points) * nodes[elements].T).sum(axis=1)
-            miss = images[found] - place
+            miss = images[image_numbers] - place
             if step < _NEWTON_STEPS:
                 change = (cross(miss, along_eta) + 1j * cross(along_xi, miss)) / cross(along_xi, along_eta)
                 unit_points = shape.clipped(unit_points + change)
-        numbers = found % len(points)
-        shifts = np.round(self.torus.fraction(points[numbers] - images[found]))
+        numbers = image_numbers % len(points)
+        shifts = np.round(self.torus.fraction(points[numbers] - images[image_numbers]))
         return Located(numbers, elements, unit_points, shifts, abs(miss))

@@ -14,7 +14,7 @@ from neon_hpc.problems.unit_cell import Layer
 from neon_hpc.solvers.unit_cell.cut import LayerCut
 from neon_hpc.solvers.unit_cell.edge_layers import with_edge_layers
 from neon_hpc.solvers.unit_cell.elements import SQUARE, TRIANGLE
-from neon_hpc.solvers.unit_cell.mesh import Block, SectionMesh, Slab, map_weights
+from neon_hpc.solvers.unit_cell.mesh import Block, SectionMesh, Slab
 from neon_hpc.solvers.unit_cell.motion import Motion
 from neon_hpc.solvers.unit_cell.resolution import Cell
 from neon_hpc.solvers.unit_cell.slopes import STEPS, SlopedLayer, Stretch
@@ -85,7 +85,9 @@ def _parts(cell: Cell, torus: Torus, *, may_move: bool) -> list[_Part]:
     parts = []
     pose = 0
     for number, (layer, (bottom, top)) in enumerate(zip(layers, pairwise(cell.faces().tolist()), strict=True)):
-        for low, high, walls, motion in _stretches_of(cell, torus, layer, may_move=may_move) if top > bottom else ():
+        if top == bottom:
+            continue
+        for low, high, walls, motion in _stretches_of(cell, torus, layer, may_move=may_move):
             at_bottom = LayerCut(cell, torus, layer, walls)
             at_middle = LayerCut(cell, torus, layer, (low + high) / 2) if motion else at_bottom
             poses = range(pose, pose + 1 + (STEPS if motion else 0))
@@ -163,8 +165,12 @@ def _triangle_mesh(cell: Cell, torus: Torus, parts: list[_Part]) -> SectionMesh:
     middles = triangles.middles()
     permittivities = [part.at_middle.permittivities(middles[part.slab.middle_pose]) for part in parts]
     whole = Block(TRIANGLE, *triangles, np.array(permittivities), 0 * triangles.vertices)
+    return SectionMesh(torus, _graded(cell, whole, min(cell.element_size(), largest)), [part.slab for part in parts])
+
+
+def _graded(cell: Cell, whole: Block, full_length: float) -> list[Block]:
+    """Add the edge layers to the triangles, and lower the orders of short sides."""
     blocks = [whole]
-    full_length = min(cell.element_size(), largest)
     if cell.edge_layers:
         blocks = with_edge_layers(whole, cell.edge_layers)
         # Most sides must still gain a degree from order 2 to order 3, or the error estimate would miss them.
@@ -173,7 +179,7 @@ def _triangle_mesh(cell: Cell, torus: Torus, parts: list[_Part]) -> SectionMesh:
         shares = [_side_lengths(block)[..., None] / full_length for block in blocks]
         shorts = [(share < _SHORT_SIDES).sum(axis=-1) for share in shares]
         blocks = [replace(block, orders_short=short) for block, short in zip(blocks, shorts, strict=True)]
-    return SectionMesh(torus, blocks, [part.slab for part in parts])
+    return blocks
 
 
 def _in_quarter(torus: Torus, triangles: Triangles) -> Triangles:

@@ -44,6 +44,7 @@ class _Step:
         along_b = abs(self._torus.b) * np.exp(2j * np.pi * fractions.imag)
         return np.hstack([pairs(along_a), pairs(along_b)]) / math.sqrt(self._torus.area)
 
+
 class Motion:
     """A motion in several small steps, each of which can be undone.
 
@@ -75,5 +76,3 @@ class Motion:
                     break
             points = starts
         return points
-
-

@@ -19,13 +19,13 @@ class Numbering(NamedTuple):
     """The unknowns of one family of functions across the cell.
 
     Attributes:
-        count: How many there are.
+        size: How many there are.
         numbers: For each block, the unknown of each function, as [element, function].
         factors: Likewise, what multiplies it: a sign and Bloch's phase, or 0 for a function that is left out.
         orders: For each unknown, the lowest order of the cell at which its function is there.
     """
 
-    count: int
+    size: int
     numbers: list[Array]
     factors: list[Array]
     orders: Array
@@ -35,7 +35,7 @@ class Numbering(NamedTuple):
         factors = self.factors[block].ravel()
         used = np.flatnonzero(factors)
         places = (used, self.numbers[block].ravel()[used])
-        return sparse.csr_array((factors[used], places), shape=(len(factors), self.count))
+        return sparse.csr_array((factors[used], places), shape=(len(factors), self.size))
 
 
 class _Functions(NamedTuple):
@@ -103,7 +103,9 @@ def _of_sides(cell: Cell, mesh: SectionMesh, block: Block, family: int, sides: A
 
 
 def _of_insides(cell: Cell, block: Block, family: int) -> _Functions:
-    degrees = np.array(block.shape.functions(cell.order, block.shape.corners)[family].inside_degrees, int).reshape(-1, 2)
+    degrees = np.array(block.shape.functions(cell.order, block.shape.corners)[family].inside_degrees, int).reshape(
+        -1, 2
+    )
     inside_short = -block.shape.inside_orders(-block.orders_short)
     orders = _first_orders(degrees, inside_short[:, None]).max(axis=-1)
     names = _name(len(block.shape.corners), np.arange(len(orders))[:, None], np.arange(len(degrees)))

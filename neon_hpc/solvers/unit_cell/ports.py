@@ -39,7 +39,7 @@ class Waves:
         sizes = abs(self.wavevectors) / cell.k
         has_azimuth = (sizes > _ALONG_NORMAL) & (steps != 0)
         along = np.exp(1j * np.where(has_azimuth, np.angle(self.wavevectors), math.radians(cell.problem.azimuth)))
-        self.directions = np.moveaxis([[along.real, along.imag], [-along.imag, along.real]], -1, 0)
+        self.directions = np.moveaxis(np.array([[along.real, along.imag], [-along.imag, along.real]]), -1, 0)
         media = np.array([[cell.below], [cell.above]])
         squared_kz = media - sizes**2
         # A grazing TM wave has no finite admittance, so it is taken as only just evanescent.

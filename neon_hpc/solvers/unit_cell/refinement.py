@@ -80,10 +80,7 @@ def solve_in_shares(problem: MetaAtom | UnitCell, ranks: Ranks) -> CellSolution:
         if estimate <= aim:
             solution.outputs[ESTIMATE] = estimate
             return solution
-        if by_layers > by_order and cell.edge_layers < MAX_EDGE_LAYERS:
-            cell = replace(cell, edge_layers=cell.edge_layers + 1)
-        else:
-            cell = replace(cell, order=cell.order + 1)
+        cell = _refined(cell, by_order, by_layers)
         if cell.order > MAX_ELEMENT_ORDER:
             raise unsettled(problem, estimate)
         try:
@@ -92,11 +89,16 @@ def solve_in_shares(problem: MetaAtom | UnitCell, ranks: Ranks) -> CellSolution:
             raise unsettled(problem, estimate) from None
 
 
+def _refined(cell: Cell, by_order: float, by_layers: float) -> Cell:
+    if by_layers > by_order and cell.edge_layers < MAX_EDGE_LAYERS:
+        return replace(cell, edge_layers=cell.edge_layers + 1)
+    return replace(cell, order=cell.order + 1)
+
+
 def _error_parts(
     cell: Cell, aim: float, outputs_with: Callable[[int, int], Values], ranks: Ranks
 ) -> tuple[float, float]:
     """Estimate the errors of the smooth field and of the edges, from the solves with one order and one layer less."""
-
     order = cell.order
     layers = cell.edge_layers
 

@@ -37,10 +37,10 @@ class Response:
         self._cell = cell
         self._section = Section(cell, mesh)
         planes = sum(storey.order for storey in storeys_of(cell, mesh.slabs)) + 1
-        self.unknowns = planes * sum(numbering.count for numbering in self._section.numberings)
+        self.unknowns = planes * sum(numbering.size for numbering in self._section.numberings)
         check_size(self.unknowns, cell.cost(self.unknowns).bytes, ranks, most_unknowns)
         self._equations = Equations(cell, self._section, ranks)
-        self._incident = np.eye(2)[:, : 1 if cell.upright else 2]
+        self._incident: Array = np.eye(2)[:, : 1 if cell.upright else 2]
         waves = self._equations.waves
         self._at_port = self._incident * np.exp(1j * cell.k * waves.kz[0, waves.straight] * mesh.slabs[0].bottom)
         self.own_rows = self._equations.rows_of(self._equations.own_planes)
@@ -73,7 +73,9 @@ class Response:
                 port if is_at_port else faces[side]
             )
             if side == 0:
-                incident = waves.directions[waves.straight].T @ (self._at_port if is_at_port else self._incident)
+                incident = np.transpose(waves.directions[waves.straight]) @ (
+                    self._at_port if is_at_port else self._incident
+                )
                 field[abs(wavevectors - cell.incident_wavevector).argmin()] -= incident
             phases = np.exp(-1j * cell.k * kz[side].real * (slab.top - slab.bottom) * is_at_port)
             fields.append(field * (phases * (kz[side].real > 0))[:, None, None])
@@ -179,7 +181,7 @@ class Response:
             for block, families in enumerate(fields_at(z if slab.is_sloped else slab.top)):
                 field = 0
                 for numbering, fields, values in zip(section.numberings, families, at_heights, strict=True):
-                    own = (numbering.spreading(block) @ values[point]).reshape(*fields.field.shape[:2], -1)
-                    field = field + own.mT @ fields.field.reshape(*own.shape[:2], -1)
+                    local = (numbering.spreading(block) @ values[point]).reshape(*fields.field.shape[:2], -1)
+                    field = field + local.mT @ fields.field.reshape(*local.shape[:2], -1)
                 total += weight * losses[block] @ (np.abs(field) ** 2).sum(axis=-1)
         return self._cell.k * total

@@ -61,12 +61,12 @@ class Pattern:
         places = []
         factors = []
         for block in range(len(test.numbers)):
-            places.append((test.numbers[block][:, :, None] * trial.count + trial.numbers[block][:, None]).ravel())
+            places.append((test.numbers[block][:, :, None] * trial.size + trial.numbers[block][:, None]).ravel())
             factors.append((test.factors[block].conj()[:, :, None] * trial.factors[block][:, None]).ravel())
         factor = np.concatenate(factors)
         used = np.flatnonzero(factor)
         distinct, entries = np.unique(np.concatenate(places)[used], return_inverse=True)
-        self.rows, self.columns = np.divmod(distinct, max(trial.count, 1))
+        self.rows, self.columns = np.divmod(distinct, max(trial.size, 1))
         self._summing = sparse.csr_array((factor[used], (entries, used)), shape=(len(distinct), len(factor)))
 
     def entries(self, by_block: list[Array]) -> Array:
@@ -113,7 +113,7 @@ class Section:
     def overlaps(self, wavevectors: Array, slab: Slab, z: float) -> Array:
         """Give the means of Ex and Ey times exp(−i q · r) over the cell, as [q, component, edge function]."""
         numbering = self.numberings[EDGE]
-        means = np.zeros((len(wavevectors) * 2, numbering.count), complex)
+        means = np.zeros((len(wavevectors) * 2, numbering.size), complex)
         for number, block in enumerate(self.mesh.blocks):
             nodes = block.at_height(slab, z)[0]
             widest_phase = abs(wavevectors).max() * abs(nodes - nodes[:, :1]).max()
@@ -122,8 +122,8 @@ class Section:
             edge = block.shape.functions(self._cell.order, points)[EDGE].values()
             vectors = _covariant(edge, along_xi, along_eta) * (weights * cross(along_xi, along_eta))[:, None]
             components = np.array([vectors.real, vectors.imag], complex)
-            own = np.array([(components @ self._waves(q, places)[..., None]).ravel() for q in wavevectors])
-            means += own.reshape(len(means), -1) @ numbering.spreading(number)
+            in_elements = np.array([(components @ self._waves(q, places)[..., None]).ravel() for q in wavevectors])
+            means += in_elements.reshape(len(means), -1) @ numbering.spreading(number)
         return means.reshape(len(wavevectors), 2, -1) / self.area
 
     def _waves(self, wavevector: complex, places: Array) -> Array:
@@ -136,7 +136,7 @@ class Section:
 
     def sampling(self, points: Array, slab: Slab, z: float) -> list[sparse.csr_array]:
         """Give each family's matrix from its coefficients to E, whose rows are over (component, point)."""
-        matrices = [sparse.csr_array((3 * len(points), numbering.count)) for numbering in self.numberings]
+        matrices = [sparse.csr_array((3 * len(points), numbering.size)) for numbering in self.numberings]
         for number, located in enumerate(self.mesh.locate(points, slab, z)):
             phases = self._cell.bloch_factors(self.mesh.torus.place(located.shifts))
             rows = located.points + len(points) * np.arange(3)[:, None]

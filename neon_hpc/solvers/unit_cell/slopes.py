@@ -72,8 +72,8 @@ class SlopedLayer:
             return [Stretch(low, middle, low, None), Stretch(middle, high, high, None)]
         return [Stretch(low, high, low, Motion(self._torus, paths))]
 
-    def _paths(self, torus: Torus, segments_by_pose: list[Array]) -> Array | None:
-        """Follow points on some lines through all poses, as [pose, point], or give None if they change too much."""
+    def _matched_curves(self, torus: Torus, segments_by_pose: list[Array]) -> list[list[Array]] | None:
+        """Give the same curves in every pose, or None if they are not the same."""
         matched: list[list[Array]] = []
         for segments in segments_by_pose:
             curves = [piece for curve in traced(torus, segments, self._snap) for piece in _split_at_bends(torus, curve)]
@@ -81,6 +81,13 @@ class SlopedLayer:
             if not following:
                 return None
             matched.append(following)
+        return matched
+
+    def _paths(self, torus: Torus, segments_by_pose: list[Array]) -> Array | None:
+        """Follow points on some lines through all poses, as [pose, point], or give None if they change too much."""
+        matched = self._matched_curves(torus, segments_by_pose)
+        if matched is None:
+            return None
         lengths = np.array([[distances_along(curve)[-1] for curve in curves] for curves in matched])
         fewest = [24 if _is_loop(torus, curve) else 4 for curve in matched[0]]
         counts = np.maximum(np.ceil(lengths.max(axis=0) / self._spacing), fewest)
@@ -88,7 +95,9 @@ class SlopedLayer:
             return None
         shares = [np.linspace(0, 1, int(count) + 1) for count in counts]
         paths = np.array([np.concatenate(list(map(points_at, curves, shares))) for curves in matched])
-        _, first, vertices = np.unique(torus.merged(paths[0], self._snap / 100)[1], True, True)
+        _, first, vertices = np.unique(
+            torus.merged(paths[0], self._snap / 100)[1], return_index=True, return_inverse=True
+        )
         moves = paths - paths[0]
         keeps_shared_ends = abs(moves - moves[:, first[vertices]]).max() < self._snap / 100
         # Where the highest difference is small, a polynomial through the poses follows the walls between them.
@@ -103,10 +112,10 @@ class SlopedLayer:
         for outlines in zip(*outlines_by_pose, strict=True):
             width = 3 * float(abs(np.concatenate(outlines)).max())
             alone = Torus(width + 0j, width * 1j)
-            own = self._paths(alone, [noded(alone, segments) for segments in outlines])
-            if own is None:
+            of_shape = self._paths(alone, [noded(alone, segments) for segments in outlines])
+            if of_shape is None:
                 return None
-            by_shape.append(own)
+            by_shape.append(of_shape)
         paths = np.hstack(by_shape)
         moves = paths[-1] - paths[0]
         distances = np.min([abs(self._torus.shortest(pose[:, None] - pose)) for pose in paths[[0, -1]]], axis=0)

@@ -22,7 +22,6 @@ MOST_FACTORISED = 12_000
 COARSE_ORDER = 2
 
 
-
 class TooManyUnknownsError(SolveError):
     """A system is larger than is allowed, or than the machine can hold."""
 
@@ -65,6 +64,6 @@ def _subspaces(cell: Cell, section: Section, equations: Equations, rows: range) 
             inner_plane[unknowns[inner]] = storey.first + inner[:, None]
             is_coarse[unknowns[order_along_z : storey.order]] = False
             is_coarse[unknowns[:, section.numberings[family].orders > order_across]] = False
-    own = slice(rows.start, rows.stop)
-    planes = inner_plane[own]
-    return [Subspace(is_coarse[own]), Subspace(planes > 0, planes), Subspace(planes == 0)]
+    here = slice(rows.start, rows.stop)
+    planes = inner_plane[here]
+    return [Subspace(is_coarse[here]), Subspace(planes > 0, planes), Subspace(planes == 0)]

@@ -41,9 +41,11 @@ class Torus:
     def of(cls, vectors: LatticeVectors) -> "Torus":
         """Find the shortest vectors of a lattice, by Gauss's reduction."""
         a, b = sorted((complex(*vector) for vector in vectors), key=abs)
-        while abs(b := b - round((b / a).real) * a) < abs(a) * (1 - 1e-9):
-            a, b = b, a
-        return cls(a, b if (b / a).imag > 0 else -b)
+        while True:
+            b -= round((b / a).real) * a
+            if abs(b) >= abs(a) * (1 - 1e-9):
+                return cls(a, b if (b / a).imag > 0 else -b)
+            a, b = sorted((a, b), key=abs)
 
     @property
     def area(self) -> float:

@@ -16,11 +16,10 @@ from scipy.spatial import Delaunay, KDTree
 from neon_hpc.arrays import Array
 from neon_hpc.errors import SolveError
 from neon_hpc.solvers.unit_cell.elements import MAP_DEGREE, TRIANGLE
-from neon_hpc.solvers.unit_cell.mesh import map_weights
+from neon_hpc.solvers.unit_cell.mesh import check_vertex_count, map_weights
 from neon_hpc.solvers.unit_cell.torus import NEIGHBOURS, Torus, cross, pairs, side_keys, with_next
 from neon_hpc.solvers.unit_cell.tracing import distances_along, pieces_of, points_at, share_nearest
 
-MAX_VERTICES = 20_000
 _MAX_PASSES = 40
 _MAX_TURN = math.radians(75)  # of one arc
 _ENCROACHING_ANGLE = math.radians(125)  # a point that sees an arc under more lies too close beside it
@@ -95,7 +94,7 @@ class Triangulator:
 
     def _arcs_of(self, curves: list[Array]) -> list[Array]:
         """Cut the curves into arcs that are short enough, turn little, and are polynomials within the tolerance."""
-        _check_count(len(curves) / 2)
+        check_vertex_count(len(curves) / 2)
         shares = (np.arange(8) + 0.5) / 8
         samples = np.array([points_at(curve, shares) for curve in curves]).reshape(-1, len(shares))
         beside = samples[..., None] + 3 * self._snap * np.array([1, 1j, -1, -1j])
@@ -129,7 +128,7 @@ class Triangulator:
             start, end = _ends(arcs).T[..., None]
             middles = (start + end) / 2
             images = self._torus.images(self._torus.merged(np.r_[start[:, 0], end[:, 0], free], self._snap / 100)[0])
-            _check_count(len(images) / len(NEIGHBOURS))
+            check_vertex_count(len(images) / len(NEIGHBOURS))
             wrapped = self._torus.wrapped(middles)
             near = images[KDTree(pairs(images)).query(pairs(wrapped[:, 0]), k=6)[1]] + middles - wrapped
             along = (near - start) / (end - start)
@@ -174,7 +173,7 @@ class Triangulator:
             along_a, along_b = (np.arange(count) / count for count in counts)
             places = torus.wrapped(torus.place(np.add.outer(along_a, 1j * along_b).ravel()))
             sizes = self._size_at(places)
-            _check_count(torus.area * np.mean(sizes**-2.0))
+            check_vertex_count(torus.area * np.mean(sizes**-2.0))
             spacing = sizes.min() / 6
             if spacing > math.sqrt(torus.area) / 40:
                 break
@@ -182,10 +181,12 @@ class Triangulator:
 
     def _delaunay(self, vertices: Array) -> tuple[Array, Array]:
         """Give the vertices and the shifts of one cell's triangles, anticlockwise, as [triangle, corner]."""
-        _check_count(len(vertices))
+        check_vertex_count(len(vertices))
         for seed in range(5):
             # Points on one circle have several triangulations. Shaking them makes all cells choose alike.
-            shaken = vertices + np.random.default_rng(seed).normal(size=(len(vertices), 2)) @ [1, 1j] * self._snap / 1000
+            shaken = (
+                vertices + np.random.default_rng(seed).normal(size=(len(vertices), 2)) @ [1, 1j] * self._snap / 1000
+            )
             simplices = Delaunay(pairs(self._torus.images(shaken))).simplices
             cells, corners = np.divmod(simplices, len(vertices))
             shifts = NEIGHBOURS[cells]
@@ -206,7 +207,7 @@ class Triangulator:
             arc = arcs[on_arcs[triangle, side]][:: -1 if is_backwards[triangle, side] else 1]
             if len(arc) > 2:
                 bulge = (points_at(arc, inner) - arc[0] - inner * (arc[-1] - arc[0])) / (inner * (1 - inner))
-                start, end = weights[side], weights[(side + 1) % 3]
+                start, end = weights[[side, (side + 1) % 3]]
                 nodes[triangle] += start * end * polynomial.polyval((1 + end - start) / 2, to_polynomial @ bulge)
         return np.asarray(nodes)
 
@@ -215,30 +216,22 @@ class Triangulator:
         to_cut = set()
         added: list[complex] = []
         for triangle in np.flatnonzero(_folded_at(nodes).any(axis=1)).tolist():
-            own = on_arcs[triangle]
+            its_arcs = on_arcs[triangle]
             ends = with_next(corners[None, triangle])[0]
-            bulges = np.array([_bulge(arcs[arc]) if arc >= 0 else 0.0 for arc in own])
+            bulges = np.array([_bulge(arcs[arc]) if arc >= 0 else 0.0 for arc in its_arcs])
             lengths = abs(np.diff(ends))[:, 0]
-            if _is_ear(nodes[0, triangle], own):
-                added.append(ends[own.argmin()].mean())
+            if _is_ear(nodes[0, triangle], its_arcs):
+                added.append(ends[its_arcs.argmin()].mean())
             elif len(nodes) > 1 or not bulges.any():
                 longest = lengths.argmax()
-                to_cut.update([own[longest]] if own[longest] >= 0 else [])
-                added += [ends[longest].mean()] if own[longest] < 0 else []
+                to_cut.update([its_arcs[longest]] if its_arcs[longest] >= 0 else [])
+                added += [ends[longest].mean()] if its_arcs[longest] < 0 else []
             elif bulges.max() < self._snap:
-                for arc in own[own >= 0]:
+                for arc in its_arcs[its_arcs >= 0]:
                     arcs[arc] = arcs[arc][[0, -1]]
             else:
-                to_cut.add(own[bulges.argmax()])
+                to_cut.add(its_arcs[bulges.argmax()])
         return to_cut, np.array(added, complex)
-
-
-def _check_count(vertices: float) -> None:
-    if vertices > MAX_VERTICES:
-        raise SolveError(
-            f"The cell's cross-section needs over {MAX_VERTICES:,} vertices, which is too many for finite elements. "
-            "Are all lengths in µm? A map with fewer pixels needs fewer, and the modal method needs none."
-        )
 
 
 def _ends(arcs: list[Array]) -> Array:
