@@ -2,9 +2,10 @@
 
 python -m benchmarks.cells [metagrating] [posts] [fin] [conical]
 
-Each solver climbs a ladder of settings. It is timed at the first that meets the accuracy, if the next does so too, so
-that no solver passes by luck. A peer stops once it is slower than one that has passed. The peers get their rasters and
-their compiling for nothing. Ours is also timed at its default settings, which include an estimate of the error.
+Each solver climbs a ladder of settings. It is timed at the first that meets the accuracy, if the next two do so too,
+so that none passes by luck. A peer stops once it is slower than one that has passed. The peers work in single
+precision, and get their rasters and their compiling for nothing. Ours is also timed at its default settings, which
+include an estimate of the error. Times are CPU times.
 """
 
 import os
@@ -33,7 +34,8 @@ from neon_hpc.solvers import modal
 
 SILICON = 3.45**2
 # A peer that takes longer than this for a cell is not refined further, and its time is a lower bound.
-LONGEST_SECONDS = 25
+LONGEST_SECONDS = 15
+PASSES_IN_A_ROW = 3
 
 
 @dataclass
@@ -48,6 +50,7 @@ class Contest:
     answers: list
     accuracy: float
     aspect: float = 1.0
+    meent_backends = ("numpy",)
 
     def by_us(self, cell, orders):
         return modal.solve_together([replace(cell, orders=orders)])[0]
@@ -60,10 +63,12 @@ class Contest:
 
 
 class GradientContest(Contest):
+    meent_backends = ("torch",)
+
     def by_us(self, cell, orders):
         values = torch.tensor(cell.layers[0].shapes[0].values, requires_grad=True)
         layer = replace(cell.layers[0], shapes=[Pixels(values=values, epsilon=(1, SILICON))])
-        powers = modal.solve(replace(cell, layers=[layer], orders=orders))["transmitted_orders_x"]
+        powers = modal.solve(replace(cell, layers=[layer], orders=orders), incident="x")["transmitted_orders_x"]
         power = powers[powers.shape[0] // 2 + 1, powers.shape[1] // 2]
         power.backward()
         return power.item(), values.grad
@@ -136,30 +141,37 @@ def conical():
         (rectangle(0.18, 0.12, -20, (-0.17, -0.14)), (3 + 0.05j) ** 2),
     ]
     theirs = [RasterCell(0.7, lattice, ((0.4, raster(lattice, (360, 300), drawn)),), 1.45**2, **light)]
-    return Contest(ours, theirs, modal.solve_together([replace(ours[0], orders=20)]), 0.01, 1.2)
+    return Contest(ours, theirs, modal.solve_together([replace(ours[0], orders=16)]), 0.01, 1.2)
+
+
+def cpu_seconds(solve, cells, setting):
+    started = time.process_time()
+    for cell in cells:
+        solve(cell, setting)
+    return (time.process_time() - started) / len(cells)
 
 
 def first_to_pass(name, contest, solve, cells, ladder, too_slow=np.inf):
     """Give the mean seconds for a cell at the setting that counts."""
-    passed = None
+    passes = 0
     for setting in ladder:
+        errors = (
+            contest.error(solve(cell, setting), answer) for cell, answer in zip(cells, contest.answers, strict=True)
+        )
         worst = 0.0
-        for cell, answer in zip(cells, contest.answers, strict=True):
-            worst = max(worst, np.nan_to_num(contest.error(solve(cell, setting), answer), nan=np.inf))
+        for error in errors:
+            worst = max(worst, np.nan_to_num(error, nan=np.inf))
             if worst > contest.accuracy:
                 break
-        if passed and worst <= contest.accuracy:
-            break
-        started = time.perf_counter()
-        for cell in (timed := cells if worst <= contest.accuracy else cells[:1]):
-            solve(cell, setting)
-        latest = ((time.perf_counter() - started) / len(timed), setting, worst)
-        passed = worst <= contest.accuracy
-        if latest[0] > min(too_slow, LONGEST_SECONDS):
+        passes = passes + 1 if worst <= contest.accuracy else 0
+        if passes <= 1:
+            timed = cells if passes else cells[:1]
+            latest = (min(cpu_seconds(solve, timed, setting) for _ in range(1 + passes)), setting, worst)
+        if passes == PASSES_IN_A_ROW or latest[0] > min(too_slow, LONGEST_SECONDS):
             break
     seconds, setting, worst = latest
     print(
-        f"  {name:6} {seconds * 1e3:9.1f} ms at {setting}, error {worst:.4f}" + " (not there yet)" * (not passed),
+        f"  {name:6} {seconds * 1e3:9.1f} ms at {setting}, error {worst:.4f}" + " (not there yet)" * (not passes),
         flush=True,
     )
     return seconds
@@ -170,11 +182,11 @@ def side_by_side(make):
     contest = make()
     ours = first_to_pass("ours", contest, contest.by_us, contest.ours, range(3, 20))
     default = first_to_pass("ours", contest, contest.by_us, contest.ours, [None])
-    terms = [round(40 * 1.2**step) for step in range(20)]
+    terms = [round(65 * 1.2**step) for step in range(18)]
     along_y = range(2, 20)
     ladders = [[Fmmax(count, formulation) for count in terms] for formulation in Fmmax.FORMULATIONS]
     highest = [(round(y * max(contest.aspect, 1)), round(y / min(contest.aspect, 1))) for y in along_y]
-    ladders.append([Meent(orders, "torch") for orders in highest])
+    ladders += [[Meent(orders, backend) for orders in highest] for backend in contest.meent_backends]
     peer = np.inf
     for ladder in ladders:
         kind = type(ladder[0])

@@ -99,10 +99,24 @@ def response_of(sectors: Sequence[LitSector], members: int) -> Response:
     return Response(*(sum(values[1:], values[0]) for values in zip(*parts, strict=True)))
 
 
+class _UnlessUnused(torch.autograd.Function):
+    """Passes fields on, and spares their sector the backward pass if the function that is differentiated ignores it."""
+
+    @staticmethod
+    def forward(_: object, e: Tensor, h: Tensor) -> tuple[Tensor, Tensor]:
+        return e.clone(), h.clone()
+
+    @staticmethod
+    def backward(_: object, by_e: Tensor, by_h: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        return (by_e, by_h) if by_e.any() or by_h.any() else (None, None)
+
+
 def _response(lit_sector: LitSector, members: int) -> Response:
     sector, incident, fields = lit_sector
     e = torch.stack(fields.e, dim=1)
     h = torch.stack(fields.h, dim=1)
+    if e.requires_grad:
+        e, h = _UnlessUnused.apply(e, h)
     incident_h = times(sector.admittances[0], incident)
     reflected = e[:, 0] - incident
     leaving = torch.stack([reflected, e[:, -1]], dim=1).unflatten(-1, (-1, 2))
