@@ -21,3 +21,8 @@ OUTPUTS: dict[str, type[float] | type[complex]] = {
     name: complex if name in (*AMPLITUDES, *AMPLITUDES_BY_ORDER) else float
     for name in (*AMPLITUDES, *SHARES, *BY_ORDER, *BY_LAYER)
 }
+
+
+def incident_of(name: str) -> str:
+    """Give the incident polarisation that an output is for."""
+    return name.removesuffix("_orders")[-1]

@@ -338,6 +338,26 @@ def test_a_batch_gives_what_each_member_gives_alone():
     assert batch["rxy"].numpy() == pytest.approx(np.array([solution["rxy"] for solution in alone[1::3]]), abs=1e-9)
 
 
+@pytest.mark.parametrize("azimuth", [0, 30])
+@pytest.mark.parametrize("incident", "xy")
+def test_one_polarisation_alone_has_the_same_outputs_and_gradients(incident, azimuth):
+    shades = np.random.default_rng(2).random((4, 6))
+    values = torch.tensor(np.vstack([shades, shades[::-1]]), requires_grad=True)
+    layer = Layer(thickness=0.25, shapes=[Pixels(values=values, epsilon=(1, 6 + 0.1j))])
+    cell = UnitCell(
+        wavelength=0.75, period=(0.9, 0.8), angle=10 * (not azimuth), azimuth=azimuth, layers=[layer], orders=3
+    )
+    alone, both = modal.solve(cell, incident), modal.solve(cell)
+    assert len(alone) == len(both) / 2
+    assert max((alone[name] - both[name]).abs().max() for name in alone) < 1e-12
+    for n in (0, 1):
+        first, second = (
+            torch.autograd.grad(order(outputs[f"transmitted_orders_{incident}"], 0, n), values, retain_graph=True)[0]
+            for outputs in (alone, both)
+        )
+        assert first.abs().max() > 1e-4 and (first - second).abs().max() < 1e-10
+
+
 def test_a_basis_that_would_not_fit_is_refused():
     with pytest.raises(SolveError, match="GB"):
         neon_hpc.solve(lopsided(orders=150))

@@ -7,11 +7,13 @@ sorts plain problems into batches.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal
 
 import torch
 
 from neon_hpc.arrays import Values
-from neon_hpc.errors import NeonError
+from neon_hpc.errors import InputError, NeonError
+from neon_hpc.problems.cell_outputs import AXES, OUTPUTS, incident_of
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.meta_atom import MetaAtom
 from neon_hpc.solvers.estimates import Refinable
@@ -26,24 +28,26 @@ from neon_hpc.solvers.outcomes import Outcome, all_solved
 __all__ = ["solve", "solve_coarsely", "solve_together"]
 
 
-def solve(problem: Refinable) -> dict[str, torch.Tensor]:
-    """Solve a grating or a meta-atom by the modal method, in batches and with gradients.
+def solve(problem: Refinable, incident: Literal["x", "y"] | None = None) -> dict[str, torch.Tensor]:
+    """Solve a grating, a unit cell or a meta-atom by the modal method, in batches and with gradients.
 
     Each length, wavelength, angle, index, permittivity or amplitude of the problem may be a tensor. The tensors
     broadcast to a batch, and the outputs have a gradient for each one that requires it. The `values` of a pixel map may
     be a tensor too, whose axes before y and x are the batch. The work is in double precision, on the tensors' device.
 
     Each member is refined until its `error_estimate` is within the problem's `tolerance`, or else within 0.003 for a
-    grating and 0.01 for a meta-atom. With `orders` and no tolerance it is solved once, just as asked. Set that where
+    grating and 0.01 for a cell. With `orders` and no tolerance it is solved once, just as asked. Set that where
     the outputs must be smooth in the parameters, as for a line search.
 
     Args:
-        problem: A `MetaAtom`, or a `Helmholtz` problem that has a period and only rectangles and pixel maps. Lengths
-            are in µm and angles in degrees. Its `method` is ignored.
+        problem: A `UnitCell`, a `MetaAtom`, or a `Helmholtz` problem that has a period and only rectangles and pixel
+            maps. Lengths are in µm and angles in degrees. Its `method` is ignored.
+        incident: For a cell, the one polarisation whose outputs are wanted. Only those are refined, and where a mirror
+            keeps the two apart, that halves the work. Default: both.
 
     Returns:
-        The outputs by name, each with the shape of the batch. A meta-atom has `jxx` and `jyy`, and `transmittance_x`,
-        `reflectance_x` and `absorptance_x` with their like for y. A grating under a plane wave has `t`, `r`,
+        The outputs by name, each with the shape of the batch and then any axes of its own. Those of a cell are in
+        `neon_hpc.problems.cell_outputs`. A grating under a plane wave has `t`, `r`,
         `transmittance`, `reflectance`, `absorptance`, and the heights `lower_plane` and `upper_plane` that `t` and `r`
         refer to. Its `transmitted_orders` and `reflected_orders` have one more axis, with order 0 in the middle. With
         other sources it has `power_above`, `power_below` and `absorbed_power`. Each probe adds its own outputs, and
@@ -59,14 +63,16 @@ def solve(problem: Refinable) -> dict[str, torch.Tensor]:
         >>> atom = MetaAtom(wavelength=0.532, period=0.4, height=0.6, shape=shape, material="TiO2", below="SiO2")
         >>> solve(atom)["jxx"].angle().sum().backward()
     """
+    if incident not in (None, *AXES) or (incident and isinstance(problem, Helmholtz)):
+        raise InputError(f"incident is 'x' or 'y', and for a cell alone; got {incident!r}.")
     problem = _by_modes(problem)
-    batch = ProblemBatch(problem)
+    batch = ProblemBatch(problem, incident=2 * incident if incident else "xy")
     ladder = shared_ladder(problem, batch)
     outputs = climb_ladder(problem, batch, ladder)
     if failures := failures_to_settle(problem, outputs, ladder):
         raise next(iter(failures.values()))
-    del outputs[FINAL_ORDERS]
-    return batch.restored(outputs)
+    unwanted = {FINAL_ORDERS, *(name for name in OUTPUTS if incident not in (None, incident_of(name)))}
+    return batch.restored({name: values for name, values in outputs.items() if name not in unwanted})
 
 
 def solve_together(problems: Sequence[Refinable], device: str = "cpu") -> list[Values]:
@@ -77,7 +83,7 @@ def solve_together(problems: Sequence[Refinable], device: str = "cpu") -> list[V
     there are, only as many are solved at once as fit a bounded share of memory.
 
     Args:
-        problems: Gratings and meta-atoms in any mix and order, with no tensors.
+        problems: Gratings and cells in any mix and order, with no tensors.
         device: The torch device to compute on.
 
     Returns:

@@ -34,9 +34,17 @@ class ProblemBatch:
         device: Where to compute. By default that is where the tensors are, and a GPU if any of them is on one.
         is_independent: Whether each member must be solved by the method that it would get alone. Otherwise, what one
             member needs, such as complex arithmetic, is done for all.
+        incident: The polarisations that a cell is lit with, as "xy", or as "xx" or "yy" if only one is wanted.
     """
 
-    def __init__(self, problem: Refinable, device: torch.device | None = None, *, is_independent: bool = False) -> None:
+    def __init__(
+        self,
+        problem: Refinable,
+        device: torch.device | None = None,
+        *,
+        is_independent: bool = False,
+        incident: str = "xy",
+    ) -> None:
         tensors = list(_tensors(problem))
         # The solvers take shortcuts that spoil a derivative, unless a number `requires_grad`.
         if any(forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors):
@@ -45,6 +53,7 @@ class ProblemBatch:
         devices = (tensor.device for tensor in tensors)
         self.device = device or max(devices, key=lambda candidate: candidate.type != "cpu", default=None)
         self.is_independent = is_independent
+        self.incident = incident
         self.wavelength = self.real(problem.wavelength)
 
     @property
@@ -56,6 +65,11 @@ class ProblemBatch:
     def independent_members(self) -> int:
         """The number of members that decide for themselves, which is 1 where the batch decides as a whole."""
         return self.size if self.is_independent else 1
+
+    @property
+    def lit_waves(self) -> slice | list[int]:
+        """Picks the two incident waves from p and s."""
+        return slice(2) if self.incident == "xy" else ["xy".index(axis) for axis in self.incident]
 
     def real(self, value: object) -> Tensor:
         """Give a field of the problem that holds a real number, or a tensor of them, as [member]."""
@@ -89,7 +103,7 @@ class ProblemBatch:
     def part(self, problem: SomeProblem, members: Tensor | slice) -> tuple[SomeProblem, "ProblemBatch"]:
         """Give the problem of some members, and its batch."""
         chosen = self.flattened(problem, members)
-        return chosen, ProblemBatch(chosen, self.device, is_independent=self.is_independent)
+        return chosen, ProblemBatch(chosen, self.device, is_independent=self.is_independent, incident=self.incident)
 
     def faces(self, problem: Helmholtz) -> tuple[Tensor, Tensor]:
         """Give the heights of the lowest and the highest face of each member's structure."""

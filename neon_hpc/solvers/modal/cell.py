@@ -159,7 +159,9 @@ def _amplitudes(cell: UnitCell, batch: ProblemBatch, solved: SolvedCell) -> Tens
             scales * _to_reference_planes(cell, batch, light.k[:, None] * kz * carries_power.any(dim=-1))[..., None]
         )
     waves = solved.response.waves.unflatten(2, (-1, 2))  # [member, side, order, leaving, incident]
-    amplitudes = waves * scales.movedim(0, 1)[..., None] / carried[REFLECTED, :, 0, None, None, None].sqrt()
+    amplitudes = (
+        waves * scales.movedim(0, 1)[..., None] / carried[REFLECTED, :, 0, None, None, None][..., light.lit].sqrt()
+    )
 
     highest = light.highest.max(axis=0)
     shape = (2 * highest + 1).tolist()

@@ -29,6 +29,7 @@ class CellLight:
         tilt: The incident wavevector's part along that heading, Re(n) sin(angle), as [member].
         incident: That part as a vector, [member, axis].
         is_normal: Whether the light comes along the normal for all members, with no gradient in its angle.
+        lit: The places of the two incident waves among p and s, which are the same if only one is wanted.
         highest: The highest |m| and |n| that propagate, as [member, 2].
         numbers: The orders (m, n) that propagate for any member, as [order, 2]. The first is (0, 0).
         propagates: Whether each does so in either half-space, as [member, order].
@@ -46,6 +47,7 @@ class CellLight:
         angle = batch.real(problem.angle)
         azimuth = batch.real(problem.azimuth).deg2rad()
         self.is_normal = not (angle.requires_grad or angle.any())
+        self.lit = batch.lit_waves
         self.heading = torch.stack([azimuth.cos(), azimuth.sin()], dim=1)
         self.tilt = angle if self.is_normal else self.media[0].sqrt().real * angle.deg2rad().sin()
         self.incident = self.tilt[:, None] * self.heading

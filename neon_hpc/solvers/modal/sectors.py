@@ -86,7 +86,7 @@ class Response(NamedTuple):
 
 def lit(sector: Sector, batch: ProblemBatch) -> LitSector:
     """Solve a sector for its part of the incident light."""
-    incident = sector.plane_waves[:, :, :2].permute(1, 3, 0, 2).flatten(2).conj().to(torch.complex128)
+    incident = sector.plane_waves[:, :, batch.lit_waves].permute(1, 3, 0, 2).flatten(2).conj().to(torch.complex128)
     below, above = sector.admittances
     return LitSector(
         sector, incident, solve_lit_stack(sector.layers, below, above, incident, batch.independent_members)

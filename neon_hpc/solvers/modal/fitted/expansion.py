@@ -34,7 +34,6 @@ from neon_hpc.solvers.patches.grid import Grid, Painting, Symmetry, shapes_of
 from neon_hpc.solvers.patches.survey import Survey, survey_of
 from neon_hpc.solvers.plane_wave_sizes import check_size
 
-
 # A batch keeps its grid from rung to rung. That with gradients may have less symmetry than that without.
 _GRIDS: WeakKeyDictionary[ProblemBatch, dict[bool, Grid | None]] = WeakKeyDictionary()
 

@@ -13,7 +13,7 @@ from neon_hpc.solvers.modal.plane_waves.functions import Functions, Multiplier, 
 from neon_hpc.solvers.modal.plane_waves.layers import PatternedStep, SectorWaves
 from neon_hpc.solvers.modal.plane_waves.reciprocal import OrderIndex
 from neon_hpc.solvers.modal.plane_waves.steps import SINE
-from neon_hpc.solvers.modal.plane_waves.symmetry import CellSymmetry, matrix_of
+from neon_hpc.solvers.modal.plane_waves.symmetry import ROUNDING, CellSymmetry, matrix_of
 from neon_hpc.solvers.modal.sectors import Sector
 from neon_hpc.solvers.modal.stack import Layer, normal_wavenumber
 
@@ -81,6 +81,9 @@ class WaveBasis:
         regions = torch.cat([numbers.media[:1].T, numbers.permittivities, numbers.media[1:].T], dim=1)
         sectors = []
         for functions in self.functions(symmetry):
+            plane_waves = self.plane_waves(functions, numbers.light_heading * numbers.headings[:, 0].conj())
+            if not (plane_waves.requires_grad or plane_waves[:, :, self.places.light.lit].abs().max() > ROUNDING):
+                continue  # it holds only the polarisation that is not wanted
             multiplier = Multiplier(functions, self.counts, differences, directions, self.is_real)
             first_waves = torch.as_tensor(functions.waves[:, 0], device=directions.device)
             lacks_constant = self.is_normal and symmetry.has_half_turn and functions.waves[0, 0] == P
@@ -97,7 +100,7 @@ class WaveBasis:
                 layers=self._layers(numbers, steps, waves),
                 normal_wavenumbers=kz,
                 admittances=torch.where(waves.is_p, media / kz, kz),
-                plane_waves=self.plane_waves(functions, numbers.light_heading * numbers.headings[:, 0].conj()),
+                plane_waves=plane_waves,
                 field_at=SectorField(self.places, functions, waves, numbers.headings, steps, regions),
             )
             sectors.append(sector)
