@@ -6,7 +6,6 @@ leaves those as they are.
 """
 
 import itertools
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +17,8 @@ from neon_hpc.solvers.modal.plane_waves.reciprocal import OrderIndex
 ROUNDING = 1e-10
 # A centre is sought among at most so many points along each direction.
 _MOST_CENTRES = 8
+# They are first tried on so many of the strongest coefficients, which rules out most.
+_FIRST_TRIED = 16
 
 Operation = tuple[int, int, int, int]  # the entries of M, row by row
 HALF_TURN: Operation = (-1, 0, 0, -1)
@@ -99,55 +100,52 @@ class Pattern:
 
     def symmetry(self, mirrors: list[Operation], quarter_turns: list[Operation]) -> tuple[CellSymmetry, Array]:
         """Find the largest group of these operations and the half turn, and its centre s as [member, 2]."""
-        possible = [operation for operation in (HALF_TURN, *mirrors) if self._keeps(operation, abs(self._values)).all()]
-        groups = [[HALF_TURN, mirror] for mirror in possible[1:]] if HALF_TURN in possible else []
-        for group in [*groups, *([operation] for operation in possible)]:
-            centres = self._centres(group)
-            if centres is None:
-                continue
-            mirror = next((operation for operation in group if operation != HALF_TURN), None)
-            turns = (
-                turn for turn in quarter_turns if len(group) == 2 and self._keeps(turn, self._about(centres)).all()
-            )
-            return CellSymmetry(mirror, HALF_TURN in group, next(turns, None)), centres
+        centres = {operation: self._likely_centres(operation) for operation in (HALF_TURN, *mirrors)}
+        for group in [*([HALF_TURN, mirror] for mirror in mirrors), *([operation] for operation in centres)]:
+            centre = self._common_centre(group, centres[group[0]])
+            if centre is not None:
+                mirror = next((operation for operation in group if operation != HALF_TURN), None)
+                turns = (turn for turn in quarter_turns if len(group) == 2 and self._keeps(turn, centre).all())
+                return CellSymmetry(mirror, HALF_TURN in group, next(turns, None)), centre
         return CellSymmetry(), np.zeros((len(self._values), 2))
 
-    def _keeps(self, operation: Operation, values: Array) -> Array:
-        """Say for each member whether an operation leaves some coefficients as they are."""
-        return (abs(values[:, self._images(operation)] - values) <= self._allowed).all(axis=1)
+    def _keeps(self, operation: Operation, centres: Array, places: Array | slice = slice(None)) -> Array:
+        """Say whether an operation about centres [..., member, 2] keeps the coefficients at some places."""
+        counts = self._counts[places]
+        images = counts @ matrix_of(operation)
+        moved = self._values[:, self._index.of(images)]
+        if centres.any():
+            moved = moved * np.exp(2j * np.pi * (centres @ (images - counts).T))
+        is_kept = (abs(moved - self._values[:, places]) <= self._allowed).all(axis=-1)
+        return np.broadcast_to(is_kept, centres.shape[:-1])
 
-    def _images(self, operation: Operation) -> Array:
-        return self._index.of(self._counts @ matrix_of(operation))
-
-    def _about(self, centres: Array) -> Array:
-        return self._values * np.exp(2j * np.pi * centres @ self._counts.T) if centres.any() else self._values
-
-    def _centres(self, group: list[Operation]) -> Array | None:
-        """Find for each member a point about which all operations keep it, or give None if one has no such point."""
+    def _common_centre(self, group: list[Operation], candidates: Array) -> Array | None:
+        """Find for each member a candidate about which all operations keep it, or give None if one has none."""
         centres = np.full((len(self._values), 2), np.nan)
-        for candidates in self._candidates(group[0]):
-            values = self._about(candidates)
-            fits = np.all([self._keeps(operation, values) for operation in group], axis=0) & np.isnan(centres[:, 0])
-            centres[fits] = candidates[fits]
+        for points in candidates:
+            fits = np.all([self._keeps(operation, points) for operation in group], axis=0) & np.isnan(centres[:, 0])
+            centres[fits] = points[fits]
             if not np.isnan(centres).any():
                 return centres
         return None
 
-    def _candidates(self, operation: Operation) -> Iterator[Array]:
-        """Give the origin, and then the points about which an operation keeps the strongest coefficients.
+    def _likely_centres(self, operation: Operation) -> Array:
+        """Give the points about which an operation keeps the strongest coefficients, as [candidate, member, 2].
 
-        About s it keeps that of c if (c − cM)·s is the phase of f(cM) / f(c), in turns, plus any whole number.
+        About s it keeps that of c if (c − cM)·s is the phase of f(cM) / f(c), in turns, plus any whole number. Two
+        orders that it moves in different directions fix s but for those whole numbers. The origin is tried first.
         """
-        yield np.zeros((len(self._values), 2))
-        moves = self._counts - self._counts @ matrix_of(operation)
+        images = self._counts @ matrix_of(operation)
+        moves = self._counts - images
         strength = abs(self._values).mean(axis=0) * moves.any(axis=1)
-        chosen = [strength.argmax()]
-        strength = strength * (moves @ (moves[chosen[0], ::-1] * [1, -1]) != 0)  # of those that move another way
+        strongest = np.argsort(-strength)[:_FIRST_TRIED]
+        chosen = [strongest[0]]
+        strength = strength * (moves @ (moves[chosen[0], ::-1] * [1, -1]) != 0)
         if strength.max() > self._allowed.max():
             chosen.append(strength.argmax())
-        turns = np.angle(self._values[:, self._images(operation)[chosen]] * self._values[:, chosen].conj()) / (
-            2 * np.pi
-        )
+        phases = np.angle(self._values[:, self._index.of(images[chosen])] * self._values[:, chosen].conj())
         distinct = abs(np.linalg.det(moves[chosen])) / 2 if len(chosen) == 2 else np.gcd.reduce(moves[chosen[0]])
-        for whole in itertools.product(range(min(round(distinct), _MOST_CENTRES)), repeat=len(chosen)):
-            yield (turns + whole) @ np.linalg.pinv(moves[chosen]).T
+        wholes = np.indices([min(round(distinct), _MOST_CENTRES)] * len(chosen)).reshape(len(chosen), -1).T
+        candidates = (phases / (2 * np.pi) + wholes[:, None]) @ np.linalg.pinv(moves[chosen]).T
+        candidates = np.concatenate([np.zeros((1, len(phases), 2)), candidates])
+        return candidates[self._keeps(operation, candidates, strongest).any(axis=1)]
