@@ -18,9 +18,9 @@ from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.meta_atom import MetaAtom
 from neon_hpc.solvers.estimates import Refinable
 from neon_hpc.solvers.modal.batch import ProblemBatch
+from neon_hpc.solvers.modal.coarse import solve_pillar_by_fourier
 from neon_hpc.solvers.modal.grating import solve_grating
 from neon_hpc.solvers.modal.near_field import ModalCellSolution
-from neon_hpc.solvers.modal.pillar import solve_pillar_by_fourier
 from neon_hpc.solvers.modal.refinement import FINAL_ORDERS, climb_ladder, failures_to_settle, shared_ladder
 from neon_hpc.solvers.modal.together import solve_in_batches
 from neon_hpc.solvers.outcomes import Outcome, all_solved

@@ -16,7 +16,6 @@ from neon_hpc.solvers.faces import phases_to_planes
 from neon_hpc.solvers.guarantees import check_power
 from neon_hpc.solvers.modal.batch import BatchOutputs, ProblemBatch
 from neon_hpc.solvers.modal.fitted_section import fitted_section
-from neon_hpc.solvers.modal.fourier_section import fourier_section
 from neon_hpc.solvers.modal.matrix_functions import identity_like
 from neon_hpc.solvers.modal.section import CrossSection, PillarOutline
 from neon_hpc.solvers.modal.stack import Layer, flux, normal_wavenumber, solve_stack
@@ -49,11 +48,6 @@ def solve_pillar(problem: MetaAtom, batch: ProblemBatch, orders: int, negligible
         supplied = torch.where(has_loss[0], transmitted + reflected + absorbed, 1.0)
         check_power(supplied, transmitted, reflected, absorbed * has_loss.any(dim=0))
     return outputs
-
-
-def solve_pillar_by_fourier(problem: MetaAtom, batch: ProblemBatch, orders: int) -> BatchOutputs:
-    """Solve a meta-atom once, in Fourier orders up to `orders` and with no check."""
-    return _Pillar(problem, batch).solve(fourier_section, orders, negligible_loss=0.0)
 
 
 def pillar_permittivities(problem: MetaAtom, batch: ProblemBatch) -> Tensor:

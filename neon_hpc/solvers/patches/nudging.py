@@ -5,6 +5,7 @@ centred whatever w does, while two widths that merely happen to be equal come ap
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -68,25 +69,34 @@ def _needing_gradients(numbers: Sequence[object]) -> Iterator["Tensor"]:
 
 
 def _drifts(tensors: dict[int, "Tensor"], are_independent: bool) -> dict[int, float]:
-    """Give how far each tensor moves, on average, when the leaves that they are computed from all move at random."""
+    """Give the share of a nudge by which each tensor moves. To take them as independent can only cost symmetry."""
     import torch
 
     if not torch.is_grad_enabled():
         return {}
     chance = np.random.default_rng(0)
-    if are_independent:
-        return dict(zip(tensors, chance.uniform(0.2, 1, len(tensors)), strict=True))
-    leaves = _leaves(list(tensors.values()))
+    drifts = chance.uniform(0.2, 1, len(tensors))
+    if not are_independent:
+        with suppress(RuntimeError):  # a graph may have been freed, or allow only one kind of backward pass
+            drifts = _traced_drifts(list(tensors.values()), chance)
+    return dict(zip(tensors, drifts, strict=True))
+
+
+def _traced_drifts(tensors: Sequence["Tensor"], chance: np.random.Generator) -> Array:
+    """Give how far each tensor moves, on average, when the leaves that they are computed from all move at random."""
+    import torch
+
+    leaves = _leaves(tensors)
     directions = [chance.uniform(0.2, 1, leaf.shape) for leaf in leaves]
     by_leaf = np.zeros((len(tensors), len(leaves)))
-    for row, tensor in enumerate(tensors.values()):
+    for row, tensor in enumerate(tensors):
         gradients = torch.autograd.grad(tensor.mean() * _FAINT, leaves, retain_graph=True, materialize_grads=True)
         by_leaf[row] = [(plain(part).real * way).sum() for part, way in zip(gradients, directions, strict=True)]
     # The leaves may have any units, so each is given the same say.
     largest = abs(by_leaf).max(axis=0)
     shares = chance.uniform(0.2, 1, len(leaves)) / np.where(largest > 0, largest, 1)
     drifts = by_leaf @ shares
-    return dict(zip(tensors, drifts / max(abs(drifts).max(), 1), strict=True))
+    return np.asarray(drifts / max(abs(drifts).max(), 1))
 
 
 def _leaves(tensors: Sequence["Tensor"]) -> list["Tensor"]:

@@ -18,11 +18,11 @@ from neon_hpc.problems.materials_used import materials_of
 from neon_hpc.problems.unit_cell import UnitCell
 from neon_hpc.solvers.modal.batch import ProblemBatch
 from neon_hpc.solvers.modal.fitted.cell_map import map_of
-from neon_hpc.solvers.modal.fitted.half_spaces import half_space_admittances, with_exact_incidence
+from neon_hpc.solvers.modal.fitted.half_spaces import half_space_admittances, smoothed, with_exact_incidence
 from neon_hpc.solvers.modal.fitted.mapped import MappedSection
 from neon_hpc.solvers.modal.fitted.near_field import NearField
 from neon_hpc.solvers.modal.fitted.polynomials import AxisLayout
-from neon_hpc.solvers.modal.fitted.section import Family, FittedSection
+from neon_hpc.solvers.modal.fitted.section import CellOperators, Family, FittedSection
 from neon_hpc.solvers.modal.fitted.separable import SeparableSection
 from neon_hpc.solvers.modal.fitted.symmetries import families_of, joining_of
 from neon_hpc.solvers.modal.light import CellLight
@@ -105,7 +105,7 @@ class _Expander:
 
         operators = section.operators.in_units_of(self._light.k)
         media = self._light.media.repeat(1, self._rows)
-        waves = self._plane_waves(section)
+        waves = self._plane_waves(section, operators)
         of_orders = self._light.outgoing(self._light.numbers)[1].flatten(2).repeat(1, self._rows, 1)
         kz, admittances = half_space_admittances(media, operators, waves[0], of_orders)
 
@@ -124,7 +124,7 @@ class _Expander:
         )
         return Sector(layers, kz, admittances, waves, field)
 
-    def _plane_waves(self, section: FittedSection) -> Tensor:
+    def _plane_waves(self, section: FittedSection, operators: CellOperators) -> Tensor:
         """Give the overlaps with the orders that propagate, as [copy, row, wave, n]."""
         seen = self._viewpoint.seen(torch.cat([self._wavevectors, self._along_p, 1j * self._along_p], dim=1))
         wavevectors, along_p, along_s = seen.chunk(3, dim=-1)
@@ -133,6 +133,10 @@ class _Expander:
         shifts = (-1j * (self._wavevectors.conj() * self._viewpoint.origin[:, None]).real).exp()
         factors = propagates * shifts / self._map.area()[0, :, None].sqrt()
         waves = (waves * factors.repeat_interleave(2, dim=1)[..., None]).flatten(1, 2)
+        in_k = self._wavevectors / self._light.k[:, None]
+        waves = smoothed(
+            waves, (in_k.real**2 + in_k.imag**2).repeat_interleave(2, dim=1).repeat(self._rows, 1), operators
+        )
         return with_exact_incidence(waves, 2 if self._grid.symmetry in (Symmetry.NONE, Symmetry.HALF_TURN) else 1)
 
     def _epsilons(

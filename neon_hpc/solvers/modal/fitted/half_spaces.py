@@ -17,6 +17,27 @@ from neon_hpc.solvers.modal.fitted.section import CellOperators
 from neon_hpc.solvers.modal.matrix_functions import identity_like
 from neon_hpc.solvers.modal.stack import normal_wavenumber, times
 
+# In units of k². Modes with far larger squared wavenumbers have no part in a plane wave that propagates.
+_SMOOTHING = 10.0
+
+
+def smoothed(overlaps: Tensor, squared_wavevectors: Tensor, operators: CellOperators) -> Tensor:
+    """Turn overlaps with plane waves, as [..., row, wave, n], into those of the nearest fields by energy.
+
+    The nearest field by its values alone may be very steep within a thin patch. But a plane wave w has
+    (L + σ) w = (q² + σ) w, with L the Laplacian, and Galerkin's solution of that equation is not.
+
+    Args:
+        overlaps: Those with the modes.
+        squared_wavevectors: Each wave's q² in units of k², as [row, wave].
+        operators: Those of the empty cell in units of k, with one axis of rows.
+    """
+    inverse = 1 / (operators.squared_wavenumbers[:, None] + _SMOOTHING)
+    waves = overlaps * (squared_wavevectors[..., None] + _SMOOTHING) * inverse
+    if operators.laplacian_change is None:
+        return waves
+    return waves - waves.detach() @ operators.laplacian_change.to(waves.dtype) * inverse.detach()
+
 
 def with_exact_incidence(waves: Tensor, polarizations: int) -> Tensor:
     """Make the waves of order (0, 0) orthonormal, and the others orthogonal to them, so that (1) keeps them.

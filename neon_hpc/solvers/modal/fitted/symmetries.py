@@ -11,8 +11,8 @@ MIRRORS     Each kind is a sector.
 SQUARE      And the two have the same matrices.
 ==========  ===========================================================================================================
 
-Other cells have one view, as have those whose axes have different numbers of lines. One mirror that the light shares, or
-two, then leave two sectors of unequal size.
+Other cells have one view, as have those whose axes have different numbers of lines. One mirror that the light shares,
+or two, then leave two sectors of unequal size.
 """
 
 import math

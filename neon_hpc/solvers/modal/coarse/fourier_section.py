@@ -18,9 +18,9 @@ from typing import assert_never
 import torch
 from torch import Tensor
 
+from neon_hpc.solvers.modal.coarse.section import CrossSection, PillarOutline
 from neon_hpc.solvers.modal.kronecker import block_diagonal, kron, summed_kron, symmetric_blocks
 from neon_hpc.solvers.modal.matrix_functions import identity_like
-from neon_hpc.solvers.modal.section import CrossSection, PillarOutline
 from neon_hpc.solvers.quadrature import gauss
 
 # The places of the two kinds of term in a pair of matrices or of tables.

@@ -1,0 +1,227 @@
+"""Cells in polynomials that are fitted to their outlines: any lattice and light, each symmetry, and metals."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from neon_hpc.problems import Circle, Footprint, HexagonalLattice, Layer, Material, MetaAtom, Rectangle, UnitCell
+from neon_hpc.solvers.modal import near_field
+from neon_hpc.solvers.modal.batch import ProblemBatch
+from neon_hpc.solvers.modal.cell import solve_cell, solve_faces
+from neon_hpc.solvers.modal.fitted import fitted_grid, fitted_survey, in_polynomials
+from neon_hpc.solvers.modal.plane_waves import in_plane_waves
+from neon_hpc.solvers.patches import survey
+from neon_hpc.solvers.patches.grid import Symmetry
+
+GLASS = Material(index=1.46)
+DENSE = Material(index=1.8)
+LOSSY = Material(index=1.7 + 0.2j)
+GOLD = Material(epsilon=-24.1 + 1.5j)
+HEXAGONAL = {"period": None, "lattice": HexagonalLattice(hexagonal=0.45)}
+BAR = {"length": 0.25, "width": 0.12}
+POST = {"kind": "circle", "diameter": 0.25}
+
+
+def atom(shape, **changes):
+    settings = {"wavelength": 0.532, "period": 0.4, "height": 0.15, "material": DENSE, "below": GLASS}
+    return MetaAtom(shape=Footprint(**shape), **settings | changes).cell()
+
+
+def box(x, y, material=DENSE, **more):
+    return Rectangle(x=x, y=y, material=material, **more)
+
+
+def cell(*layers, **changes):
+    layers = [layer if isinstance(layer, Layer) else Layer(thickness=0.08, shapes=layer) for layer in layers]
+    return UnitCell(layers=tuple(layers), **{"wavelength": 0.532, "period": 0.4, "below": GLASS} | changes)
+
+
+def solved(problem, orders, basis=in_polynomials):
+    return solve_cell(problem, ProblemBatch(problem), basis, orders, negligible_loss=0)
+
+
+def difference(first, second):
+    return max(float((first[name] - second[name]).detach().abs().max()) for name in first)
+
+
+def grid_of(problem):
+    return fitted_grid(problem, ProblemBatch(problem))
+
+
+def variable(value):
+    return torch.tensor(value, dtype=torch.float64, requires_grad=True)
+
+
+@pytest.fixture
+def takes_dielectrics(monkeypatch):
+    """Has any dielectric fitted that a metal would be, so that plane waves can check it."""
+    are_taken = survey.Survey._are_taken
+
+    def as_for_metals(self, facts, ranked, lines):
+        return are_taken(self, facts._replace(has_half_turn=np.True_), ranked, np.minimum(lines, 2))
+
+    monkeypatch.setattr(survey.Survey, "_are_taken", as_for_metals)
+
+
+L_SHAPE = (box((0, 0.3), (0, 0.1), LOSSY), box((0, 0.1), (0, 0.25)))
+SPLIT_RING = (box((-0.15, 0.15), (0, 0.1)), box((-0.15, -0.05), (0, 0.25)), box((0.05, 0.15), (0, 0.25)))
+OFF_CENTRE = (box((0.1, 0.3), (0, 0.1)),)
+CELLS = {
+    "square": (atom({"length": 0.2, "width": 0.2}, azimuth=20), Symmetry.SQUARE),
+    "ring": (atom({"kind": "ring", "diameter": 0.3, "inner_diameter": 0.12}), Symmetry.SQUARE),
+    "rounded": (atom(BAR | {"corner_radius": 0.03, "rotation": 90}), Symmetry.MIRRORS),
+    "off centre, on a film": (cell(Layer(thickness=0.1, fill=LOSSY), OFF_CENTRE, period=(0.4, 0.45)), Symmetry.MIRRORS),
+    "fishnet": (cell((box(None, (-0.05, 0.05)), box((-0.1, 0.1), None))), Symmetry.MIRRORS),
+    "dimer": (cell((box((-0.15, -0.05), (0, 0.2)), box((0.05, 0.15), (0, 0.2)))), Symmetry.UNLIKE_MIRRORS),
+    "turned cross": (atom(BAR | {"kind": "cross", "arm": 0.06, "rotation": 40}), Symmetry.HALF_TURN),
+    "turned ellipse": (atom(BAR | {"kind": "ellipse", "rotation": 30}), Symmetry.HALF_TURN),
+    "hexagonal": (atom(POST, **HEXAGONAL), Symmetry.DIAGONAL),
+    "oblique": (atom(BAR, angle=-25), Symmetry.MIRROR_V),
+    "conical": (atom(POST, angle=25, azimuth=33, material=LOSSY, **HEXAGONAL), Symmetry.NONE),
+    "split ring": (cell(SPLIT_RING, angle=20, azimuth=90), Symmetry.MIRROR_U),
+    "L": (cell(L_SHAPE, angle=20, azimuth=40), Symmetry.NONE),
+    "Z, with a face through its centre": (
+        cell((box((-0.15, 0.05), (0, 0.1)), box((-0.05, 0.15), (-0.1, 0)))),
+        Symmetry.NONE,
+    ),
+}
+
+
+@pytest.mark.usefixtures("takes_dielectrics")
+@pytest.mark.parametrize("name", CELLS)
+def test_each_symmetry_is_found_and_gives_the_outputs_and_the_field_of_plane_waves(name):
+    problem, symmetry = CELLS[name]
+    grid = grid_of(problem)
+    assert grid.symmetry is symmetry
+    orders = 6 if grid.sizing.lines == 2 else 9 - (symmetry is Symmetry.NONE)
+    outputs = solved(problem, orders)
+    assert difference(outputs, solved(problem, 5, in_plane_waves)) < 0.006
+    for light in "xy":
+        in_orders = outputs[f"transmitted_orders_{light}"].sum() + outputs[f"reflected_orders_{light}"].sum()
+        assert float(in_orders + outputs[f"absorptance_{light}"]) == pytest.approx(1, abs=1e-9)
+
+    x, y = torch.tensor(np.random.default_rng(1).uniform(-0.7, 0.9, (2, 40)))
+    fitted, in_waves = (
+        near_field._field(faces, x, y, float(faces.light.k) * np.array([-20, 0.04, 0.5]))
+        for faces in (
+            solve_faces(problem, ProblemBatch(problem), basis, count, is_lossless=False)
+            for basis, count in ((in_polynomials, orders), (in_plane_waves, 4))
+        )
+    )
+    # Plane waves ring near a face, so it is the typical point that counts.
+    assert np.median(abs(fitted - in_waves).max(axis=(0, 1)), axis=-1).max() < 0.06
+
+
+def turned_bar(length=0.2, width=0.2, rotation=0, angle=0, azimuth=0, wavelength=0.532, index=1.8, height=0.15):
+    shape = {"length": length, "width": width, "rotation": rotation}
+    settings = {"wavelength": wavelength, "material": Material(index=index), "height": height}
+    return atom(shape, angle=angle, azimuth=azimuth, **settings)
+
+
+def post(radius=0.1, x=0, shear=0.2, rise=0.2 * 3**0.5, angle=0):
+    disc = Circle(center=(x, 0), radius=radius, material=LOSSY)
+    return cell((disc,), period=None, lattice=((0.4, 0), (shear, rise)), angle=angle)
+
+
+def capped(length=0.2, width=0.1):
+    layers = [(box((-length / 2, length / 2), (-width / 2, width / 2), material),) for material in (GOLD, DENSE)]
+    return cell(*layers)
+
+
+def dimer(gap=0.03, left=0.1, right=0.1):
+    return cell((box((-gap - left, -gap), (-0.1, 0.1), GOLD), box((gap, gap + right), (-0.1, 0.1), GOLD)))
+
+
+def cross(length=0.25, arm=0.08, rotation=0):
+    return atom({"kind": "cross", "length": length, "width": 0.25, "arm": arm, "rotation": rotation})
+
+
+def rounded(corner_radius=0.03, rotation=10):
+    return atom(BAR | {"corner_radius": corner_radius, "rotation": rotation})
+
+
+@pytest.mark.parametrize(
+    ("make", "values", "symmetry"),
+    [
+        (turned_bar, {"azimuth": 0, "wavelength": 0.532, "index": 1.8, "height": 0.15}, Symmetry.SQUARE),
+        (turned_bar, {"length": 0.2}, Symmetry.MIRRORS),
+        (turned_bar, {"rotation": 0, "width": 0.12}, Symmetry.HALF_TURN),
+        (turned_bar, {"angle": 0}, Symmetry.MIRROR_V),
+        (turned_bar, {"angle": 20, "azimuth": 0, "wavelength": 0.532}, Symmetry.NONE),
+        (post, {"radius": 0.1, "x": 0}, Symmetry.DIAGONAL),
+        (post, {"shear": 0.2, "rise": 0.2 * 3**0.5, "angle": 0}, Symmetry.NONE),
+        (capped, {"length": 0.2, "width": 0.1}, Symmetry.MIRRORS),
+        (dimer, {"gap": 0.03}, Symmetry.UNLIKE_MIRRORS),
+        (dimer, {"left": 0.1}, Symmetry.MIRROR_V),
+        (cross, {"arm": 0.08}, Symmetry.SQUARE),
+        (cross, {"length": 0.25, "rotation": 0}, Symmetry.HALF_TURN),
+        (rounded, {"corner_radius": 0.03, "rotation": 10}, Symmetry.HALF_TURN),
+    ],
+)
+def test_gradients_match_differences_and_keep_only_the_symmetry_that_they_cannot_break(make, values, symmetry):
+    def mixed(**numbers):
+        chance = np.random.default_rng(0)
+        outputs = solved(make(**numbers), 4).values()
+        return sum((part * torch.tensor(np.exp(6j * chance.random(part.shape)))).real.sum() for part in outputs)
+
+    variables = {name: variable(float(value)) for name, value in values.items()}
+    assert grid_of(make(**variables)).symmetry is symmetry
+    total = mixed(**variables)
+    assert float(total.detach()) == pytest.approx(float(mixed(**values)), abs=1e-8)
+    for (name, value), gradient in zip(values.items(), torch.autograd.grad(total, [*variables.values()]), strict=True):
+        ahead, behind = (float(mixed(**values | {name: value + step})) for step in (1e-5, -1e-5))
+        assert float(gradient) == pytest.approx((ahead - behind) / 2e-5, rel=1e-3, abs=1e-5)
+
+
+def test_equal_sizes_of_two_layers_each_have_their_own_gradient_and_a_retained_one_is_not_disturbed():
+    def gradients(upper):
+        sizes = variable([0.1, upper]) * 1
+        sizes.retain_grad()
+        layers = [
+            (box((-size, size), (-0.1, 0.1), medium),) for size, medium in zip(sizes, (DENSE, GLASS), strict=True)
+        ]
+        solved(cell(*layers), 6)["jxx"].real.backward()
+        return sizes.grad
+
+    np.testing.assert_allclose(gradients(0.1), gradients(0.1005), rtol=0.03)
+
+
+@pytest.mark.parametrize(
+    ("make", "values"),
+    [
+        (lambda rotation: atom(BAR | {"rotation": rotation}), [0, 20, 45, 90]),
+        (lambda length: atom({"length": length, "width": 0.2}), [0, 0.2, 0.3, 0.4]),
+        (lambda diameter: atom(POST | {"diameter": diameter}, **HEXAGONAL), [0, 0.1, 0.3]),
+        (lambda angle: atom(POST, angle=angle, wavelength=0.7), [0, 5, 10]),
+    ],
+    ids=["rotation", "length", "diameter", "angle"],
+)
+def test_a_batch_with_less_symmetry_than_its_members_gives_what_they_give(make, values):
+    together = solved(make(torch.tensor(values, dtype=torch.float64)), 4)
+    for place, value in enumerate(values):
+        assert difference(solved(make(value), 4), {name: part[place] for name, part in together.items()}) < 1e-9
+
+
+def test_the_orders_powers_add_up_right_beside_a_wood_anomaly():
+    outputs = solved(atom(BAR, wavelength=0.4 * (1 - 1e-10)), 4)
+    assert float(outputs["transmitted_orders_x"].sum()) == pytest.approx(float(outputs["transmittance_x"]), abs=1e-7)
+
+
+def test_members_are_taken_one_by_one_and_what_is_not_fitted_is_left_to_plane_waves():
+    diameters = torch.tensor([0.2, 0.3, 0.445], dtype=torch.float64)
+    posts = atom(POST | {"diameter": diameters}, **HEXAGONAL)
+    small, large, touching = fitted_survey(posts, ProblemBatch(posts)).choices(3)
+    assert small == large is not None
+    assert touching is None
+    assert grid_of(posts) is None
+
+    two_posts = [Circle(center=(x, 0), radius=0.05, material=GOLD) for x in (0, 0.15)]
+    askew = (box((0, 0.1), (0, 0.1), GOLD), box((0.2, 0.3), (0, 0.1), GOLD, rotation=10))
+    mixed = (two_posts[0], askew[0])
+    too_large = (Circle(radius=0.21, material=GOLD),)
+    for shapes in (tuple(two_posts), askew, mixed, too_large, L_SHAPE, (box(None, (0, 0.1), GOLD),)):
+        assert grid_of(cell(shapes)) is None
+    assert grid_of(atom(BAR | {"sidewall_angle": 5})) is None
+    assert grid_of(cell(tuple(replace(shape, material=GOLD) for shape in L_SHAPE))) is not None
