@@ -7,17 +7,16 @@ from typing_extensions import override
 
 from neon_hpc.arrays import Values
 from neon_hpc.compute import Compute
-from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.materials import Material
 from neon_hpc.problems.meta_atom import Footprint, MetaAtom
 from neon_hpc.solvers.base import Solver
-from neon_hpc.solvers.estimates import aim_of
+from neon_hpc.solvers.estimates import Refinable, aim_of
 
 BATCH_SIZE = 128
 # A GPU takes these in parts that fit its memory, on each rung of the ladder.
 GPU_BATCH_SIZE = 8192
 
-Periodic = TypeVar("Periodic", Helmholtz, MetaAtom)
+Periodic = TypeVar("Periodic", bound=Refinable)
 
 
 class ModalSolver(Solver[Periodic]):

@@ -83,6 +83,7 @@ def _as_rectangles(problem: SomeProblem) -> SomeProblem:
     media = {"below": _looked_up(problem.below, batch), "above": _looked_up(problem.above, batch)}
     if isinstance(problem, MetaAtom):
         return _with_tensors(problem, material=_looked_up(problem.material, batch), **media)
+    assert isinstance(problem, Helmholtz)
     shapes = tuple(part for shape in problem.shapes for part in _rectangles(shape, batch))
     return _with_tensors(problem, shapes=shapes, **media)
 

@@ -172,7 +172,7 @@ class MetaAtomSolver(CellSolver):
 
     problem = MetaAtom
     version = 2
-    earlier_versions = (1,)
+    earlier_versions: tuple[int, ...] = (1,)
     symmetry = Symmetry((("shape", "length"), ("shape", "width")), MIRRORED_NAMES, mirrored_orders)
 
     @override

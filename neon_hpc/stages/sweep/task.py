@@ -9,7 +9,7 @@ from neon_hpc.arrays import Array, Values
 from neon_hpc.compute import Compute
 from neon_hpc.errors import InputError, NeonError, SolveError
 from neon_hpc.solvers.base import solver_for
-from neon_hpc.solvers.outcomes import Outcome, PartlySolvedError
+from neon_hpc.solvers.outcomes import PartlySolvedError
 from neon_hpc.stages.task import StageTask
 from neon_hpc.text.template import Template
 
@@ -27,7 +27,9 @@ class SolverTask(StageTask):
         self._template = template
         self._axes = axes
         self._solver = solver_for(template.example)
-        self._outcomes: dict[CaseKey, Outcome] = {}  # of a joint call in which some cases failed
+        self._outcomes: dict[
+            CaseKey, Mapping[str, object] | NeonError
+        ] = {}  # of a joint call in which some cases failed
 
     @override
     def prepare(self, on: Compute) -> None:
@@ -64,7 +66,7 @@ class SolverTask(StageTask):
         self._keep(possible, solutions)
         raise SolveError("Some of the cases have failed.")
 
-    def _keep(self, cases: list[Values], outcomes: Sequence[Outcome]) -> None:
+    def _keep(self, cases: list[Values], outcomes: Sequence[Mapping[str, object] | NeonError]) -> None:
         self._outcomes = dict(zip(map(_key, cases), outcomes, strict=True))
 
     def _sampled(self, solution: Mapping[str, object]) -> Values:
