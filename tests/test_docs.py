@@ -26,10 +26,18 @@ def test_a_function_of_one_s_own(folder, shared_ray):
 
 def test_the_python_examples():
     names = {}
-    for page in ("docs/helmholtz.md", "docs/meta-atoms.md"):
+    for page in ("docs/helmholtz.md", "docs/meta-atoms.md", "docs/unit-cells.md"):
         exec(blocks(page, "python")[0], names)
     assert names["solution"]["scattering_width"] == pytest.approx(3.04704, abs=1e-4)
     assert names["length"].grad.isfinite().all()
+    assert names["powers"].shape == (3, 1) and names["density"].grad.abs().min() > 0
+
+
+def test_the_unit_cell_example(folder):
+    neon_hpc.run(write("c.yaml", blocks("docs/unit-cells.md", "yaml")[0]), "store", use_ray=False)
+    spectrum = neon_hpc.open("store").load()
+    assert (spectrum.deflected == spectrum.transmitted_orders_x.sel(order_m=-1, order_n=0)).all()
+    assert spectrum.deflected.max() > 0.01
 
 
 @pytest.mark.parametrize(
