@@ -31,11 +31,13 @@ class Ladder:
         orders: The rising values of a problem's `orders`.
         rate: The error falls as the orders to the power of −`rate`.
         comparisons: Each rung is compared with so many before it, so those first ones are never the answer.
+        least_gain: Each comparison counts as dividing the error by this much or more.
     """
 
     orders: tuple[int, ...]
     rate: float = math.inf
     comparisons: int = 0
+    least_gain: float = 1.0
 
     @property
     def usual(self) -> tuple[int, ...]:
@@ -56,7 +58,9 @@ def ladder_for(problem: Refinable, period_in_wavelengths: float, permittivities:
     if isinstance(problem, MetaAtom):
         return _pillar_ladder(problem, period_in_wavelengths, permittivities)
     if isinstance(problem, UnitCell):
-        return Ladder(plane_wave_rungs(problem, period_in_wavelengths, permittivities), RATE, comparisons=2)
+        # The error wavers from one close rung to the next, so that step's change is taken as it is, and not magnified.
+        rungs = plane_wave_rungs(problem, period_in_wavelengths, permittivities)
+        return Ladder(rungs, RATE, comparisons=2, least_gain=2.0)
     return _grating_ladder(problem, period_in_wavelengths, permittivities)
 
 

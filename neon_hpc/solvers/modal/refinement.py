@@ -85,7 +85,7 @@ def climb_ladder(problem: Refinable, batch: ProblemBatch, ladder: Ladder) -> Bat
             if not outputs or batch.independent_members > 1:  # alone, a member may have more symmetry
                 raise
             break
-        estimate = _error_estimate(batch.flattened(problem), earlier, latest, ladder.rate)
+        estimate = _error_estimate(batch.flattened(problem), earlier, latest, ladder)
         finer = _labelled(latest, batch) | {ESTIMATE: estimate}
         outputs = updated(outputs, places, finer) if outputs else finer
         is_left = ~(estimate <= aim)  # NaN has not settled
@@ -150,13 +150,13 @@ def _solve_at_once(problem: Refinable, batch: ProblemBatch, orders: int) -> Batc
 
 
 @torch.no_grad()
-def _error_estimate(problem: Refinable, earlier: list[_Rung], latest: _Rung, rate: float) -> Tensor:
+def _error_estimate(problem: Refinable, earlier: list[_Rung], latest: _Rung, ladder: Ladder) -> Tensor:
     """Estimate the error of the latest rung from each of the earlier ones, and give the worst, as [member]."""
     estimates = []
     for distance, rung in enumerate(reversed(earlier), start=1):
         change = largest_change(problem, with_orders_of(latest.outputs, rung.outputs), latest.outputs)
         # The first steps are too coarse to trust the rate, so none counts as more than halving the error.
-        gain = min((latest.orders / rung.orders) ** rate, 2**distance)
+        gain = min(max((latest.orders / rung.orders) ** ladder.rate, ladder.least_gain), 2**distance)
         estimates.append(remaining_error(change, gain))
     return torch.stack(estimates).amax(0)
 
