@@ -81,7 +81,8 @@ class Sizing(NamedTuple):
         else:
             index = np.sqrt(permittivities.real.clip(1)).max()
             for_the_wave = max(math.ceil(0.9 * index * size_in_wavelengths + 0.1), 2)
-            steps = for_the_wave + (self._steps_for_the_skin if touches_metal else 0)
+            for_the_skin = 2 if self.is_quartered and self.lines == 2 else 1
+            steps = for_the_wave + touches_metal * for_the_skin
         steps = min(steps, MAX_ORDERS // min(step, _MOST_STEP_OF_A_PILLAR) - (_FEWEST_RUNGS - 1))
 
         most_steps = (MAX_ORDERS if cell.tolerance else USUAL_MAX_ORDERS) // min(step, _MOST_STEP_OF_A_PILLAR)
@@ -89,16 +90,12 @@ class Sizing(NamedTuple):
         while len(orders) < _FEWEST_RUNGS or steps <= most_steps:
             orders.append(steps * step)
             steps += 1 if len(orders) < _FEWEST_RUNGS else 1 + steps // 6
-        if touches_metal:
-            # Polynomials of degree p resolve 1/p² of a stretch at its ends, and an edge's error goes as that to the 2ν.
-            return FittedRungs(tuple(orders), min(6 * worst_metal_exponent(permittivities), _RATE), comparisons=2)
-        return FittedRungs(tuple(orders), _RATE, comparisons=1)
-
-    @property
-    def _steps_for_the_skin(self) -> int:
-        if self._shares_evenly:
-            return 0
-        return 2 if self.is_quartered and self.lines == 2 else 1
+        if not touches_metal:
+            return FittedRungs(tuple(orders), _RATE, comparisons=1)
+        # Polynomials of degree p resolve 1/p² of a stretch at its ends, and an edge's error goes as that to the 2ν.
+        rate = min(6 * worst_metal_exponent(permittivities), _RATE)
+        # A metal's answer may wander, and two solves agree by chance, unless their steps are long and its corners mild.
+        return FittedRungs(tuple(orders), rate, comparisons=1 if self._shares_evenly and rate == _RATE else 2)
 
 
 def _half_stretches(stretches: int) -> int:
