@@ -1,6 +1,6 @@
 """The peak memory of each of four ranks, against that of one rank alone.
 
-python -m benchmarks.ranks [grid] [quadrilaterals] [triangles] [meta_atom] [--scale 0.5] [--ranks 4]
+python -m benchmarks.ranks [grid] [quadrilaterals] [triangles] [meta_atom] [unit_cell] [--scale 0.5] [--ranks 4]
 """
 
 import argparse
@@ -18,11 +18,14 @@ from neon_hpc.problems import (
     Domain,
     Footprint,
     Helmholtz,
+    HexagonalLattice,
+    Layer,
     Material,
     MetaAtom,
     Pixels,
     PointSource,
     Rectangle,
+    UnitCell,
 )
 from neon_hpc.solvers.base import solver_for
 
@@ -63,7 +66,17 @@ def meta_atom(scale):
     return MetaAtom(wavelength=1.55, period=0.8, height=1.2, shape=shape, material=silicon, order=order, method="fem")
 
 
-PROBLEMS = {make.__name__: make for make in (grid, quadrilaterals, triangles, meta_atom)}
+def unit_cell(scale):
+    """Two layers of silicon posts on a hexagonal lattice, one with sloped walls, lit obliquely."""
+    silicon = Material(index=3.5)
+    lower = Layer(thickness=0.6, shapes=(Circle(radius=0.3, sidewall_angle=5, material=silicon),))
+    upper = Layer(thickness=0.6, shapes=(Circle(center=(0.3, 0.1), radius=0.2, material=silicon),))
+    lattice = HexagonalLattice(hexagonal=1)
+    order = round(5 * scale)
+    return UnitCell(wavelength=1.55, lattice=lattice, angle=20, layers=(lower, upper), order=order, method="fem")
+
+
+PROBLEMS = {make.__name__: make for make in (grid, quadrilaterals, triangles, meta_atom, unit_cell)}
 
 
 def contend(name, scale):

@@ -88,7 +88,7 @@ def test_a_stripe_with_sloped_walls_is_the_2d_solvers_trapezoid_within_its_estim
     slope = 0.15 * np.tan(np.radians(20))
     corners = ((-0.1 - slope, 0), (0.3 + slope, 0), (0.3 - slope, 0.3), (-0.1 + slope, 0.3))
     stripe = Rectangle(x=(-0.1, 0.3), y=None, sidewall_angle=20, material=LOSSY)
-    solution = solve(cell(Layer(thickness=0.3, shapes=(stripe,)), period=(0.8, 0.45), angle=25, below=GLASS))
+    solution = solve(cell(Layer(thickness=0.3, shapes=(stripe,)), period=(0.8, 0.7), angle=25, below=GLASS))
     flat = Helmholtz(
         wavelength=1, period=0.8, angle=25, below=GLASS, shapes=(Polygon(vertices=corners, material=LOSSY),)
     )
@@ -97,7 +97,7 @@ def test_a_stripe_with_sloped_walls_is_the_2d_solvers_trapezoid_within_its_estim
     for axis, expected in (("y", along_s), ("x", along_p)):
         errors.append(solution[f"absorptance_{axis}"] - expected["absorptance"])
         for name in ("transmitted_orders", "reflected_orders"):
-            errors.extend(solution[f"{name}_{axis}"][:, 0] - expected[name])
+            errors.extend(solution[f"{name}_{axis}"][:, 1] - expected[name])
     assert np.abs(errors).max() < min(solution["error_estimate"], 1e-3)
 
 

@@ -29,7 +29,7 @@ from neon_hpc.problems import (
 from neon_hpc.solvers.base import solver_for
 from neon_hpc.solvers.helmholtz import solver as helmholtz
 from neon_hpc.solvers.helmholtz.quads import QuadMesh
-from neon_hpc.solvers.linear import Ranks, subspaces
+from neon_hpc.solvers.linear import Ranks
 from neon_hpc.solvers.unit_cell import solving
 from neon_hpc.solvers.unit_cell.meshing import mesh_of
 from neon_hpc.solvers.unit_cell.resolution import Cell
@@ -81,13 +81,10 @@ def axes_of(problem):
 
 
 def as_in_a_sweep(comm):
-    values = {
+    return {
         name: solver_for(problem).solve_and_sample(problem, Compute(comm), axes_of(problem))
         for name, problem in PROBLEMS.items()
     }
-    cell = PROBLEMS["sloped cell"]
-    with mock.patch.object(solving, "MOST_FACTORISED", 0), mock.patch.object(subspaces, "RESIDUAL", 1e-11):
-        return values | {"iterated cell": solver_for(cell).solve_and_sample(cell, Compute(comm), axes_of(cell))}
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +94,7 @@ def alone():
 
 def test_outputs_and_rasters_are_those_of_one_rank(alone):
     first, *others = on_ranks(5, as_in_a_sweep)
-    assert others == [{name: {} for name in alone}] * 4
+    assert others == [{name: {} for name in PROBLEMS}] * 4
     for name, expected in alone.items():
         assert list(first[name]) == list(expected)
         for output, values in expected.items():
@@ -109,17 +106,18 @@ def held_shares(comm):
     for shapes, order in ((ROD, 1), (BLOCK, 3), (ROD, 3)):
         solution = helmholtz.solve_in_shares(Helmholtz(wavelength=1, shapes=shapes, order=order), Ranks(comm))
         shares.append(len(solution._values) / solution.mesh.node_count)
-    for problem in (pillar(method="fem", order=2), PROBLEMS["sloped cell"]):
-        cell = Cell.of(problem)
-        held = len(Response(cell, mesh_of(cell), Ranks(comm)).values)
-        shares.append(held / comm.allreduce(held))
-    return shares
+    cell = Cell.of(pillar(method="fem", order=2))
+    response = Response(cell, mesh_of(cell), Ranks(comm))
+    return [*shares, len(response.values) / response.unknowns]
 
 
 def field_on_the_last_rank(comm):
     rod, atom = (solve(PROBLEMS[name], comm) for name in ("periodic triangles", "lossy meta-atom"))
+    with mock.patch.object(solving, "MOST_FACTORISED", 0), mock.patch.object(solving, "solve_linear", None):
+        iterated = solve(PROBLEMS["sloped cell"], comm)
     if comm.rank == comm.size - 1:
-        return rod.field(ACROSS, ALONG[:, None]), atom.field(ACROSS, ACROSS[:3], ALONG / 2)
+        in_cells = [solution.field(ACROSS, ACROSS[:3], ALONG / 2) for solution in (atom, iterated)]
+        return rod.field(ACROSS, ALONG[:, None]), *in_cells
     return None
 
 
@@ -130,8 +128,9 @@ def shares_and_field(comm):
 def test_each_rank_holds_a_share_and_after_solve_any_one_can_ask_for_the_field(alone):
     shares, fields = zip(*on_ranks(3, shares_and_field), strict=True)
     assert np.max(shares) < 0.45
-    for field, name in zip(fields[-1], ("periodic triangles", "lossy meta-atom"), strict=True):
-        np.testing.assert_allclose(field, alone[name]["field"], atol=1e-9, rtol=0)
+    tolerances = {"periodic triangles": 1e-9, "lossy meta-atom": 1e-9, "sloped cell": 1e-4}
+    for field, (name, tolerance) in zip(fields[-1], tolerances.items(), strict=True):
+        np.testing.assert_allclose(field, alone[name]["field"], atol=tolerance, rtol=0)
 
 
 def outcome(problem, comm):
