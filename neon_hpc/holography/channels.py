@@ -18,7 +18,7 @@ Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Ellipse:
+class PolarisationEllipse:
     """The polarisation whose Jones vector is (cos θ, sin θ exp(iδ)).
 
     Attributes:
@@ -30,18 +30,18 @@ class Ellipse:
     delta: float = 0
 
 
-Polarisation = str | Ellipse
+Polarisation = str | PolarisationEllipse
 
 
-def ellipse(polarisation: Polarisation) -> Ellipse:
+def ellipse(polarisation: Polarisation) -> PolarisationEllipse:
     """Give the angles of a polarisation, which may be named by a letter of either case."""
-    if isinstance(polarisation, Ellipse):
+    if isinstance(polarisation, PolarisationEllipse):
         return polarisation
     if polarisation.upper() not in NAMED_POLARISATIONS:
         hint = suggestion(polarisation, NAMED_POLARISATIONS)
         raise InputError(f"Unknown polarisation '{polarisation}'.{hint} Or give {{theta: …, delta: …}}.")
     theta, delta = NAMED_POLARISATIONS[polarisation.upper()]
-    return Ellipse(theta=theta, delta=delta)
+    return PolarisationEllipse(theta=theta, delta=delta)
 
 
 def label(polarisation: Polarisation) -> str:
@@ -76,7 +76,7 @@ class Channel:
     Attributes:
         wavelength: The light's wavelength in vacuum, in µm.
         depth: The distance from the pillars to the picture, in µm.
-        input: The polarisation in which the light comes in: H, V, D, A, L, R or an `Ellipse`.
+        input: The polarisation in which the light comes in: H, V, D, A, L, R or a `PolarisationEllipse`.
         output: The polarisation that the analyser before the picture passes.
     """
 

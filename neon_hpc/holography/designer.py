@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from neon_hpc.holography.channels import Channel, Ellipse, Polarisation, ellipse
+from neon_hpc.holography.channels import Channel, Polarisation, PolarisationEllipse, ellipse
 from neon_hpc.holography.fabrication import Fabrication
 from neon_hpc.holography.library import AXES, Library
 from neon_hpc.holography.objectives import Correlation, Fidelity, Focus, PlainObjectiveSettings
@@ -114,7 +114,10 @@ def _read_optics(record: ModelRecord, library_tensors: dict[str, Tensor]) -> Opt
         **record["lattice"], wavelength=wavelength, length=length, width=width, jones=jones, index_above=index_above
     )
     channels = [
-        Channel(**channel | {"input": Ellipse(**channel["input"]), "output": Ellipse(**channel["output"])})
+        Channel(
+            **channel
+            | {"input": PolarisationEllipse(**channel["input"]), "output": PolarisationEllipse(**channel["output"])}
+        )
         for channel in record["channels"]
     ]
     fabrication = record["fabrication"] | {"sizes": tuple(record["fabrication"]["sizes"])}

@@ -12,7 +12,7 @@ from torchmetrics.functional.image import multiscale_structural_similarity_index
 from neon_hpc.errors import InputError
 from neon_hpc.holography import metrics, scores
 from neon_hpc.holography.bench import Bench
-from neon_hpc.holography.channels import Channel, ChannelProduct, Ellipse, jones_vector
+from neon_hpc.holography.channels import Channel, ChannelProduct, PolarisationEllipse, jones_vector
 from neon_hpc.holography.fabrication import Fabrication
 from neon_hpc.holography.fields import power
 from neon_hpc.holography.optics import Optics
@@ -154,7 +154,7 @@ def test_left_circular_light_turns_anticlockwise():
 
 
 def test_scores_agree_with_numpy_for_mixed_polarisations(library):
-    outputs = ["D", "R", Ellipse(theta=20, delta=-50)]
+    outputs = ["D", "R", PolarisationEllipse(theta=20, delta=-50)]
     channels = ChannelProduct(wavelength=[0.48, 0.633], depth=[25, 900], input="A", output=outputs).channels()
     bench = Bench(Optics(library, channels), (27, 34))
     made = scores.fabricated(bench, random_sizes(27, 34), 1)

@@ -23,8 +23,8 @@ from neon_hpc.solvers.modal.plane_waves.reciprocal import Sublattice
 from neon_hpc.solvers.modal.plane_waves.steps import EPSILON, patterns_of, steps_of, used_orders
 from neon_hpc.solvers.modal.plane_waves.symmetry import (
     ROUNDING,
+    CellPattern,
     CellSymmetry,
-    Pattern,
     lattice_operations,
     mirror_direction,
 )
@@ -46,7 +46,7 @@ def in_plane_waves(cell: UnitCell, batch: ProblemBatch, light: CellLight, orders
     if spectra:
         patterns = torch.stack([patterns_of(spectrum, light, sublattice, radius) for spectrum in spectra], dim=1)
     symmetry, centres = _symmetry(
-        cell, batch, light, sublattice, Pattern(differences, patterns[:, :, EPSILON].numpy(force=True))
+        cell, batch, light, sublattice, CellPattern(differences, patterns[:, :, EPSILON].numpy(force=True))
     )
     is_even = symmetry.has_half_turn and not (light.is_normal or patterns.requires_grad)
     symmetry = symmetry._replace(has_half_turn=symmetry.has_half_turn and light.is_normal)
@@ -81,7 +81,7 @@ def in_plane_waves(cell: UnitCell, batch: ProblemBatch, light: CellLight, orders
 
 
 def _symmetry(
-    cell: UnitCell, batch: ProblemBatch, light: CellLight, sublattice: Sublattice, pattern: Pattern
+    cell: UnitCell, batch: ProblemBatch, light: CellLight, sublattice: Sublattice, pattern: CellPattern
 ) -> tuple[CellSymmetry, Array]:
     """Find the pattern's symmetry and its centre, with only those mirrors that the light and the gradients allow.
 

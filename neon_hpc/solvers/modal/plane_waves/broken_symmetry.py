@@ -65,7 +65,7 @@ class _SecondSolve:
         return True
 
 
-class _Context(Protocol):
+class _BetweenPasses(Protocol):
     """What torch keeps between the two passes."""
 
     again: _SecondSolve
@@ -78,14 +78,14 @@ class _WholeGradient(torch.autograd.Function):
     """Passes a response on, and sends its slopes back either through the sectors or through a second solve."""
 
     @staticmethod
-    def forward(context: _Context, again: _SecondSolve, *tensors: Tensor) -> tuple[Tensor, ...]:
+    def forward(context: _BetweenPasses, again: _SecondSolve, *tensors: Tensor) -> tuple[Tensor, ...]:
         context.again = again
         context.save_for_backward(*tensors[_DIFFERENTIABLE:])
         return tuple(part.clone() for part in tensors[:_DIFFERENTIABLE])
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(context: _Context, *slopes: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(context: _BetweenPasses, *slopes: Tensor) -> tuple[Tensor | None, ...]:
         numbers = WaveNumbers(*context.saved_tensors)
         gradients = context.again.gradients(numbers, slopes)
         if gradients is None:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from neon_hpc.arrays import Array
 from neon_hpc.solvers.modal.plane_waves.field import SectorField, WavePlaces
-from neon_hpc.solvers.modal.plane_waves.functions import Functions, Multiplier, P, sector_functions
+from neon_hpc.solvers.modal.plane_waves.functions import Multiplier, P, SectorFunctions, sector_functions
 from neon_hpc.solvers.modal.plane_waves.layers import PatternedStep, SectorWaves
 from neon_hpc.solvers.modal.plane_waves.reciprocal import OrderIndex
 from neon_hpc.solvers.modal.plane_waves.steps import SINE
@@ -68,7 +68,7 @@ class WaveBasis:
         """Whether the layers' matrices are."""
         return self.is_lossless and (self.is_normal or self.is_even)
 
-    def functions(self, symmetry: CellSymmetry) -> list[Functions]:
+    def functions(self, symmetry: CellSymmetry) -> list[SectorFunctions]:
         """Give the functions of each sector."""
         return sector_functions(self.counts, symmetry, self.is_normal)
 
@@ -106,7 +106,7 @@ class WaveBasis:
             sectors.append(sector)
         return sectors
 
-    def plane_waves(self, functions: Functions, azimuth: Tensor) -> Tensor:
+    def plane_waves(self, functions: SectorFunctions, azimuth: Tensor) -> Tensor:
         """Give a sector's `plane_waves`, from the light's heading over that of the basis's order (0, 0)."""
         shown = OrderIndex(self.places.orders[: len(self.counts)]).of(self.places.light.numbers)  # −1 if it stays dark
         shifts = self.places.shifts[:, shown.repeat(2).tolist()]

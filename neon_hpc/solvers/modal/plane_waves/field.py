@@ -13,9 +13,9 @@ from torch import Tensor
 
 from neon_hpc.arrays import Array
 from neon_hpc.solvers.modal.light import CellLight
-from neon_hpc.solvers.modal.plane_waves.functions import Functions, P, S
+from neon_hpc.solvers.modal.plane_waves.functions import P, S, SectorFunctions
 from neon_hpc.solvers.modal.plane_waves.layers import PatternedStep, SectorWaves
-from neon_hpc.solvers.modal.plane_waves.steps import COSINE, SINE, Step
+from neon_hpc.solvers.modal.plane_waves.steps import COSINE, SINE, LayerStep
 from neon_hpc.solvers.modal.stack import times
 
 
@@ -32,7 +32,7 @@ class WavePlaces:
     """
 
     light: CellLight
-    steps: Sequence[Step]
+    steps: Sequence[LayerStep]
     orders: Array
     shifts: Tensor
     axis: Tensor
@@ -52,7 +52,7 @@ class SectorField:
     """
 
     places: WavePlaces
-    functions: Functions
+    functions: SectorFunctions
     waves: SectorWaves
     headings: Tensor
     patterned: dict[int, tuple[PatternedStep, Tensor]]

@@ -25,7 +25,7 @@ P = 0
 S = 1
 
 
-class Functions(NamedTuple):
+class SectorFunctions(NamedTuple):
     """The orthonormal functions of a sector. The wave 2i + P is the p wave of order i, and 2i + S its s wave.
 
     They are made in two steps: the *sums* over a wave's images, and then combinations of each sum with its conjugate.
@@ -50,13 +50,13 @@ class Functions(NamedTuple):
     amplitudes: list[sparse.csr_array]
 
 
-def sector_functions(counts: Array, symmetry: CellSymmetry, is_normal: bool) -> list[Functions]:
+def sector_functions(counts: Array, symmetry: CellSymmetry, is_normal: bool) -> list[SectorFunctions]:
     """Give the functions of the sectors that light reaches. `counts` are the orders, of which the first is (0, 0)."""
     return _sector_functions(counts.tobytes(), symmetry, is_normal)
 
 
 @lru_cache(32)
-def _sector_functions(packed_counts: bytes, symmetry: CellSymmetry, is_normal: bool) -> list[Functions]:
+def _sector_functions(packed_counts: bytes, symmetry: CellSymmetry, is_normal: bool) -> list[SectorFunctions]:
     counts = np.frombuffer(packed_counts, int).reshape(-1, 2)
     index = OrderIndex(counts)
     operations = symmetry.operations()
@@ -79,7 +79,7 @@ def _wave_images(counts: Array, index: OrderIndex, matrix: Array) -> Array:
     return (2 * index.of(counts @ matrix)[:, None] + [P, S]).ravel()
 
 
-def _functions(images: Array, signs: Array, conjugates: Array | None) -> Functions:
+def _functions(images: Array, signs: Array, conjugates: Array | None) -> SectorFunctions:
     """Sum the images of waves with these signs, both as [wave, operation]."""
     every_wave = np.arange(len(images))
     in_place = (signs * (images == every_wave[:, None])).sum(axis=1)  # zero if a wave cancels its own image
@@ -93,7 +93,7 @@ def _functions(images: Array, signs: Array, conjugates: Array | None) -> Functio
     first_weights = weights[:, 0] * in_place[firsts]
     p_count = int((firsts % 2 == P).sum())
     if conjugates is None:
-        return Functions(waves, weights, first_weights, None, np.ones((2, len(firsts))), p_count, [sums])
+        return SectorFunctions(waves, weights, first_weights, None, np.ones((2, len(firsts))), p_count, [sums])
 
     overlaps = sparse.csr_array(sums[conjugates].T @ sums)  # each sum's conjugate is one other sum, or minus that
     partners = overlaps.indices
@@ -105,7 +105,7 @@ def _functions(images: Array, signs: Array, conjugates: Array | None) -> Functio
         default=np.array([np.sqrt(sign + 0j), 0 * sign]),
     )
     amplitudes = sparse.csr_array(sums * mixing[0] + sums[:, partners] * mixing[1])
-    return Functions(waves, weights, first_weights, partners, mixing, p_count, [amplitudes])
+    return SectorFunctions(waves, weights, first_weights, partners, mixing, p_count, [amplitudes])
 
 
 class Multiplier:
@@ -122,7 +122,7 @@ class Multiplier:
     """
 
     def __init__(
-        self, functions: Functions, counts: Array, differences: OrderIndex, directions: Tensor, is_real: bool
+        self, functions: SectorFunctions, counts: Array, differences: OrderIndex, directions: Tensor, is_real: bool
     ) -> None:
         self._functions = functions
         self._is_real = is_real

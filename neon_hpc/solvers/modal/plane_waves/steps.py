@@ -11,7 +11,7 @@ from neon_hpc.solvers.modal.batch import ProblemBatch
 from neon_hpc.solvers.modal.light import CellLight
 from neon_hpc.solvers.modal.plane_waves.normals import REACH, normal_field
 from neon_hpc.solvers.modal.plane_waves.reciprocal import Sublattice
-from neon_hpc.solvers.modal.plane_waves.symmetry import Pattern
+from neon_hpc.solvers.modal.plane_waves.symmetry import CellPattern
 from neon_hpc.solvers.modal.spectra import LayerSpectra
 from neon_hpc.solvers.plane_wave_sizes import step_count
 
@@ -26,7 +26,7 @@ _ALL_ORDERS = np.eye(2, dtype=int)
 _PROBED_RADIUS = 40.4
 
 
-class Step(NamedTuple):
+class LayerStep(NamedTuple):
     """A layer, or a slice of one with sloped walls, at the height of its middle.
 
     Attributes:
@@ -46,7 +46,7 @@ class Step(NamedTuple):
         return self.spectra.coefficients(torch.zeros(1, 2, dtype=torch.int64)).epsilon[:, 0]
 
 
-def steps_of(cell: UnitCell, batch: ProblemBatch, light: CellLight, orders: int) -> list[Step]:
+def steps_of(cell: UnitCell, batch: ProblemBatch, light: CellLight, orders: int) -> list[LayerStep]:
     """Cut the layers that have sloped walls into steps, which are the more the more `orders` there are."""
     steps = []
     for place, layer in enumerate(cell.layers):
@@ -54,7 +54,7 @@ def steps_of(cell: UnitCell, batch: ProblemBatch, light: CellLight, orders: int)
         thickness = light.k * batch.real(layer.thickness) / count
         for step in range(count):
             steps.append(
-                Step(place, thickness, LayerSpectra(layer, cell.lattice_vectors(), batch, (step + 0.5) / count))
+                LayerStep(place, thickness, LayerSpectra(layer, cell.lattice_vectors(), batch, (step + 0.5) / count))
             )
     return steps
 
@@ -70,7 +70,7 @@ def used_orders(patterned: list[LayerSpectra], light: CellLight, radius: float, 
     numbers = whole.within(min(2 * radius, _PROBED_RADIUS)) @ whole.steps
     with torch.no_grad():
         epsilon = torch.stack([step.coefficients(torch.as_tensor(numbers)).epsilon for step in patterned], dim=1)
-    return Sublattice.spanned_by(Pattern(numbers, epsilon.numpy(force=True)).support(), reciprocal)
+    return Sublattice.spanned_by(CellPattern(numbers, epsilon.numpy(force=True)).support(), reciprocal)
 
 
 def patterns_of(spectra: LayerSpectra, light: CellLight, sublattice: Sublattice, radius: float) -> Tensor:

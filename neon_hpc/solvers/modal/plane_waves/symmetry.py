@@ -79,7 +79,7 @@ def lattice_operations(vectors: Array) -> tuple[list[Operation], list[Operation]
     return mirrors, [operation for operation in traceless if operation not in mirrors]
 
 
-class Pattern:
+class CellPattern:
     """The Fourier coefficients of one function that has just the symmetries of all of a cell's layers.
 
     Args:
