@@ -326,6 +326,16 @@ def test_gradients_of_pixels_match_differences(function, kind):
     assert_gradients_match(make, start, FUNCTIONS[function])
 
 
+def test_gradients_of_stripes_that_repeat_within_their_cell_match_differences():
+    def make(values):
+        layer = Layer(thickness=0.25, shapes=[Pixels(values=values, epsilon=(1, 6))])
+        return UnitCell(wavelength=0.75, period=0.9, azimuth=40, angle=15, below=GLASS, layers=[layer], orders=40)
+
+    start = np.tile(np.random.default_rng(3).random((1, 16)), 2)
+    assert sector_sizes(make(torch.tensor(start, requires_grad=True)))[0] == [162]
+    assert_gradients_match(make, start, lambda outputs: order(outputs["rxy_orders"], -1, 0).real + outputs["jyy"].imag)
+
+
 def test_a_batch_gives_what_each_member_gives_alone():
     wavelengths = [0.7, 0.9, 1.6]
     turns = [0, 20, 45]

@@ -12,7 +12,7 @@ from neon_hpc.problems.materials import Material
 from neon_hpc.problems.materials_used import materials_of
 from neon_hpc.problems.shapes import Pixels
 from neon_hpc.problems.unit_cell import UnitCell
-from neon_hpc.solvers.cell_orders import REFLECTED, TRANSMITTED, named_outputs
+from neon_hpc.solvers.cell_orders import REFLECTED, named_outputs
 from neon_hpc.solvers.faces import phases_to_planes
 from neon_hpc.solvers.guarantees import check_power
 from neon_hpc.solvers.modal.batch import BatchOutputs, ProblemBatch
@@ -175,6 +175,6 @@ def _to_reference_planes(cell: UnitCell, batch: ProblemBatch, wavenumbers: Tenso
     assert cell.reference_planes
     lower, upper = (batch.real(plane)[:, None] for plane in cell.reference_planes)
     height = batch.real(sum(layer.thickness for layer in cell.layers))[:, None]
-    below, above = wavenumbers[REFLECTED], wavenumbers[TRANSMITTED]
+    below, above = wavenumbers
     before, after = phases_to_planes((below, above), (torch.zeros_like(height), height), (lower, upper))
     return (1j * (before[:, :1] + torch.stack([before, after]))).exp()

@@ -36,47 +36,60 @@ def in_plane_waves(cell: UnitCell, batch: ProblemBatch, light: CellLight, orders
     """Expand a cell in the orders within a circle, of which there are about π × `orders`²."""
     radius = radius_of(orders)
     steps = steps_of(cell, batch, light, orders)
-    spectra = [step.spectra for step in steps if not step.spectra.is_uniform]
-    sublattice = used_orders(spectra, light, radius, needs_all=batch.needs_gradient(cell.layers))
+    patterned = {place: step.spectra for place, step in enumerate(steps) if not step.spectra.is_uniform}
+    sublattice = used_orders(cell, batch, list(patterned.values()), light, radius)
     counts = sublattice.within(radius)
-    differences = sublattice.within(2 * radius)
-    check_size(cell, len(counts) // 2, len(spectra), is_real=True)  # as with all symmetries, before any work
+    dense_steps = max(patterned, default=-1) + 1 - min(patterned, default=0)  # films between patterns count too
+    check_size(cell, len(counts) // 2, dense_steps, is_real=True)  # as with all symmetries, before any work
 
+    differences = sublattice.within(2 * radius)
     patterns = light.media.new_zeros(batch.size, 0, 4, len(differences))
-    if spectra:
-        patterns = torch.stack([patterns_of(spectrum, light, sublattice, radius) for spectrum in spectra], dim=1)
-    symmetry, centres = _symmetry(
-        cell, batch, light, sublattice, CellPattern(differences, patterns[:, :, EPSILON].numpy(force=True))
-    )
+    if patterned:
+        patterns = torch.stack([patterns_of(step, light, sublattice, radius) for step in patterned.values()], dim=1)
+    pattern = CellPattern(differences, patterns[:, :, EPSILON].numpy(force=True))
+    symmetry, centres = _symmetry(cell, batch, light, sublattice, pattern)
+    # Off the normal a half turn does not keep the light, but it still makes the matrices symmetric.
     is_even = symmetry.has_half_turn and not (light.is_normal or patterns.requires_grad)
     symmetry = symmetry._replace(has_half_turn=symmetry.has_half_turn and light.is_normal)
 
     shifts = light.media.new_tensor(np.exp(-2j * np.pi * centres @ differences.T))
-    axis = light.media.new_ones(batch.size)
-    if symmetry.mirror:
-        axis = torch.view_as_complex(light.k.new_tensor(mirror_direction(symmetry.mirror, sublattice.vectors)))
-    places = WavePlaces(light, steps, differences @ sublattice.steps, shifts, axis)
+    places = WavePlaces(light, steps, differences @ sublattice.steps, shifts, _axis(symmetry, sublattice, light))
     basis = WaveBasis(counts, differences, places, is_lossless, is_even)
-    check_size(cell, len(basis.functions(symmetry)[0].waves), len(spectra), is_real=basis.is_real)
+    check_size(cell, len(basis.functions(symmetry)[0].waves), dense_steps, is_real=basis.is_real)
 
-    sizes, headings = light.headings(counts @ sublattice.steps)
-    headings = torch.view_as_complex(headings) * axis[:, None].conj()
-    if light.is_normal:  # order (0, 0) may have any heading, and takes that of the mirror line
-        headings = torch.cat([torch.ones_like(axis)[:, None], headings[:, 1:]], dim=1)
-    means = _by_step([step.uniform_permittivity() for step in steps], light.media)
-    numbers = WaveNumbers(
-        patterns=_turned(patterns, axis) * shifts.conj()[:, None, None],
-        permittivities=means.real + 0j if is_lossless else means,
-        thicknesses=_by_step([step.thickness for step in steps], light.k),
+    numbers = _wave_numbers(basis, patterns)
+    sectors = basis.sectors(numbers, symmetry)
+    layer_places = [step.layer_place for step in steps]
+    if not patterns.requires_grad or symmetry == CellSymmetry():
+        return Expansion(sectors, layer_places)
+    completed = partial(with_whole_gradient, basis=basis, numbers=numbers, symmetry=symmetry, batch=batch)
+    return Expansion(sectors, layer_places, completed)
+
+
+def _axis(symmetry: CellSymmetry, sublattice: Sublattice, light: CellLight) -> Tensor:
+    """Give the direction of the mirror line, or else that of x, as x + iy for each member."""
+    if symmetry.mirror is None:
+        return torch.ones_like(light.media[0])
+    return torch.view_as_complex(light.k.new_tensor(mirror_direction(symmetry.mirror, sublattice.vectors)))
+
+
+def _wave_numbers(basis: WaveBasis, patterns: Tensor) -> WaveNumbers:
+    """Refer the patterns and the waves to the centre of symmetry and its axis."""
+    places = basis.places
+    light = places.light
+    sizes, headings = light.headings(places.orders[: len(basis.counts)])
+    headings = torch.view_as_complex(headings) * places.axis[:, None].conj()
+    if light.is_normal:  # order (0, 0) may have any heading, and takes that of the axis
+        headings = torch.cat([torch.ones_like(headings[:, :1]), headings[:, 1:]], dim=1)
+    uniform = _by_step([step.uniform_permittivity() for step in places.steps], light.media)
+    return WaveNumbers(
+        patterns=_turned(patterns, places.axis) * places.shifts.conj()[:, None, None],
+        permittivities=uniform.real + 0j if basis.is_lossless else uniform,
+        thicknesses=_by_step([step.thickness for step in places.steps], light.k),
         media=light.media,
         sizes=sizes,
         headings=headings,
-        light_heading=torch.view_as_complex(light.heading) * axis.conj(),
-    )
-    may_break = patterns.requires_grad and symmetry != CellSymmetry()
-    completed = partial(with_whole_gradient, basis=basis, numbers=numbers, symmetry=symmetry, batch=batch)
-    return Expansion(
-        basis.sectors(numbers, symmetry), [step.layer_place for step in steps], completed if may_break else None
+        light_heading=torch.view_as_complex(light.heading) * places.axis.conj(),
     )
 
 

@@ -114,8 +114,8 @@ class WaveBasis:
         factors = (waves >= 0) * np.where((waves < 2) & self.is_normal, 1, 1j)
         amplitudes = np.array([copy[waves].toarray() * factors[:, None] for copy in functions.amplitudes])
         shifted = shifts.new_tensor(amplitudes)[:, None] * shifts[..., None]
-        cos, sin = azimuth.real[:, None], azimuth.imag[:, None]
-        along, across = shifted[:, :, 0], shifted[:, :, 1]
+        cos, sin = torch.view_as_real(azimuth).T[..., None]
+        along, across = shifted[:, :, :2].unbind(2)
         specular = torch.stack([cos * along + sin * across, cos * across - sin * along], dim=2)
         return torch.cat([specular, shifted[:, :, 2:]], dim=2)
 

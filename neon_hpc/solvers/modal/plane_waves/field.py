@@ -91,7 +91,7 @@ class SectorField:
         """Sum a tangential field along the basis's axis and across it, to [copy, axis, point, column]."""
         amplitudes = self._amplitudes(coefficients)
         amplitudes[:, 2 if self.places.light.is_normal else 0 :] *= 1j
-        p, s = amplitudes[:, P::2], amplitudes[:, S::2]
+        p, s = (amplitudes[:, kind::2] for kind in (P, S))
         cos, sin = torch.view_as_real(self.headings[0]).T[..., None]
         return at_points @ torch.stack([cos * p - sin * s, sin * p + cos * s], dim=1)
 

@@ -93,6 +93,6 @@ def _shortest(steps: Array, reciprocal: Array) -> Array:
         if abs(shadow) > 0.5 + _ROUNDING:
             long = long - round(shadow) * short
         elif long_vector @ long_vector < short_vector @ short_vector * (1 - _ROUNDING):
-            short, long = long, short
+            long, short = np.array([short, long])
         else:
             return np.array([short, long])

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from neon_hpc.problems.shapes import Pixels, Rectangle, Shape
 from neon_hpc.problems.unit_cell import UnitCell
 from neon_hpc.solvers.modal.batch import ProblemBatch
 from neon_hpc.solvers.modal.light import CellLight
@@ -59,18 +60,34 @@ def steps_of(cell: UnitCell, batch: ProblemBatch, light: CellLight, orders: int)
     return steps
 
 
-def used_orders(patterned: list[LayerSpectra], light: CellLight, radius: float, *, needs_all: bool) -> Sublattice:
-    """Give the orders into which the patterned steps can send light, or all orders."""
+def used_orders(
+    cell: UnitCell, batch: ProblemBatch, patterned: list[LayerSpectra], light: CellLight, radius: float
+) -> Sublattice:
+    """Give the orders into which the patterned steps send light, or could after any change that has a gradient."""
     reciprocal = light.reciprocal.numpy(force=True)
     if not patterned:
         return Sublattice.spanned_by(0 * _ALL_ORDERS, reciprocal)
     whole = Sublattice.spanned_by(_ALL_ORDERS, reciprocal)
-    if needs_all:
+    may_change = batch.needs_gradient((cell.layers, cell.period, cell.lattice))
+    if may_change and not all(_is_striped(shape) for layer in cell.layers for shape in layer.shapes):
         return whole
+
     numbers = whole.within(min(2 * radius, _PROBED_RADIUS)) @ whole.steps
     with torch.no_grad():
-        epsilon = torch.stack([step.coefficients(torch.as_tensor(numbers)).epsilon for step in patterned], dim=1)
-    return Sublattice.spanned_by(CellPattern(numbers, epsilon.numpy(force=True)).support(), reciprocal)
+        coefficients = [step.coefficients(torch.as_tensor(numbers)).epsilon.numpy(force=True) for step in patterned]
+    supports = [CellPattern(numbers, epsilon[:, None]).support() for epsilon in coefficients]
+    used = np.concatenate(supports)
+    if not may_change:
+        return Sublattice.spanned_by(used, reciprocal)
+    # Stripes stay stripes, but may lose a shorter period. Those with no contrast yet could lie either way.
+    directions = used // np.gcd.reduce(used, axis=1, keepdims=True).clip(1)
+    return Sublattice.spanned_by(directions, reciprocal) if all(map(np.any, supports)) else whole
+
+
+def _is_striped(shape: Shape) -> bool:
+    if isinstance(shape, Pixels):
+        return shape.x is None and 1 in shape.shades().shape[-2:]
+    return isinstance(shape, Rectangle) and (shape.x is None or shape.y is None)
 
 
 def patterns_of(spectra: LayerSpectra, light: CellLight, sublattice: Sublattice, radius: float) -> Tensor:
