@@ -195,15 +195,13 @@ def test_reference_planes_move_the_phase(method):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"method": "rcwa", "orders": 4}, {"method": "fem", "order": 2}], ids=["rcwa", "fem"]
+    "shape",
+    [Footprint(kind="ring", diameter=0.3, inner_diameter=0.1), Footprint(length=0.2, width=0.1, rotation=10)],
+    ids=["ring", "turned"],
 )
-def test_a_footprint_of_a_new_kind_is_not_taken_for_a_rectangle(settings):
-    problem = pillar(**settings)
-    object.__setattr__(problem.shape, "kind", "ring")
-    with pytest.raises(AssertionError, match="ring"):
-        solve(problem)
-    with pytest.raises(AssertionError, match="ring"):
-        modal.solve_coarsely(problem, 2)
+def test_the_coarse_solver_takes_no_other_pillar_for_an_upright_one(shape):
+    with pytest.raises(InputError, match="only an upright pillar"):
+        modal.solve_coarsely(pillar(shape=shape), 2)
 
 
 def test_the_near_field_averages_to_the_jones_matrix_and_keeps_the_mirror_symmetries():

@@ -107,11 +107,17 @@ def squareness(figures: Figures[Array], frame: Frame[Array]) -> Array:
     return np.asarray(np.min(sines, axis=0))
 
 
-def _reduced_steps(first: Array, second: Array) -> Array:
-    """Give the steps to two short vectors that span the lattice and turn left, by Gauss's method."""
+def steps_turning_left(first: Array, second: Array) -> Array:
+    """Give the steps to each member's own lattice vectors, with the second reversed if it lies right of the first."""
     steps = np.zeros((len(first), 2, 2))
     steps[:, 0, 0] = 1
     steps[:, 1, 1] = np.sign(cross(first, second))
+    return steps
+
+
+def _reduced_steps(first: Array, second: Array) -> Array:
+    """Give the steps to two short vectors that span the lattice and turn left, by Gauss's method."""
+    steps = steps_turning_left(first, second)
     given = np.stack([first, second], axis=-1)
     has_changed = True
     while has_changed:

@@ -9,7 +9,7 @@ import numpy as np
 from neon_hpc.arrays import Array
 from neon_hpc.problems.unit_cell import UnitCell
 from neon_hpc.solvers.patches.figures import MOST_CORNERS, FigureReader, Figures, could_be_figures
-from neon_hpc.solvers.patches.frame import best_steps, frame_of, is_aligned, squareness
+from neon_hpc.solvers.patches.frame import best_steps, frame_of, is_aligned, squareness, steps_turning_left
 from neon_hpc.solvers.patches.grid import AxisSamples, Grid, Symmetry, paintings_of, shapes_of
 from neon_hpc.solvers.patches.lines import THINNEST, FoldedFaces, Lines, RankedFaces
 from neon_hpc.solvers.patches.nudging import EQUAL, NudgedNumbers
@@ -20,6 +20,7 @@ LEAST_SINE_FOR_METALS = 0.02
 MOST_LINES_FOR_METALS = 8
 LEAST_SINE = 0.1
 MOST_LINES = 4
+MOST_FILMS = 2  # each of which costs as much as a patterned layer here, and nothing in plane waves
 _ROUNDING = 1e-8  # the share by which an ellipse that touches its neighbours may pass the period
 
 
@@ -95,7 +96,7 @@ class Survey:
         self._figures = figures
         self._everyone = zeros[0] == 0
 
-        self._steps = np.eye(2)[None]
+        self._steps = steps_turning_left(lattice[0][0], lattice[1][0])
         self._frame = frame_of(figures, lattice, self._steps, numbers.arithmetic)
         aligned = is_aligned(self._frame)
         if not aligned[0].all():
@@ -213,7 +214,8 @@ class Survey:
         return ranked
 
     def _are_taken(self, facts: _Facts, ranked: Sequence[RankedFaces], lines: Array) -> Array:
-        is_quicker = facts.has_half_turn & (lines <= MOST_LINES)
+        films = sum(not layer.shapes for layer in self._cell.layers)
+        is_quicker = facts.has_half_turn & (lines <= MOST_LINES) & (films <= MOST_FILMS)
         is_needed = self._has_metal & (lines <= MOST_LINES_FOR_METALS)
         is_possible = facts.is_laid_out & ranked[0].has_gradients & ranked[1].has_gradients
         return np.asarray(is_possible & (is_quicker | is_needed))

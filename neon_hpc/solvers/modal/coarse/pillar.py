@@ -8,6 +8,7 @@ import math
 import torch
 from torch import Tensor
 
+from neon_hpc.errors import InputError
 from neon_hpc.problems.checks import check_lets_light_in
 from neon_hpc.problems.materials import Material
 from neon_hpc.problems.meta_atom import TURNED, MetaAtom
@@ -23,7 +24,12 @@ def solve_pillar_by_fourier(problem: MetaAtom, batch: ProblemBatch, orders: int)
     """Solve an upright pillar once, in Fourier orders up to `orders` and with no check.
 
     Both polarisations are rows of one solve: first all members as they are, and then all of them turned.
+
+    Raises:
+        InputError: The pillar is not upright.
     """
+    if not problem.is_upright:
+        raise InputError("The coarse solver takes only an upright pillar in a square lattice, lit along the normal.")
     media = torch.stack([batch.permittivity(material) for material in (problem.below, problem.material, problem.above)])
     check_lets_light_in(media[0])
     period = batch.real(problem.side)

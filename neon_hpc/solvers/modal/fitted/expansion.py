@@ -15,6 +15,7 @@ from torch import Tensor
 from neon_hpc.arrays import Array
 from neon_hpc.problems.materials import MaterialLike
 from neon_hpc.problems.materials_used import materials_of
+from neon_hpc.problems.meta_atom import MAX_ORDERS
 from neon_hpc.problems.unit_cell import UnitCell
 from neon_hpc.solvers.modal.batch import ProblemBatch
 from neon_hpc.solvers.modal.fitted.cell_map import map_of
@@ -61,7 +62,9 @@ def in_polynomials(cell: UnitCell, batch: ProblemBatch, light: CellLight, orders
     """Expand cells that have a `fitted_grid`, as a `Basis` does."""
     grid = fitted_grid(cell, batch)
     assert grid
-    check_size(cell, grid.functions(orders)[0], len(cell.layers), is_real=is_lossless and grid.has_real_overlaps)
+    is_pillar = grid.sizing.is_quartered and len(cell.layers) == 1
+    if not is_pillar or orders > MAX_ORDERS:  # a pillar is allowed so many, whatever they take
+        check_size(cell, grid.functions(orders)[0], len(cell.layers), is_real=is_lossless and grid.has_real_overlaps)
     expander = _Expander(cell, batch, light, grid, is_lossless)
     return Expansion([expander.sector(family) for family in expander.families(orders)], range(len(cell.layers)))
 
