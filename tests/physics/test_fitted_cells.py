@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from neon_hpc.problems import Circle, Footprint, HexagonalLattice, Layer, Material, MetaAtom, Rectangle, UnitCell
+from neon_hpc.problems import Circle, Ellipse, Footprint, HexagonalLattice, Layer, Material, MetaAtom, Rectangle, UnitCell
 from neon_hpc.solvers.modal import near_field
 from neon_hpc.solvers.modal.batch import ProblemBatch
 from neon_hpc.solvers.modal.cell import solve_cell, solve_faces
@@ -221,7 +221,43 @@ def test_members_are_taken_one_by_one_and_what_is_not_fitted_is_left_to_plane_wa
     askew = (box((0, 0.1), (0, 0.1), GOLD), box((0.2, 0.3), (0, 0.1), GOLD, rotation=10))
     mixed = (two_posts[0], askew[0])
     too_large = (Circle(radius=0.21, material=GOLD),)
-    for shapes in (tuple(two_posts), askew, mixed, too_large, L_SHAPE, (box(None, (0, 0.1), GOLD),)):
+    unlike = tuple(Ellipse(length=a, width=b, rotation=turn, material=GOLD) for a, b, turn in ((0.25, 0.1, 0), (0.15, 0.2, 90)))
+    for shapes in (unlike, tuple(two_posts), askew, mixed, too_large, L_SHAPE, (box(None, (0, 0.1), GOLD),)):
         assert grid_of(cell(shapes)) is None
     assert grid_of(atom(BAR | {"sidewall_angle": 5})) is None
     assert grid_of(cell(tuple(replace(shape, material=GOLD) for shape in L_SHAPE))) is not None
+
+
+OF_GOLD = {"wavelength": 0.8, "material": GOLD}
+ABSORBER = (
+    Layer(thickness=0.03, shapes=(Circle(radius=0.05, material=GOLD),)),
+    Layer(thickness=0.03, fill=Material(index=1.45)),
+)
+
+
+@pytest.mark.parametrize(
+    ("problem", "orders", "by_elements"),
+    [
+        (
+            atom({"length": 0.2, "width": 0.08, "rotation": 45}, period=0.3, height=0.03, **OF_GOLD),
+            10,
+            {"jxx": 0.7371 + 0.0573j, "jxy": -0.1541 - 0.3273j, "ryy": -0.0646 - 0.2144j},
+        ),
+        (
+            atom(
+                POST | {"diameter": 0.15}, period=None, lattice=HexagonalLattice(hexagonal=0.3), height=0.04, **OF_GOLD
+            ),
+            8,
+            {"jxx": 0.6376 + 0.6167j, "jyy": 0.6377 + 0.6167j, "rxx": -0.1888 + 0.3665j},
+        ),
+        (
+            cell(*ABSORBER, wavelength=0.8, period=0.3, angle=50, below=Material(index=1), above=GOLD),
+            8,
+            {"rxx": 0.1583 - 0.9498j, "ryy": -0.4637 - 0.8569j},
+        ),
+    ],
+    ids=["turned bar", "hexagonal discs", "oblique absorber"],
+)
+def test_gold_matches_the_finite_elements(problem, orders, by_elements):
+    outputs = solved(problem, orders)
+    assert {name: complex(outputs[name]) for name in by_elements} == pytest.approx(by_elements, abs=0.005)

@@ -95,7 +95,7 @@ class FigureReader(Generic[Numbers]):
         length, width = (sum(sizes[1:], sizes[0]) for sizes in zip(*halves, strict=True))
 
         is_true = np.ones((), bool)
-        for (a, b), turn, centre in zip(halves[1:], turns[1:], centres[1:], strict=True):
+        for (a, b), turn, centre in zip(halves, turns, centres, strict=True):
             mismatch = (a - b) * turn**2 * (length + width) - (length - width) * turns[0] ** 2 * (a + b)
             is_true = is_true & (plain(abs(mismatch)) <= EQUAL * plain(length + width)) & _equal(centre, centres[0])
 
@@ -140,12 +140,18 @@ class FigureReader(Generic[Numbers]):
 
     def _corners(self, shape: Shape) -> tuple[Numbers, tuple[int, ...], Numbers, Numbers]:
         """Give the corners in the plane, their number in each loop, the direction of a side, and their radius."""
+        if isinstance(shape, Rectangle) and shape.x and shape.y:
+            return self._of_rectangle(shape, (*shape.x, *shape.y))
+        zero = self._arithmetic.real(0)
+        outline = self._outliner.outline(shape, zero)
+        turn = -1j * outline.direction[..., 0] if outline.counts else self._arithmetic.point(1, 0)
+        return outline.center, outline.counts, turn, zero
+
+    def _of_rectangle(
+        self, shape: Rectangle, sides: tuple[float, ...]
+    ) -> tuple[Numbers, tuple[int, ...], Numbers, Numbers]:
         arithmetic = self._arithmetic
-        if not isinstance(shape, Rectangle) or shape.x is None or shape.y is None:
-            outline = self._outliner.outline(shape, arithmetic.real(0))
-            turn = -1j * outline.direction[..., 0] if outline.counts else arithmetic.point(1, 0)
-            return outline.center, outline.counts, turn, arithmetic.real(0)
-        left, right, bottom, top = map(arithmetic.real, (*shape.x, *shape.y))
+        left, right, bottom, top = map(arithmetic.real, sides)
         half_length = (right - left) / 2
         half_width = (top - bottom) / 2
         radius = arithmetic.real(shape.corner_radius)

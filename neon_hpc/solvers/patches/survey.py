@@ -136,14 +136,13 @@ class Survey:
         along_u, along_v = (axis.lines(n, self._facts.is_separable) for axis, n in zip(ranked, counts, strict=True))
         samples = map(_within_stretches, (along_u, along_v), self._periods)
         is_normal = bool(facts.is_lit_across_u and facts.is_lit_across_v)
+        has_metal = bool(self._has_metal.any())
         return Grid(
             symmetry=_symmetry(facts, has_like_axes=counts[0] == counts[1]),
             is_normal=is_normal,
             has_real_overlaps=is_normal or bool(facts.has_half_turn),
             is_separable=bool(facts.is_separable),
-            sizing=Sizing(
-                int(most_lines), bool(self._has_metal.any()), not facts.is_straight, bool(facts.is_quartered)
-            ),
+            sizing=Sizing(int(most_lines), has_metal, not facts.is_straight, bool(facts.is_quartered)),
             is_moving=self._is_moving,
             may_grow=self._is_moving & ~self._has_metal,
             figures=self._figures,
@@ -161,9 +160,10 @@ class Survey:
         unlikeness = abs(first - 1j * second.conj()) + abs(abs(axis_u) - abs(axis_v)) + abs(marks_u - marks_v).max(-1)
         is_straight = self._figures.rounding[0] == 0
         is_separable = is_aligned & is_straight
+        is_true = np.broadcast_to(self._figures.is_true, first.shape).all(axis=0)
+        is_well_shaped = is_separable if is_separable.all() else is_separable | self._are_well_shaped(is_aligned)
         return _Facts(
-            is_laid_out=(self._figures.is_true & np.ones(first.shape, bool)).all(axis=0)
-            & (is_separable if is_separable.all() else is_separable | self._are_well_shaped(is_aligned)),
+            is_laid_out=is_true & is_well_shaped,
             is_separable=is_separable,
             is_straight=is_straight,
             has_half_turn=half_turn,
@@ -193,9 +193,8 @@ class Survey:
         for axis in self._centred:
             marks = np.sort(axis.marks)
             ends = np.concatenate([-marks[..., :0:-1], marks], axis=-1)
-            samples.append(
-                AxisSamples(axis.origin + (ends[..., 1:] + ends[..., :-1]) / 2, axis.faces, axis.period[..., 0])
-            )
+            middles = axis.origin + (ends[..., 1:] + ends[..., :-1]) / 2
+            samples.append(AxisSamples(middles, axis.faces, axis.period[..., 0]))
             is_wide.append(np.diff(ends) > EQUAL)
         shown = np.array([painting.shown for painting in paintings_of(self._cell, self._figures, *samples)])
         is_seen = is_wide[0][..., None] & is_wide[1][..., None, :]

@@ -137,9 +137,8 @@ class _Expander:
         factors = propagates * shifts / self._map.area()[0, :, None].sqrt()
         waves = (waves * factors.repeat_interleave(2, dim=1)[..., None]).flatten(1, 2)
         in_k = self._wavevectors / self._light.k[:, None]
-        waves = smoothed(
-            waves, (in_k.real**2 + in_k.imag**2).repeat_interleave(2, dim=1).repeat(self._rows, 1), operators
-        )
+        squares = (in_k.real**2 + in_k.imag**2).repeat_interleave(2, dim=1)
+        waves = smoothed(waves, squares.repeat(self._rows, 1), operators)
         return with_exact_incidence(waves, 2 if self._grid.symmetry in (Symmetry.NONE, Symmetry.HALF_TURN) else 1)
 
     def _epsilons(
