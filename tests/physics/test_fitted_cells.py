@@ -6,14 +6,24 @@ import numpy as np
 import pytest
 import torch
 
-from neon_hpc.problems import Circle, Ellipse, Footprint, HexagonalLattice, Layer, Material, MetaAtom, Rectangle, UnitCell
+from neon_hpc.problems import (
+    Circle,
+    Ellipse,
+    Footprint,
+    HexagonalLattice,
+    Layer,
+    Material,
+    MetaAtom,
+    Rectangle,
+    UnitCell,
+)
 from neon_hpc.solvers.modal import near_field
 from neon_hpc.solvers.modal.batch import ProblemBatch
 from neon_hpc.solvers.modal.cell import solve_cell, solve_faces
 from neon_hpc.solvers.modal.fitted import fitted_grid, fitted_survey, in_polynomials
 from neon_hpc.solvers.modal.plane_waves import in_plane_waves
 from neon_hpc.solvers.patches import survey
-from neon_hpc.solvers.patches.grid import Symmetry
+from neon_hpc.solvers.patches.grid import GridSymmetry
 
 GLASS = Material(index=1.46)
 DENSE = Material(index=1.8)
@@ -57,34 +67,37 @@ def variable(value):
 @pytest.fixture
 def takes_dielectrics(monkeypatch):
     """Has any dielectric fitted that a metal would be, so that plane waves can check it."""
-    are_taken = survey.Survey._are_taken
+    are_taken = survey.GridSurvey._are_taken
 
     def as_for_metals(self, facts, ranked, lines):
         return are_taken(self, facts._replace(has_half_turn=np.True_), ranked, np.minimum(lines, 2))
 
-    monkeypatch.setattr(survey.Survey, "_are_taken", as_for_metals)
+    monkeypatch.setattr(survey.GridSurvey, "_are_taken", as_for_metals)
 
 
 L_SHAPE = (box((0, 0.3), (0, 0.1), LOSSY), box((0, 0.1), (0, 0.25)))
 SPLIT_RING = (box((-0.15, 0.15), (0, 0.1)), box((-0.15, -0.05), (0, 0.25)), box((0.05, 0.15), (0, 0.25)))
 OFF_CENTRE = (box((0.1, 0.3), (0, 0.1)),)
 CELLS = {
-    "square": (atom({"length": 0.2, "width": 0.2}, azimuth=20), Symmetry.SQUARE),
-    "ring": (atom({"kind": "ring", "diameter": 0.3, "inner_diameter": 0.12}), Symmetry.SQUARE),
-    "rounded": (atom(BAR | {"corner_radius": 0.03, "rotation": 90}), Symmetry.MIRRORS),
-    "off centre, on a film": (cell(Layer(thickness=0.1, fill=LOSSY), OFF_CENTRE, period=(0.4, 0.45)), Symmetry.MIRRORS),
-    "fishnet": (cell((box(None, (-0.05, 0.05)), box((-0.1, 0.1), None))), Symmetry.MIRRORS),
-    "dimer": (cell((box((-0.15, -0.05), (0, 0.2)), box((0.05, 0.15), (0, 0.2)))), Symmetry.UNLIKE_MIRRORS),
-    "turned cross": (atom(BAR | {"kind": "cross", "arm": 0.06, "rotation": 40}), Symmetry.HALF_TURN),
-    "turned ellipse": (atom(BAR | {"kind": "ellipse", "rotation": 30}), Symmetry.HALF_TURN),
-    "hexagonal": (atom(POST, **HEXAGONAL), Symmetry.DIAGONAL),
-    "oblique": (atom(BAR, angle=-25), Symmetry.MIRROR_V),
-    "conical": (atom(POST, angle=25, azimuth=33, material=LOSSY, **HEXAGONAL), Symmetry.NONE),
-    "split ring": (cell(SPLIT_RING, angle=20, azimuth=90), Symmetry.MIRROR_U),
-    "L": (cell(L_SHAPE, angle=20, azimuth=40), Symmetry.NONE),
+    "square": (atom({"length": 0.2, "width": 0.2}, azimuth=20), GridSymmetry.SQUARE),
+    "ring": (atom({"kind": "ring", "diameter": 0.3, "inner_diameter": 0.12}), GridSymmetry.SQUARE),
+    "rounded": (atom(BAR | {"corner_radius": 0.03, "rotation": 90}), GridSymmetry.MIRRORS),
+    "off centre, on a film": (
+        cell(Layer(thickness=0.1, fill=LOSSY), OFF_CENTRE, period=(0.4, 0.45)),
+        GridSymmetry.MIRRORS,
+    ),
+    "fishnet": (cell((box(None, (-0.05, 0.05)), box((-0.1, 0.1), None))), GridSymmetry.MIRRORS),
+    "dimer": (cell((box((-0.15, -0.05), (0, 0.2)), box((0.05, 0.15), (0, 0.2)))), GridSymmetry.UNLIKE_MIRRORS),
+    "turned cross": (atom(BAR | {"kind": "cross", "arm": 0.06, "rotation": 40}), GridSymmetry.HALF_TURN),
+    "turned ellipse": (atom(BAR | {"kind": "ellipse", "rotation": 30}), GridSymmetry.HALF_TURN),
+    "hexagonal": (atom(POST, **HEXAGONAL), GridSymmetry.DIAGONAL),
+    "oblique": (atom(BAR, angle=-25), GridSymmetry.MIRROR_V),
+    "conical": (atom(POST, angle=25, azimuth=33, material=LOSSY, **HEXAGONAL), GridSymmetry.NONE),
+    "split ring": (cell(SPLIT_RING, angle=20, azimuth=90), GridSymmetry.MIRROR_U),
+    "L": (cell(L_SHAPE, angle=20, azimuth=40), GridSymmetry.NONE),
     "Z, with a face through its centre": (
         cell((box((-0.15, 0.05), (0, 0.1)), box((-0.05, 0.15), (-0.1, 0)))),
-        Symmetry.NONE,
+        GridSymmetry.NONE,
     ),
 }
 
@@ -95,7 +108,7 @@ def test_each_symmetry_is_found_and_gives_the_outputs_and_the_field_of_plane_wav
     problem, symmetry = CELLS[name]
     grid = grid_of(problem)
     assert grid.symmetry is symmetry
-    orders = 6 if grid.sizing.lines == 2 else 9 - (symmetry is Symmetry.NONE)
+    orders = 6 if grid.sizing.lines == 2 else 9 - (symmetry is GridSymmetry.NONE)
     outputs = solved(problem, orders)
     assert difference(outputs, solved(problem, 5, in_plane_waves)) < 0.006
     for light in "xy":
@@ -145,19 +158,19 @@ def rounded(corner_radius=0.03, rotation=10):
 @pytest.mark.parametrize(
     ("make", "values", "symmetry"),
     [
-        (turned_bar, {"azimuth": 0, "wavelength": 0.532, "index": 1.8, "height": 0.15}, Symmetry.SQUARE),
-        (turned_bar, {"length": 0.2}, Symmetry.MIRRORS),
-        (turned_bar, {"rotation": 0, "width": 0.12}, Symmetry.HALF_TURN),
-        (turned_bar, {"angle": 0}, Symmetry.MIRROR_V),
-        (turned_bar, {"angle": 20, "azimuth": 0, "wavelength": 0.532}, Symmetry.NONE),
-        (post, {"radius": 0.1, "x": 0}, Symmetry.DIAGONAL),
-        (post, {"shear": 0.2, "rise": 0.2 * 3**0.5, "angle": 0}, Symmetry.NONE),
-        (capped, {"length": 0.2, "width": 0.1}, Symmetry.MIRRORS),
-        (dimer, {"gap": 0.03}, Symmetry.UNLIKE_MIRRORS),
-        (dimer, {"left": 0.1}, Symmetry.MIRROR_V),
-        (cross, {"arm": 0.08}, Symmetry.SQUARE),
-        (cross, {"length": 0.25, "rotation": 0}, Symmetry.HALF_TURN),
-        (rounded, {"corner_radius": 0.03, "rotation": 10}, Symmetry.HALF_TURN),
+        (turned_bar, {"azimuth": 0, "wavelength": 0.532, "index": 1.8, "height": 0.15}, GridSymmetry.SQUARE),
+        (turned_bar, {"length": 0.2}, GridSymmetry.MIRRORS),
+        (turned_bar, {"rotation": 0, "width": 0.12}, GridSymmetry.HALF_TURN),
+        (turned_bar, {"angle": 0}, GridSymmetry.MIRROR_V),
+        (turned_bar, {"angle": 20, "azimuth": 0, "wavelength": 0.532}, GridSymmetry.NONE),
+        (post, {"radius": 0.1, "x": 0}, GridSymmetry.DIAGONAL),
+        (post, {"shear": 0.2, "rise": 0.2 * 3**0.5, "angle": 0}, GridSymmetry.NONE),
+        (capped, {"length": 0.2, "width": 0.1}, GridSymmetry.MIRRORS),
+        (dimer, {"gap": 0.03}, GridSymmetry.UNLIKE_MIRRORS),
+        (dimer, {"left": 0.1}, GridSymmetry.MIRROR_V),
+        (cross, {"arm": 0.08}, GridSymmetry.SQUARE),
+        (cross, {"length": 0.25, "rotation": 0}, GridSymmetry.HALF_TURN),
+        (rounded, {"corner_radius": 0.03, "rotation": 10}, GridSymmetry.HALF_TURN),
     ],
 )
 def test_gradients_match_differences_and_keep_only_the_symmetry_that_they_cannot_break(make, values, symmetry):
@@ -221,7 +234,9 @@ def test_members_are_taken_one_by_one_and_what_is_not_fitted_is_left_to_plane_wa
     askew = (box((0, 0.1), (0, 0.1), GOLD), box((0.2, 0.3), (0, 0.1), GOLD, rotation=10))
     mixed = (two_posts[0], askew[0])
     too_large = (Circle(radius=0.21, material=GOLD),)
-    unlike = tuple(Ellipse(length=a, width=b, rotation=turn, material=GOLD) for a, b, turn in ((0.25, 0.1, 0), (0.15, 0.2, 90)))
+    unlike = tuple(
+        Ellipse(length=a, width=b, rotation=turn, material=GOLD) for a, b, turn in ((0.25, 0.1, 0), (0.15, 0.2, 90))
+    )
     for shapes in (unlike, tuple(two_posts), askew, mixed, too_large, L_SHAPE, (box(None, (0, 0.1), GOLD),)):
         assert grid_of(cell(shapes)) is None
     assert grid_of(atom(BAR | {"sidewall_angle": 5})) is None

@@ -14,10 +14,10 @@ from neon_hpc.problems.unit_cell import UnitCell
 from neon_hpc.solvers.patches.figures import Figures
 from neon_hpc.solvers.patches.frame import Frame
 from neon_hpc.solvers.patches.lines import Lines
-from neon_hpc.solvers.patches.sizes import Sizing
+from neon_hpc.solvers.patches.sizes import GridSizing
 
 
-class Symmetry(Enum):
+class GridSymmetry(Enum):
     """What keeps a cell, its grid and its light as they are. u and v are the grid's axes."""
 
     NONE = auto()
@@ -32,14 +32,14 @@ class Symmetry(Enum):
 
 # Into how many parts each symmetry splits the functions, and how many of those are solved.
 _SECTORS = {
-    Symmetry.NONE: (1, 1),
-    Symmetry.MIRROR_U: (2, 2),
-    Symmetry.MIRROR_V: (2, 2),
-    Symmetry.HALF_TURN: (2, 1),
-    Symmetry.DIAGONAL: (4, 2),
-    Symmetry.MIRRORS: (4, 2),
-    Symmetry.SQUARE: (4, 1),
-    Symmetry.UNLIKE_MIRRORS: (4, 2),
+    GridSymmetry.NONE: (1, 1),
+    GridSymmetry.MIRROR_U: (2, 2),
+    GridSymmetry.MIRROR_V: (2, 2),
+    GridSymmetry.HALF_TURN: (2, 1),
+    GridSymmetry.DIAGONAL: (4, 2),
+    GridSymmetry.MIRRORS: (4, 2),
+    GridSymmetry.SQUARE: (4, 1),
+    GridSymmetry.UNLIKE_MIRRORS: (4, 2),
 }
 
 
@@ -82,11 +82,11 @@ class Grid:
         paintings: For each layer, in each patch, as [member, stretch, stretch].
     """
 
-    symmetry: Symmetry
+    symmetry: GridSymmetry
     is_normal: bool
     has_real_overlaps: bool
     is_separable: bool
-    sizing: Sizing
+    sizing: GridSizing
     is_moving: bool
     may_grow: Array
     figures: Figures[Array]

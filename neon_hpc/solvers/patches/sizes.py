@@ -32,7 +32,7 @@ class FittedRungs(NamedTuple):
     comparisons: int
 
 
-class Sizing(NamedTuple):
+class GridSizing(NamedTuple):
     """What the numbers of functions depend on, beside `orders`.
 
     Attributes:

@@ -10,10 +10,10 @@ from neon_hpc.arrays import Array
 from neon_hpc.problems.unit_cell import UnitCell
 from neon_hpc.solvers.patches.figures import MOST_CORNERS, FigureReader, Figures, could_be_figures
 from neon_hpc.solvers.patches.frame import best_steps, frame_of, is_aligned, squareness, steps_turning_left
-from neon_hpc.solvers.patches.grid import AxisSamples, Grid, Symmetry, paintings_of, shapes_of
+from neon_hpc.solvers.patches.grid import AxisSamples, Grid, GridSymmetry, paintings_of, shapes_of
 from neon_hpc.solvers.patches.lines import THINNEST, FoldedFaces, Lines, RankedFaces
 from neon_hpc.solvers.patches.nudging import EQUAL, NudgedNumbers
-from neon_hpc.solvers.patches.sizes import Sizing
+from neon_hpc.solvers.patches.sizes import GridSizing
 
 # Plane waves do not converge on metals, so these are fitted with sheared patches and with many of them too.
 LEAST_SINE_FOR_METALS = 0.02
@@ -32,7 +32,7 @@ class GridChoices(NamedTuple):
         facts: All the rest.
     """
 
-    sizing: Sizing
+    sizing: GridSizing
     facts: tuple[int, ...]
 
 
@@ -55,7 +55,7 @@ class _Facts(NamedTuple):
         return np.asarray(self.has_mirror_u & self.has_mirror_v & self.is_lit_across_u & self.is_lit_across_v)
 
 
-def survey_of(cell: UnitCell, has_metal: Array) -> "Survey | None":
+def survey_of(cell: UnitCell, has_metal: Array) -> "GridSurvey | None":
     """Survey a cell, or give None if shapes of its kinds cannot be cut into patches.
 
     Args:
@@ -72,10 +72,10 @@ def survey_of(cell: UnitCell, has_metal: Array) -> "Survey | None":
     figures = reader.figures(shapes, numbers.is_moving & ~has_metal)
     if not 0 < figures.corners.shape[-1] <= MOST_CORNERS:
         return None
-    return Survey(cell, numbers, figures, reader.vectors, has_metal)
+    return GridSurvey(cell, numbers, figures, reader.vectors, has_metal)
 
 
-class Survey:
+class GridSurvey:
     """What is known of each member before any is solved. `survey_of` makes one."""
 
     def __init__(
@@ -120,7 +120,7 @@ class Survey:
         is_taken = self._are_taken(self._facts, ranked, np.maximum(*counts))
         sizings = (np.maximum(*counts), self._has_metal, ~self._facts.is_straight, self._facts.is_quartered)
         table = np.stack(np.broadcast_arrays(*sizings, is_taken, *counts, *self._facts), axis=1)
-        rows = [GridChoices(Sizing(*row[:4]), tuple(row)) if row[4] else None for row in table.tolist()]
+        rows = [GridChoices(GridSizing(*row[:4]), tuple(row)) if row[4] else None for row in table.tolist()]
         return rows * (members // len(rows))
 
     def grid(self) -> Grid | None:
@@ -142,7 +142,7 @@ class Survey:
             is_normal=is_normal,
             has_real_overlaps=is_normal or bool(facts.has_half_turn),
             is_separable=bool(facts.is_separable),
-            sizing=Sizing(int(most_lines), has_metal, not facts.is_straight, bool(facts.is_quartered)),
+            sizing=GridSizing(int(most_lines), has_metal, not facts.is_straight, bool(facts.is_quartered)),
             is_moving=self._is_moving,
             may_grow=self._is_moving & ~self._has_metal,
             figures=self._figures,
@@ -226,13 +226,13 @@ def _within_stretches(lines: Lines, period: Array) -> AxisSamples:
     return AxisSamples((2 * lines.places + ends) / 3, lines.faces, period[0])
 
 
-def _symmetry(facts: _Facts, *, has_like_axes: bool) -> Symmetry:
+def _symmetry(facts: _Facts, *, has_like_axes: bool) -> GridSymmetry:
     if facts.is_quartered and not has_like_axes:
-        return Symmetry.UNLIKE_MIRRORS
+        return GridSymmetry.UNLIKE_MIRRORS
     if facts.is_quartered:
-        return Symmetry.SQUARE if facts.has_diagonal else Symmetry.MIRRORS
+        return GridSymmetry.SQUARE if facts.has_diagonal else GridSymmetry.MIRRORS
     if has_like_axes and facts.has_half_turn and facts.is_lit_across_u and facts.is_lit_across_v:
-        return Symmetry.DIAGONAL if facts.has_diagonal else Symmetry.HALF_TURN
+        return GridSymmetry.DIAGONAL if facts.has_diagonal else GridSymmetry.HALF_TURN
     if facts.has_mirror_u and facts.is_lit_across_u:
-        return Symmetry.MIRROR_U
-    return Symmetry.MIRROR_V if facts.has_mirror_v and facts.is_lit_across_v else Symmetry.NONE
+        return GridSymmetry.MIRROR_U
+    return GridSymmetry.MIRROR_V if facts.has_mirror_v and facts.is_lit_across_v else GridSymmetry.NONE

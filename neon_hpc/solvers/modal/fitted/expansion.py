@@ -23,7 +23,7 @@ from neon_hpc.solvers.modal.fitted.half_spaces import half_space_admittances, sm
 from neon_hpc.solvers.modal.fitted.mapped import MappedSection
 from neon_hpc.solvers.modal.fitted.near_field import NearField
 from neon_hpc.solvers.modal.fitted.polynomials import AxisLayout
-from neon_hpc.solvers.modal.fitted.section import CellOperators, Family, FittedSection
+from neon_hpc.solvers.modal.fitted.section import CellOperators, FittedSection, FunctionFamily
 from neon_hpc.solvers.modal.fitted.separable import SeparableSection
 from neon_hpc.solvers.modal.fitted.symmetries import families_of, joining_of
 from neon_hpc.solvers.modal.light import CellLight
@@ -31,15 +31,15 @@ from neon_hpc.solvers.modal.matrix_functions import identity_like
 from neon_hpc.solvers.modal.sectors import Expansion, Sector
 from neon_hpc.solvers.modal.stack import Layer
 from neon_hpc.solvers.patches.figures import could_be_figures
-from neon_hpc.solvers.patches.grid import Grid, Painting, Symmetry, shapes_of
-from neon_hpc.solvers.patches.survey import Survey, survey_of
+from neon_hpc.solvers.patches.grid import Grid, GridSymmetry, Painting, shapes_of
+from neon_hpc.solvers.patches.survey import GridSurvey, survey_of
 from neon_hpc.solvers.plane_wave_sizes import check_size
 
 # A batch keeps its grid from rung to rung. That with gradients may have less symmetry than that without.
 _GRIDS: WeakKeyDictionary[ProblemBatch, dict[bool, Grid | None]] = WeakKeyDictionary()
 
 
-def fitted_survey(cell: UnitCell, batch: ProblemBatch) -> Survey | None:
+def fitted_survey(cell: UnitCell, batch: ProblemBatch) -> GridSurvey | None:
     """Survey a batch of cells, or give None if shapes of their kinds cannot be cut into patches."""
     if not could_be_figures(shapes_of(cell)):
         return None
@@ -86,7 +86,7 @@ class _Expander:
         self._along_p = torch.view_as_complex(light.headings(light.numbers)[1])
         self._wavevectors = torch.view_as_complex(light.wavevectors(light.numbers)) * light.k[:, None]
 
-    def families(self, orders: int) -> list[Family]:
+    def families(self, orders: int) -> list[FunctionFamily]:
         """Give the functions of each sector."""
         grid = self._grid
         layouts = [
@@ -99,7 +99,7 @@ class _Expander:
 
         return families_of(grid, layouts, phase)
 
-    def sector(self, family: Family) -> Sector:
+    def sector(self, family: FunctionFamily) -> Sector:
         """Give the sector of a family of functions."""
         grid = self._grid
         is_still = not (grid.is_moving or family.u.derivative.requires_grad or family.v.derivative.requires_grad)
@@ -139,7 +139,9 @@ class _Expander:
         in_k = self._wavevectors / self._light.k[:, None]
         squares = (in_k.real**2 + in_k.imag**2).repeat_interleave(2, dim=1)
         waves = smoothed(waves, squares.repeat(self._rows, 1), operators)
-        return with_exact_incidence(waves, 2 if self._grid.symmetry in (Symmetry.NONE, Symmetry.HALF_TURN) else 1)
+        return with_exact_incidence(
+            waves, 2 if self._grid.symmetry in (GridSymmetry.NONE, GridSymmetry.HALF_TURN) else 1
+        )
 
     def _epsilons(
         self, section: FittedSection, painting: Painting, covers: dict[bytes, tuple[Tensor, Tensor]]

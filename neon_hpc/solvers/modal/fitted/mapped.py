@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from neon_hpc.solvers.modal.fitted.cell_map import CellMap
-from neon_hpc.solvers.modal.fitted.section import CellOperators, Family, FittedSection, derivatives
+from neon_hpc.solvers.modal.fitted.section import CellOperators, FittedSection, FunctionFamily, derivatives
 from neon_hpc.solvers.modal.fitted.symmetries import Joining
 from neon_hpc.solvers.modal.matrix_functions import identity_like
 from neon_hpc.solvers.modal.stack import times
@@ -39,7 +39,7 @@ class MappedSection(FittedSection):
         is_real: Whether the overlaps are known to be real.
     """
 
-    def __init__(self, family: Family, cell_map: CellMap, joining: Joining, *, is_real: bool) -> None:
+    def __init__(self, family: FunctionFamily, cell_map: CellMap, joining: Joining, *, is_real: bool) -> None:
         self._family = family
         self._joining = joining
         self._is_real = is_real

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from neon_hpc.solvers.modal.fitted.cell_map import CellMap, MapValues, Viewpoint
 from neon_hpc.solvers.modal.fitted.polynomials import points_at
-from neon_hpc.solvers.modal.fitted.section import Family, FittedSection
+from neon_hpc.solvers.modal.fitted.section import FittedSection, FunctionFamily
 from neon_hpc.solvers.modal.fitted.symmetries import Joining
 from neon_hpc.solvers.modal.stack import times
 
@@ -38,7 +38,7 @@ class NearField:
     """
 
     section: FittedSection
-    family: Family
+    family: FunctionFamily
     joining: Joining
     cell_map: CellMap
     viewpoint: Viewpoint

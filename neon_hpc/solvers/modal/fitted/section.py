@@ -11,7 +11,7 @@ from neon_hpc.solvers.modal.fitted.polynomials import AxisBasis
 from neon_hpc.solvers.modal.kronecker import kron
 
 
-class Family(NamedTuple):
+class FunctionFamily(NamedTuple):
     """The functions along u and v whose products a sector is made of."""
 
     u: AxisBasis
@@ -48,7 +48,7 @@ class CellOperators(NamedTuple):
 
 
 class FittedSection(ABC):
-    """A cross-section. Its functions are made of the products of a `Family`: first those for Eu, and then for Ev.
+    """A cross-section. Its functions are made of the products of a `FunctionFamily`: first those for Eu, and then for Ev.
 
     Attributes:
         operators: Those of the empty cell.

@@ -14,7 +14,7 @@ from torch.nn.functional import pad
 
 from neon_hpc.solvers.modal.fitted.cell_map import AxisMap, CellMap
 from neon_hpc.solvers.modal.fitted.polynomials import AxisBasis
-from neon_hpc.solvers.modal.fitted.section import CellOperators, Family, FittedSection, derivatives
+from neon_hpc.solvers.modal.fitted.section import CellOperators, FittedSection, FunctionFamily, derivatives
 from neon_hpc.solvers.modal.fitted.symmetries import Joining
 from neon_hpc.solvers.modal.kronecker import block_diagonal, kron, summed_kron
 
@@ -66,7 +66,7 @@ class _AxisModes:
 class SeparableSection(FittedSection):
     """A cross-section whose matrices are Kronecker products. It has the arguments of a `MappedSection`."""
 
-    def __init__(self, family: Family, cell_map: CellMap, joining: Joining, *, is_real: bool) -> None:
+    def __init__(self, family: FunctionFamily, cell_map: CellMap, joining: Joining, *, is_real: bool) -> None:
         self._joining = joining
         self._x = _AxisModes(family.u, cell_map.u, is_real)
         self._y = _AxisModes(family.v, cell_map.v, is_real)

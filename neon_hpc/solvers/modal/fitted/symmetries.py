@@ -25,8 +25,8 @@ from torch import Tensor
 
 from neon_hpc.arrays import Array
 from neon_hpc.solvers.modal.fitted.polynomials import AxisBasis, AxisLayout, Parity, axis_basis, phased_basis
-from neon_hpc.solvers.modal.fitted.section import Family
-from neon_hpc.solvers.patches.grid import Grid, Symmetry
+from neon_hpc.solvers.modal.fitted.section import FunctionFamily
+from neon_hpc.solvers.patches.grid import Grid, GridSymmetry
 
 
 class Joining(NamedTuple):
@@ -70,33 +70,37 @@ class Joining(NamedTuple):
 
 _ONE_VIEW = Joining(np.ones((1, 1, 1, 1)), maps=1, is_coupled=False)
 _TWO_VIEWS = {
-    Symmetry.HALF_TURN: Joining(np.eye(2).reshape(1, 1, 2, 2), maps=2, is_coupled=True),
-    Symmetry.DIAGONAL: Joining(np.reshape([1, 1, 1, -1], (1, 2, 1, 2)) / math.sqrt(2), maps=1, is_coupled=True),
-    Symmetry.MIRRORS: Joining(np.eye(2).reshape(1, 2, 1, 2), maps=2, is_coupled=False),
-    Symmetry.SQUARE: Joining(np.eye(2).reshape(2, 1, 1, 2), maps=1, is_coupled=False),
+    GridSymmetry.HALF_TURN: Joining(np.eye(2).reshape(1, 1, 2, 2), maps=2, is_coupled=True),
+    GridSymmetry.DIAGONAL: Joining(np.reshape([1, 1, 1, -1], (1, 2, 1, 2)) / math.sqrt(2), maps=1, is_coupled=True),
+    GridSymmetry.MIRRORS: Joining(np.eye(2).reshape(1, 2, 1, 2), maps=2, is_coupled=False),
+    GridSymmetry.SQUARE: Joining(np.eye(2).reshape(2, 1, 1, 2), maps=1, is_coupled=False),
 }
 
 
-def joining_of(symmetry: Symmetry) -> Joining:
+def joining_of(symmetry: GridSymmetry) -> Joining:
     """Say how the sectors of a symmetry are made."""
     return _TWO_VIEWS.get(symmetry, _ONE_VIEW)
 
 
-def families_of(grid: Grid, layouts: list[AxisLayout], phases: Callable[[int], Tensor]) -> list[Family]:
+def families_of(grid: Grid, layouts: list[AxisLayout], phases: Callable[[int], Tensor]) -> list[FunctionFamily]:
     """Give the families of functions, from the layout along each axis and the light's phase across a cell along it."""
     if grid.symmetry in _TWO_VIEWS:
         is_halved = not _TWO_VIEWS[grid.symmetry].is_coupled
-        return [Family(*(axis_basis(layouts[0], parity, is_halved=is_halved) for parity in (Parity.ODD, Parity.EVEN)))]
+        return [
+            FunctionFamily(
+                *(axis_basis(layouts[0], parity, is_halved=is_halved) for parity in (Parity.ODD, Parity.EVEN))
+            )
+        ]
 
-    def bases(axis: int, mirror: Symmetry) -> list[AxisBasis]:
-        if grid.symmetry in (mirror, Symmetry.UNLIKE_MIRRORS):
+    def bases(axis: int, mirror: GridSymmetry) -> list[AxisBasis]:
+        if grid.symmetry in (mirror, GridSymmetry.UNLIKE_MIRRORS):
             return [axis_basis(layouts[axis], parity, is_halved=True) for parity in (Parity.ODD, Parity.EVEN)]
         if grid.is_normal:
             return [axis_basis(layouts[axis], Parity.BOTH, is_halved=False)]
         return [phased_basis(layouts[axis], phases(axis))]
 
-    along_u = bases(0, Symmetry.MIRROR_U)
-    along_v = bases(1, Symmetry.MIRROR_V)
-    if grid.symmetry is Symmetry.UNLIKE_MIRRORS:
-        return [Family(along_u[0], along_v[1]), Family(along_u[1], along_v[0])]
-    return [Family(u, v) for u in along_u for v in along_v]
+    along_u = bases(0, GridSymmetry.MIRROR_U)
+    along_v = bases(1, GridSymmetry.MIRROR_V)
+    if grid.symmetry is GridSymmetry.UNLIKE_MIRRORS:
+        return [FunctionFamily(along_u[0], along_v[1]), FunctionFamily(along_u[1], along_v[0])]
+    return [FunctionFamily(u, v) for u in along_u for v in along_v]
