@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from neon_hpc.arrays import Array
+from neon_hpc.problems.materials import permittivity
+from neon_hpc.problems.materials_used import materials_of
 from neon_hpc.problems.unit_cell import UnitCell
 from neon_hpc.solvers.patches.figures import MOST_CORNERS, FigureReader, Figures, could_be_figures
 from neon_hpc.solvers.patches.frame import best_steps, frame_of, is_aligned, squareness, steps_turning_left
@@ -53,6 +55,14 @@ class _Facts(NamedTuple):
     def is_quartered(self) -> Array:
         """Whether the cell and its light share both mirrors."""
         return np.asarray(self.has_mirror_u & self.has_mirror_v & self.is_lit_across_u & self.is_lit_across_v)
+
+
+def grid_of(cell: UnitCell) -> Grid | None:
+    """Give the grid of one cell of plain numbers, or None if it is better solved in plane waves."""
+    materials = materials_of([layer for layer in cell.layers if layer.shapes])
+    has_metal = any(permittivity(material, cell.wavelength).real < 0 for material in materials)
+    survey = survey_of(cell, np.array([has_metal]))
+    return survey.grid() if survey else None
 
 
 def survey_of(cell: UnitCell, has_metal: Array) -> "GridSurvey | None":

@@ -48,7 +48,7 @@ class CellOperators(NamedTuple):
 
 
 class FittedSection(ABC):
-    """A cross-section. Its functions are made of the products of a `FunctionFamily`: first those for Eu, and then for Ev.
+    """A cross-section. Its functions are made of a `FunctionFamily`'s products: those for Eu, and then for Ev.
 
     Attributes:
         operators: Those of the empty cell.
