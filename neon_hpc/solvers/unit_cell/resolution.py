@@ -165,12 +165,13 @@ class Cell:
         ends = sorted({*faces.tolist(), *cuts})
         media = [np.array([self.below]), *self.media, np.array([self.above])]
         sizes = [_TALLER * self.element_size(media[np.searchsorted(faces, end) - 1]) for end in ends[1:]]
-        # Where there are metals, the edges of dielectrics matter far less.
-        graded = [number for number, epsilon in enumerate(media) if epsilon.real.min() < 0]
-        if self.upright or not graded:
-            graded = [number + 1 for number, layer in enumerate(self.layers) if layer.shapes]
-        bounds = {faces[number + side] for number in graded for side in (0, 1)}
-        return self._divided(ends, sizes, bounds - {faces[0], faces[-1]})
+        # Where metals have edges, those of dielectrics matter far less.
+        graded = self._patterned_metals() or [number for number, layer in enumerate(self.layers) if layer.shapes]
+        return self._divided(ends, sizes, {faces[number + side] for number in graded for side in (1, 2)})
+
+    def _patterned_metals(self) -> list[int]:
+        """Give the numbers of the layers that have both shapes and a metal."""
+        return [number for number, layer in enumerate(self.layers) if layer.shapes and self.media[number].real.min() < 0]
 
     def height_orders(self, heights: Array) -> list[int]:
         """Give the order of each element along z. Light travels that way, so long ones get more, and thin ones less."""
@@ -238,7 +239,7 @@ class Cell:
         return max(given, DEFAULT_ORDER if self.edge_layers else UNGRADED_ORDER)
 
     def _usual_edge_layers(self) -> int:
-        if (self.permittivities.real < 0).any():
+        if self._patterned_metals():
             return 2
         if not self.upright:
             return 0
