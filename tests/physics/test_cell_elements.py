@@ -41,17 +41,17 @@ def jones(solution, side):
 
 
 def films_by_recursion(media, thicknesses, in_plane, is_p):
-    """Give the tangential E and the admittance looking up on each face, and the media's own admittances and kz."""
+    """Give the tangential E and the admittance looking up on each face, and the media's admittances and kz."""
     kz = np.sqrt(np.array(media, complex) - in_plane**2)
-    own = np.array(media) / kz if is_p else kz
+    admittances = np.array(media) / kz if is_p else kz
     phases = 2 * np.pi * kz[1:-1] * thicknesses
-    seen = [own[-1]]
-    for film, phase in zip(own[-2:0:-1], phases[::-1], strict=True):
+    seen = [admittances[-1]]
+    for film, phase in zip(admittances[-2:0:-1], phases[::-1], strict=True):
         seen.insert(0, film * (seen[0] - 1j * film * np.tan(phase)) / (film - 1j * seen[0] * np.tan(phase)))
-    fields = [2 * own[0] / (own[0] + seen[0])]
-    for film, phase, under in zip(own[1:-1], phases, seen, strict=False):
+    fields = [2 * admittances[0] / (admittances[0] + seen[0])]
+    for film, phase, under in zip(admittances[1:-1], phases, seen, strict=False):
         fields.append(fields[-1] * (np.cos(phase) + 1j * under / film * np.sin(phase)))
-    return np.array(fields), np.array(seen), own, kz
+    return np.array(fields), np.array(seen), admittances, kz
 
 
 @pytest.mark.parametrize(
@@ -69,10 +69,10 @@ def test_flat_faces_give_fresnels_amplitudes_and_fields_at_conical_incidence(med
     along = np.array([np.cos(np.radians(50)), np.sin(np.radians(50))])
     field = solution.field(0.7, -0.4, height + 0.02)[:, :, 0, 0, 0]
     for incident, axis in enumerate("xy"):
-        fields, seen, own, kz = films_by_recursion(media, thicknesses, in_plane, is_p=axis == "x")
+        fields, seen, admittances, kz = films_by_recursion(media, thicknesses, in_plane, is_p=axis == "x")
         before, after = np.exp(2j * np.pi * kz[[0, -1]] * [0.3, 0.1])
-        fluxes = abs(fields) ** 2 * seen.real / own[0].real
-        through = fields[-1] * np.sqrt(own[-1].real / own[0].real) * before * after
+        fluxes = abs(fields) ** 2 * seen.real / admittances[0].real
+        through = fields[-1] * np.sqrt(admittances[-1].real / admittances[0].real) * before * after
         unit = np.eye(2)[incident]
         np.testing.assert_allclose(jones(solution, "j")[:, incident], through * unit, atol=2e-4)
         np.testing.assert_allclose(jones(solution, "r")[:, incident], (fields[0] - 1) * before**2 * unit, atol=2e-4)
@@ -97,7 +97,7 @@ def test_a_stripe_with_sloped_walls_is_the_2d_solvers_trapezoid_within_its_estim
     for axis, expected in (("y", along_s), ("x", along_p)):
         errors.append(solution[f"absorptance_{axis}"] - expected["absorptance"])
         for name in ("transmitted_orders", "reflected_orders"):
-            errors.extend(solution[f"{name}_{axis}"][:, 1] - expected[name])
+            errors.extend(solution[f"{name}_{axis}"][:, 0] - expected[name])
     assert np.abs(errors).max() < min(solution["error_estimate"], 1e-3)
 
 
@@ -107,14 +107,17 @@ def test_a_shifted_pillar_in_a_whole_cell_is_the_upright_one_in_a_quarter():
     upright = replace(upright, method="fem", order=3)
     (layer,) = upright.cell().layers
     shifted = replace(layer, shapes=(replace(layer.shapes[0], center=(0.25, -0.1)),))
-    quarter, whole = solve(upright), solve(replace(upright.cell(), layers=(shifted,)))
+    quarter = solve(upright)
+    whole = solve(replace(upright.cell(), layers=(shifted,)))
     m, n = np.mgrid[-1:2, -1:2]
     phases = np.exp(-2j * np.pi * (0.25 * m - 0.1 * n) / 0.6)
     assert abs(quarter["rxx_orders"][2, 1]) > 0.02 and abs(quarter["jxy"]) > 0.01
     for name, kind in OUTPUTS.items():
         factor = phases if kind is complex and name not in AMPLITUDES else 1
         np.testing.assert_allclose(whole[name], quarter[name] * factor, atol=2e-3, err_msg=name)
-    x, y, z = np.array([-0.27, 0.05, 0.9]), np.array([-0.04, 0.22]), [-0.1, 0.1, 0.3]
+    x = np.array([-0.27, 0.05, 0.9])
+    y = np.array([-0.04, 0.22])
+    z = [-0.1, 0.1, 0.3]
     np.testing.assert_allclose(whole.field(x + 0.25, y - 0.1, z), quarter.field(x, y, z), atol=0.06)
 
 
@@ -124,7 +127,8 @@ def test_a_cell_with_no_symmetry_is_reciprocal_and_the_same_on_other_lattice_vec
     )
     upper = Layer(thickness=0.1, shapes=(Polygon(vertices=((0, 0), (0.45, 0.1), (0.1, 0.4)), material=LOSSY),))
     problem = cell(lower, upper, lattice=((0.7, 0), (0.2, 0.6)), angle=40, azimuth=20, below=GLASS, order=2)
-    there, back = solve(problem), solve(replace(problem, angle=-40))
+    there = solve(problem)
+    back = solve(replace(problem, angle=-40))
     assert abs(there["rxy"] - there["ryx"]) > 0.005
     np.testing.assert_allclose(jones(back, "r"), jones(there, "r").T, atol=1e-9)
     assert there["reflected_orders_x"].sum() == pytest.approx(there["reflectance_x"], abs=1e-9)
@@ -143,6 +147,15 @@ def test_a_cell_with_no_symmetry_is_reciprocal_and_the_same_on_other_lattice_vec
             np.testing.assert_allclose(jones(solve(replace(problem, solver=solver)), "j"), jones(there, "j"), atol=1e-5)
     monkeypatch.setattr(subspaces, "MAX_STEPS", 1)
     np.testing.assert_allclose(jones(solve(problem), "j"), jones(there, "j"), atol=1e-9)
+
+
+def test_the_iteration_converges_in_a_layer_that_is_thick_enough_to_resonate(monkeypatch):
+    monkeypatch.setattr(solving, "MOST_FACTORISED", 0)
+    monkeypatch.setattr(subspaces, "MAX_STEPS", 20)
+    monkeypatch.delattr(solving, "solve_linear")
+    posts = Layer(thickness=1, shapes=(Circle(radius=0.3, material=GLASS),))
+    solution = solve(cell(posts, period=1.1, angle=30, azimuth=30, order=2))
+    assert solution["transmittance_x"] + solution["reflectance_x"] == pytest.approx(1, abs=1e-5)
 
 
 def test_edge_layers_bring_a_metal_patch_from_the_whole_cell_to_the_quarters_answer():
@@ -176,7 +189,7 @@ AWKWARD = {
 
 @pytest.mark.parametrize("name", AWKWARD)
 def test_awkward_shapes_are_meshed_with_their_true_areas_at_any_height(name):
-    problem = cell(*(Layer(thickness=0.3, shapes=tuple(shapes)) for shapes in AWKWARD[name]), period=0.8, order=3)
+    problem = cell(*(Layer(thickness=0.3, shapes=tuple(shapes)) for shapes in AWKWARD[name]), period=0.8)
     mesh = mesh_of(Cell.of(problem))
     for number, slab in enumerate(mesh.slabs[1:-1], start=1):
         z = 0.7 * slab.bottom + 0.3 * slab.top

@@ -171,7 +171,9 @@ class Cell:
 
     def _patterned_metals(self) -> list[int]:
         """Give the numbers of the layers that have both shapes and a metal."""
-        return [number for number, layer in enumerate(self.layers) if layer.shapes and self.media[number].real.min() < 0]
+        return [
+            number for number, layer in enumerate(self.layers) if layer.shapes and self.media[number].real.min() < 0
+        ]
 
     def height_orders(self, heights: Array) -> list[int]:
         """Give the order of each element along z. Light travels that way, so long ones get more, and thin ones less."""

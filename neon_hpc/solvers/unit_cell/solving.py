@@ -1,8 +1,8 @@
 """How a cell's equations are solved: by one factorisation if they are few, and else by iterating on three parts.
 
 The parts are the elements of a low order, which carry the waves through the cell; each inner plane with its level,
-which is a 2D problem; and the planes between the elements along z. Each part holds the gradients of its own nodal
-functions, so the thinness of elements does not slow the iteration.
+which is a 2D problem; and the planes between the elements along z, with the inner ones that vary slowly. Each part
+holds the gradients of its own nodal functions, so the thinness of elements does not slow the iteration.
 """
 
 import math
@@ -14,12 +14,14 @@ from neon_hpc.errors import SolveError
 from neon_hpc.solvers.linear import Ranks, Subspace, has_petsc, solve_in_subspaces, solve_linear
 from neon_hpc.solvers.unit_cell.equations import Equations
 from neon_hpc.solvers.unit_cell.numbering import EDGE, NODAL
-from neon_hpc.solvers.unit_cell.resolution import Cell, factorisation_cost
+from neon_hpc.solvers.unit_cell.resolution import ELEMENT_WAVELENGTHS, Cell, factorisation_cost
 from neon_hpc.solvers.unit_cell.section import Section
 
 # Up to so many unknowns, a factorisation of a whole cell is the quicker.
 MOST_FACTORISED = 12_000
 COARSE_ORDER = 2
+# An inner plane with fewer half waves than light has there, or nearly as few, can resonate if it is solved alone.
+_NEAR_RESONANCE = 1.1
 
 
 class TooManyUnknownsError(SolveError):
@@ -58,7 +60,9 @@ def _subspaces(cell: Cell, section: Section, equations: Equations, rows: range) 
     order_across = min(COARSE_ORDER, max(cell.order - 1, 1))
     for storey in equations.storeys:
         order_along_z = max(storey.order - cell.order + 1, 1)  # which it has in a cell of order 1
-        inner = np.arange(1, storey.order)
+        media = np.concatenate([block.permittivities[storey.slab] for block in section.mesh.blocks])
+        half_waves = (storey.top - storey.bottom) / cell.element_size(media) * 2 * ELEMENT_WAVELENGTHS
+        inner = np.arange(1 + int(_NEAR_RESONANCE * half_waves), storey.order)
         for family in (EDGE, NODAL):
             unknowns = equations.unknowns_of(storey, family)
             inner_plane[unknowns[inner]] = storey.first + inner[:, None]
