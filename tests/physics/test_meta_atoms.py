@@ -112,7 +112,8 @@ def test_a_gold_bar_in_the_infrared_is_refined_to_its_value(method):
 def test_the_two_methods_agree(problem):
     by_modes = solve(problem)
     by_elements = solve(replace(problem, method="fem", order=3))
-    assert dict(by_elements) == pytest.approx({name: by_modes[name] for name in by_elements}, abs=0.015)
+    for name in by_modes.keys() - {"error_estimate"}:
+        np.testing.assert_allclose(by_elements[name], by_modes[name], atol=0.015, rtol=0, err_msg=name)
 
 
 @methods

@@ -140,8 +140,9 @@ class FigureReader(Generic[Numbers]):
 
     def _corners(self, shape: Shape) -> tuple[Numbers, tuple[int, ...], Numbers, Numbers]:
         """Give the corners in the plane, their number in each loop, the direction of a side, and their radius."""
-        if isinstance(shape, Rectangle) and shape.x and shape.y:
-            return self._of_rectangle(shape, (*shape.x, *shape.y))
+        sides = _sides_of(shape)
+        if sides and isinstance(shape, Rectangle):
+            return self._of_rectangle(shape, sides)
         zero = self._arithmetic.real(0)
         outline = self._outliner.outline(shape, zero)
         turn = -1j * outline.direction[..., 0] if outline.counts else self._arithmetic.point(1, 0)
@@ -176,6 +177,11 @@ class FigureReader(Generic[Numbers]):
         alike = [library.broadcast_to(outline, (*members, outline.shape[-1])) for outline in outlines]
         corners: Numbers = library.concatenate(alike, -1)
         return corners
+
+
+def _sides_of(shape: Shape) -> tuple[float, ...]:
+    """Give the left, right, bottom and top of a rectangle that has all four, and otherwise nothing."""
+    return (*shape.x, *shape.y) if isinstance(shape, Rectangle) and shape.x and shape.y else ()
 
 
 def _equal(first: Numbers, second: Numbers) -> Array:
