@@ -3,20 +3,14 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
 from neon_hpc.arrays import Array
 from neon_hpc.problems.helmholtz import MAX_GRATING_ORDERS, Helmholtz
-from neon_hpc.problems.meta_atom import MAX_ORDERS, MetaAtom
 from neon_hpc.problems.unit_cell import UnitCell
 from neon_hpc.solvers.corners import worst_metal_exponent
-from neon_hpc.solvers.estimates import Refinable, aim_of
+from neon_hpc.solvers.estimates import aim_of
+from neon_hpc.solvers.patches.sizes import GridSizing
 from neon_hpc.solvers.plane_wave_sizes import RATE, plane_wave_rungs
 
-# Past this, a pillar takes ten seconds and more. Only a tolerance, or a first size near it, goes further.
-USUAL_MAX_PILLAR_ORDERS = 24
-_FEWEST_PILLAR_RUNGS = 3
-_PILLAR_RATE = 2.5
 _GRATING_GROWTH = 1.5  # of the orders, from one rung to the next
 _EZ_RATE = 2.0
 _HZ_RATE = 1.2
@@ -45,47 +39,26 @@ class Ladder:
         return self.orders[: self.comparisons + 1]
 
 
-def ladder_for(problem: Refinable, period_in_wavelengths: float, permittivities: Array) -> Ladder:
+def ladder_for(
+    problem: Helmholtz | UnitCell, period_in_wavelengths: float, permittivities: Array, sizing: GridSizing | None = None
+) -> Ladder:
     """Choose the ladder of a problem, which has a single rung if the user has fixed the orders.
 
     Args:
-        problem: A grating or a meta-atom.
+        problem: A grating or a cell.
         period_in_wavelengths: Its period over the vacuum wavelength. For a batch, the longest.
         permittivities: Those of all its materials, in a flat array.
+        sizing: That of a cell's grid, if it is solved in fitted polynomials and not in plane waves.
     """
     if aim_of(problem) is None:
         return Ladder((int(problem.orders or 0),))
-    if isinstance(problem, MetaAtom):
-        return _pillar_ladder(problem, period_in_wavelengths, permittivities)
+    if isinstance(problem, UnitCell) and sizing:
+        return Ladder(*sizing.rungs(problem, period_in_wavelengths, permittivities))
     if isinstance(problem, UnitCell):
         # The error wavers from one close rung to the next, so that step's change is taken as it is, and not magnified.
         rungs = plane_wave_rungs(problem, period_in_wavelengths, permittivities)
         return Ladder(rungs, RATE, comparisons=2, least_gain=2.0)
     return _grating_ladder(problem, period_in_wavelengths, permittivities)
-
-
-def _pillar_ladder(problem: MetaAtom, period_in_wavelengths: float, permittivities: Array) -> Ladder:
-    """The pillar's faces cut half a period into stretches, and each rung gives all of them more functions."""
-    stretches = len(problem.shape.rectangles()) + 1
-    has_metal = permittivities.real.min() < 0
-    if problem.orders:
-        per_stretch = max(math.ceil(problem.orders / stretches) - 1, 2)
-    else:
-        index = np.sqrt(permittivities.real.clip(1)).max()
-        for_the_wave = max(math.ceil(0.9 * index * period_in_wavelengths + 0.1), 2)
-        for_the_skin = 2 if has_metal else 0
-        per_stretch = for_the_wave + for_the_skin
-    per_stretch = min(per_stretch, MAX_ORDERS // stretches - (_FEWEST_PILLAR_RUNGS - 1))
-
-    most_orders = MAX_ORDERS if problem.tolerance else USUAL_MAX_PILLAR_ORDERS
-    orders: list[int] = []
-    while len(orders) < _FEWEST_PILLAR_RUNGS or per_stretch * stretches <= most_orders:
-        orders.append(per_stretch * stretches)
-        per_stretch += 1 if len(orders) < _FEWEST_PILLAR_RUNGS else 1 + per_stretch // 6
-    if has_metal:
-        # Polynomials of degree p resolve 1/p² of a stretch at its ends, and an edge's error goes as that to the 2ν.
-        return Ladder(tuple(orders), min(6 * worst_metal_exponent(permittivities), _PILLAR_RATE), comparisons=2)
-    return Ladder(tuple(orders), _PILLAR_RATE, comparisons=1)
 
 
 def _grating_ladder(problem: Helmholtz, period_in_wavelengths: float, permittivities: Array) -> Ladder:

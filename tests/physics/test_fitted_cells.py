@@ -17,6 +17,7 @@ from neon_hpc.problems import (
     Rectangle,
     UnitCell,
 )
+from neon_hpc.solvers import modal
 from neon_hpc.solvers.modal import near_field
 from neon_hpc.solvers.modal.batch import ProblemBatch
 from neon_hpc.solvers.modal.cell import solve_cell, solve_faces
@@ -276,3 +277,16 @@ ABSORBER = (
 def test_gold_matches_the_finite_elements(problem, orders, by_elements):
     outputs = solved(problem, orders)
     assert {name: complex(outputs[name]) for name in by_elements} == pytest.approx(by_elements, abs=0.005)
+
+
+def test_by_default_a_turned_gold_bar_settles_within_its_estimate_and_a_sweep_sorts_its_cases_by_basis():
+    bar = atom({"length": 0.2, "width": 0.08, "rotation": 45}, period=0.3, height=0.03, **OF_GOLD)
+    outputs = modal.solve(bar)
+    assert abs(outputs["jxy"] - (-0.1541 - 0.3273j)) < outputs["error_estimate"] <= 0.01
+
+    posts = [atom(POST | {"diameter": diameter}, orders=4, **HEXAGONAL) for diameter in (0.2, 0.445, 0.3)]
+    together = [outcome["jxx"] for outcome in modal.solve_together(posts)]
+    alone = [
+        solved(*case) for case in zip(posts, [4] * 3, (in_polynomials, in_plane_waves, in_polynomials), strict=True)
+    ]
+    assert together == pytest.approx([complex(outputs["jxx"]) for outputs in alone], abs=1e-9)

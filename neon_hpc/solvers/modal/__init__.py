@@ -1,8 +1,8 @@
 """The modal method, in torch: the field is expanded across the cell, and carried exactly through each layer.
 
 `stack` carries a field through layers in any basis. `grating` gives it the layers of a 2D problem in Fourier orders,
-and `pillar` the one layer of a meta-atom. `refinement` enlarges the basis until the answer settles, and `together`
-sorts plain problems into batches.
+and `bases` those of a cell. `refinement` enlarges the basis until the answer settles, and `together` sorts
+plain problems into batches.
 """
 
 from collections.abc import Sequence
@@ -17,6 +17,7 @@ from neon_hpc.problems.cell_outputs import AXES, OUTPUTS, incident_of
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.meta_atom import MetaAtom
 from neon_hpc.solvers.estimates import Refinable
+from neon_hpc.solvers.modal.bases import Expandable
 from neon_hpc.solvers.modal.batch import ProblemBatch
 from neon_hpc.solvers.modal.coarse import solve_pillar_by_fourier
 from neon_hpc.solvers.modal.grating import solve_grating
@@ -94,9 +95,9 @@ def solve_together(problems: Sequence[Refinable], device: str = "cpu") -> list[V
             single problem raises its error as `solve` does.
     """
     with torch.inference_mode():
-        problems = [_by_modes(problem) for problem in problems]
-        outcomes = solve_in_batches(problems, torch.device(device))
-    return all_solved([_finished(*pair, device) for pair in zip(problems, outcomes, strict=True)])
+        expandable = [_by_modes(problem) for problem in problems]
+        outcomes = solve_in_batches(expandable, torch.device(device))
+    return all_solved([_finished(*pair, device) for pair in zip(expandable, outcomes, strict=True)])
 
 
 def solve_coarsely(problem: Helmholtz | MetaAtom, orders: int) -> dict[str, torch.Tensor]:
@@ -111,7 +112,7 @@ def solve_coarsely(problem: Helmholtz | MetaAtom, orders: int) -> dict[str, torc
     return batch.restored(solve_grating(problem, batch, orders, checked=False))
 
 
-def _finished(problem: Refinable, outcome: Outcome, device: str) -> Outcome:
+def _finished(problem: Expandable, outcome: Outcome, device: str) -> Outcome:
     """Give a cell's outputs the means to find its field."""
     if isinstance(outcome, NeonError):
         return outcome
@@ -119,7 +120,7 @@ def _finished(problem: Refinable, outcome: Outcome, device: str) -> Outcome:
     return outcome if isinstance(problem, Helmholtz) else ModalCellSolution(outcome, problem, orders, device)
 
 
-def _by_modes(problem: Refinable) -> Refinable:
-    if isinstance(problem, MetaAtom) and not problem.is_upright:
+def _by_modes(problem: Refinable) -> Expandable:
+    if isinstance(problem, MetaAtom):
         problem = problem.cell()
     return problem if problem.method == "rcwa" else replace(problem, method="rcwa")

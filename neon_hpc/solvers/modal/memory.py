@@ -3,13 +3,12 @@
 import torch
 
 from neon_hpc.problems.helmholtz import Helmholtz
-from neon_hpc.problems.meta_atom import MetaAtom
 from neon_hpc.problems.shapes import Pixels
 from neon_hpc.problems.sources import LineProbe
-from neon_hpc.problems.unit_cell import UnitCell
-from neon_hpc.solvers.estimates import Refinable
+from neon_hpc.solvers.modal.bases import Expandable
 from neon_hpc.solvers.modal.batch import ProblemBatch
-from neon_hpc.solvers.plane_wave_sizes import plane_wave_bytes
+from neon_hpc.solvers.modal.fitted import fitted_grid
+from neon_hpc.solvers.plane_wave_sizes import MATRICES_PER_STEP, plane_wave_bytes
 
 # On a CPU a larger solve is slower for each member, since it does not stay in the cache.
 CPU_BYTES = 2**25
@@ -24,12 +23,20 @@ _MATRICES_PER_LAYER = 4
 _WORKING_TABLES = 4
 
 
-def members_at_once(problem: Refinable, batch: ProblemBatch, orders: int) -> int:
+def members_at_once(problem: Expandable, batch: ProblemBatch, orders: int) -> int:
     """Give the number of members whose solve with so many orders fits the device's share of memory, and at least 1."""
-    if isinstance(problem, UnitCell):
-        return max(int(_bytes_for_a_solve(batch.wavelength.device) / plane_wave_bytes(problem, orders)), 1)
-    entries = _pillar_entries(orders) if isinstance(problem, MetaAtom) else _grating_entries(problem, orders)
-    return max(_bytes_for_a_solve(batch.wavelength.device) // (COMPLEX_BYTES * entries), 1)
+    return max(int(_bytes_for_a_solve(batch.wavelength.device) / _bytes_of_a_member(problem, batch, orders)), 1)
+
+
+def _bytes_of_a_member(problem: Expandable, batch: ProblemBatch, orders: int) -> float:
+    if isinstance(problem, Helmholtz):
+        return COMPLEX_BYTES * _grating_entries(problem, orders)
+    grid = fitted_grid(problem, batch)
+    if grid is None:
+        return plane_wave_bytes(problem, orders)
+    functions, sectors = grid.functions(orders)
+    matrices = _WORKING_MATRICES + MATRICES_PER_STEP * (len(problem.layers) - 1)
+    return COMPLEX_BYTES * sectors * matrices * functions**2
 
 
 def _bytes_for_a_solve(device: torch.device) -> int:
@@ -38,12 +45,6 @@ def _bytes_for_a_solve(device: torch.device) -> int:
     free, _ = torch.cuda.mem_get_info(device)
     kept_by_torch = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return int(GPU_SHARE * (free + kept_by_torch))
-
-
-def _pillar_entries(orders: int) -> int:
-    unknowns = 2 * orders**2  # for Ex and Ey
-    polarizations = 2
-    return polarizations * _WORKING_MATRICES * unknowns**2
 
 
 def _grating_entries(problem: Helmholtz, orders: int) -> int:

@@ -12,11 +12,10 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from neon_hpc.arrays import Array, Values
-from neon_hpc.problems.meta_atom import MetaAtom
 from neon_hpc.problems.unit_cell import UnitCell
+from neon_hpc.solvers.modal.bases import in_best_basis
 from neon_hpc.solvers.modal.batch import ProblemBatch
 from neon_hpc.solvers.modal.cell import SolvedCell, layer_losses, solve_faces
-from neon_hpc.solvers.modal.plane_waves import in_plane_waves
 from neon_hpc.solvers.modal.sectors import LitSector, Sector
 from neon_hpc.solvers.modal.stack import Layer, normal_wavenumber, times
 
@@ -28,7 +27,7 @@ _ROUNDING = 1e-9
 class ModalCellSolution(dict[str, object]):
     """A cell's outputs by name, as in `solution["jxx"]`, and its near field."""
 
-    def __init__(self, outputs: Values, problem: MetaAtom | UnitCell, orders: int, device: str) -> None:
+    def __init__(self, outputs: Values, problem: UnitCell, orders: int, device: str) -> None:
         super().__init__(outputs)
         self._problem = problem
         self._orders = orders
@@ -47,13 +46,13 @@ class ModalCellSolution(dict[str, object]):
         Returns:
             E as [incident polarisation, component, z, y, x].
         """
-        cell = self._problem.cell() if isinstance(self._problem, MetaAtom) else self._problem
+        cell = self._problem
         batch = ProblemBatch(cell, torch.device(self._device))
         along_x, along_y, heights = (np.array(along, float).ravel() for along in (x, y, z))
         points_x, points_y = (batch.wavelength.new_tensor(grid.ravel()) for grid in np.meshgrid(along_x, along_y))
         with torch.no_grad():
             is_lossless = not layer_losses(cell, batch).any()
-            solved = solve_faces(cell, batch, in_plane_waves, self._orders, is_lossless=is_lossless)
+            solved = solve_faces(cell, batch, in_best_basis, self._orders, is_lossless=is_lossless)
             field = _field(solved, points_x, points_y, float(solved.light.k) * heights)
         return field.reshape(2, 3, len(heights), len(along_y), len(along_x))
 

@@ -9,16 +9,16 @@ from torch import Tensor
 
 from neon_hpc.errors import SolveError
 from neon_hpc.problems.helmholtz import Helmholtz
-from neon_hpc.problems.meta_atom import MetaAtom
 from neon_hpc.problems.unit_cell import UnitCell
-from neon_hpc.solvers.estimates import ESTIMATE, Refinable, aim_of, largest_change, remaining_error, unsettled
+from neon_hpc.solvers.estimates import ESTIMATE, aim_of, largest_change, remaining_error, unsettled
+from neon_hpc.solvers.modal.bases import Expandable, fitted_choices, in_best_basis
 from neon_hpc.solvers.modal.batch import BatchOutputs, ProblemBatch
 from neon_hpc.solvers.modal.by_order import concatenated, updated, with_orders_of
 from neon_hpc.solvers.modal.cell import cell_choices, cell_permittivities, solve_cell
+from neon_hpc.solvers.modal.fitted import fitted_grid
 from neon_hpc.solvers.modal.grating import grating_choices, grating_permittivities, solve_grating
 from neon_hpc.solvers.modal.memory import members_at_once
-from neon_hpc.solvers.modal.pillar import pillar_choices, pillar_permittivities, solve_pillar
-from neon_hpc.solvers.modal.plane_waves import in_plane_waves
+from neon_hpc.solvers.patches.sizes import GridSizing
 from neon_hpc.solvers.plane_wave_sizes import BasisTooLargeError
 from neon_hpc.solvers.truncation import Ladder, ladder_for
 
@@ -42,34 +42,37 @@ class _Rung(NamedTuple):
     outputs: BatchOutputs
 
 
-def shared_ladder(problem: Refinable, batch: ProblemBatch) -> Ladder:
+def shared_ladder(problem: Expandable, batch: ProblemBatch) -> Ladder:
     """Give the ladder for a batch as a whole, from its longest period and all of its materials."""
     permittivities = torch.cat([epsilon.flatten() for epsilon in _permittivities(problem, batch)])
-    return ladder_for(problem, float(_periods(problem, batch).max()), permittivities.numpy(force=True))
+    grid = fitted_grid(problem, batch) if isinstance(problem, UnitCell) else None
+    period = float(_periods(problem, batch).max())
+    return ladder_for(problem, period, permittivities.numpy(force=True), grid.sizing if grid else None)
 
 
-def treatments(problem: Refinable, batch: ProblemBatch) -> list[Treatment]:
+def treatments(problem: Expandable, batch: ProblemBatch) -> list[Treatment]:
     """Work out how each member would be solved alone."""
     parts = [epsilon.expand(batch.size, -1) for epsilon in _permittivities(problem, batch)]
     permittivities = torch.cat(parts, dim=1).numpy(force=True)
     # Many members of a sweep differ only in their shapes, which a ladder does not depend on.
-    known: dict[tuple[float, bytes], Ladder] = {}
+    known: dict[tuple[float, bytes, GridSizing | None], Ladder] = {}
     ladders = []
-    for period, media in zip(_periods(problem, batch).tolist(), permittivities, strict=True):
-        key = (period, media.tobytes())
+    fitted = fitted_choices(problem, batch)
+    for period, media, grid in zip(_periods(problem, batch).tolist(), permittivities, fitted, strict=True):
+        sizing = grid.sizing if grid else None
+        key = (period, media.tobytes(), sizing)
         if key not in known:
-            known[key] = ladder_for(problem, period, media)
+            known[key] = ladder_for(problem, period, media, sizing)
         ladders.append(known[key])
-    if isinstance(problem, MetaAtom):
-        choices = pillar_choices(problem, batch, _negligible_loss(problem))
-    elif isinstance(problem, UnitCell):
-        choices = cell_choices(problem, batch, _negligible_loss(problem))
+    choices: list[Hashable]
+    if isinstance(problem, UnitCell):
+        choices = list(zip(fitted, cell_choices(problem, batch, _negligible_loss(problem)), strict=True))
     else:
         choices = grating_choices(problem, batch, max(ladder.orders[-1] for ladder in known.values()))
     return [Treatment(*member) for member in zip(ladders, choices, strict=True)]
 
 
-def climb_ladder(problem: Refinable, batch: ProblemBatch, ladder: Ladder) -> BatchOutputs:
+def climb_ladder(problem: Expandable, batch: ProblemBatch, ladder: Ladder) -> BatchOutputs:
     """Climb the ladder, and give each member's outputs from the first rung on which it meets the aim, or the last."""
     aim = aim_of(problem)
     if aim is None:
@@ -97,7 +100,7 @@ def climb_ladder(problem: Refinable, batch: ProblemBatch, ladder: Ladder) -> Bat
     return outputs
 
 
-def failures_to_settle(problem: Refinable, outputs: BatchOutputs, ladder: Ladder) -> dict[int, SolveError]:
+def failures_to_settle(problem: Expandable, outputs: BatchOutputs, ladder: Ladder) -> dict[int, SolveError]:
     """Give the error of each member that has missed the aim on the last rung, by its place, the worst first."""
     aim = aim_of(problem)
     if aim is None:
@@ -108,15 +111,13 @@ def failures_to_settle(problem: Refinable, outputs: BatchOutputs, ladder: Ladder
     return {place: unsettled(problem, estimates[place], _advice(ladder.rate)) for place in worst_first}
 
 
-def _permittivities(problem: Refinable, batch: ProblemBatch) -> list[Tensor]:
-    if isinstance(problem, MetaAtom):
-        return [pillar_permittivities(problem, batch).T]
+def _permittivities(problem: Expandable, batch: ProblemBatch) -> list[Tensor]:
     if isinstance(problem, UnitCell):
         return cell_permittivities(problem, batch)
     return grating_permittivities(problem, batch)
 
 
-def _periods(problem: Refinable, batch: ProblemBatch) -> Tensor:
+def _periods(problem: Expandable, batch: ProblemBatch) -> Tensor:
     """Give each member's period in wavelengths, which for a cell is the root of its area."""
     if isinstance(problem, Helmholtz):
         return (batch.real(problem.period) / batch.wavelength).detach()
@@ -124,7 +125,7 @@ def _periods(problem: Refinable, batch: ProblemBatch) -> Tensor:
     return (batch.real(abs(ax * by - ay * bx)).sqrt() / batch.wavelength).detach()
 
 
-def _negligible_loss(problem: MetaAtom | UnitCell) -> float:
+def _negligible_loss(problem: UnitCell) -> float:
     return (aim_of(problem) or 0) * NEGLIGIBLE_LOSS
 
 
@@ -132,7 +133,7 @@ def _labelled(rung: _Rung, batch: ProblemBatch) -> BatchOutputs:
     return rung.outputs | {FINAL_ORDERS: torch.full((batch.size,), rung.orders, device=batch.device)}
 
 
-def _solve_rung(problem: Refinable, batch: ProblemBatch, orders: int) -> BatchOutputs:
+def _solve_rung(problem: Expandable, batch: ProblemBatch, orders: int) -> BatchOutputs:
     """Solve all members with so many orders. Independent members are solved in parts, which bounds the memory."""
     if batch.independent_members > 1 and (step := members_at_once(problem, batch, orders)) < batch.size:
         starts = range(0, batch.size, step)
@@ -141,16 +142,14 @@ def _solve_rung(problem: Refinable, batch: ProblemBatch, orders: int) -> BatchOu
     return _solve_at_once(problem, batch, orders)
 
 
-def _solve_at_once(problem: Refinable, batch: ProblemBatch, orders: int) -> BatchOutputs:
-    if isinstance(problem, MetaAtom):
-        return solve_pillar(problem, batch, orders, _negligible_loss(problem))
+def _solve_at_once(problem: Expandable, batch: ProblemBatch, orders: int) -> BatchOutputs:
     if isinstance(problem, UnitCell):
-        return solve_cell(problem, batch, in_plane_waves, orders, _negligible_loss(problem))
+        return solve_cell(problem, batch, in_best_basis, orders, _negligible_loss(problem))
     return solve_grating(problem, batch, orders, checked=True)
 
 
 @torch.no_grad()
-def _error_estimate(problem: Refinable, earlier: list[_Rung], latest: _Rung, ladder: Ladder) -> Tensor:
+def _error_estimate(problem: Expandable, earlier: list[_Rung], latest: _Rung, ladder: Ladder) -> Tensor:
     """Estimate the error of the latest rung from each of the earlier ones, and give the worst, as [member]."""
     estimates = []
     for distance, rung in enumerate(reversed(earlier), start=1):

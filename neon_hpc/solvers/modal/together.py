@@ -17,7 +17,7 @@ from neon_hpc.errors import InputError, NeonError, SolveError
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.shapes import Pixels
 from neon_hpc.problems.unit_cell import UnitCell
-from neon_hpc.solvers.estimates import Refinable
+from neon_hpc.solvers.modal.bases import Expandable
 from neon_hpc.solvers.modal.batch import ProblemBatch
 from neon_hpc.solvers.modal.refinement import climb_ladder, failures_to_settle, shared_ladder, treatments
 from neon_hpc.solvers.outcomes import Outcome
@@ -37,7 +37,7 @@ _MAP_SOURCE = {"file", "values", "axes", "layer"}
 _NUMBER = int | float | complex
 
 
-def solve_in_batches(problems: Sequence[Refinable], device: torch.device) -> list[Outcome]:
+def solve_in_batches(problems: Sequence[Expandable], device: torch.device) -> list[Outcome]:
     """Give each problem's outputs as numbers and NumPy arrays, or its error, in the problems' order."""
     if len(problems) == 1:
         return _solve_or_split(problems, device)
@@ -55,7 +55,7 @@ def _places_by_key(keys: Iterable[Key]) -> dict[Key, list[int]]:
     return places
 
 
-def _stackable_parts(places: list[int], example: Refinable, device: torch.device) -> Iterator[list[int]]:
+def _stackable_parts(places: list[int], example: Expandable, device: torch.device) -> Iterator[list[int]]:
     owners = example.layers if isinstance(example, UnitCell) else [example] if isinstance(example, Helmholtz) else []
     shapes = [shape for owner in owners for shape in owner.shapes]
     pixels = sum(np.size(shape.shades()) for shape in shapes if isinstance(shape, Pixels))
@@ -66,7 +66,7 @@ def _stackable_parts(places: list[int], example: Refinable, device: torch.device
         yield places[start : start + step]
 
 
-def _solve_or_split(problems: Sequence[Refinable], device: torch.device) -> list[Outcome]:
+def _solve_or_split(problems: Sequence[Expandable], device: torch.device) -> list[Outcome]:
     """Solve problems of one form. After an error that names no member, halve them until the one at fault is alone."""
     error: NeonError
     try:
@@ -83,7 +83,7 @@ def _solve_or_split(problems: Sequence[Refinable], device: torch.device) -> list
     return _solve_or_split(problems[:middle], device) + _solve_or_split(problems[middle:], device)
 
 
-def _solve_one_form(problems: Sequence[Refinable], device: torch.device) -> list[Outcome]:
+def _solve_one_form(problems: Sequence[Expandable], device: torch.device) -> list[Outcome]:
     if len(problems) == 1:
         batch = ProblemBatch(problems[0], device)
         return _solve_alike(problems[0], batch, shared_ladder(problems[0], batch))
@@ -95,7 +95,7 @@ def _solve_one_form(problems: Sequence[Refinable], device: torch.device) -> list
     return [outcomes[place] for place in range(len(problems))]
 
 
-def _solve_alike(problem: Refinable, batch: ProblemBatch, ladder: Ladder) -> list[Outcome]:
+def _solve_alike(problem: Expandable, batch: ProblemBatch, ladder: Ladder) -> list[Outcome]:
     """Solve a batch whose members have one treatment, and give each member's outcome."""
     outputs = climb_ladder(problem, batch, ladder)
     arrays = [values.numpy(force=True) for values in outputs.values()]
@@ -125,7 +125,7 @@ def _form(node: object) -> Hashable:
     return object()  # equal to no other, so that such a problem is solved alone
 
 
-def _as_batch(problems: Sequence[Refinable], device: torch.device) -> tuple[Refinable, ProblemBatch]:
+def _as_batch(problems: Sequence[Expandable], device: torch.device) -> tuple[Expandable, ProblemBatch]:
     """Make one problem of tensors, and its independent batch, from several problems of one form."""
     problem = copy.copy(problems[0])  # not made anew, since the numbers have been checked
     vars(problem).update(_stacked_fields(problems, device))

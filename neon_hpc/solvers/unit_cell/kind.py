@@ -15,6 +15,8 @@ from neon_hpc.problems.unit_cell import UnitCell
 from neon_hpc.solvers.base import MUMPS_GROWTH_PER_RANK, Cost, FieldExtent, Output, Solver, Survey, Symmetry
 from neon_hpc.solvers.by_modes import ModalSolver
 from neon_hpc.solvers.estimates import ESTIMATE, aim_of
+from neon_hpc.solvers.patches.grid import Grid
+from neon_hpc.solvers.patches.survey import grid_of
 from neon_hpc.solvers.plane_wave_sizes import MOST_BYTES, plane_wave_bytes, radius_of, step_count
 from neon_hpc.solvers.truncation import ladder_for
 from neon_hpc.solvers.unit_cell.contents import AnyCell, as_unit_cell, checked_cell
@@ -139,11 +141,9 @@ class CellByModes(CellSolver, ModalSolver[AnyCell]):
     def cost(self, problem: AnyCell) -> Cost:
         """Estimate from the size of each layer's matrices, with the cube of which the time goes."""
         permittivities = checked_cell(problem).permittivities
-        if not (isinstance(problem, MetaAtom) and problem.is_upright):
-            return _cost_in_plane_waves(replace(as_unit_cell(problem), method="rcwa"), permittivities)
-        ladder = ladder_for(problem, problem.side / problem.wavelength, permittivities)
-        modes = 2.0 * np.array(ladder.usual) ** 2
-        return Cost(float((2e-3 + 8e-9 * modes**3).sum()), 1500 * modes[-1] ** 2)
+        cell = replace(as_unit_cell(problem), method="rcwa")
+        grid = grid_of(cell)
+        return _cost_in_polynomials(cell, grid, permittivities) if grid else _cost_in_plane_waves(cell, permittivities)
 
     @override
     def _field_of(self, solution: Mapping[str, object], x: Array, y: Array, z: Array) -> Array | None:
@@ -206,6 +206,14 @@ class MetaAtomByElements(MetaAtomSolver, CellByElements):
 
 class MetaAtomByModes(MetaAtomSolver, CellByModes):
     """`kind: meta_atom` with `method: rcwa`."""
+
+
+def _cost_in_polynomials(cell: UnitCell, grid: Grid, permittivities: Array) -> Cost:
+    size = float(np.sqrt(abs(np.linalg.det(cell.lattice_vectors()))))
+    ladder = ladder_for(cell, size / cell.wavelength, permittivities, grid.sizing)
+    functions, sectors = np.array([grid.functions(orders) for orders in ladder.usual], float).T
+    stacks = sectors * len(cell.layers)
+    return Cost(float((2e-3 + 4e-9 * stacks * functions**3).sum()), 750 * stacks[-1] * functions[-1] ** 2)
 
 
 def _cost_in_plane_waves(cell: UnitCell, permittivities: Array) -> Cost:
