@@ -176,17 +176,6 @@ class MetaAtomSolver(CellSolver):
     symmetry = Symmetry((("shape", "length"), ("shape", "width")), MIRRORED_NAMES, mirrored_orders)
 
     @override
-    def outputs(self, survey: Survey[AnyCell]) -> dict[str, Output]:
-        return {name: output for name, output in super().outputs(survey).items() if not output.is_addition}
-
-    @override
-    def sampled(self, solution: Mapping[str, object], axes: Mapping[str, Array]) -> Values:
-        values: Values = {name: solution[name] for name in solution if name in (*_FIRST_OF_META_ATOMS, ESTIMATE)}
-        if "z" in axes:
-            values["field"] = self._field_of(solution, axes["x"], axes["y"], axes["z"])
-        return values
-
-    @override
     def symmetry_in(self, survey: Survey[AnyCell]) -> Symmetry | None:
         example = survey.examples[0]
         has_two_periods = any(path[0] == "period" and len(path) > 1 for path in survey.swept)
