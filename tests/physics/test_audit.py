@@ -7,7 +7,7 @@ from neon_hpc import solve
 from neon_hpc.errors import SolveError
 from neon_hpc.solvers.helmholtz import ports
 from neon_hpc.solvers.modal import stack
-from neon_hpc.solvers.unit_cell.response import Response
+from neon_hpc.solvers.unit_cell.response import ElementResponse
 from tests.physics.references import grating, pillar
 
 SEED = 14
@@ -42,6 +42,6 @@ def test_elements_whose_power_does_not_balance_fail(monkeypatch):
     monkeypatch.setattr(ports.Port, "power", lambda port, waves: exact(port, waves) * (1 + 0.01 * port.outward))
     with pytest.raises(SolveError, match="not conserved"):
         solve(grating())
-    monkeypatch.setattr(Response, "_absorbed", lambda *_: 1e-3)
+    monkeypatch.setattr(ElementResponse, "_absorbed", lambda *_: 1e-3)
     with pytest.raises(SolveError, match="not conserved"):
         solve(pillar(method="fem", order=2))

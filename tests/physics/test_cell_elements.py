@@ -22,7 +22,7 @@ from neon_hpc.problems import (
 from neon_hpc.problems.cell_outputs import AMPLITUDES, OUTPUTS
 from neon_hpc.problems.painting import painted_regions
 from neon_hpc.solvers.linear import subspaces
-from neon_hpc.solvers.unit_cell import solving
+from neon_hpc.solvers.unit_cell import resolution, solving
 from neon_hpc.solvers.unit_cell.mesh import map_weights
 from neon_hpc.solvers.unit_cell.meshing import mesh_of
 from neon_hpc.solvers.unit_cell.resolution import Cell
@@ -140,7 +140,7 @@ def test_a_cell_with_no_symmetry_is_reciprocal_and_the_same_on_other_lattice_vec
     assert other["rxy_orders"][other_m - 1, other_n + 1] == pytest.approx(there["rxy_orders"][m - 1, n], abs=5e-4)
 
     # The iteration agrees with the factorisation, which takes over where the iteration does not converge.
-    monkeypatch.setattr(solving, "MOST_FACTORISED", 0)
+    monkeypatch.setattr(resolution, "MOST_FACTORISED", 0)
     with monkeypatch.context() as patch:
         patch.delattr(solving, "solve_linear")
         for solver in ("auto", "scipy"):
@@ -150,7 +150,7 @@ def test_a_cell_with_no_symmetry_is_reciprocal_and_the_same_on_other_lattice_vec
 
 
 def test_the_iteration_converges_in_a_layer_that_is_thick_enough_to_resonate(monkeypatch):
-    monkeypatch.setattr(solving, "MOST_FACTORISED", 0)
+    monkeypatch.setattr(resolution, "MOST_FACTORISED", 0)
     monkeypatch.setattr(subspaces, "MAX_STEPS", 20)
     monkeypatch.delattr(solving, "solve_linear")
     posts = Layer(thickness=1, shapes=(Circle(radius=0.3, material=GLASS),))

@@ -30,10 +30,10 @@ from neon_hpc.solvers.base import solver_for
 from neon_hpc.solvers.helmholtz import solver as helmholtz
 from neon_hpc.solvers.helmholtz.quads import QuadMesh
 from neon_hpc.solvers.linear import Ranks
-from neon_hpc.solvers.unit_cell import solving
+from neon_hpc.solvers.unit_cell import resolution, solving
 from neon_hpc.solvers.unit_cell.meshing import mesh_of
 from neon_hpc.solvers.unit_cell.resolution import Cell
-from neon_hpc.solvers.unit_cell.response import Response
+from neon_hpc.solvers.unit_cell.response import ElementResponse
 from tests.physics.on_ranks import on_ranks
 from tests.physics.references import grating, pillar
 
@@ -107,13 +107,13 @@ def held_shares(comm):
         solution = helmholtz.solve_in_shares(Helmholtz(wavelength=1, shapes=shapes, order=order), Ranks(comm))
         shares.append(len(solution._values) / solution.mesh.node_count)
     cell = Cell.of(pillar(method="fem", order=2))
-    response = Response(cell, mesh_of(cell), Ranks(comm))
+    response = ElementResponse(cell, mesh_of(cell), Ranks(comm))
     return [*shares, len(response.values) / response.unknowns]
 
 
 def field_on_the_last_rank(comm):
     rod, atom = (solve(PROBLEMS[name], comm) for name in ("periodic triangles", "lossy meta-atom"))
-    with mock.patch.object(solving, "MOST_FACTORISED", 0), mock.patch.object(solving, "solve_linear", None):
+    with mock.patch.object(resolution, "MOST_FACTORISED", 0), mock.patch.object(solving, "solve_linear", None):
         iterated = solve(PROBLEMS["sloped cell"], comm)
     if comm.rank == comm.size - 1:
         in_cells = [solution.field(ACROSS, ACROSS[:3], ALONG / 2) for solution in (atom, iterated)]

@@ -26,9 +26,8 @@ WHOLE_CELL_ORDER_GAIN = 3.0
 UNGRADED_ORDER_GAIN = 2.0
 # Up to here, a higher order is a cheaper way to treat a whole cell's edges than a first layer along all of them.
 HIGHEST_UNGRADED_ORDER = 6
-# These take about two minutes and 6 GB in a quarter cell, and three minutes and 10 GB in a whole one.
-MAX_REFINED_UNKNOWNS = 120_000
-MAX_REFINED_WHOLE_CELL_UNKNOWNS = 400_000
+# These take about three minutes and 10 GB.
+MAX_REFINED_UNKNOWNS = 400_000
 # The exponent ν at the rim of a thin conductor.
 _RIM_EXPONENT = 0.5
 
@@ -71,8 +70,7 @@ def solve_in_shares(problem: MetaAtom | UnitCell, ranks: Ranks) -> CellSolution:
 
     cell = start
     solution = CellSolution(cell, ranks)
-    usual_limit = MAX_REFINED_UNKNOWNS if cell.upright else MAX_REFINED_WHOLE_CELL_UNKNOWNS
-    most_unknowns = max(usual_limit, 2 * solution.unknowns)
+    most_unknowns = max(MAX_REFINED_UNKNOWNS, 2 * solution.unknowns)
     while True:
         known[cell.order, cell.edge_layers] = solution.outputs
         by_order, by_layers = _error_parts(cell, aim, outputs_with, ranks)
@@ -114,10 +112,8 @@ def _error_parts(
     if not layers:
         error = remaining_error(order_change, UNGRADED_ORDER_GAIN)
         return (0.0, error) if cell.upright or order >= HIGHEST_UNGRADED_ORDER else (error, 0.0)
-    if cell.upright:
-        return remaining_error(order_change, ORDER_GAIN), error_of_layers(order)
-    by_order = remaining_error(order_change, WHOLE_CELL_ORDER_GAIN)
-    if by_order > aim:
+    by_order = remaining_error(order_change, ORDER_GAIN if cell.upright else WHOLE_CELL_ORDER_GAIN)
+    if by_order > aim and not cell.upright:
         return by_order, 0.0  # the order has to rise in any case
     # A layer changes more at a lower order, so that far cheaper check may do.
     if order > DEFAULT_ORDER and math.hypot(by_order, error_of_layers(order - 1)) <= aim:

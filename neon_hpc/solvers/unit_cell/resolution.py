@@ -34,6 +34,9 @@ UNGRADED_ORDER = 4  # the default for a whole cell with no edge layers
 LAYER_RATIO = 0.2  # of the thickness of one edge layer to that of the next
 ELEMENT_WAVELENGTHS = 0.5  # across the cell
 BUFFER_PERIODS = 0.2  # from the structure to each port
+# Up to so many unknowns, one factorisation is quicker than the iteration.
+MOST_FACTORISED = 12_000
+MOST_FACTORISED_IN_QUARTER = 35_000
 _TALLER = 1.6  # how much longer an element may be along z than across
 _HIGH_PERMITTIVITY = 8  # above which the edges need a layer
 _NEAREST_FACE = 1e-6  # a face that is nearer than this share of half a period to a mirror plane is left out
@@ -190,14 +193,14 @@ class Cell:
         components = 3
         return components * vertices * self.order**2 * planes
 
-    @property
-    def may_iterate(self) -> bool:
-        """Whether a large system is solved by iteration. A quarter cell's is quicker to factorise."""
-        return not self.upright and self.problem.solver != "mumps"
+    def is_iterated(self, unknowns: float) -> bool:
+        """Tell whether a system of so many unknowns is solved by iteration, or else by one factorisation."""
+        most_factorised = MOST_FACTORISED_IN_QUARTER if self.upright else MOST_FACTORISED
+        return unknowns > most_factorised and self.problem.solver != "mumps"
 
     def cost(self, unknowns: float) -> SolveCost:
         """Estimate what one solve of so many unknowns takes."""
-        if not self.may_iterate:
+        if not self.is_iterated(unknowns):
             return factorisation_cost(unknowns)
         return SolveCost(0.2 + 1.2e-5 * unknowns**1.25, 1000 * unknowns**1.25)
 

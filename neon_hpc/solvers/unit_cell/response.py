@@ -20,7 +20,7 @@ from neon_hpc.solvers.unit_cell.solving import check_size, solve_equations
 _ROUNDING_MARGIN = 1e-9
 
 
-class Response:
+class ElementResponse:
     """The field under light along x and along y, or in a quarter cell along x alone. Its tangential E is 1 at z = 0.
 
     All ranks must make each call together.

@@ -14,16 +14,16 @@ from neon_hpc.solvers.named_outputs import NamedOutputs
 from neon_hpc.solvers.unit_cell.meshing import mesh_of
 from neon_hpc.solvers.unit_cell.ports import Waves, waves_shown
 from neon_hpc.solvers.unit_cell.resolution import Cell
-from neon_hpc.solvers.unit_cell.response import Response
+from neon_hpc.solvers.unit_cell.response import ElementResponse
 
 
-def _response_of(cell: Cell, ranks: Ranks, most_unknowns: float) -> Response:
+def _response_of(cell: Cell, ranks: Ranks, most_unknowns: float) -> ElementResponse:
     """Solve on the first rank's mesh. Unlike processors round differently, and might make different ones."""
-    return Response(cell, ranks.of_first(mesh_of(cell) if ranks.is_first else None), ranks, most_unknowns)
+    return ElementResponse(cell, ranks.of_first(mesh_of(cell) if ranks.is_first else None), ranks, most_unknowns)
 
 
 class _MirroredResponse:
-    """What a `Response` gives for a whole cell, from an upright pillar's quarter.
+    """What a `ElementResponse` gives for a whole cell, from an upright pillar's quarter.
 
     Light along y meets what light along x meets in the turned pillar, so a pillar that turning leaves as it is takes
     one solve, and any other two. Light at any azimuth is a sum of the two.

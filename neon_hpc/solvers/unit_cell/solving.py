@@ -17,8 +17,6 @@ from neon_hpc.solvers.unit_cell.numbering import EDGE, NODAL
 from neon_hpc.solvers.unit_cell.resolution import ELEMENT_WAVELENGTHS, Cell, factorisation_cost
 from neon_hpc.solvers.unit_cell.section import Section
 
-# Up to so many unknowns, a factorisation of a whole cell is the quicker.
-MOST_FACTORISED = 12_000
 COARSE_ORDER = 2
 # An inner plane with fewer half waves than light has there, or nearly as few, can resonate if it is solved alone.
 _NEAR_RESONANCE = 1.1
@@ -44,7 +42,7 @@ def solve_equations(cell: Cell, section: Section, equations: Equations, incident
     """Give this rank's unknowns as [unknown, incident], for the waves that `Equations.system` takes."""
     solver = cell.problem.solver
     system = equations.system(incident)
-    if cell.may_iterate and equations.size > MOST_FACTORISED:
+    if cell.is_iterated(equations.size):
         subspaces = _subspaces(cell, section, equations, system.rows)
         with ranks.failing_together():
             solution = solve_in_subspaces(system, subspaces, ranks, by_mumps=solver == "auto" and has_petsc())
