@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from neon_hpc.errors import SolveError
-from neon_hpc.problems.cell_outputs import BY_LAYER, BY_ORDER, OUTPUTS
+from neon_hpc.problems.cell_outputs import AMPLITUDES, BY_LAYER, BY_ORDER, OUTPUTS
 from neon_hpc.problems.helmholtz import POWERS, SHARES, Helmholtz
 from neon_hpc.problems.meta_atom import MetaAtom
 from neon_hpc.problems.unit_cell import UnitCell
@@ -57,7 +57,7 @@ def largest_change(problem: Refinable, coarse: Mapping[str, Any], fine: Mapping[
         The largest change of any output: a number, or a tensor with one for each member.
     """
     if not isinstance(problem, Helmholtz):
-        scales = {name: 1.0 for name in OUTPUTS if name in fine}
+        scales = {name: 1.0 for name in OUTPUTS if name not in AMPLITUDES}  # those are among the orders'
     else:
         scales = {name: 1.0 for name in SHARES if name in fine}
         scales |= _power_scales(problem, fine) | _field_scales(problem, fine)

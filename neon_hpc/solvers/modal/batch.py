@@ -2,8 +2,8 @@
 
 import copy
 import dataclasses
-from collections.abc import Iterator
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Iterator
+from typing import TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -18,6 +18,7 @@ from neon_hpc.solvers.faces import structure_faces
 
 # The outputs of a solve by name. The first axis of each counts the members of a flat batch.
 BatchOutputs = dict[str, Tensor]
+Result = TypeVar("Result")
 SomeProblem = TypeVar("SomeProblem", bound=Refinable)
 
 _WAVELENGTH_STEP = 1e-7  # in µm, for the slope of a material's table
@@ -52,9 +53,11 @@ class ProblemBatch:
         self.shape = torch.broadcast_shapes(*(tensor.shape for tensor in tensors)) if tensors else torch.Size()
         devices = (tensor.device for tensor in tensors)
         self.device = device or max(devices, key=lambda candidate: candidate.type != "cpu", default=None)
+        self.has_gradients = any(tensor.requires_grad for tensor in tensors)
         self.is_independent = is_independent
         self.incident = incident
         self.wavelength = self.real(problem.wavelength)
+        self._known: dict[Hashable, object] = {}
 
     @property
     def size(self) -> int:
@@ -83,6 +86,13 @@ class ProblemBatch:
     def needs_gradient(part: object) -> bool:
         """Say whether a gradient is wanted for any number or pixel of a part of the problem."""
         return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in _tensors(part))
+
+    def once(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+        """Compute what is the same on every rung once for this batch: once with gradients, and once without."""
+        key = (key, self.has_gradients and torch.is_grad_enabled())
+        if key not in self._known:
+            self._known[key] = compute()
+        return cast(Result, self._known[key])
 
     def arange(self, *ends: int) -> Tensor:
         """Count as `range` does, in double precision and on the batch's device."""
@@ -125,6 +135,9 @@ class ProblemBatch:
 
     def permittivity(self, material: MaterialLike) -> Tensor:
         """Give a material's permittivity as [member], with a gradient for the wavelength even if it is a table."""
+        return self.once(material, lambda: self._permittivity(material))
+
+    def _permittivity(self, material: MaterialLike) -> Tensor:
         if isinstance(material, Material) and material.index is not None:
             return self.complex(material.index) ** 2
         if isinstance(material, Material) and material.epsilon is not None:

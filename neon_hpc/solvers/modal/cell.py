@@ -47,7 +47,7 @@ def solve_cell(cell: UnitCell, batch: ProblemBatch, basis: Basis, orders: int, n
     Raises:
         SolveError: The answer does not conserve power.
     """
-    losses = layer_losses(cell, batch)
+    losses = batch.once(layer_losses, lambda: layer_losses(cell, batch))
     loss = losses.sum(axis=1)
     keeps_loss = loss.max() > negligible_loss or _needs_gradient_of_loss(cell)
     solved = solve_faces(cell, batch, basis, orders, is_lossless=not keeps_loss)
@@ -68,7 +68,7 @@ def solve_cell(cell: UnitCell, batch: ProblemBatch, basis: Basis, orders: int, n
 
 def solve_faces(cell: UnitCell, batch: ProblemBatch, basis: Basis, orders: int, *, is_lossless: bool) -> SolvedCell:
     """Expand a cell, and solve each of its sectors."""
-    light = CellLight(cell, batch)
+    light = batch.once(CellLight, lambda: CellLight(cell, batch))
     expansion = basis(cell, batch, light, orders, is_lossless)
     sectors = [lit(sector, batch) for sector in expansion.sectors]
     response = response_of(sectors, batch.size)
@@ -149,7 +149,7 @@ def _outputs(cell: UnitCell, batch: ProblemBatch, solved: SolvedCell, is_lossy: 
 def _amplitudes(cell: UnitCell, batch: ProblemBatch, solved: SolvedCell) -> Tensor:
     """Give the orders' amplitudes as [member, side, leaving, incident, m, n]."""
     light = solved.light
-    kz, admittances = light.outgoing(light.numbers)
+    kz, admittances = light.outgoing
     carried = admittances.real
     carries_power = (carried > 0) & torch.as_tensor(light.propagates[..., None], device=batch.device)
     # The root is kept off zero, where its gradient is infinite.

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from neon_hpc.solvers.modal.diffraction import ABOVE, BELOW, DiffractionOrders, mean_wave
+from neon_hpc.solvers.modal.matrix_functions import highest_index_of
 from neon_hpc.solvers.modal.stack import Layer
 from neon_hpc.solvers.modal.tiles import Tiles
 
@@ -116,8 +117,10 @@ def _fourier_layer(
 
     times_epsilon = coefficients[:, 0][:, toeplitz]
     identity = torch.diag_embed(torch.ones_like(orders.ky[BELOW]))
+    index = highest_index_of(epsilon)
     if polarization == "Ez":
-        return Layer(identity, times_epsilon - torch.diag_embed(orders.kx**2), thickness, is_symmetric=False)
+        q = times_epsilon - torch.diag_embed(orders.kx**2)
+        return Layer(identity, q, thickness, is_symmetric=False, highest_index=index)
     over_epsilon = coefficients[:, 1][:, toeplitz]
     q = identity - orders.kx[..., None] * torch.linalg.inv(times_epsilon) * orders.kx[:, None]
-    return Layer(torch.linalg.inv(over_epsilon), q, thickness, is_symmetric=False)
+    return Layer(torch.linalg.inv(over_epsilon), q, thickness, is_symmetric=False, highest_index=index)

@@ -1,6 +1,7 @@
 """The plane waves around a periodic cell. Wavevectors are in units of the vacuum wavenumber k."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -75,8 +76,9 @@ class CellLight:
         sizes = torch.linalg.vector_norm(wavevectors, dim=-1)
         return torch.where(is_specular, self.tilt[:, None], sizes), wavevectors / sizes[..., None]
 
-    def outgoing(self, numbers: Array) -> tuple[Tensor, Tensor]:
-        """Give the orders' kz as [side, member, order], and their admittances with a last axis for p and s."""
+    @cached_property
+    def outgoing(self) -> tuple[Tensor, Tensor]:
+        """The kz of the `numbers` as [side, member, order], and their admittances with a last axis for p and s."""
         media = self.media[..., None]
-        kz = normal_wavenumber(media - self.wavevectors(numbers).square().sum(dim=-1))
+        kz = normal_wavenumber(media - self.wavevectors(self.numbers).square().sum(dim=-1))
         return kz, torch.stack([media / kz, kz], dim=-1)

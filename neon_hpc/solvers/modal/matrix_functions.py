@@ -1,4 +1,4 @@
-"""The cosine and the sine of a matrix, by a series and by doubling, with no eigenvectors."""
+"""The cosine and the sine of a matrix, by a rational function and by doubling, with no eigenvectors."""
 
 import math
 
@@ -8,98 +8,112 @@ from torch import Tensor
 
 from neon_hpc.arrays import Array
 
-# The largest |βd| for which the series is summed. The first term that it leaves out is then below 1e-14.
-SERIES_REACH = 2.5
-# The series has 12 terms, in 3 blocks of 4.
-_BLOCKS = 3
-_BLOCK_TERMS = 4
+# The degree m of Padé's approximant exp(y) ≈ R(y) / R(−y), and the coefficients of R.
+_DEGREE = 8
+_PADE = [math.comb(_DEGREE, k) / math.perm(2 * _DEGREE, k) for k in range(_DEGREE + 1)]
+# The largest phase βt of a mode that travels through the thin slice. It keeps the cosine well away from zero.
+_MOST_PHASE = 1.2
+# The largest |βt| of one that fades. Beyond that, the approximant's terms differ so much that they cost six digits.
+_MOST_FADING = 24.0
+# The approximant lets such a mode fade too slowly, but it must fade by e to this power on its way there and back.
+_FADED = 25.0
 
 
-def cos_and_sin(beta_squared: Tensor, distance: Tensor, independent_members: int = 1) -> tuple[Tensor, Tensor]:
+def cos_and_sin(
+    beta_squared: Tensor, distance: Tensor, highest_index: Tensor | None = None, independent_members: int = 1
+) -> tuple[Tensor, Tensor]:
     """Give cos(βd) and sin(βd)/β, both times one function G of β² that keeps them from overflowing.
 
-    Both are power series in x = (βd)². These are summed for a slice that is thin enough, which is then doubled until
-    it is d thick. For this way to the cosine of a matrix, see Sastre and others, Appl. Math. Comput. 312, 66, 2017.
+    They are found for a slice that is thin enough, which is then doubled until it is d thick. For this way to the
+    cosine of a matrix, see Sastre and others, Appl. Math. Comput. 312, 66, 2017.
 
     Args:
         beta_squared: The matrix β², as [row, n, n].
         distance: The distance d, as [row].
+        highest_index: A bound on the real parts of β, as [row], if one is known. A mode that fades long before d need
+            not do so at the right rate, so with this bound the slice can be far thicker.
         independent_members: Each doubling costs some digits. By default all rows are doubled as often as the thickest
             needs, which is quickest. Given the number of members, whose rows repeat with that period, each is doubled
             only as often as it would be alone.
     """
     x = beta_squared * distance[:, None, None] ** 2
     x_squared = x @ x
-    low_powers = torch.stack([identity_like(x).expand_as(x), x, x_squared, x_squared @ x])
-    x_fourth = x_squared @ x_squared
+    powers = torch.stack([identity_like(x).expand_as(x), x, x_squared, x_squared @ x, x_squared @ x_squared])
 
-    row_sums = x_fourth.detach().abs().sum(dim=-1)
-    norms = row_sums.reshape(-1, independent_members, x.shape[-1]).amax(dim=(0, 2))
-    needed = _doublings_needed(norms.numpy(force=True))
+    norms = powers[-1].detach().abs().sum(dim=-1).amax(dim=-1).numpy(force=True)
+    reach = np.where(np.isfinite(norms), norms, 0) ** (1 / 8)  # which bounds |βd|
+    phase = reach if highest_index is None else np.fmin(reach, (highest_index * distance).numpy(force=True))
+    needed = _doublings_needed(reach, phase).reshape(-1, independent_members).max(axis=0)
     counts = np.unique(needed).tolist()
     if len(counts) == 1:
-        return _doubled(*_thin_slice(low_powers, x_fourth, distance, counts[0]), counts[0])
+        return _doubled(powers, distance, counts[0])
 
     cos = torch.empty_like(x)
     sin = torch.empty_like(x)
     needed_by_row = np.tile(needed, len(x) // independent_members)
     for doublings in counts:
         rows = torch.as_tensor(np.flatnonzero(needed_by_row == doublings), device=x.device)
-        thin_slice = _thin_slice(low_powers[:, rows], x_fourth[rows], distance[rows], doublings)
-        cos[rows], sin[rows] = _doubled(*thin_slice, doublings)
+        cos[rows], sin[rows] = _doubled(powers[:, rows], distance[rows], doublings)
     return cos, sin
 
 
-def _doublings_needed(norms: Array) -> Array:
-    """Count how often d must be halved for the series to reach it, from the `norms` of (βd)⁸, which bound |βd|."""
-    reach = np.where(np.isfinite(norms), norms, 0) ** (1 / 8)
-    return np.ceil(np.log2(np.maximum(reach / SERIES_REACH, 1))).astype(int)
+def _doublings_needed(reach: Array, phase: Array) -> Array:
+    """Count how often d must be halved, from bounds on |βd| and on its real part.
 
-
-def _thin_slice(low_powers: Tensor, x_fourth: Tensor, distance: Tensor, halvings: int) -> tuple[Tensor, Tensor]:
-    """Sum the series for cos(βt) and sin(βt)/β, where t is the distance after so many halvings.
-
-    With y = −x / 4^halvings, they are Σ yᵏ/(2k)! and t Σ yᵏ/(2k + 1)!. Each block of four terms is a sum of the
-    `low_powers` 1, x, x² and x³, and Horner's rule in x⁴ joins the blocks. That is Paterson and Stockmeyer's scheme,
-    which needs few products of matrices.
+    In a slice t, the approximant lets a mode with a large |βt| fade by exp(−m(m + 1) / |βt|), there and back.
     """
-    shrink = -(0.25**halvings)
-    terms = [[shrink**k / math.factorial(2 * k + odd) for k in range(_BLOCKS * _BLOCK_TERMS)] for odd in (0, 1)]
-    coefficients = torch.tensor(terms, dtype=x_fourth.dtype, device=x_fourth.device).reshape(2, _BLOCKS, _BLOCK_TERMS)
-    blocks = torch.tensordot(coefficients, low_powers, 1)
-    series = blocks[:, -1]
-    for block in reversed(range(_BLOCKS - 1)):
-        series = blocks[:, block] + series @ x_fourth
-    return series[0], series[1] * (distance[:, None, None] / 2**halvings)
+    to_fade = np.minimum(np.sqrt(_FADED * reach / (_DEGREE * (_DEGREE + 1))), reach / _MOST_PHASE)
+    slices = np.max([phase / _MOST_PHASE, reach / _MOST_FADING, to_fade, np.ones_like(reach)], axis=0)
+    return np.ceil(np.log2(slices)).astype(int)
 
 
-def _doubled(cos: Tensor, sin: Tensor, doublings: int) -> tuple[Tensor, Tensor]:
-    """Double the distance of a cosine and a sine so many times.
+def _doubled(powers: Tensor, distance: Tensor, doublings: int) -> tuple[Tensor, Tensor]:
+    """Give the cosine and the sine from the `powers` 0 to 4 of (βd)², by doubling a thin slice t so many times.
 
-    With C = G cos and S = G sin/β, and G = 1 at first, one doubling is
+    The even and the odd part of R(2iβt) are the slice's cosine and sine, times one factor. Their ratio is
+    T = tan(βt)/β. So with C = G cos and S = G sin/β, the first doubling gives
+
+        C = 1 − β²T²,    S = 2T,    G = 1 + β²T²,
+
+    and each further one is
 
         C → 2C² − G²,    S → 2CS,    G → G².
 
-    β² itself takes no part in this. A formula that held it, such as cos² − β² (sin/β)², would multiply the rounding
-    errors that do not commute with β² at every step, and a deep layer would lose all its digits.
+    β² itself takes no part in those. A formula that held it would multiply the rounding errors that do not commute with
+    β² at every step, and a deep layer would lose all its digits.
 
-    After every second doubling, C, S and G are divided by C + 3G to keep them bounded. That is safe, because the
+    After every second of them, C, S and G are divided by C + 3G to keep them bounded. That is safe, because the
     cosine is never below −1 for a mode that travels or fades.
     """
-    identity = identity_like(cos)
-    scale = identity  # G
-    for step in range(doublings):
+    share = 0.5**doublings
+    terms = [[(-4 * share**2) ** k * term for k, term in enumerate([*_PADE, 0][odd::2])] for odd in (0, 1)]
+    even, odd = torch.tensordot(powers.new_tensor(terms), powers, 1)
+    slope = torch.linalg.solve(even, 2 * share * odd)  # T / d
+    identity = identity_like(slope)
+    if not doublings:
+        return powers[0], slope * distance[:, None, None]
+
+    tangent_squared = powers[1] @ slope @ slope
+    cos = identity - tangent_squared
+    sin = slope * (2 * distance[:, None, None])
+    scale = identity + tangent_squared  # G
+    for step in range(doublings - 1):
         if step > 0 and step % 2 == 0:
             cos, sin = torch.linalg.solve(cos + 3 * scale, torch.cat([cos, sin], dim=-1)).chunk(2, dim=-1)
             cos_squared = cos @ cos
-            scale_squared = (identity - 2 * cos + cos_squared) / 9  # the division has left G = (1 − C) / 3
+            scale = (identity - 2 * cos + cos_squared) / 9  # the division has left G = (1 − C) / 3
         else:
             cos_squared = cos @ cos
-            scale_squared = identity if scale is identity else scale @ scale
+            scale = scale @ scale
         sin = 2 * (cos @ sin)
-        cos = 2 * cos_squared - scale_squared
-        scale = scale_squared
+        cos = 2 * cos_squared - scale
     return cos, sin
+
+
+def highest_index_of(permittivities: Tensor) -> Tensor:
+    """Bound the real part of a layer's β, from its permittivities along the last axis. A metal's has no bound."""
+    epsilon = permittivities.detach()
+    return torch.where(epsilon.real > 0, epsilon.abs().sqrt(), math.inf).amax(dim=-1)
 
 
 def identity_like(matrices: Tensor) -> Tensor:

@@ -60,7 +60,7 @@ class ModalCellSolution(dict[str, object]):
 def _field(solved: SolvedCell, x: Tensor, y: Tensor, heights: Array) -> Array:
     """Give E as [incident, component, height, point], for heights in units of 1/k."""
     field = np.zeros((2, 3, len(heights), len(x)), complex)
-    of_waves = solved.light.outgoing(solved.light.numbers)[0].repeat_interleave(2, dim=-1)
+    of_waves = solved.light.outgoing[0].repeat_interleave(2, dim=-1)
     for sector in solved.sectors:
         for region, places, e, h in _by_region(sector, of_waves, heights):
             for start in range(0, len(x), _POINTS_AT_ONCE):

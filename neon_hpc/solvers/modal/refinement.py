@@ -80,7 +80,8 @@ def climb_ladder(problem: Expandable, batch: ProblemBatch, ladder: Ladder) -> Ba
     with torch.no_grad():
         earlier = [_Rung(orders, _solve_rung(problem, batch, orders)) for orders in ladder.usual[:-1]]
     outputs: BatchOutputs = {}
-    places = torch.arange(batch.size, device=batch.device)  # of the members that are left, in the whole batch
+    members = batch.size
+    places = torch.arange(members, device=batch.device)  # of the members that are left, in the whole batch
     for orders in ladder.orders[ladder.comparisons :]:
         try:
             latest = _Rung(orders, _solve_rung(problem, batch, orders))
@@ -90,13 +91,15 @@ def climb_ladder(problem: Expandable, batch: ProblemBatch, ladder: Ladder) -> Ba
             break
         estimate = _error_estimate(batch.flattened(problem), earlier, latest, ladder)
         finer = _labelled(latest, batch) | {ESTIMATE: estimate}
-        outputs = updated(outputs, places, finer) if outputs else finer
+        outputs = finer if batch.size == members else updated(outputs, places, finer)
         is_left = ~(estimate <= aim)  # NaN has not settled
         if not is_left.any():
             break
-        problem, batch = batch.part(problem, is_left)
-        places = places[is_left]
-        earlier = [_of_members(rung, is_left) for rung in [*earlier[1:], latest]]
+        earlier = [*earlier[1:], latest]
+        if not is_left.all():
+            problem, batch = batch.part(problem, is_left)
+            places = places[is_left]
+            earlier = [_of_members(rung, is_left) for rung in earlier]
     return outputs
 
 

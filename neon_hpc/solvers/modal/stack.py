@@ -20,7 +20,7 @@ fields at its faces, a distance d above and below, are
     h(±d) = C̃ h₀ ± i Q S e₀,        C̃ = P⁻¹ C P.                                                                 (2)
 
 The usual modal method diagonalises β² and joins the layers by scattering matrices (Whittaker and Culshaw, Phys. Rev. B
-60, 2610, 1999). Here C and S are found by a series and by doubling instead. No eigenvectors are needed, so degenerate
+60, 2610, 1999). Here C and S are found from a thin slice by doubling instead. No eigenvectors are needed, so degenerate
 modes do gradients no harm, and a lossless symmetric layer stays in real arithmetic.
 
 C and S overflow for a mode that fades quickly. But (1) and (2) hold just as well if both are multiplied by one function
@@ -51,6 +51,7 @@ class Layer:
         thickness: In units of 1/k, as [row].
         is_symmetric: Whether both matrices equal their transposes.
         is_hermitian: Whether both equal their adjoints. If they are neither that nor symmetric, P must be invertible.
+        highest_index: As for `cos_and_sin`.
     """
 
     p: Tensor
@@ -58,6 +59,7 @@ class Layer:
     thickness: Tensor
     is_symmetric: bool
     is_hermitian: bool = False
+    highest_index: Tensor | None = None
 
     @property
     def is_diagonal(self) -> bool:
@@ -150,7 +152,7 @@ def _half_layer(layer: Layer, independent_members: int) -> _HalfLayer:
     if layer.is_diagonal:
         cos, sin, _ = bounded_cos_and_sin(layer.p * layer.q, layer.thickness[:, None] / 2)
         return _HalfLayer(*(torch.diag_embed(part) for part in (cos, cos, sin * layer.p, layer.q * sin)))
-    cos, sin = cos_and_sin(layer.p @ layer.q, layer.thickness / 2, independent_members)
+    cos, sin = cos_and_sin(layer.p @ layer.q, layer.thickness / 2, layer.highest_index, independent_members)
     if layer.is_symmetric:
         cos_for_h = cos.mT
     elif layer.is_hermitian:

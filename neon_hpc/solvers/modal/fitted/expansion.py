@@ -6,8 +6,6 @@ curl of the curl, both in units of k, eliminating Ez and Hz from Maxwell's equat
     P = 1 − G εz⁻¹ G†,    Q = ε − K.
 """
 
-from weakref import WeakKeyDictionary
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -27,16 +25,13 @@ from neon_hpc.solvers.modal.fitted.section import CellOperators, FittedSection, 
 from neon_hpc.solvers.modal.fitted.separable import SeparableSection
 from neon_hpc.solvers.modal.fitted.symmetries import families_of, joining_of
 from neon_hpc.solvers.modal.light import CellLight
-from neon_hpc.solvers.modal.matrix_functions import identity_like
+from neon_hpc.solvers.modal.matrix_functions import highest_index_of, identity_like
 from neon_hpc.solvers.modal.sectors import Expansion, Sector
 from neon_hpc.solvers.modal.stack import Layer
 from neon_hpc.solvers.patches.figures import could_be_figures
 from neon_hpc.solvers.patches.grid import Grid, GridSymmetry, Painting, shapes_of
 from neon_hpc.solvers.patches.survey import GridSurvey, survey_of
 from neon_hpc.solvers.plane_wave_sizes import check_size
-
-# A batch keeps its grid from rung to rung. That with gradients may have less symmetry than that without.
-_GRIDS: WeakKeyDictionary[ProblemBatch, dict[bool, Grid | None]] = WeakKeyDictionary()
 
 
 def fitted_survey(cell: UnitCell, batch: ProblemBatch) -> GridSurvey | None:
@@ -51,11 +46,12 @@ def fitted_survey(cell: UnitCell, batch: ProblemBatch) -> GridSurvey | None:
 
 def fitted_grid(cell: UnitCell, batch: ProblemBatch) -> Grid | None:
     """Give the grid of a batch of cells, or None if they are better solved in plane waves."""
-    known = _GRIDS.setdefault(batch, {})
-    if torch.is_grad_enabled() not in known:
+
+    def surveyed() -> Grid | None:
         survey = fitted_survey(cell, batch)
-        known[torch.is_grad_enabled()] = survey.grid() if survey else None
-    return known[torch.is_grad_enabled()]
+        return survey.grid() if survey else None
+
+    return batch.once(Grid, surveyed)
 
 
 def in_polynomials(cell: UnitCell, batch: ProblemBatch, light: CellLight, orders: int, is_lossless: bool) -> Expansion:
@@ -81,9 +77,11 @@ class _Expander:
         self._is_real = grid.has_real_overlaps
         self._joining = joining_of(grid.symmetry)
         self._rows = self._joining.shares.shape[1]
-        self._map, self._viewpoint = map_of(cell, batch, grid, self._joining.views, self._joining.maps)
+        self._map, self._viewpoint = batch.once(
+            map_of, lambda: map_of(cell, batch, grid, self._joining.views, self._joining.maps)
+        )
 
-        self._along_p = torch.view_as_complex(light.headings(light.numbers)[1])
+        self._along_p = batch.once(light.headings, lambda: torch.view_as_complex(light.headings(light.numbers)[1]))
         self._wavevectors = torch.view_as_complex(light.wavevectors(light.numbers)) * light.k[:, None]
 
     def families(self, orders: int) -> list[FunctionFamily]:
@@ -109,7 +107,7 @@ class _Expander:
         operators = section.operators.in_units_of(self._light.k)
         media = self._light.media.repeat(1, self._rows)
         waves = self._plane_waves(section, operators)
-        of_orders = self._light.outgoing(self._light.numbers)[1].flatten(2).repeat(1, self._rows, 1)
+        of_orders = self._light.outgoing[1].flatten(2).repeat(1, self._rows, 1)
         kz, admittances = half_space_admittances(media, operators, waves[0], of_orders)
 
         layers = []
@@ -118,7 +116,9 @@ class _Expander:
         for layer, painting in zip(self._cell.layers, grid.paintings, strict=True):
             tangential, normal = self._epsilons(section, painting, covers)
             thickness = (self._light.k * self._batch.real(layer.thickness)).repeat(self._rows)
-            layers.append(self._layer(operators.gradient, tangential - operators.curl_curl, normal, thickness))
+            materials = torch.stack([self._batch.permittivity(material) for material in painting.materials], dim=1)
+            index = highest_index_of(materials).repeat(self._rows)
+            layers.append(self._layer(operators.gradient, tangential - operators.curl_curl, normal, thickness, index))
             normal_epsilons.append(normal)
         normal_epsilons.append(media[1, :, None, None])
         incident = self._wavevectors[:, 0]
@@ -169,11 +169,11 @@ class _Expander:
         by_view = np.array([patches, patches.mT] if self._joining.maps == 2 else [patches], float)
         return torch.as_tensor(by_view, device=self._batch.device)
 
-    def _layer(self, gradient: Tensor, q: Tensor, normal: Tensor, thickness: Tensor) -> Layer:
+    def _layer(self, gradient: Tensor, q: Tensor, normal: Tensor, thickness: Tensor, index: Tensor) -> Layer:
         if normal.shape[-1] == 1:
             through_ez = gradient @ gradient.mH / normal
         else:
             gradient = gradient.to(normal.dtype)
             through_ez = gradient @ torch.linalg.solve(normal, gradient.mH)
         p = identity_like(q) - through_ez
-        return Layer(p.to(q.dtype), q, thickness, is_symmetric=self._is_real, is_hermitian=self._is_lossless)
+        return Layer(p.to(q.dtype), q, thickness, self._is_real, self._is_lossless, index)

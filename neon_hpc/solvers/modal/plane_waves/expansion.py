@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from neon_hpc.arrays import Array
+from neon_hpc.solvers.modal.matrix_functions import highest_index_of
 from neon_hpc.solvers.modal.plane_waves.field import SectorField, WavePlaces
 from neon_hpc.solvers.modal.plane_waves.functions import Multiplier, P, SectorFunctions, sector_functions
 from neon_hpc.solvers.modal.plane_waves.layers import PatternedStep, SectorWaves
@@ -141,5 +142,7 @@ class WaveBasis:
         layers = []
         for place, epsilon in enumerate(numbers.permittivities.unbind(1)):
             p, q = steps[place][0].matrices(waves) if place in steps else waves.uniform(epsilon)
-            layers.append(Layer(p, q, numbers.thicknesses[:, place], self.is_normal or self.is_even, self.is_lossless))
+            index = highest_index_of(self.places.steps[place].spectra.permittivities)
+            is_symmetric = self.is_normal or self.is_even
+            layers.append(Layer(p, q, numbers.thicknesses[:, place], is_symmetric, self.is_lossless, index))
         return layers
