@@ -1,6 +1,9 @@
 """Four cells by the modal method, side by side with fmmax and meent at equal accuracy, on one core.
 
-python -m benchmarks.cells [metagrating] [posts] [fin] [conical]
+python -m benchmarks.cells [posts] [fin] [conical] [PATTERN.npy ...]
+
+The patterns are silicon metagratings of 45 × 118 pixels, from invrs-gym's leaderboard. One setting must serve them all,
+as it must serve all the designs that an optimiser passes through.
 
 Each solver climbs a ladder of settings. It is timed at the first that meets the accuracy, if the next two do so too,
 so that none passes by luck. A peer stops once it is slower than one that has passed. The peers work in single
@@ -52,11 +55,11 @@ class Contest:
     aspect: float = 1.0
     meent_backends = ("numpy",)
 
-    def by_us(self, cell, orders):
-        return modal.solve_together([replace(cell, orders=orders)])[0]
+    def by_us(self, cells, orders):
+        return modal.solve_together([replace(cell, orders=orders) for cell in cells])
 
-    def by_peer(self, cell, peer):
-        return peer.solve(cell)
+    def by_peer(self, cells, peer):
+        return map(peer.solve, cells)
 
     def error(self, result, answer):
         return largest_difference(result, answer)
@@ -65,7 +68,10 @@ class Contest:
 class GradientContest(Contest):
     meent_backends = ("torch",)
 
-    def by_us(self, cell, orders):
+    def by_us(self, cells, orders):
+        return (self.value_and_gradient(cell, orders) for cell in cells)
+
+    def value_and_gradient(self, cell, orders):
         values = torch.tensor(cell.layers[0].shapes[0].values, requires_grad=True)
         layer = replace(cell.layers[0], shapes=[Pixels(values=values, epsilon=(1, SILICON))])
         powers = modal.solve(replace(cell, layers=[layer], orders=orders), incident="x")["transmitted_orders_x"]
@@ -73,8 +79,8 @@ class GradientContest(Contest):
         power.backward()
         return power.item(), values.grad
 
-    def by_peer(self, cell, peer):
-        return peer.value_and_gradient(cell)
+    def by_peer(self, cells, peer):
+        return map(peer.value_and_gradient, cells)
 
     def error(self, result, answer):
         return abs(result[0] - answer)
@@ -84,15 +90,18 @@ def converged(cells):
     return modal.solve_together([replace(cell, tolerance=0.001) for cell in cells])
 
 
-def metagrating():
-    """The value and the gradient of a deflector's efficiency. PATTERN names a .npy file of 45 × 118 pixels."""
-    pattern = np.load(os.environ["PATTERN"]).astype(float)
+def metagratings(files):
+    """The value and the gradient of a deflector's efficiency."""
     periods = (1.05 / np.sin(np.radians(50)), 0.525)
-    layer = Layer(thickness=0.325, shapes=[Pixels(values=pattern, epsilon=(1, SILICON))])
-    ours = UnitCell(wavelength=1.05, period=periods, below=Material(index=1.45), layers=[layer])
-    theirs = RasterCell(1.05, tuple(map(tuple, np.diag(periods))), ((0.325, 1 + (SILICON - 1) * pattern),), 1.45**2)
-    powers = modal.solve_together([replace(ours, orders=20)])[0]["transmitted_orders_x"]
-    return GradientContest([ours], [theirs], [powers[2, len(powers[0]) // 2]], 0.005, periods[0] / periods[1])
+    ours, theirs, answers = [], [], []
+    for pattern in (np.load(file).astype(float) for file in files):
+        layer = Layer(thickness=0.325, shapes=[Pixels(values=pattern, epsilon=(1, SILICON))])
+        ours.append(UnitCell(wavelength=1.05, period=periods, below=Material(index=1.45), layers=[layer]))
+        theirs.append(
+            RasterCell(1.05, tuple(map(tuple, np.diag(periods))), ((0.325, 1 + (SILICON - 1) * pattern),), 1.45**2)
+        )
+        answers.append(modal.solve(replace(ours[-1], orders=17), incident="x")["transmitted_orders_x"][2, 0].item())
+    return GradientContest(ours, theirs, answers, 0.005, periods[0] / periods[1])
 
 
 def posts():
@@ -101,7 +110,7 @@ def posts():
     two_posts = ((0.8, 0), (0, 0.8 * 3**0.5))
     materials = {"below": Material(index=1.444), "material": Material(index=3.43)}
     ours, theirs = [], []
-    for diameter in np.linspace(0.52, 0.2, 5):
+    for diameter in np.linspace(0.52, 0.2, 17):
         shape = Footprint(kind="circle", diameter=diameter)
         ours.append(
             MetaAtom(wavelength=1.55, lattice=HexagonalLattice(hexagonal=0.8), height=0.94, shape=shape, **materials)
@@ -146,8 +155,7 @@ def conical():
 
 def cpu_seconds(solve, cells, setting):
     started = time.process_time()
-    for cell in cells:
-        solve(cell, setting)
+    list(solve(cells, setting))
     return (time.process_time() - started) / len(cells)
 
 
@@ -155,9 +163,7 @@ def first_to_pass(name, contest, solve, cells, ladder, too_slow=np.inf):
     """Give the mean seconds for a cell at the setting that counts."""
     passes = 0
     for setting in ladder:
-        errors = (
-            contest.error(solve(cell, setting), answer) for cell, answer in zip(cells, contest.answers, strict=True)
-        )
+        errors = map(contest.error, solve(cells, setting), contest.answers)
         worst = 0.0
         for error in errors:
             worst = max(worst, np.nan_to_num(error, nan=np.inf))
@@ -177,9 +183,8 @@ def first_to_pass(name, contest, solve, cells, ladder, too_slow=np.inf):
     return seconds
 
 
-def side_by_side(make):
-    print(make.__name__, flush=True)
-    contest = make()
+def side_by_side(name, contest):
+    print(name, flush=True)
     ours = first_to_pass("ours", contest, contest.by_us, contest.ours, range(3, 20))
     default = first_to_pass("ours", contest, contest.by_us, contest.ours, [None])
     terms = [round(65 * 1.2**step) for step in range(18)]
@@ -192,13 +197,15 @@ def side_by_side(make):
         kind = type(ladder[0])
         cells = [cell[kind] if isinstance(cell, dict) else cell for cell in contest.theirs]
         peer = min(peer, first_to_pass(kind.__name__, contest, contest.by_peer, cells, ladder, peer))
-    print(f"  {peer / ours:.1f}× the faster peer, and {peer / default:.1f}× at default settings", flush=True)
+    print(f"  {peer / ours:.1f}× the faster peer, and {peer / default:.2f}× at default settings", flush=True)
 
 
 if __name__ == "__main__":
     on_one_thread()
     warnings.simplefilter("ignore")
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # JAX has threads of its own
-    for make in (metagrating, posts, fin, conical):
+    if files := [name for name in sys.argv[1:] if name.endswith(".npy")]:
+        side_by_side("metagratings", metagratings(files))
+    for make in (posts, fin, conical):
         if make.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            side_by_side(make)
+            side_by_side(make.__name__, make())
