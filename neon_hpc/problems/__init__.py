@@ -13,7 +13,7 @@ from neon_hpc.problems.helmholtz import Absorber, Domain, Helmholtz, IterativeSo
 from neon_hpc.problems.lattice import HexagonalLattice
 from neon_hpc.problems.materials import Material
 from neon_hpc.problems.meta_atom import Footprint, MetaAtom
-from neon_hpc.problems.shapes import Circle, Ellipse, Layout, Pixels, Polygon, Rectangle
+from neon_hpc.problems.shapes import Circle, Ellipse, LayoutShape, Pixels, Polygon, Rectangle
 from neon_hpc.problems.sources import LineProbe, LineSource, PlaneWave, PointProbe, PointSource
 from neon_hpc.problems.unit_cell import Layer, UnitCell
 
@@ -27,7 +27,7 @@ __all__ = [
     "HexagonalLattice",
     "IterativeSolver",
     "Layer",
-    "Layout",
+    "LayoutShape",
     "LineProbe",
     "LineSource",
     "Material",

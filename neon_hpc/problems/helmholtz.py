@@ -138,8 +138,8 @@ class Helmholtz:
         period: The period along x, in µm. Default: none, so that the problem is open on all sides.
         below: What fills y < 0, under the shapes: a `Material`, or a material's name such as "SiO2". Default: vacuum.
         above: What fills y > 0, likewise. Default: vacuum.
-        shapes: Each a `Rectangle`, `Circle`, `Ellipse`, `Polygon`, `Layout` or `Pixels`. A later one covers an earlier
-            one, and they wrap around the period. Default: none.
+        shapes: Each a `Rectangle`, `Circle`, `Ellipse`, `Polygon`, `LayoutShape` or `Pixels`. A later one covers an
+            earlier one, and they wrap around the period. Default: none.
         sources: One `PlaneWave`, or any number of `PointSource` and `LineSource`. Default: a plane wave.
         probes: Each a `PointProbe` or `LineProbe`, which adds an output. Default: none.
         reference_planes: The lower and upper y, in µm, to which the phases of `r` and `t` are referred. Default: the

@@ -23,7 +23,7 @@ from neon_hpc.problems.loops import (
     neighbours,
     plain,
 )
-from neon_hpc.problems.shapes import Circle, Ellipse, Layout, Pixels, Point, Polygon, Rectangle, Shape, Span
+from neon_hpc.problems.shapes import Circle, Ellipse, LayoutShape, Pixels, Point, Polygon, Rectangle, Shape, Span
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -103,7 +103,7 @@ class Outliner(Generic[Numbers]):
                 return self._placed(ellipse, shape.rotation, shape.center)
             case Polygon():
                 return self._polygon(shape, inset)
-            case Layout():
+            case LayoutShape():
                 sides = self._through_rings(shape.rings())
                 return self._placed(self._finished(sides, inset, 0.0), shape.rotation, shape.center)
             case Pixels():

@@ -167,7 +167,7 @@ class Polygon:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layout:
+class LayoutShape:
     """The polygons of one cell of a GDS or OASIS file, merged, with their holes kept.
 
     Attributes:
@@ -337,7 +337,7 @@ def _array(path: str) -> Array:
         raise InputError(f"{path}: cannot be read as a NumPy array ({error}).") from None
 
 
-Shape = Rectangle | Circle | Ellipse | Polygon | Layout | Pixels
+Shape = Rectangle | Circle | Ellipse | Polygon | LayoutShape | Pixels
 
 
 def _outline_bounds(shape: Shape) -> tuple[Span, Span]:

@@ -14,7 +14,7 @@ from neon_hpc.errors import InputError
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.materials import Material, MaterialLike
 from neon_hpc.problems.meta_atom import MetaAtom
-from neon_hpc.problems.shapes import Circle, Ellipse, Layout, Pixels, Point, Polygon, Rectangle, Shape
+from neon_hpc.problems.shapes import Circle, Ellipse, LayoutShape, Pixels, Point, Polygon, Rectangle, Shape
 from neon_hpc.solvers.modal.batch import ProblemBatch, SomeProblem
 from neon_hpc.solvers.modal.tiles import Tiles
 from neon_hpc.surrogates.labels import Columns
@@ -107,7 +107,7 @@ def _rectangles(shape: Shape, batch: ProblemBatch) -> list[Shape]:
             slices = list(_ellipse_slices(shape.center, (shape.radius, shape.radius), batch))
         case Ellipse():
             slices = list(_ellipse_slices(shape.center, (shape.length / 2, shape.width / 2), batch))
-        case Layout():
+        case LayoutShape():
             raise InputError("The physics inside a model takes no layout. The model A learns any problem.")
         case Polygon():
             slices = list(_polygon_slices(shape, batch))

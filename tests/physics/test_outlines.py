@@ -19,7 +19,7 @@ from neon_hpc.problems import (
     Footprint,
     HexagonalLattice,
     Layer,
-    Layout,
+    LayoutShape,
     MetaAtom,
     Pixels,
     Polygon,
@@ -88,7 +88,7 @@ def test_a_layout_keeps_its_hole_and_is_refused_once_the_hole_outgrows_it(tmp_pa
     frame = gdstk.boolean(gdstk.rectangle((0, 0), (4, 4)), gdstk.rectangle((0.5, 0.5), (3.5, 3.5)), "not", layer=3)
     library.new_cell("frame").add(*frame)
     library.write_oas(tmp_path / "frame.oas")
-    layout = Layout(file=tmp_path / "frame.oas", cell="frame", layer=3, center=(1, 0), rotation=90, material="Si")
+    layout = LayoutShape(file=tmp_path / "frame.oas", cell="frame", layer=3, center=(1, 0), rotation=90, material="Si")
     assert_same(drawn(layout, 0.1), shapely.box(-2.9, 0.1, 0.9, 3.9) - shapely.box(-2.6, 0.4, 0.6, 3.6))
     with pytest.raises(GeometryError, match="crosses itself"):
         drawn(layout, 0.3)

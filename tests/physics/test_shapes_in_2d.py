@@ -13,7 +13,7 @@ from neon_hpc.problems import (
     Domain,
     Ellipse,
     Helmholtz,
-    Layout,
+    LayoutShape,
     Material,
     Pixels,
     PointSource,
@@ -160,7 +160,7 @@ def test_layouts_and_rounded_or_turned_guides_go_on_beyond_the_domain(mask):
         return solve(problem)["radiated_power"]
 
     endless = pytest.approx(power(Rectangle(y=(-0.1, 0.1), material=DENSE)), rel=3e-3)
-    assert power(Layout(file=mask, layer=2, rotation=90, material=DENSE), y=(-1, 0.8)) == endless
+    assert power(LayoutShape(file=mask, layer=2, rotation=90, material=DENSE), y=(-1, 0.8)) == endless
     assert power(Rectangle(x=(-1, 1), y=(-0.1, 0.1), corner_radius=0.05, material=DENSE), x=(-1, 0.97)) == endless
     assert power(Rectangle(x=(-2, 2), y=(-0.1, 0.1), rotation=8, material=DENSE), x=(-0.8, 0.8)) == endless
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from neon_hpc.solvers.modal.stack import FaceFields, Layer, bounded_cos_and_sin, solve_stack, times
+from neon_hpc.solvers.modal.stack import FaceFields, ModalLayer, bounded_cos_and_sin, solve_stack, times
 
 
 class _Film(NamedTuple):
@@ -34,7 +34,7 @@ class _Film(NamedTuple):
 
 
 def solve_lit_stack(
-    layers: Sequence[Layer], below: Tensor, above: Tensor, incident: Tensor, independent_members: int
+    layers: Sequence[ModalLayer], below: Tensor, above: Tensor, incident: Tensor, independent_members: int
 ) -> FaceFields:
     """Do what `solve_stack` does for waves that come in from below, whose e at face 0 is `incident`."""
     lower = _films(layers, below)
@@ -60,7 +60,7 @@ def solve_lit_stack(
     return FaceFields(e, h)
 
 
-def _films(layers: Sequence[Layer], admittance: Tensor) -> list[_Film]:
+def _films(layers: Sequence[ModalLayer], admittance: Tensor) -> list[_Film]:
     """Cross the uniform layers with which a stack begins, from the half-space inwards."""
     if admittance.ndim > 2:
         return []

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from neon_hpc.solvers.modal.diffraction import ABOVE, BELOW, DiffractionOrders, mean_wave
 from neon_hpc.solvers.modal.matrix_functions import highest_index_of
-from neon_hpc.solvers.modal.stack import Layer
+from neon_hpc.solvers.modal.stack import ModalLayer
 from neon_hpc.solvers.modal.tiles import Tiles
 
 THINNEST_LAYER = 1e-12  # in µm
@@ -58,7 +58,7 @@ class Cuts:
         """Give the face of the stack of layers on which the cuts of these ranks lie."""
         return self._layers_under[ranks]
 
-    def layers(self, orders: DiffractionOrders, polarization: str) -> list[Layer]:
+    def layers(self, orders: DiffractionOrders, polarization: str) -> list[ModalLayer]:
         """Give the stack of layers, from the lowest up."""
         layers = []
         for gap in self._is_layer.nonzero()[:, 0].tolist():
@@ -94,7 +94,7 @@ def _middles(edges: Tensor) -> Tensor:
 
 def _fourier_layer(
     edges: Tensor, epsilon: Tensor, thickness: Tensor, orders: DiffractionOrders, polarization: str
-) -> Layer:
+) -> ModalLayer:
     """Give the matrices of a layer whose ε is constant between these edges.
 
     Let ⟦f⟧ be the matrix that multiplies by f(x): its entry (m, n) is the Fourier coefficient m − n of f, which is
@@ -120,7 +120,7 @@ def _fourier_layer(
     index = highest_index_of(epsilon)
     if polarization == "Ez":
         q = times_epsilon - torch.diag_embed(orders.kx**2)
-        return Layer(identity, q, thickness, is_symmetric=False, highest_index=index)
+        return ModalLayer(identity, q, thickness, is_symmetric=False, highest_index=index)
     over_epsilon = coefficients[:, 1][:, toeplitz]
     q = identity - orders.kx[..., None] * torch.linalg.inv(times_epsilon) * orders.kx[:, None]
-    return Layer(torch.linalg.inv(over_epsilon), q, thickness, is_symmetric=False, highest_index=index)
+    return ModalLayer(torch.linalg.inv(over_epsilon), q, thickness, is_symmetric=False, highest_index=index)

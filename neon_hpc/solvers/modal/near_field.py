@@ -17,7 +17,7 @@ from neon_hpc.solvers.modal.bases import in_best_basis
 from neon_hpc.solvers.modal.batch import ProblemBatch
 from neon_hpc.solvers.modal.cell import SolvedCell, layer_losses, solve_faces
 from neon_hpc.solvers.modal.sectors import LitSector, Sector
-from neon_hpc.solvers.modal.stack import Layer, normal_wavenumber, times
+from neon_hpc.solvers.modal.stack import ModalLayer, normal_wavenumber, times
 
 _POINTS_AT_ONCE = 2048
 # A height that misses a face by less than this, in units of 1/k, lies in the region under it.
@@ -101,7 +101,7 @@ def _leaving(sector: Sector, e: Tensor, of_functions: Tensor, of_waves: Tensor, 
     return rest + _times(waves.mH, _carried(amplitudes, of_waves, distances))
 
 
-def _in_layer(layer: Layer, e: list[Tensor], h: list[Tensor], distances: Tensor) -> tuple[Tensor, Tensor]:
+def _in_layer(layer: ModalLayer, e: list[Tensor], h: list[Tensor], distances: Tensor) -> tuple[Tensor, Tensor]:
     """Give e and h at distances from a layer's bottom, from their values on its two faces."""
     p, q = ((torch.diag_embed(matrix) if layer.is_diagonal else matrix) + 0j for matrix in (layer.p, layer.q))
     squares, modes = torch.linalg.eig(p @ q)

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from neon_hpc.solvers.modal.batch import ProblemBatch
 from neon_hpc.solvers.modal.films import solve_lit_stack
-from neon_hpc.solvers.modal.stack import FaceFields, Layer, flux, times
+from neon_hpc.solvers.modal.stack import FaceFields, ModalLayer, flux, times
 
 # Gives E at points from (region, e, h, x, y). The region is the place of a layer, −1 below them, or their number above
 # them. e and h are [row, n, column], the points' x and y are [point] in µm, and E is [copy, row, axis, point, column].
@@ -36,7 +36,7 @@ class Sector:
         field_at: Gives the field at points, and is called only if a user asks for that.
     """
 
-    layers: Sequence[Layer]
+    layers: Sequence[ModalLayer]
     normal_wavenumbers: Tensor
     admittances: Tensor
     plane_waves: Tensor

@@ -41,7 +41,7 @@ _GRAZING = 1e-15
 
 
 @dataclass(frozen=True)
-class Layer:
+class ModalLayer:
     """A layer that does not change along its normal.
 
     Attributes:
@@ -84,7 +84,11 @@ class _HalfLayer(NamedTuple):
 
 
 def solve_stack(
-    layers: Sequence[Layer], below: Tensor, above: Tensor, jumps: Mapping[int, Tensor], independent_members: int = 1
+    layers: Sequence[ModalLayer],
+    below: Tensor,
+    above: Tensor,
+    jumps: Mapping[int, Tensor],
+    independent_members: int = 1,
 ) -> FaceFields:
     """Find the fields at every face.
 
@@ -148,7 +152,7 @@ def solve_stack(
     return fields
 
 
-def _half_layer(layer: Layer, independent_members: int) -> _HalfLayer:
+def _half_layer(layer: ModalLayer, independent_members: int) -> _HalfLayer:
     if layer.is_diagonal:
         cos, sin, _ = bounded_cos_and_sin(layer.p * layer.q, layer.thickness[:, None] / 2)
         return _HalfLayer(*(torch.diag_embed(part) for part in (cos, cos, sin * layer.p, layer.q * sin)))

@@ -14,13 +14,13 @@ import numpy as np
 import torch
 
 from neon_hpc.errors import InputError, NeonError, SolveError
-from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.shapes import Pixels
 from neon_hpc.problems.unit_cell import UnitCell
 from neon_hpc.solvers.modal.bases import Expandable
 from neon_hpc.solvers.modal.batch import ProblemBatch
 from neon_hpc.solvers.modal.refinement import climb_ladder, failures_to_settle, shared_ladder, treatments
 from neon_hpc.solvers.outcomes import Outcome
+from neon_hpc.solvers.patches.grid import shapes_of
 from neon_hpc.solvers.truncation import Ladder
 
 Key = TypeVar("Key", bound=Hashable)
@@ -30,10 +30,21 @@ MOST_STACKED_PROBLEMS = 1024
 MOST_STACKED_PIXELS = 2**20
 MORE_ON_A_GPU = 8  # times as many of both
 
-# Fields whose numbers count something, or say how a problem is solved, and so cannot differ within a batch.
-_SETTINGS = {"orders", "tolerance", "samples", "order", "edge_layers", "resolution", "domain", "absorber", "solver"}
+# Fields whose numbers count or name something, or say how a problem is solved, and so cannot differ within a batch.
+_SETTINGS = {
+    "orders",
+    "tolerance",
+    "samples",
+    "order",
+    "edge_layers",
+    "resolution",
+    "domain",
+    "absorber",
+    "solver",
+    "layer",
+}
 # Fields that only say where a pixel map's shades come from.
-_MAP_SOURCE = {"file", "values", "axes", "layer"}
+_MAP_SOURCE = {"file", "values", "axes"}
 _NUMBER = int | float | complex
 
 
@@ -56,8 +67,7 @@ def _places_by_key(keys: Iterable[Key]) -> dict[Key, list[int]]:
 
 
 def _stackable_parts(places: list[int], example: Expandable, device: torch.device) -> Iterator[list[int]]:
-    owners = example.layers if isinstance(example, UnitCell) else [example] if isinstance(example, Helmholtz) else []
-    shapes = [shape for owner in owners for shape in owner.shapes]
+    shapes = shapes_of(example) if isinstance(example, UnitCell) else example.shapes
     pixels = sum(np.size(shape.shades()) for shape in shapes if isinstance(shape, Pixels))
     step = min(MOST_STACKED_PIXELS // (pixels + 1) + 1, MOST_STACKED_PROBLEMS)
     if device.type == "cuda":

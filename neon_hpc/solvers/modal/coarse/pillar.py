@@ -17,7 +17,7 @@ from neon_hpc.solvers.modal.batch import BatchOutputs, ProblemBatch
 from neon_hpc.solvers.modal.coarse.fourier_section import fourier_section
 from neon_hpc.solvers.modal.coarse.section import CrossSection, PillarOutline
 from neon_hpc.solvers.modal.matrix_functions import identity_like
-from neon_hpc.solvers.modal.stack import Layer, flux, normal_wavenumber, solve_stack
+from neon_hpc.solvers.modal.stack import ModalLayer, flux, normal_wavenumber, solve_stack
 
 
 def solve_pillar_by_fourier(problem: MetaAtom, batch: ProblemBatch, orders: int) -> BatchOutputs:
@@ -91,7 +91,7 @@ def _response(section: CrossSection, half_spaces: Tensor, to_k_squared: Tensor, 
     gradient = section.gradient.to(section.normal_epsilon.dtype).expand(len(height), -1, -1)
     through_ez = gradient @ torch.linalg.solve(section.normal_epsilon, gradient.mT)
     p = identity - to_k_squared[:, None, None] * through_ez
-    layer = Layer(p, section.tangential_epsilon - curl_curl, height, is_symmetric=True)
+    layer = ModalLayer(p, section.tangential_epsilon - curl_curl, height, is_symmetric=True)
 
     kz = normal_wavenumber(half_spaces[..., None] - to_k_squared[:, None] * section.squared_wavenumbers)
     below, above = (half_spaces[..., None, None] * identity - curl_curl) * (1 / kz)[..., None]

@@ -27,7 +27,7 @@ from neon_hpc.solvers.modal.fitted.symmetries import families_of, joining_of
 from neon_hpc.solvers.modal.light import CellLight
 from neon_hpc.solvers.modal.matrix_functions import highest_index_of, identity_like
 from neon_hpc.solvers.modal.sectors import Expansion, Sector
-from neon_hpc.solvers.modal.stack import Layer
+from neon_hpc.solvers.modal.stack import ModalLayer
 from neon_hpc.solvers.patches.figures import could_be_figures
 from neon_hpc.solvers.patches.grid import Grid, GridSymmetry, Painting, shapes_of
 from neon_hpc.solvers.patches.survey import GridSurvey, survey_of
@@ -169,11 +169,11 @@ class _Expander:
         by_view = np.array([patches, patches.mT] if self._joining.maps == 2 else [patches], float)
         return torch.as_tensor(by_view, device=self._batch.device)
 
-    def _layer(self, gradient: Tensor, q: Tensor, normal: Tensor, thickness: Tensor, index: Tensor) -> Layer:
+    def _layer(self, gradient: Tensor, q: Tensor, normal: Tensor, thickness: Tensor, index: Tensor) -> ModalLayer:
         if normal.shape[-1] == 1:
             through_ez = gradient @ gradient.mH / normal
         else:
             gradient = gradient.to(normal.dtype)
             through_ez = gradient @ torch.linalg.solve(normal, gradient.mH)
         p = identity_like(q) - through_ez
-        return Layer(p.to(q.dtype), q, thickness, self._is_real, self._is_lossless, index)
+        return ModalLayer(p.to(q.dtype), q, thickness, self._is_real, self._is_lossless, index)

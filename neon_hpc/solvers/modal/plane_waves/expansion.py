@@ -16,7 +16,7 @@ from neon_hpc.solvers.modal.plane_waves.reciprocal import OrderIndex
 from neon_hpc.solvers.modal.plane_waves.steps import SINE
 from neon_hpc.solvers.modal.plane_waves.symmetry import ROUNDING, CellSymmetry, matrix_of
 from neon_hpc.solvers.modal.sectors import Sector
-from neon_hpc.solvers.modal.stack import Layer, normal_wavenumber
+from neon_hpc.solvers.modal.stack import ModalLayer, normal_wavenumber
 
 
 class WaveNumbers(NamedTuple):
@@ -138,11 +138,11 @@ class WaveBasis:
 
     def _layers(
         self, numbers: WaveNumbers, steps: dict[int, tuple[PatternedStep, Tensor]], waves: SectorWaves
-    ) -> list[Layer]:
+    ) -> list[ModalLayer]:
         layers = []
         for place, epsilon in enumerate(numbers.permittivities.unbind(1)):
             p, q = steps[place][0].matrices(waves) if place in steps else waves.uniform(epsilon)
             index = highest_index_of(self.places.steps[place].spectra.permittivities)
             is_symmetric = self.is_normal or self.is_even
-            layers.append(Layer(p, q, numbers.thicknesses[:, place], is_symmetric, self.is_lossless, index))
+            layers.append(ModalLayer(p, q, numbers.thicknesses[:, place], is_symmetric, self.is_lossless, index))
         return layers
