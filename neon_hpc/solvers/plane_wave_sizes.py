@@ -16,7 +16,10 @@ MOST_BYTES = 10e9
 WORKING_MATRICES = 26
 MATRICES_PER_STEP = 9
 
-RATE = 2.5
+# The error falls as the third power of the orders for smooth outlines, but more slowly for corners and cusps.
+RATE = 2.0
+# With fewer orders, a slow part of the error hides under the quick one. Those rungs cost little.
+TRUSTED_ORDERS = 12
 _GROWTH = 1.2  # of the orders, from one rung to the next, which triples the time
 _FEWEST_ORDERS = 4
 _ORDERS_PER_WAVELENGTH = 1.8  # in the densest material, across the cell
@@ -61,14 +64,22 @@ def check_size(cell: UnitCell, functions: int, steps: int, *, is_real: bool) -> 
         )
 
 
-def plane_wave_rungs(cell: UnitCell, size_in_wavelengths: float, permittivities: Array) -> tuple[int, ...]:
-    """Give the rising `orders` that a cell is solved with, from the root of its area and all its permittivities."""
+def plane_wave_rungs(
+    cell: UnitCell, size_in_wavelengths: float, permittivities: Array, fineness: float
+) -> tuple[int, ...]:
+    """Give the rising `orders` that a cell is solved with.
+
+    Args:
+        cell: The cell.
+        size_in_wavelengths: The root of its area over the vacuum wavelength.
+        permittivities: Those of all its materials.
+        fineness: The orders that hold half of its pattern. Rungs that see too little of it would agree with each other.
+    """
     index = np.sqrt(permittivities.real.clip(1)).max()
-    for_the_shapes = 2 * math.sqrt(max((len(layer.shapes) for layer in cell.layers), default=0))
-    first = max(_FEWEST_ORDERS, _ORDERS_PER_WAVELENGTH * index * size_in_wavelengths, for_the_shapes)
+    first = max(_FEWEST_ORDERS, _ORDERS_PER_WAVELENGTH * index * size_in_wavelengths)
     if cell.orders:
         first = max(cell.orders / _GROWTH**2, 2)
-    rungs = [math.ceil(min(first, MAX_ORDERS / _GROWTH**3))]
+    rungs = [math.ceil(min(max(first, 2 * fineness), MAX_ORDERS / _GROWTH**3))]
     while (finer := max(round(rungs[-1] * _GROWTH), rungs[-1] + 1)) <= MAX_ORDERS:
         rungs.append(finer)
     return tuple(rungs)

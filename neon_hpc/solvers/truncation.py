@@ -9,7 +9,7 @@ from neon_hpc.problems.unit_cell import UnitCell
 from neon_hpc.solvers.corners import worst_metal_exponent
 from neon_hpc.solvers.estimates import aim_of
 from neon_hpc.solvers.patches.sizes import GridSizing
-from neon_hpc.solvers.plane_wave_sizes import RATE, plane_wave_rungs
+from neon_hpc.solvers.plane_wave_sizes import RATE, TRUSTED_ORDERS, plane_wave_rungs
 
 _GRATING_GROWTH = 1.5  # of the orders, from one rung to the next
 _EZ_RATE = 2.0
@@ -26,12 +26,14 @@ class Ladder:
         rate: The error falls as the orders to the power of −`rate`.
         comparisons: Each rung is compared with so many before it, so those first ones are never the answer.
         least_gain: Each comparison counts as dividing the error by this much or more.
+        trusted_orders: With fewer orders, the estimate is doubled.
     """
 
     orders: tuple[int, ...]
     rate: float = math.inf
     comparisons: int = 0
     least_gain: float = 1.0
+    trusted_orders: int = 0
 
     @property
     def usual(self) -> tuple[int, ...]:
@@ -40,7 +42,11 @@ class Ladder:
 
 
 def ladder_for(
-    problem: Helmholtz | UnitCell, period_in_wavelengths: float, permittivities: Array, sizing: GridSizing | None = None
+    problem: Helmholtz | UnitCell,
+    period_in_wavelengths: float,
+    permittivities: Array,
+    sizing: GridSizing | None = None,
+    fineness: float = 0,
 ) -> Ladder:
     """Choose the ladder of a problem, which has a single rung if the user has fixed the orders.
 
@@ -49,6 +55,7 @@ def ladder_for(
         period_in_wavelengths: Its period over the vacuum wavelength. For a batch, the longest.
         permittivities: Those of all its materials, in a flat array.
         sizing: That of a cell's grid, if it is solved in fitted polynomials and not in plane waves.
+        fineness: As for `plane_wave_rungs`.
     """
     if aim_of(problem) is None:
         return Ladder((int(problem.orders or 0),))
@@ -56,8 +63,8 @@ def ladder_for(
         return Ladder(*sizing.rungs(problem, period_in_wavelengths, permittivities))
     if isinstance(problem, UnitCell):
         # The error wavers from one close rung to the next, so that step's change is taken as it is, and not magnified.
-        rungs = plane_wave_rungs(problem, period_in_wavelengths, permittivities)
-        return Ladder(rungs, RATE, comparisons=2, least_gain=2.0)
+        rungs = plane_wave_rungs(problem, period_in_wavelengths, permittivities, fineness)
+        return Ladder(rungs, RATE, comparisons=2, least_gain=2.0, trusted_orders=TRUSTED_ORDERS)
     return _grating_ladder(problem, period_in_wavelengths, permittivities)
 
 

@@ -336,6 +336,71 @@ def test_gradients_of_stripes_that_repeat_within_their_cell_match_differences():
     assert_gradients_match(make, start, lambda outputs: order(outputs["rxy_orders"], -1, 0).real + outputs["jyy"].imag)
 
 
+@pytest.mark.parametrize("case", ["stripe", "crossed stripes", "dispersion", "no thickness", "grazing", "opposed"])
+def test_gradients_match_differences_where_a_shortcut_would_lose_them(case):
+    def make(number):
+        stripe = Rectangle(x=(0, 0.3), material=DENSE)
+        triangle = Polygon(vertices=[(0, 0), (0.3, 0), (0.1, 0.3)], material="TiO2")
+        bars = [Rectangle(x=(-half, half), y=(-0.1, 0.1), material=DENSE) for half in (0.1, 0.2)]
+        settings = {"wavelength": 1, "period": 0.8, "below": GLASS, "orders": 3}
+        varied = Material(index=1 + number)
+        if case == "stripe":
+            layers = [Layer(thickness=0.3, fill=varied, shapes=[stripe])]
+        elif case == "crossed stripes":
+            layers = [
+                Layer(
+                    thickness=0.3,
+                    shapes=[Rectangle(y=(0, 0.3), material=varied), stripe, replace(stripe, x=(0.4, 0.5))],
+                )
+            ]
+        elif case == "dispersion":
+            layers = [Layer(thickness=0.3, shapes=[triangle])]
+            settings |= {"wavelength": 0.45 + number / 100, "period": 0.42}
+        elif case == "no thickness":
+            layers = [Layer(thickness=number / 10, fill=LOSSY)]
+        elif case == "grazing":
+            layers = [Layer(thickness=0.3)]
+            settings |= {"below": Material(index=2), "above": Material(index=2), "angle": 30 + number}
+        else:
+            layers = [Layer(thickness=0.2, shapes=[bar]) for bar in bars]
+            settings |= {"angle": number * torch.tensor([1.0, -1.0]), "orders": 6}
+        return UnitCell(layers=layers, **settings)
+
+    def function(number):
+        outputs = modal.solve(make(number))
+        return (
+            outputs["transmittance_y"] + outputs["jxx"].imag + outputs["rxx_orders"].real.flatten(-2)[..., 0]
+        ).flatten()[0]
+
+    number = torch.zeros((), dtype=torch.float64, requires_grad=True)
+    (gradient,) = torch.autograd.grad(function(number), number)
+    ahead, further = (function((number + step).detach().requires_grad_()).item() for step in (1e-5, 2e-5))
+    assert gradient.item() == pytest.approx((further - ahead) / 1e-5, rel=3e-3)
+
+
+@pytest.mark.parametrize(("tile", "repeats"), [([[1, 0], [0, 0]], (7, 7)), ([[1, 0]], (1, 6))])
+def test_a_pattern_that_the_first_orders_cannot_see_is_still_resolved(tile, repeats):
+    def solved(values, period):
+        layer = Layer(thickness=0.4, shapes=[Pixels(values=values, epsilon=(1, 6))])
+        return neon_hpc.solve(UnitCell(wavelength=1.55, period=period, layers=[layer]))
+
+    fine = solved(np.tile(tile, repeats), 0.9)
+    assert fine["jxx"] == pytest.approx(solved(np.array(tile), 0.9 / repeats[1])["jxx"], abs=0.01)
+    assert fine["error_estimate"] > 1e-6
+    with pytest.raises(SolveError, match="too fine"):
+        solved(np.tile(tile, (60, 60)), 0.9)
+
+
+def test_the_field_of_a_cross_is_finite_on_its_faces_and_at_a_wood_anomaly():
+    shape = Footprint(kind="cross", length=0.5, width=0.5, arm=0.1)
+    points = np.linspace(-0.35, 0.35, 29)
+    at_anomaly, beside = (
+        neon_hpc.solve(MetaAtom(wavelength=each, period=0.7, height=0.3, shape=shape, material=DENSE, orders=6))
+        for each in (0.7, 0.7 - 1e-7)
+    )
+    assert at_anomaly.field(points, points, [0.1, 2]) == pytest.approx(beside.field(points, points, [0.1, 2]), abs=0.05)
+
+
 def test_a_batch_gives_what_each_member_gives_alone():
     wavelengths = [0.7, 0.9, 1.6]
     turns = [0, 20, 45]

@@ -49,7 +49,7 @@ def solve_cell(cell: UnitCell, batch: ProblemBatch, basis: Basis, orders: int, n
     """
     losses = batch.once(layer_losses, lambda: layer_losses(cell, batch))
     loss = losses.sum(axis=1)
-    keeps_loss = loss.max() > negligible_loss or _needs_gradient_of_loss(cell)
+    keeps_loss = loss.max() > negligible_loss or _needs_gradient_of_loss(cell, batch)
     solved = solve_faces(cell, batch, basis, orders, is_lossless=not keeps_loss)
     if keeps_loss or not loss.any():
         return _outputs(cell, batch, solved, losses > 0)
@@ -121,7 +121,13 @@ def layer_losses(cell: UnitCell, batch: ProblemBatch) -> Array:
     return losses
 
 
-def _needs_gradient_of_loss(cell: UnitCell) -> bool:
+def _needs_gradient_of_loss(cell: UnitCell, batch: ProblemBatch) -> bool:
+    """Say whether a gradient is wanted for a complex number, or for the thickness of a layer that absorbs."""
+    if not batch.has_gradients:
+        return False
+    for layer, epsilon in zip(cell.layers, layer_permittivities(cell, batch), strict=True):
+        if batch.needs_gradient(layer.thickness) and epsilon.imag.any():
+            return True
     materials = [material for material in materials_of(cell.layers) if isinstance(material, Material)]
     maps = [shape for layer in cell.layers for shape in layer.shapes if isinstance(shape, Pixels)]
     values: list[object] = [value for material in materials for value in (material.index, material.epsilon)]

@@ -98,7 +98,8 @@ def _leaving(sector: Sector, e: Tensor, of_functions: Tensor, of_waves: Tensor, 
     waves = sector.plane_waves[0].to(e.dtype)
     amplitudes = waves @ e
     rest = _carried(e - waves.mH @ amplitudes, of_functions, distances)
-    return rest + _times(waves.mH, _carried(amplitudes, of_waves, distances))
+    # The rest regains a little of the waves on its way, which a grazing wave's admittance would magnify.
+    return rest + _times(waves.mH, _carried(amplitudes, of_waves, distances) - _times(waves, rest))
 
 
 def _in_layer(layer: ModalLayer, e: list[Tensor], h: list[Tensor], distances: Tensor) -> tuple[Tensor, Tensor]:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from neon_hpc.arrays import Array
 from neon_hpc.errors import SolveError
 from neon_hpc.problems.helmholtz import Helmholtz
 from neon_hpc.problems.unit_cell import UnitCell
@@ -18,6 +19,7 @@ from neon_hpc.solvers.modal.cell import cell_choices, cell_permittivities, solve
 from neon_hpc.solvers.modal.fitted import fitted_grid
 from neon_hpc.solvers.modal.grating import grating_choices, grating_permittivities, solve_grating
 from neon_hpc.solvers.modal.memory import members_at_once
+from neon_hpc.solvers.modal.plane_waves.steps import fineness_of
 from neon_hpc.solvers.patches.sizes import GridSizing
 from neon_hpc.solvers.plane_wave_sizes import BasisTooLargeError
 from neon_hpc.solvers.truncation import Ladder, ladder_for
@@ -47,7 +49,8 @@ def shared_ladder(problem: Expandable, batch: ProblemBatch) -> Ladder:
     permittivities = torch.cat([epsilon.flatten() for epsilon in _permittivities(problem, batch)])
     grid = fitted_grid(problem, batch) if isinstance(problem, UnitCell) else None
     period = float(_periods(problem, batch).max())
-    return ladder_for(problem, period, permittivities.numpy(force=True), grid.sizing if grid else None)
+    fineness = _fineness(problem, batch, is_fitted=grid is not None).max()
+    return ladder_for(problem, period, permittivities.numpy(force=True), grid.sizing if grid else None, fineness)
 
 
 def treatments(problem: Expandable, batch: ProblemBatch) -> list[Treatment]:
@@ -55,14 +58,16 @@ def treatments(problem: Expandable, batch: ProblemBatch) -> list[Treatment]:
     parts = [epsilon.expand(batch.size, -1) for epsilon in _permittivities(problem, batch)]
     permittivities = torch.cat(parts, dim=1).numpy(force=True)
     # Many members of a sweep differ only in their shapes, which a ladder does not depend on.
-    known: dict[tuple[float, bytes, GridSizing | None], Ladder] = {}
+    known: dict[tuple[float, bytes, GridSizing | None, float], Ladder] = {}
     ladders = []
     fitted = fitted_choices(problem, batch)
-    for period, media, grid in zip(_periods(problem, batch).tolist(), permittivities, fitted, strict=True):
+    periods = _periods(problem, batch).tolist()
+    finenesses = _fineness(problem, batch, is_fitted=all(fitted)).tolist()
+    for period, media, grid, fineness in zip(periods, permittivities, fitted, finenesses, strict=True):
         sizing = grid.sizing if grid else None
-        key = (period, media.tobytes(), sizing)
+        key = (period, media.tobytes(), sizing, fineness)
         if key not in known:
-            known[key] = ladder_for(problem, period, media, sizing)
+            known[key] = ladder_for(problem, period, media, sizing, fineness)
         ladders.append(known[key])
     choices: list[Hashable]
     if isinstance(problem, UnitCell):
@@ -77,8 +82,8 @@ def climb_ladder(problem: Expandable, batch: ProblemBatch, ladder: Ladder) -> Ba
     aim = aim_of(problem)
     if aim is None:
         return _labelled(_Rung(ladder.orders[0], _solve_rung(problem, batch, ladder.orders[0])), batch)
-    with torch.no_grad():
-        earlier = [_Rung(orders, _solve_rung(problem, batch, orders)) for orders in ladder.usual[:-1]]
+    # These are solved as the answer is, since a gradient may call for another basis. Only their values are kept.
+    earlier = [_Rung(orders, _detached(_solve_rung(problem, batch, orders))) for orders in ladder.usual[:-1]]
     outputs: BatchOutputs = {}
     members = batch.size
     places = torch.arange(members, device=batch.device)  # of the members that are left, in the whole batch
@@ -128,6 +133,18 @@ def _periods(problem: Expandable, batch: ProblemBatch) -> Tensor:
     return (batch.real(abs(ax * by - ay * bx)).sqrt() / batch.wavelength).detach()
 
 
+def _fineness(problem: Expandable, batch: ProblemBatch, *, is_fitted: bool) -> Array:
+    """Give each member's fineness, if a ladder of plane waves needs it."""
+    if is_fitted or isinstance(problem, Helmholtz) or aim_of(problem) is None:
+        return np.zeros(batch.size)
+    with torch.no_grad():
+        return fineness_of(problem, batch)
+
+
+def _detached(outputs: BatchOutputs) -> BatchOutputs:
+    return {name: values.detach() if values.requires_grad else values for name, values in outputs.items()}
+
+
 def _negligible_loss(problem: UnitCell) -> float:
     return (aim_of(problem) or 0) * NEGLIGIBLE_LOSS
 
@@ -160,7 +177,7 @@ def _error_estimate(problem: Expandable, earlier: list[_Rung], latest: _Rung, la
         # The first steps are too coarse to trust the rate, so none counts as more than halving the error.
         gain = min(max((latest.orders / rung.orders) ** ladder.rate, ladder.least_gain), 2**distance)
         estimates.append(remaining_error(change, gain))
-    return torch.stack(estimates).amax(0)
+    return torch.stack(estimates).amax(0) * (2 if latest.orders < ladder.trusted_orders else 1)
 
 
 def _of_members(rung: _Rung, members: Tensor) -> _Rung:

@@ -38,6 +38,7 @@ from torch.nn.functional import pad
 from neon_hpc.solvers.modal.matrix_functions import cos_and_sin
 
 _GRAZING = 1e-15
+_FLAT = 1e-10
 
 
 @dataclass(frozen=True)
@@ -190,6 +191,8 @@ def times(left: Tensor, right: Tensor) -> Tensor:
 
 def bounded_cos_and_sin(beta_squared: Tensor, distance: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Give G cos(βd), G sin(βd)/β and G = exp(iβd), for plain numbers β² and not for a matrix."""
+    # The ratios of these three are smooth where β is zero, but G is not. A shift keeps their gradient.
+    beta_squared = torch.where(beta_squared.abs() < _FLAT, beta_squared - beta_squared.detach() - _FLAT, beta_squared)
     beta = normal_wavenumber(beta_squared)
     beta = torch.where(beta.imag < 0, -beta, beta)  # rounding may leave β² a little gain
     change = torch.expm1(2j * beta * distance)

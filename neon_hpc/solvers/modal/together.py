@@ -128,7 +128,7 @@ def _form(node: object) -> Hashable:
     if isinstance(node, tuple):
         return tuple(map(_form, node))
     if isinstance(node, Pixels):
-        return node.kind, node.shades().shape, _form(node.epsilon)
+        return node.kind, node.shades().shape, _form(node.epsilon), _form(node.x)
     if dataclasses.is_dataclass(node):
         fields = tuple(part if key in _SETTINGS else _form(part) for key, part in vars(node).items())
         return type(node).__name__, fields

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from torch import Tensor
     from torch.autograd.graph import Node
 
-NUDGE = 1e-6  # in µm or in degrees
+NUDGE = 1e-6  # in µm or in radians
 # Numbers that differ by less in both versions are equal. This lies between the nudge and its square.
 EQUAL = 1e-10
 # What is sent back through the user's graph is so faint that it adds nothing to a gradient that the user retains.
@@ -44,6 +44,8 @@ class NudgedNumbers:
         # One rectangle or ellipse keeps its symmetry however its numbers move, so their origins can be ignored.
         is_simple = len(shapes) == 1 and not isinstance(shapes[0], Polygon)
         self._drifts = _drifts(tensors, is_simple) if tensors else {}
+        angles = {id(angle) for angle in (cell.angle, cell.azimuth, *(vars(shape).get("rotation") for shape in shapes))}
+        self._drifts |= {key: np.degrees(drift) for key, drift in self._drifts.items() if key in angles}
         self.is_moving = bool(of_geometry and self._drifts)
         self.arithmetic = Arithmetic(np, self._real, np.broadcast_arrays)
 
@@ -90,7 +92,10 @@ def _traced_drifts(tensors: Sequence["Tensor"], chance: np.random.Generator) -> 
     directions = [chance.uniform(0.2, 1, leaf.shape) for leaf in leaves]
     by_leaf = np.zeros((len(tensors), len(leaves)))
     for row, tensor in enumerate(tensors):
-        gradients = torch.autograd.grad(tensor.mean() * _FAINT, leaves, retain_graph=True, materialize_grads=True)
+        # Members that move opposite ways must not cancel, and equal tensors must get equal weights.
+        weights = tensor.new_tensor(np.random.default_rng(1).uniform(0.5, 1.5, tensor.shape))
+        mean = (tensor * weights).sum() / weights.sum()
+        gradients = torch.autograd.grad(mean * _FAINT, leaves, retain_graph=True, materialize_grads=True)
         by_leaf[row] = [(plain(part).real * way).sum() for part, way in zip(gradients, directions, strict=True)]
     # The leaves may have any units, so each is given the same say.
     largest = abs(by_leaf).max(axis=0)

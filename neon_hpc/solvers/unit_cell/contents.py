@@ -1,13 +1,17 @@
 """What a cell of either kind is made of, looked at before any solve so that a mistake is shown at its key."""
 
-from neon_hpc.errors import InputError
+import math
+
+from neon_hpc.errors import GeometryError, InputError
 from neon_hpc.problems.meta_atom import MetaAtom
-from neon_hpc.problems.outlines import inset_at, outline_of
+from neon_hpc.problems.outlines import enclosing_spans, inset_at, outline_of
 from neon_hpc.problems.shapes import Pixels, Shape
 from neon_hpc.problems.unit_cell import UnitCell
 from neon_hpc.solvers.unit_cell.resolution import Cell
 
 AnyCell = MetaAtom | UnitCell
+
+_MOST_CELLS_ACROSS = 20
 
 
 def as_unit_cell(problem: AnyCell) -> UnitCell:
@@ -31,4 +35,7 @@ def _check_shape(shape: Shape, thickness: float, cell: UnitCell) -> None:
     if isinstance(shape, Pixels):
         shape.permittivities()
     for inset in {inset_at(shape, thickness, height_share) for height_share in (0, 1)}:
-        outline_of(shape, cell.lattice_vectors(), inset)
+        (left, right), (bottom, top) = enclosing_spans(outline_of(shape, cell.lattice_vectors(), inset))
+        extent = max(right - left, top - bottom)
+        if extent > _MOST_CELLS_ACROSS * max(math.hypot(*vector) for vector in cell.lattice_vectors()):
+            raise GeometryError(f"The shape is {extent:g} µm across, far more than the cell. Are its sizes in µm?")

@@ -24,6 +24,9 @@ ORDER_GAIN = 8.0
 WHOLE_CELL_ORDER_GAIN = 3.0
 # With no layer, the edges limit what an order gains.
 UNGRADED_ORDER_GAIN = 2.0
+# In a whole cell, the errors of the edges and of the smooth field may cancel in the first comparison.
+FIRST_UNGRADED_GAIN = 1.5
+_FIRST_UNGRADED_ORDER = 4
 # Up to here, a higher order is a cheaper way to treat a whole cell's edges than a first layer along all of them.
 HIGHEST_UNGRADED_ORDER = 6
 # These take about three minutes and 10 GB.
@@ -110,7 +113,8 @@ def _error_parts(
 
     order_change = change((order - 1, layers), (order, layers))
     if not layers:
-        error = remaining_error(order_change, UNGRADED_ORDER_GAIN)
+        is_first = not cell.upright and order <= _FIRST_UNGRADED_ORDER
+        error = remaining_error(order_change, FIRST_UNGRADED_GAIN if is_first else UNGRADED_ORDER_GAIN)
         return (0.0, error) if cell.upright or order >= HIGHEST_UNGRADED_ORDER else (error, 0.0)
     by_order = remaining_error(order_change, ORDER_GAIN if cell.upright else WHOLE_CELL_ORDER_GAIN)
     if by_order > aim and not cell.upright:

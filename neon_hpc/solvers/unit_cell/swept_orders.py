@@ -106,5 +106,7 @@ def mirrored_orders(renamed: Mapping[str, Array]) -> dict[str, Array]:
             is_zeroth = np.zeros(as_axes[0].shape[1:], bool)
             is_zeroth.flat[is_zeroth.size // 2] = True
             mirrored[p_name] = np.where(is_zeroth, as_axes[0], as_axes[1])
-            mirrored[s_name] = np.where(is_zeroth, as_axes[1], -as_axes[0])
+            mirrored[s_name] = np.where(
+                is_zeroth, as_axes[1], 0 - as_axes[0]
+            )  # a minus alone would give a zero the phase −π
     return mirrored

@@ -113,7 +113,7 @@ def _located(cell_map: CellMap, points: Tensor) -> tuple[Tensor, Tensor, Tensor]
     for _ in range(_MOST_STEPS):
         cells = (places / stretches).floor()
         images = cells[0] * periods[0] + cells[1] * periods[1]
-        within = places - cells * stretches
+        within = torch.minimum((places - cells * stretches).clamp(min=0), stretches - 1e-12)  # whatever the rounding
         r, r_u, r_v = _values(cell_map, *within)
         miss = points - images - r
         if (miss.abs() <= _NEAR_ENOUGH * periods[0].abs()).all():

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from neon_hpc.errors import SolveError
 from neon_hpc.problems.shapes import Pixels, Rectangle, Shape
 from neon_hpc.problems.unit_cell import UnitCell
 from neon_hpc.solvers.modal.batch import ProblemBatch
@@ -25,6 +26,9 @@ SINE = 3
 _ALL_ORDERS = np.eye(2, dtype=int)
 # Whether a pattern repeats within its cell is judged from the orders within this radius at most.
 _PROBED_RADIUS = 40.4
+_FIRST_PROBED_RADIUS = 6.4
+# So much of a contrast may stay unresolved, as for a few small particles.
+_FAINT_CONTRAST = 0.05
 
 
 class LayerStep(NamedTuple):
@@ -69,12 +73,12 @@ def used_orders(
         return Sublattice.spanned_by(0 * _ALL_ORDERS, reciprocal)
     whole = Sublattice.spanned_by(_ALL_ORDERS, reciprocal)
     may_change = batch.needs_gradient((cell.layers, cell.period, cell.lattice))
-    if may_change and not all(_is_striped(shape) for layer in cell.layers for shape in layer.shapes):
+    headings = {_stripe_heading(shape) for layer in cell.layers for shape in layer.shapes}
+    if may_change and (None in headings or len(headings) > 1):
         return whole
 
     numbers = whole.within(min(2 * radius, _PROBED_RADIUS)) @ whole.steps
-    with torch.no_grad():
-        coefficients = [step.coefficients(torch.as_tensor(numbers)).epsilon.numpy(force=True) for step in patterned]
+    coefficients = [step.coefficients(torch.as_tensor(numbers)).epsilon.numpy(force=True) for step in patterned]
     supports = [CellPattern(numbers, epsilon[:, None]).support() for epsilon in coefficients]
     used = np.concatenate(supports)
     if not may_change:
@@ -84,10 +88,42 @@ def used_orders(
     return Sublattice.spanned_by(directions, reciprocal) if all(map(np.any, supports)) else whole
 
 
-def _is_striped(shape: Shape) -> bool:
-    if isinstance(shape, Pixels):
-        return shape.x is None and 1 in shape.shades().shape[-2:]
-    return isinstance(shape, Rectangle) and (shape.x is None or shape.y is None)
+def _stripe_heading(shape: Shape) -> tuple[str, float] | None:
+    """Tell stripes that run different ways apart, and give None for any other shape."""
+    if isinstance(shape, Pixels) and shape.x is None and 1 in shape.shades().shape[-2:]:
+        return "pixels", shape.shades().shape[-1] == 1
+    if isinstance(shape, Rectangle) and (shape.x is None or shape.y is None) and not isinstance(shape.rotation, Tensor):
+        return "x" if shape.x is None else "y", shape.rotation
+    return None
+
+
+def fineness_of(cell: UnitCell, batch: ProblemBatch) -> Array:
+    """Give, for each member, the radius of the orders that hold half of the contrast of its finest layer.
+
+    The mean of ε × 1/ε is 1. So by Parseval's theorem, the products of their coefficients over all orders but (0, 0)
+    add up to 1 less the product of their means.
+
+    Raises:
+        SolveError: A pattern is far too fine for any basis that can be afforded.
+    """
+    reciprocal = batch.once(CellLight, lambda: CellLight(cell, batch)).reciprocal.numpy(force=True)
+    whole = Sublattice.spanned_by(_ALL_ORDERS, reciprocal)
+    fineness = np.zeros(batch.size)
+    for layer in (layer for layer in cell.layers if layer.shapes):
+        spectra = LayerSpectra(layer, cell.lattice_vectors(), batch)
+        for radius in (_FIRST_PROBED_RADIUS, _PROBED_RADIUS):
+            counts = whole.within(radius)
+            numbers = torch.as_tensor(counts @ whole.steps)
+            products = spectra.coefficients(numbers).epsilon * spectra.coefficients(-numbers).inverse
+            missing = (1 - products.cumsum(dim=1)).abs().numpy(force=True)
+            is_held = missing <= np.maximum(missing[:, :1] / 2, _FAINT_CONTRAST)
+            if is_held.any(axis=1).all():
+                break
+        else:
+            raise SolveError("A layer's pattern is too fine for its cell. Take a smaller cell, or set 'orders'.")
+        radii = np.linalg.norm(counts[is_held.argmax(axis=1), None] @ whole.vectors, axis=-1)[:, 0]
+        fineness = np.maximum(fineness, radii)
+    return fineness
 
 
 def patterns_of(spectra: LayerSpectra, light: CellLight, sublattice: Sublattice, radius: float) -> Tensor:
