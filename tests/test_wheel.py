@@ -23,14 +23,14 @@ def uv(*arguments):
 
 
 def install_wheel(environment):
-    """Build the wheel from a source distribution, and install it without torch and ngsolve."""
+    """Build the wheel from a source distribution, and install it without torch."""
     uv("build", "--python", sys.executable, "--out-dir", "dist", ROOT)
     uv("venv", "--python", sys.executable, environment)
     install = ["pip", "install", "--python", environment]
     uv(*install, "--no-deps", *Path("dist").glob("*.whl"))
     needs = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    # These two take gigabytes, and a sweep by 2D elements must import neither.
-    uv(*install, *(need for need in needs if not need.startswith(("torch", "ngsolve"))))
+    # Torch takes gigabytes, and a sweep by 2D elements must not import it.
+    uv(*install, *(need for need in needs if not need.startswith("torch")))
 
 
 def neon(*arguments):

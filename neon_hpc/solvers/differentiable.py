@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from neon_hpc.arrays import Values
+from neon_hpc.errors import InputError
 from neon_hpc.problems import cell_outputs, helmholtz
 from neon_hpc.solvers import modal
 from neon_hpc.solvers.estimates import Refinable
@@ -67,7 +68,13 @@ def _order_axis(name: str, length: int) -> OutputAxis:
 def in_double_precision(parameters: Mapping[str, object]) -> Values:
     """Give each array and tensor as a tensor of doubles, all on one device. Plain numbers and text stay."""
     plain = str | int | float | complex | np.generic
-    tensors = {name: _as_tensor(value) for name, value in parameters.items() if not isinstance(value, plain)}
+    tensors = {}
+    for name, value in parameters.items():
+        try:
+            if not isinstance(value, plain):
+                tensors[name] = _as_tensor(value)
+        except (TypeError, ValueError):
+            raise InputError(f"{name} must be a number, or an array or tensor of them; got {value!r:.60}.") from None
     device = max((tensor.device for tensor in tensors.values()), key=lambda place: place.type != "cpu", default=None)
     return {**parameters, **{name: tensor.to(device) for name, tensor in tensors.items()}}
 

@@ -23,6 +23,7 @@ TRUSTED_ORDERS = 12
 _GROWTH = 1.2  # of the orders, from one rung to the next, which triples the time
 _FEWEST_ORDERS = 4
 _ORDERS_PER_WAVELENGTH = 1.8  # in the densest material, across the cell
+_FINENESSES = 2.25  # so that the third rung holds one more harmonic of a fine pattern than the first
 _STEPS_PER_ORDER = 0.6
 
 
@@ -79,7 +80,7 @@ def plane_wave_rungs(
     first = max(_FEWEST_ORDERS, _ORDERS_PER_WAVELENGTH * index * size_in_wavelengths)
     if cell.orders:
         first = max(cell.orders / _GROWTH**2, 2)
-    rungs = [math.ceil(min(max(first, 2 * fineness), MAX_ORDERS / _GROWTH**3))]
+    rungs = [math.ceil(min(max(first, _FINENESSES * fineness), MAX_ORDERS / _GROWTH**3))]
     while (finer := max(round(rungs[-1] * _GROWTH), rungs[-1] + 1)) <= MAX_ORDERS:
         rungs.append(finer)
     return tuple(rungs)

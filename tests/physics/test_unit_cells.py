@@ -363,7 +363,7 @@ def test_gradients_match_differences_where_a_shortcut_would_lose_them(case):
             settings |= {"below": Material(index=2), "above": Material(index=2), "angle": 30 + number}
         else:
             layers = [Layer(thickness=0.2, shapes=[bar]) for bar in bars]
-            settings |= {"angle": number * torch.tensor([1.0, -1.0]), "orders": 6}
+            settings |= {"angle": number * torch.tensor([1.0, -1.0]), "period": (0.8, 0.5), "orders": 6}
         return UnitCell(layers=layers, **settings)
 
     def function(number):

@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Callable, Hashable, Iterator
 from typing import TypeVar, cast
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
@@ -50,7 +51,11 @@ class ProblemBatch:
         # The solvers take shortcuts that spoil a derivative, unless a number `requires_grad`.
         if any(forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors):
             raise InputError("The modal method has no forward-mode derivatives. Use requires_grad and backward().")
-        self.shape = torch.broadcast_shapes(*(tensor.shape for tensor in tensors)) if tensors else torch.Size()
+        shapes = sorted({tuple(tensor.shape) for tensor in tensors})
+        try:
+            self.shape = torch.Size(np.broadcast_shapes(*shapes))
+        except ValueError:
+            raise InputError(f"A problem's tensors must broadcast to one batch; got the shapes {shapes}.") from None
         devices = (tensor.device for tensor in tensors)
         self.device = device or max(devices, key=lambda candidate: candidate.type != "cpu", default=None)
         self.has_gradients = any(tensor.requires_grad for tensor in tensors)

@@ -97,9 +97,10 @@ def _leaving(sector: Sector, e: Tensor, of_functions: Tensor, of_waves: Tensor, 
     """Carry e into a half-space. Its plane waves go by their own kz, which a fitted function has only roughly."""
     waves = sector.plane_waves[0].to(e.dtype)
     amplitudes = waves @ e
-    rest = _carried(e - waves.mH @ amplitudes, of_functions, distances)
+    from_waves = torch.linalg.pinv(waves, rtol=1e-6)  # fitted ones are not quite orthonormal
+    rest = _carried(e - from_waves @ amplitudes, of_functions, distances)
     # The rest regains a little of the waves on its way, which a grazing wave's admittance would magnify.
-    return rest + _times(waves.mH, _carried(amplitudes, of_waves, distances) - _times(waves, rest))
+    return rest + _times(from_waves, _carried(amplitudes, of_waves, distances) - _times(waves, rest))
 
 
 def _in_layer(layer: ModalLayer, e: list[Tensor], h: list[Tensor], distances: Tensor) -> tuple[Tensor, Tensor]:

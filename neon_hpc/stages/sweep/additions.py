@@ -14,6 +14,7 @@ import numpy as np
 from neon_hpc.stages.entry import Entry
 from neon_hpc.store.arrays import DamagedError
 from neon_hpc.store.donors import holds
+from neon_hpc.store.group import Group
 from neon_hpc.store.layout import PENDING, Layout
 from neon_hpc.store.root import Store
 from neon_hpc.text.trees import leaves
@@ -53,20 +54,24 @@ def sparing_solves(
     """
     if not additions:
         return layout
-    gaps = [gap for gap in _gaps(store, layout, additions) if gap and gap.isdisjoint(asked_for)]
+    # What the stage itself already holds is never taken from it.
+    current = store.stage(name)
+    kept = set(asked_for)
+    if current and current.family in layout.families:
+        kept |= set(additions) - _gap(current, layout, additions)
+    gaps = {_gap(group, layout, additions) for group in store.groups_of(layout.families)}
+    gaps = {gap for gap in gaps if gap and gap.isdisjoint(kept)}
     choices = [layout, *(_without(layout, gap) for gap in sorted(gaps, key=lambda gap: (len(gap), sorted(gap))))]
     if not gaps or not knows_cases:
         return choices[-1]
     return min(choices, key=lambda choice: np.count_nonzero(store.reuse(name, choice).status == PENDING))
 
 
-def _gaps(store: Store, layout: Layout, additions: Collection[str]) -> set[frozenset[str]]:
-    """Give the additions that each group of the layout's families lacks."""
-    gaps = set()
-    for group in store.groups_of(layout.families):
-        with suppress(DamagedError):
-            gaps.add(frozenset(name for name in additions if not holds(group, name, layout.variables[name])))
-    return gaps
+def _gap(group: Group, layout: Layout, additions: Collection[str]) -> frozenset[str]:
+    """Give the additions that a group lacks. A damaged one is of no use, and counts as lacking none."""
+    with suppress(DamagedError):
+        return frozenset(name for name in additions if not holds(group, name, layout.variables[name]))
+    return frozenset()
 
 
 def _without(layout: Layout, outputs: Collection[str]) -> Layout:

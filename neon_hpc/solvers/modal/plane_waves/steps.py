@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from neon_hpc.arrays import Array
 from neon_hpc.errors import SolveError
 from neon_hpc.problems.shapes import Pixels, Rectangle, Shape
 from neon_hpc.problems.unit_cell import UnitCell
