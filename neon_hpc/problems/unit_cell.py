@@ -67,8 +67,9 @@ class PeriodicCell:
         reference_planes: The lower and upper z, in µm, to which phases are referred. Default: the structure's faces.
         orders: For rcwa, the number of functions from the cell's centre to its wall. Default: as the tolerance needs.
         order: For fem, the order of the elements, from 1 to 8. Default: 3 or more, as the tolerance needs.
-        edge_layers: For fem, the layers of small elements along edges, from 0 to 4. Default: 1 or more, and 2 or more
-            for metals. With `order` and no tolerance it is 0, or 1 for ε above 8, or 2 for metals.
+        edge_layers: For fem, the layers of small elements along edges, from 0 to 4. Default: as the tolerance needs.
+            With `order` and no tolerance it is 2 for a patterned metal, 1 for an upright pillar with an ε above 8, and
+            otherwise 0.
         tolerance: The aim for `error_estimate`, the largest absolute error of the outputs. Default: 0.01.
         solver: For fem, the linear solver: "auto", "scipy" or "mumps". Default: "auto".
     """

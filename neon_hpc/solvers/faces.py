@@ -62,12 +62,12 @@ def phases_to_planes(
     return wavenumbers[0] * (faces[0] - planes[0]), wavenumbers[1] * (planes[1] - faces[1])
 
 
-def shift_to_reference_planes(problem: MetaAtom, known_between: Span) -> complex:
-    """Give the factor that refers a meta-atom's transmission to its reference planes.
+def shifts_to_reference_planes(problem: MetaAtom, known_between: Span) -> tuple[complex, complex]:
+    """Give the factors that refer a meta-atom's transmission and its reflection to its reference planes.
 
     Args:
         problem: A meta-atom of plain numbers.
-        known_between: The heights in µm, one in each half-space, between which the transmission has been taken.
+        known_between: The heights in µm, one in each half-space, at which they have been taken.
     """
     k = 2 * math.pi / problem.wavelength
     # Adding zero keeps -0.0 off the branch cut.
@@ -76,4 +76,4 @@ def shift_to_reference_planes(problem: MetaAtom, known_between: Span) -> complex
     )
     planes = problem.reference_planes or (0, problem.height)
     before, after = phases_to_planes((below, above), known_between, planes)
-    return cmath.exp(1j * k * (before + after))
+    return cmath.exp(1j * k * (before + after)), cmath.exp(2j * k * before)

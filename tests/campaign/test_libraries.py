@@ -195,6 +195,14 @@ def test_a_table_names_its_problem_and_moves_phases_from_the_ports_as_a_sweep_wo
     assert table.problem == swept.problem and table.problem["period"] == 0.4
 
 
+def test_a_tables_reflection_moves_from_the_ports_too(folder):
+    at_ports = neon_hpc.solve(pillar(reference_planes=(-0.3, 1.0)))
+    row = ("200", "150", "0.532", *(f"{at_ports[name].conjugate():.12f}".replace("j", "i") for name in ("jxx", "rxx")))
+    stage = TABLE.replace("jyy:", "rxx:") + "    problem: pillar\n    ports: [-300 nm, 1000 nm]\n"
+    table = imported(comsol([row]), PROBLEM + stage)
+    assert table.rxx.item() == pytest.approx(neon_hpc.solve(pillar())["rxx"], abs=1e-9)
+
+
 def test_columns_with_one_name_are_told_apart_by_number(folder):
     text = comsol().replace("S21y", "S21x")
     with pytest.raises(InputError, match=r"columns 4 and 5.*number"):

@@ -8,9 +8,10 @@ from typing_extensions import override
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError
+from neon_hpc.problems.cell_outputs import AMPLITUDES
 from neon_hpc.problems.meta_atom import MetaAtom
 from neon_hpc.problems.shapes import Span
-from neon_hpc.solvers.faces import shift_to_reference_planes
+from neon_hpc.solvers.faces import shifts_to_reference_planes
 from neon_hpc.stages.base import Stage, StageProblem
 from neon_hpc.stages.entry import Entry
 from neon_hpc.stages.sweep.template import checked_template
@@ -22,8 +23,6 @@ from neon_hpc.store.layout import BOOKKEEPING, PENDING, Layout, Variable
 from neon_hpc.store.root import Store
 from neon_hpc.store.writer import Rows, failed_rows, write_rows
 from neon_hpc.text.template import Template
-
-TRANSMITTED = {"jxx", "jxy", "jyx", "jyy"}  # the outputs whose phases `ports` moves
 
 
 class TableStage(Stage):
@@ -97,13 +96,15 @@ class TableStage(Stage):
 
 
 def _move_phases(imported: Imported, template: Template[object], ports: Span) -> None:
-    """Refer each case's transmission to its problem's reference planes, in place of the heights `ports`."""
-    amplitudes = imported.values.keys() & TRANSMITTED
+    """Refer each case's Jones matrices to its problem's reference planes, in place of the heights `ports`."""
+    # A real column of another name may hold only a magnitude.
+    amplitudes = [
+        name
+        for name, values in imported.values.items()
+        if name in ("jxx", "jyy") or (name in AMPLITUDES and np.iscomplexobj(values))
+    ]
     if not amplitudes:
-        raise InputError("ports move the phases of the outputs jxx and jyy, and this table has neither.")
-    amplitudes -= {
-        name for name in ("jxy", "jyx") if not np.iscomplexobj(imported.values.get(name, 0))
-    }  # no phase to move
+        raise InputError("ports move the phases of the outputs jxx to jyy and rxx to ryy, and this table has none.")
     # The pillar's shape and material do not matter, so most cases share their factor.
     cases = imported.cases
     layers = [
@@ -112,11 +113,12 @@ def _move_phases(imported: Imported, template: Template[object], ports: Span) ->
     relevant = Cases(cases.sizes, {name: cases.columns[name] for placeholder in layers for name in placeholder.names})
     distinct, which = np.unique(relevant.find_in(relevant, np.arange(len(cases))), return_inverse=True)
     factors: Array = np.array([_from_ports(template(cases.one(number)), ports) for number in distinct.tolist()])
+    of_transmitted, of_reflected = factors[which].T
     for name in amplitudes:
-        imported.values[name] = imported.values[name] * factors[which]
+        imported.values[name] = imported.values[name] * (of_reflected if name.startswith("r") else of_transmitted)
 
 
-def _from_ports(problem: object, ports: Span) -> complex:
+def _from_ports(problem: object, ports: Span) -> tuple[complex, complex]:
     if not isinstance(problem, MetaAtom):
         raise InputError("Phases can be moved from the ports for a problem of 'kind: meta_atom' only.")
     if problem.angle:
@@ -125,4 +127,4 @@ def _from_ports(problem: object, ports: Span) -> complex:
         )
     if ports[0] > 0 or ports[1] < problem.height:
         raise InputError(f"The ports must lie outside the pillar, which reaches from 0 to {problem.height:g}.")
-    return shift_to_reference_planes(problem, ports)
+    return shifts_to_reference_planes(problem, ports)
