@@ -7,7 +7,7 @@ import torch
 from neon_hpc.holography import fields, training
 from neon_hpc.problems import Footprint, Material, MetaAtom
 from neon_hpc.solvers import modal
-from neon_hpc.solvers.modal import pillar
+from neon_hpc.solvers.modal import matrix_functions
 from tests.gpu.stand_in import stand_in
 
 REFUSED = {
@@ -47,7 +47,9 @@ def test_it_allows(on_gpu, name):
 def test_a_stray_tensor_in_a_solver_is_caught(on_gpu, monkeypatch):
     shape = Footprint(length=0.2, width=0.1)
     atom = MetaAtom(wavelength=0.6, period=0.4, height=0.5, shape=shape, material=Material(index=2), orders=2)
-    monkeypatch.setattr(pillar, "identity_like", lambda matrices: torch.eye(matrices.shape[-1], dtype=matrices.dtype))
+    monkeypatch.setattr(
+        matrix_functions, "identity_like", lambda matrices: torch.eye(matrices.shape[-1], dtype=matrices.dtype)
+    )
     modal.solve_together([atom], "cpu")
     with pytest.raises(RuntimeError, match="device"):
         on_gpu(lambda device: modal.solve_together([atom], str(device)))

@@ -127,8 +127,8 @@ def style_of(kind, arm=None):
     return MaskStyle(Lattice(0.4, kind, arm), Fabrication(), surround=1)
 
 
-def test_every_footprint_has_an_outline_and_no_other_is_drawn():
-    assert set(OUTLINES) == set(typing.get_args(typing.get_type_hints(Footprint)["kind"]))
+def test_every_footprint_with_a_length_and_a_width_has_an_outline_and_no_other_is_drawn():
+    assert set(OUTLINES) == set(typing.get_args(typing.get_type_hints(Footprint)["kind"])) - {"circle", "ring"}
     with pytest.raises(InputError, match="cannot draw pillars of the kind 'ring'"):
         style_of("ring")
     for kind, arm in (("cross", None), ("rectangle", 0.1)):

@@ -31,8 +31,8 @@ def test_default_results_are_within_the_aim_of_an_independent_reference(family):
 
 @pytest.mark.parametrize("problem", [grating(method="rcwa"), pillar()], ids=["grating", "pillar"])
 def test_a_modal_solve_that_loses_its_digits_fails(monkeypatch, problem):
-    exact = stack._times
-    monkeypatch.setattr(stack, "_times", lambda left, right: exact(left, right) * (1 + 0.01j))
+    exact = stack.times
+    monkeypatch.setattr(stack, "times", lambda left, right: exact(left, right) * (1 + 0.01j))
     with pytest.raises(SolveError, match="went wrong"):
         solve(problem)
 

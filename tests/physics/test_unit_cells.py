@@ -27,6 +27,7 @@ from neon_hpc.problems import (
 from neon_hpc.problems.cell_outputs import AMPLITUDES_BY_ORDER, OUTPUTS
 from neon_hpc.solvers import modal
 from neon_hpc.solvers.modal.batch import ProblemBatch
+from neon_hpc.solvers.modal.block_system import solve_blocks
 from neon_hpc.solvers.modal.light import CellLight
 from neon_hpc.solvers.modal.plane_waves import in_plane_waves
 
@@ -436,3 +437,16 @@ def test_one_polarisation_alone_has_the_same_outputs_and_gradients(incident, azi
 def test_a_basis_that_would_not_fit_is_refused():
     with pytest.raises(SolveError, match="GB"):
         neon_hpc.solve(lopsided(orders=150))
+
+
+def test_a_system_of_blocks_has_the_solution_and_both_derivatives_of_the_whole_matrix():
+    chance = torch.Generator().manual_seed(0)
+    matrix = torch.randn(2, 6, 8, dtype=torch.complex128, generator=chance, requires_grad=True)
+
+    def solution(matrix):
+        upper, lower = (rows.split([3, 3, 2], dim=-1) for rows in matrix.chunk(2, dim=-2))
+        return torch.cat(solve_blocks(upper, lower), dim=-2)
+
+    torch.testing.assert_close(solution(matrix), torch.linalg.solve(matrix[..., :6], matrix[..., 6:]))
+    assert torch.autograd.gradcheck(solution, matrix, fast_mode=True)
+    assert torch.autograd.gradgradcheck(solution, matrix, fast_mode=True)

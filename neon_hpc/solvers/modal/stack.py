@@ -35,6 +35,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from neon_hpc.solvers.modal.block_system import solve_blocks
 from neon_hpc.solvers.modal.matrix_functions import cos_and_sin
 
 _GRAZING = 1e-15
@@ -120,35 +121,30 @@ def solve_stack(
         e = -offset / total[..., None] if total.ndim == 2 else torch.linalg.solve(total, -offset)
         return FaceFields([e], [times(above, e)])
 
-    crossed: list[tuple[_HalfLayer, Tensor, Tensor | None]] = []  # with h₀, and e at the bottom, from the lowest up
-    for face, layer in reversed(list(enumerate(layers))):
-        half = _half_layer(layer, independent_members)
+    crossed: list[tuple[_HalfLayer, Tensor, Tensor]] = []  # with h₀, and e at the bottom, from the second lowest up
+    for face in range(len(layers) - 1, 0, -1):
+        half = _half_layer(layers[face], independent_members)
         # Putting (1) and (2) at +d into (3) leaves (C̃ − i Y S P) h₀ = (Y C − i Q S) e₀ + b.
         from_e, from_h = _mismatch(half, admittance)
         middle_h = torch.linalg.solve(from_h, torch.cat([from_e, offset], dim=-1))
-        bottom_e = None
-        if face > 0:  # eliminating e₀ gives (3) for the next layer
-            bottom_e = _joined(half.cos, -1j * times(half.sin_p, middle_h))
-            bottom_h = _joined(-1j * half.q_sin, times(half.cos_for_h, middle_h))
-            admittance = torch.linalg.solve(bottom_e[..., :size], bottom_h[..., :size], left=False)
-            offset = bottom_h[..., size:] - jumps.get(face, no_jump) - admittance @ bottom_e[..., size:]
+        # Eliminating e₀ gives (3) for the next layer.
+        bottom_e = _joined(half.cos, -1j * times(half.sin_p, middle_h))
+        bottom_h = _joined(-1j * half.q_sin, times(half.cos_for_h, middle_h))
+        admittance = torch.linalg.solve(bottom_e[..., :size], bottom_h[..., :size], left=False)
+        offset = bottom_h[..., size:] - jumps.get(face, no_jump) - admittance @ bottom_e[..., size:]
         crossed.insert(0, (half, middle_h, bottom_e))
 
-    from_e, from_h = _mismatch(half, below)
-    at_lowest_face = _joined(from_e, from_h @ middle_h)  # h + Y₋ e, which must be the jump there
-    middle_e = torch.linalg.solve(at_lowest_face[..., :size], jumps.get(0, no_jump) - at_lowest_face[..., size:])
-
-    fields = FaceFields([], [])
+    # At the bottom of the lowest layer, h + Y₋ e must be the jump there.
+    half = _half_layer(layers[0], independent_members)
+    from_e, from_h = _mismatch(half, admittance)
+    e, h = solve_blocks((-from_e, from_h, offset), (*_mismatch(half, below), jumps.get(0, no_jump)))
+    lowest_e, lowest_h, top_e = _at_faces(half, e, h)
+    fields = FaceFields([lowest_e, top_e], [lowest_h])
     for half, middle_h, bottom_e in crossed:
-        if bottom_e is not None:
-            middle_e = torch.linalg.solve(bottom_e[..., :size], fields.e[-1] - bottom_e[..., size:])
-        h = middle_h[..., :size] @ middle_e + middle_h[..., size:]
-        even_e = times(half.cos, middle_e)
-        odd_e = 1j * times(half.sin_p, h)
-        if bottom_e is None:
-            fields.e.append(even_e - odd_e)
-        fields.e.append(even_e + odd_e)
-        fields.h.append(times(half.cos_for_h, h) - 1j * times(half.q_sin, middle_e))
+        e = torch.linalg.solve(bottom_e[..., :size], fields.e[-1] - bottom_e[..., size:])
+        _, bottom_h, top_e = _at_faces(half, e, middle_h[..., :size] @ e + middle_h[..., size:])
+        fields.h.append(bottom_h)
+        fields.e.append(top_e)
     fields.h.append(times(above, fields.e[-1]))
     return fields
 
@@ -169,7 +165,15 @@ def _half_layer(layer: ModalLayer, independent_members: int) -> _HalfLayer:
 
 def _mismatch(half: _HalfLayer, admittance: Tensor) -> tuple[Tensor, Tensor]:
     """Give Y C − i Q S and C̃ − i Y S P, which turn e₀ and h₀ into the h + Y e at a layer's bottom."""
-    return times(admittance, half.cos) - 1j * half.q_sin, half.cos_for_h - 1j * times(admittance, half.sin_p)
+    from_e = torch.add(times(admittance, half.cos), half.q_sin, alpha=-1j)
+    return from_e, torch.add(half.cos_for_h, times(admittance, half.sin_p), alpha=-1j)
+
+
+def _at_faces(half: _HalfLayer, e: Tensor, h: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Give e and h at a layer's bottom and e at its top, from e₀ and h₀."""
+    even_e = times(half.cos, e)
+    odd_e = 1j * times(half.sin_p, h)
+    return even_e - odd_e, times(half.cos_for_h, h) - 1j * times(half.q_sin, e), even_e + odd_e
 
 
 def _joined(from_e: Tensor, function: Tensor) -> Tensor:

@@ -112,6 +112,7 @@ class Multiplier:
     """Makes the matrices that multiply a sector's functions by patterns that have the sector's symmetry.
 
     Such a product lies in the sector again. So its coefficient of a sum can be read off that sum's first wave alone.
+    In a real matrix, a sum and its conjugate have conjugate coefficients, so only the first of the two is read.
 
     Args:
         functions: The sector's functions.
@@ -127,41 +128,51 @@ class Multiplier:
         self._functions = functions
         self._is_real = is_real
         self._device = directions.device
+        self._rows = rows = np.arange(len(functions.waves))
+        if is_real and functions.partners is not None:
+            self._rows = rows = rows[functions.partners >= rows]
         orders = counts[functions.waves // 2]
-        self._places = self._tensor(differences.of(orders[None, :, None, 0] - orders.swapaxes(0, 1)[:, None]))
+        self._places = self._tensor(differences.of(orders[rows, :1] - orders.swapaxes(0, 1)[:, None]))
 
         # The waves of every order but (0, 0) carry a factor i, which makes those of G and −G conjugates.
         phases = np.where((functions.waves < 2) & (functions.partners is not None), 1, 1j)
-        self._weights = self._tensor(functions.weights.T[:, None] / functions.first_weights[:, None])
-        self._vector_weights = self._weights * self._tensor(phases.T[:, None] / phases[:, :1])
+        self._weights = self._tensor(functions.weights.T[:, None] / functions.first_weights[rows, None])
+        self._vector_weights = self._weights * self._tensor(phases.T[:, None] / phases[rows, :1])
         self._directions = directions[:, self._tensor(functions.waves.T.copy())]  # [member, operation, sum]
+        self._row_directions = self._directions[:, :1, self._tensor(rows)]
 
     def by_scalars(self, coefficients: Tensor) -> Tensor:
         """Give the matrices of scalar patterns, from their coefficients as [member, pattern, difference]."""
-        along = torch.view_as_real(self._directions)
-        cosines = along[:, :1] @ along.mT
+        cosines = torch.view_as_real(self._row_directions) @ torch.view_as_real(self._directions).mT
         return self._matrix(coefficients[..., self._places] * (cosines * self._vector_weights)[:, None])
 
     def by_shear(self, cosine: Tensor, sine: Tensor) -> Tensor:
         """Give the matrix of the tensor [[c, s], [s, −c]], from the coefficients of c and s as [member, difference]."""
-        doubled = self._directions[:, :1, :, None] * self._directions[:, :, None]
+        doubled = self._row_directions[..., None] * self._directions[:, :, None]
         entries = cosine[:, self._places] * doubled.real + sine[:, self._places] * doubled.imag
         return self._matrix(entries * self._vector_weights)
 
     def for_ez(self, coefficients: Tensor, first: int) -> Tensor:
         """Give the matrix of a scalar pattern for Ez, whose functions are those of the p waves from the `first` on."""
         part = slice(first, self._functions.p_count)
-        return self._matrix(coefficients[:, self._places[:, part, part]] * self._weights[:, part, part], part)
+        rows = slice(*np.searchsorted(self._rows, [part.start, part.stop]).tolist())
+        return self._matrix(coefficients[:, self._places[:, rows, part]] * self._weights[:, rows, part], part)
 
     def _matrix(self, entries: Tensor, part: slice = slice(0, None)) -> Tensor:
         """Finish a matrix from what each image in a column adds to a row's first wave, [..., image, row, column]."""
         matrix = entries.sum(dim=-3)
-        if self._functions.partners is not None:
-            partners = self._tensor(self._functions.partners[part] - part.start)
-            itself, partner = self._tensor(self._functions.mixing[:, part])
-            matrix = matrix * itself + matrix[..., partners] * partner
-            matrix = matrix * itself[:, None].conj() + matrix[..., partners, :] * partner[:, None].conj()
-        return matrix.real.contiguous() if self._is_real else matrix
+        if self._functions.partners is None:
+            return matrix.real.contiguous() if self._is_real else matrix
+        partners = self._functions.partners[part] - part.start
+        itself, partner = mixing = self._functions.mixing[:, part]
+        matrix = matrix * self._tensor(itself) + matrix[..., self._tensor(partners)] * self._tensor(partner)
+        if not self._is_real:
+            of_itself, of_partner = self._tensor(mixing.conj()[..., None])
+            return matrix * of_itself + matrix[..., self._tensor(partners), :] * of_partner
+        places = np.arange(len(partners))
+        read = np.unique(np.minimum(places, partners), return_inverse=True)[1]
+        weights = np.where(partners < places, partner, itself).conj() * np.where(partners == places, 1, 2)
+        return (matrix[..., self._tensor(read), :] * self._tensor(weights[:, None])).real.contiguous()
 
     def _tensor(self, array: Array) -> Tensor:
         return torch.as_tensor(array, device=self._device)
