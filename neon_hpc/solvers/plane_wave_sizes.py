@@ -10,11 +10,12 @@ from neon_hpc.problems.checks import is_zero
 from neon_hpc.problems.unit_cell import MAX_ORDERS, Layer, UnitCell
 
 # A solve may hold so much, which takes a minute or two. With `orders` or a `tolerance` it may hold more.
-USUAL_MOST_BYTES = 2.5e9
+USUAL_MOST_BYTES = 3e9
 MOST_BYTES = 10e9
 # Roughly how many matrices are alive while one patterned step is crossed, and how many are kept for each.
 WORKING_MATRICES = 26
 MATRICES_PER_STEP = 9
+FILM_SHARE = 2 / 9  # of those, for a uniform layer between patterned ones
 
 # The error falls as the third power of the orders for smooth outlines, but more slowly for corners and cusps.
 RATE = 2.0
@@ -43,7 +44,7 @@ def step_count(layer: Layer, orders: int) -> int:
     return max(math.ceil(_STEPS_PER_ORDER * orders), 2)
 
 
-def bytes_of(functions: float, steps: int, *, is_real: bool) -> float:
+def bytes_of(functions: float, steps: float, *, is_real: bool) -> float:
     """Give the memory of a solve with so many functions in a sector, and so many patterned steps."""
     return (WORKING_MATRICES + MATRICES_PER_STEP * steps) * functions**2 * (10 if is_real else 16)
 
@@ -54,7 +55,7 @@ def plane_wave_bytes(cell: UnitCell, orders: int) -> float:
     return bytes_of(2 * math.pi * radius_of(orders) ** 2, steps, is_real=False)
 
 
-def check_size(cell: UnitCell, functions: int, steps: int, *, is_real: bool) -> None:
+def check_size(cell: UnitCell, functions: int, steps: float, *, is_real: bool) -> None:
     """Refuse a solve that would take too much memory."""
     needed = bytes_of(functions, steps, is_real=is_real)
     allowed = MOST_BYTES if cell.orders or cell.tolerance else USUAL_MOST_BYTES

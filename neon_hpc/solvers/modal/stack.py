@@ -77,7 +77,7 @@ class FaceFields(NamedTuple):
 
 
 class _HalfLayer(NamedTuple):
-    """The matrices C, C̃, SP and QS of (1) and (2)."""
+    """The matrices C, C̃, SP and QS of (1) and (2), or their diagonals if the layer mixes no functions."""
 
     cos: Tensor
     cos_for_h: Tensor
@@ -152,7 +152,7 @@ def solve_stack(
 def _half_layer(layer: ModalLayer, independent_members: int) -> _HalfLayer:
     if layer.is_diagonal:
         cos, sin, _ = bounded_cos_and_sin(layer.p * layer.q, layer.thickness[:, None] / 2)
-        return _HalfLayer(*(torch.diag_embed(part) for part in (cos, cos, sin * layer.p, layer.q * sin)))
+        return _HalfLayer(cos, cos, sin * layer.p, layer.q * sin)
     cos, sin = cos_and_sin(layer.p @ layer.q, layer.thickness / 2, layer.highest_index, independent_members)
     if layer.is_symmetric:
         cos_for_h = cos.mT
@@ -165,8 +165,8 @@ def _half_layer(layer: ModalLayer, independent_members: int) -> _HalfLayer:
 
 def _mismatch(half: _HalfLayer, admittance: Tensor) -> tuple[Tensor, Tensor]:
     """Give Y C − i Q S and C̃ − i Y S P, which turn e₀ and h₀ into the h + Y e at a layer's bottom."""
-    from_e = torch.add(times(admittance, half.cos), half.q_sin, alpha=-1j)
-    return from_e, torch.add(half.cos_for_h, times(admittance, half.sin_p), alpha=-1j)
+    from_e = torch.add(times(admittance, half.cos), _dense(half.q_sin), alpha=-1j)
+    return from_e, torch.add(_dense(half.cos_for_h), times(admittance, half.sin_p), alpha=-1j)
 
 
 def _at_faces(half: _HalfLayer, e: Tensor, h: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -178,11 +178,17 @@ def _at_faces(half: _HalfLayer, e: Tensor, h: Tensor) -> tuple[Tensor, Tensor, T
 
 def _joined(from_e: Tensor, function: Tensor) -> Tensor:
     """Add a multiple of e₀ to a function of it."""
-    return function + pad(from_e, (0, function.shape[-1] - from_e.shape[-1]))
+    return function + pad(_dense(from_e), (0, function.shape[-1] - from_e.shape[-1]))
+
+
+def _dense(matrices: Tensor) -> Tensor:
+    return torch.diag_embed(matrices) if matrices.ndim == 2 else matrices
 
 
 def times(left: Tensor, right: Tensor) -> Tensor:
-    """Multiply two batches of matrices. The left one may be a diagonal, and one may be real, which halves the cost."""
+    """Multiply two batches of matrices. Either may be a diagonal, and one may be real, which halves the cost."""
+    if right.ndim == 2:
+        return _dense(left) * right[:, None]
     if left.ndim == 2:
         return left[..., None] * right
     if left.is_complex() == right.is_complex():

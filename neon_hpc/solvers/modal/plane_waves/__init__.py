@@ -29,7 +29,7 @@ from neon_hpc.solvers.modal.plane_waves.symmetry import (
     mirror_direction,
 )
 from neon_hpc.solvers.modal.sectors import Expansion
-from neon_hpc.solvers.plane_wave_sizes import check_size, radius_of
+from neon_hpc.solvers.plane_wave_sizes import FILM_SHARE, check_size, radius_of
 
 
 def in_plane_waves(cell: UnitCell, batch: ProblemBatch, light: CellLight, orders: int, is_lossless: bool) -> Expansion:
@@ -39,7 +39,8 @@ def in_plane_waves(cell: UnitCell, batch: ProblemBatch, light: CellLight, orders
     patterned = {place: step.spectra for place, step in enumerate(steps) if not step.spectra.is_uniform}
     sublattice = used_orders(cell, batch, list(patterned.values()), light, radius)
     counts = sublattice.within(radius)
-    dense_steps = max(patterned, default=-1) + 1 - min(patterned, default=0)  # films between patterns count too
+    films_between = max(patterned, default=-1) + 1 - min(patterned, default=0) - len(patterned)
+    dense_steps = len(patterned) + FILM_SHARE * films_between
     check_size(cell, len(counts) // 2, dense_steps, is_real=True)  # as with all symmetries, before any work
 
     differences = sublattice.within(2 * radius)
