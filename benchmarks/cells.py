@@ -119,7 +119,8 @@ def posts():
         for_fmmax = RasterCell(1.55, lattice, ((0.94, raster(lattice, (256, 256), post)),), 1.444**2)
         on_rectangle = raster(lattice, (256, 444), post, drawn_on=two_posts)
         theirs.append({Fmmax: for_fmmax, Meent: replace(for_fmmax, layers=((0.94, on_rectangle),), drawn_on=two_posts)})
-    return Contest(ours, theirs, converged(ours), 0.01, 3**-0.5)
+    # fmmax's error is 0.011 with 161 terms and 0.013 with 1,001, so 0.01 would be out of its reach.
+    return Contest(ours, theirs, converged(ours), 0.015, 3**-0.5)
 
 
 def fin():
