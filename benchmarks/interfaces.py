@@ -28,6 +28,11 @@ BARS = """
 PILLARS = """
     kind: meta_atom, wavelength: wavelength, period: 0.52, height: 0.7, below: SiO2, material: {index: 2.2},
     shape: {kind: ellipse, length: size, width: 0.25}"""
+CELLS = """
+    kind: unit_cell, wavelength: wavelength, lattice: {hexagonal: 0.66}, angle: 12, azimuth: 20, below: SiO2,
+    layers: [{thickness: 0.04, fill: Al2O3}, {thickness: 0.35, shapes: [
+      {kind: ellipse, length: size, width: 0.2, rotation: 25, material: {index: 2.2}},
+      {kind: circle, center: [0.33, 0.19], radius: 0.07, material: {index: 2.2}}]}]"""
 RANGES = "ranges: {size: [0.15, 0.45], wavelength: [0.9, 1.3]}"
 HEADING = """# Times through each interface
 
@@ -79,6 +84,7 @@ def rows(is_large):
     for name, problem, count in (
         ("Rods, `fem`", RODS, 600),
         ("Pillars, `rcwa`", PILLARS, 600),
+        ("Oblique cells of two shapes, `rcwa`", CELLS, 100),
         ("Bars, `fem`", BARS, 4000),
     ):
         campaign(problem, sweep(count := count if is_large else 16))

@@ -48,6 +48,7 @@ class MetaAtom(PeriodicCell):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_positive(self, "height")
+        self._check_slope(self.shape.sidewall_angle, self.height, ("shape",))
         if self.orders is not None and self.is_upright:
             check_whole(self, "orders", 1, MAX_ORDERS)
         if self._is_square and is_zero(self.shape.rotation) and is_zero(self.shape.sidewall_angle):

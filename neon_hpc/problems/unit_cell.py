@@ -14,12 +14,15 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from neon_hpc.errors import GeometryError, InputError
+import numpy as np
+
+from neon_hpc.errors import GeometryError, InputError, KeyPath
 from neon_hpc.problems.arguments import check_arguments
-from neon_hpc.problems.checks import check_positive, check_span, check_whole, holds, shown
+from neon_hpc.problems.checks import check_positive, check_span, check_whole, holds, is_zero, shown
 from neon_hpc.problems.lattice import HexagonalLattice, LatticeVectors, lattice_vectors
+from neon_hpc.problems.loops import PLAIN
 from neon_hpc.problems.materials import VACUUM, MaterialLike
-from neon_hpc.problems.shapes import Point, Shape, Span
+from neon_hpc.problems.shapes import Pixels, Point, Shape, Span
 
 MAX_ORDERS = 200
 MAX_ELEMENT_ORDER = 8
@@ -104,6 +107,20 @@ class PeriodicCell:
         """Give the lattice's two vectors in µm, however it is written."""
         return lattice_vectors(self.period, self.lattice)
 
+    def _check_slope(self, sidewall_angle: float, height: float, shape_path: KeyPath) -> None:
+        """Refuse a flat wall that runs across the whole cell. Most likely its angle was counted from the substrate."""
+        if is_zero(sidewall_angle):
+            return
+        angle = abs(PLAIN.real(sidewall_angle))
+        run = np.tan(np.radians(angle)) * PLAIN.real(height)
+        first, second = (abs(PLAIN.point(*vector)) for vector in self.lattice_vectors())
+        if ((angle > 45) & (run > np.maximum(first, second))).any():
+            raise GeometryError(
+                f"A wall at {shown(sidewall_angle)} degrees runs across the whole cell. sidewall_angle counts from the "
+                "vertical, so a wall at 87 degrees to the substrate has 3.",
+                (*shape_path, "sidewall_angle"),
+            )
+
 
 @dataclass(frozen=True, kw_only=True)
 class UnitCell(PeriodicCell):
@@ -124,3 +141,7 @@ class UnitCell(PeriodicCell):
         super().__post_init__()
         if len(self.layers) > MAX_LAYERS:
             raise InputError(f"A cell may have {MAX_LAYERS:,} layers; got {len(self.layers):,}.", ("layers",))
+        for layer_place, layer in enumerate(self.layers):
+            for place, shape in enumerate(layer.shapes):
+                if not isinstance(shape, Pixels):
+                    self._check_slope(shape.sidewall_angle, layer.thickness, ("layers", layer_place, "shapes", place))

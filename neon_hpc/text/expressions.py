@@ -34,6 +34,13 @@ def _imaginary_part(value: Array) -> object:
     return 0 * value if hasattr(value, "is_complex") and not value.is_complex() else np.imag(value)
 
 
+def _square_root(value: Array) -> object:
+    """Torch's derivative at 0 is infinite. One order without power would make a whole batch's gradient NaN."""
+    if not hasattr(value, "masked_fill"):
+        return np.sqrt(value)
+    return value.masked_fill(value == 0, 1).sqrt().masked_fill(value == 0, 0)
+
+
 def _floored_quotient(dividend: Array, divisor: Array) -> object:
     """Torch has no derivative of its //, and so would refuse a gradient of all else in the expression."""
     quotient = dividend // divisor
@@ -46,9 +53,10 @@ def _remainder(dividend: Array, divisor: Array) -> object:
 
 
 CONSTANTS = {"pi": np.pi}
-_NAMED_ALIKE = ("abs", "sqrt", "exp", "log", "log10", "sin", "cos", "tan", "tanh", "floor", "ceil", "round", "conj")
+_NAMED_ALIKE = ("abs", "exp", "log", "log10", "sin", "cos", "tan", "tanh", "floor", "ceil", "round", "conj")
 FUNCTIONS: dict[str, Callable[..., object]] = {
     **{name: _for_tensors_too(getattr(np, name), name) for name in _NAMED_ALIKE},
+    "sqrt": _square_root,
     "radians": _for_tensors_too(np.radians, "deg2rad"),
     "degrees": _for_tensors_too(np.degrees, "rad2deg"),
     "asin": _for_tensors_too(np.arcsin, "asin"),
@@ -218,4 +226,5 @@ def _parsed(text: str) -> ast.expr:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(source, mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        raise InputError(f"'{text}' is neither a number nor arithmetic. Units are nm, um, mm, cm and m.") from None
+        units = "Units are nm, um, mm, cm and m. An angle is a plain number of degrees."
+        raise InputError(f"'{text}' is neither a number nor arithmetic. {units}") from None

@@ -153,6 +153,12 @@ def test_all_of_the_language_keeps_values_gradients_and_batches():
         assert result(*tensors).requires_grad and torch.autograd.gradcheck(result, tensors), text
 
 
+def test_the_root_of_an_order_without_power_leaves_the_gradient_finite():
+    scale = torch.tensor(4.0, requires_grad=True)
+    Expression("sqrt(power)")({"power": scale * torch.tensor([0.0, 1.0])}).sum().backward()
+    assert scale.grad == 0.25
+
+
 def test_a_problem_of_a_file_is_a_function_of_tensors(folder):
     ridge = neon_hpc.differentiable(write("c.yaml", GRATING), "ridge", variables={"back": 0})
     deflection = torch.tensor([40.0, 70.0], dtype=torch.float64, requires_grad=True)

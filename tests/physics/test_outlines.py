@@ -24,6 +24,7 @@ from neon_hpc.problems import (
     Pixels,
     Polygon,
     Rectangle,
+    UnitCell,
 )
 from neon_hpc.problems.materials_used import materials_of
 from neon_hpc.problems.outlines import inset_at, outline_of
@@ -195,6 +196,16 @@ def test_a_pillar_is_upright_only_if_no_member_and_no_gradient_can_tilt_it():
 def test_a_shape_refuses_what_it_has_no_use_for(make, message):
     with pytest.raises(InputError, match=message):
         make()
+
+
+def test_a_wall_whose_angle_is_counted_from_the_substrate_is_refused():
+    cell = {"wavelength": 0.6, "period": 0.35}
+    with pytest.raises(GeometryError, match="87 degrees to the substrate has 3"):
+        MetaAtom(height=0.6, shape=Footprint(kind="circle", diameter=0.2, sidewall_angle=87), material="Si", **cell)
+    flat_cone = Circle(radius=0.1, sidewall_angle=torch.tensor([5.0, -80.0]), material="Si")
+    with pytest.raises(GeometryError, match="runs across the whole cell"):
+        UnitCell(layers=[Layer(thickness=0.2, shapes=[flat_cone])], **cell)
+    assert UnitCell(layers=[Layer(thickness=0.03, shapes=[flat_cone])], **cell).layers
 
 
 def test_new_keys_leave_identities_alone_and_outlines_need_no_torch():
