@@ -19,8 +19,8 @@ FILM_SHARE = 2 / 9  # of those, for a uniform layer between patterned ones
 
 # The error falls as the third power of the orders for smooth outlines, but more slowly for corners and cusps.
 RATE = 2.0
-# With fewer orders, a slow part of the error hides under the quick one. Those rungs cost little.
-TRUSTED_ORDERS = 12
+# With fewer orders, a slow part of the error hides under the quick one. Those rungs take seconds at most.
+TRUSTED_ORDERS = 15
 _GROWTH = 1.2  # of the orders, from one rung to the next, which triples the time
 _FEWEST_ORDERS = 4
 _ORDERS_PER_WAVELENGTH = 1.8  # in the densest material, across the cell

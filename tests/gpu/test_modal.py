@@ -1,4 +1,4 @@
-"""Gratings and pillars by the modal method: with gradients, in batches, and as a sweep's worker solves them."""
+"""Gratings and cells by the modal method: with gradients, in batches, and as a sweep's worker solves them."""
 
 import random
 from dataclasses import replace
@@ -9,7 +9,7 @@ import torch
 
 from neon_hpc.compute import Compute
 from neon_hpc.errors import SolveError
-from neon_hpc.problems import Footprint, Material, Pixels, Rectangle
+from neon_hpc.problems import Footprint, Layer, Material, Pixels, Rectangle, UnitCell
 from neon_hpc.runtime.case_loop import CaseDone, CaseFailed, CaseLoop
 from neon_hpc.runtime.task import Assignment
 from neon_hpc.solvers import modal
@@ -52,6 +52,17 @@ def test_a_pillar_and_its_gradients(on_gpu, kind):
         changes = {"material": Material(index=inputs["index"]), "height": inputs["height"], "tolerance": 0.05}
         problem = pillar(wavelength=0.7, shape=shape, reference_planes=(-0.1, 1), **changes)
         return with_gradients(modal.solve(problem), "jxx", inputs, device)
+
+    assert_as_on_cpu(on_gpu, solved, atol=1e-7)
+
+
+@pytest.mark.parametrize("dense", [6.0, 6 + 1j, -9 + 1j])
+def test_a_cell_with_a_pixel_map_and_its_gradients(on_gpu, dense):
+    def solved(device):
+        inputs = variables(device, shades=np.random.default_rng(0).random((2, 5, 6)), right=0.15)
+        shape = Pixels(x=(-0.2, inputs["right"]), y=(-0.2, 0.1), values=inputs["shades"], epsilon=(dense / 4, dense))
+        cell = UnitCell(wavelength=1, period=0.5, layers=[Layer(thickness=0.2, shapes=[shape])], angle=10, orders=3)
+        return with_gradients(modal.solve(cell), "jxy", inputs, device)
 
     assert_as_on_cpu(on_gpu, solved, atol=1e-7)
 

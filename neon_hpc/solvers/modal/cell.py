@@ -1,6 +1,6 @@
 """One solve of a periodic cell, in any basis: the loss that can be left out, the outputs, and their check."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,9 @@ from neon_hpc.solvers.guarantees import check_power
 from neon_hpc.solvers.modal.batch import BatchOutputs, ProblemBatch
 from neon_hpc.solvers.modal.by_order import updated
 from neon_hpc.solvers.modal.light import CellLight
+from neon_hpc.solvers.modal.plane_waves.local_fields import MapGrid
 from neon_hpc.solvers.modal.sectors import Expansion, LitSector, Response, lit, response_of
+from neon_hpc.solvers.modal.spectra.maps import seams
 
 # Expands (cell, batch, light, orders, is_lossless). If the last is set, the layers' permittivities count as real.
 Basis = Callable[[UnitCell, ProblemBatch, CellLight, int, bool], Expansion]
@@ -80,7 +82,8 @@ def solve_faces(cell: UnitCell, batch: ProblemBatch, basis: Basis, orders: int, 
 def cell_choices(cell: UnitCell, batch: ProblemBatch, negligible_loss: float) -> list[Hashable]:
     """Give, for each member, what a solve in plane waves chooses once for a whole batch.
 
-    That is whether loss is left out, how many orders the outputs show, the shape of the lattice, and which walls slope.
+    That is whether loss is left out, how many orders the outputs show, the shape of the lattice, which walls slope, and
+    the grids and the seams of pixel maps.
     """
     light = CellLight(cell, batch)
     lattice = light.lattice.numpy(force=True)
@@ -88,7 +91,17 @@ def cell_choices(cell: UnitCell, batch: ProblemBatch, negligible_loss: float) ->
     slopes = [getattr(shape, "sidewall_angle", 0) for layer in cell.layers for shape in layer.shapes]
     is_sloped = [batch.real(slope).numpy(force=True) != 0 for slope in slopes if isinstance(slope, Tensor)]
     is_lossless = layer_losses(cell, batch).sum(axis=1) <= negligible_loss
-    return [tuple(row) for row in np.column_stack([is_lossless, light.highest, shapes, *is_sloped]).tolist()]
+    grids = [MapGrid(layer, cell.lattice_vectors(), batch).fillers for layer in cell.layers if layer.shapes]
+    choices = [is_lossless, light.highest, shapes, *is_sloped, *grids, *_seams_of_maps(cell, batch, lattice)]
+    return [tuple(row) for row in np.column_stack(choices).tolist()]
+
+
+def _seams_of_maps(cell: UnitCell, batch: ProblemBatch, lattice: Array) -> Iterator[Array]:
+    """Yield, for each side of each map with a frame, the steps to the copy that continues it, as [member, 2]."""
+    for shape in (shape for layer in cell.layers for shape in layer.shapes):
+        if isinstance(shape, Pixels) and shape.x and shape.y:
+            for axis, (low, high) in enumerate((shape.x, shape.y)):
+                yield seams(batch.real(high - low).numpy(force=True)[:, None] * np.linalg.inv(lattice)[:, axis])
 
 
 def cell_permittivities(cell: UnitCell, batch: ProblemBatch) -> list[Tensor]:

@@ -1,8 +1,9 @@
 """Any cell in plane waves: the Fourier modal method, with a field of normals and the symmetries that the cell has.
 
-`steps` gives the layers' Fourier coefficients, and `normals` the field that makes their products converge. `reciprocal`
-finds the orders that the pattern uses, and `symmetry` its mirror lines and its centre. `functions` sums the waves to
-the functions of each sector, `layers` has the equations, and `expansion` joins all that.
+`steps` gives the layers' Fourier coefficients, and `normals` the field that makes their products converge. In a
+pixel map, `local_fields` do that. `reciprocal` finds the orders that the pattern uses, and `symmetry` its mirror lines
+and its centre. `functions` sums the waves to the functions of each sector, `layers` has the equations, and `expansion`
+joins all that.
 """
 
 from functools import partial
@@ -20,7 +21,7 @@ from neon_hpc.solvers.modal.plane_waves.broken_symmetry import with_whole_gradie
 from neon_hpc.solvers.modal.plane_waves.expansion import WaveBasis, WaveNumbers
 from neon_hpc.solvers.modal.plane_waves.field import WavePlaces
 from neon_hpc.solvers.modal.plane_waves.reciprocal import Sublattice
-from neon_hpc.solvers.modal.plane_waves.steps import EPSILON, patterns_of, steps_of, used_orders
+from neon_hpc.solvers.modal.plane_waves.steps import EPSILON, SHEARS, patterns_of, steps_of, used_orders
 from neon_hpc.solvers.modal.plane_waves.symmetry import (
     ROUNDING,
     CellPattern,
@@ -36,17 +37,15 @@ def in_plane_waves(cell: UnitCell, batch: ProblemBatch, light: CellLight, orders
     """Expand a cell in the orders within a circle, of which there are about π × `orders`²."""
     radius = radius_of(orders)
     steps = steps_of(cell, batch, light, orders)
-    patterned = {place: step.spectra for place, step in enumerate(steps) if not step.spectra.is_uniform}
-    sublattice = used_orders(cell, batch, list(patterned.values()), light, radius)
+    patterned = {place: step for place, step in enumerate(steps) if not step.spectra.is_uniform}
+    sublattice = used_orders(cell, batch, [step.spectra for step in patterned.values()], light, radius)
     counts = sublattice.within(radius)
     films_between = max(patterned, default=-1) + 1 - min(patterned, default=0) - len(patterned)
     dense_steps = len(patterned) + FILM_SHARE * films_between
     check_size(cell, len(counts) // 2, dense_steps, is_real=True)  # as with all symmetries, before any work
 
     differences = sublattice.within(2 * radius)
-    patterns = light.media.new_zeros(batch.size, 0, 4, len(differences))
-    if patterned:
-        patterns = torch.stack([patterns_of(step, light, sublattice, radius) for step in patterned.values()], dim=1)
+    patterns = patterns_of(list(patterned.values()), light, sublattice, orders, is_lossless=is_lossless)
     pattern = CellPattern(differences, patterns[:, :, EPSILON].numpy(force=True))
     symmetry, centres = _symmetry(cell, batch, light, sublattice, pattern)
     # Off the normal a half turn does not keep the light, but it still makes the matrices symmetric.
@@ -117,11 +116,14 @@ def _symmetry(
 
 
 def _turned(patterns: Tensor, axis: Tensor) -> Tensor:
-    """Measure the angle of the normals from an axis, which is given as x + iy for each member."""
-    epsilon, inverse, cosine, sine = patterns.unbind(2)
+    """Measure the angle of each shear from an axis, which is given as x + iy for each member."""
+    parts = list(patterns.unbind(2))
     doubled = axis[:, None, None] ** 2
-    turned = (cosine * doubled.real + sine * doubled.imag, sine * doubled.real - cosine * doubled.imag)
-    return torch.stack([epsilon, inverse, *turned], dim=2)
+    for place in (place for place in SHEARS if place < len(parts)):
+        cosine, sine = parts[place : place + 2]
+        parts[place] = cosine * doubled.real + sine * doubled.imag
+        parts[place + 1] = sine * doubled.real - cosine * doubled.imag
+    return torch.stack(parts, dim=2)
 
 
 def _by_step(values: list[Tensor], like: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from neon_hpc.solvers.modal.plane_waves.field import SectorField, WavePlaces
 from neon_hpc.solvers.modal.plane_waves.functions import Multiplier, P, SectorFunctions, sector_functions
 from neon_hpc.solvers.modal.plane_waves.layers import PatternedStep, SectorWaves
 from neon_hpc.solvers.modal.plane_waves.reciprocal import OrderIndex
-from neon_hpc.solvers.modal.plane_waves.steps import SINE
+from neon_hpc.solvers.modal.plane_waves.steps import ODD_PATTERNS
 from neon_hpc.solvers.modal.plane_waves.symmetry import ROUNDING, CellSymmetry, matrix_of
 from neon_hpc.solvers.modal.sectors import Sector
 from neon_hpc.solvers.modal.stack import ModalLayer, normal_wavenumber
@@ -92,7 +92,7 @@ class WaveBasis:
                 numbers.sizes[:, first_waves // 2], first_waves % 2 == P, slice(int(lacks_constant), functions.p_count)
             )
             steps = {
-                place: (PatternedStep.of(step, multiplier, waves), step)
+                place: (PatternedStep.of(step, multiplier, waves, bool(self.places.steps[place].grid)), step)
                 for place, step in zip(patterned_places, patterns.unbind(1), strict=True)
             }
             media = numbers.media[..., None]
@@ -132,7 +132,7 @@ class WaveBasis:
         if symmetry.has_half_turn or self.is_even:
             patterns = (patterns + image(-np.eye(2, dtype=int))) / 2
         if symmetry.mirror:
-            signs = patterns.new_tensor([-1 if pattern == SINE else 1 for pattern in range(patterns.shape[2])])
+            signs = patterns.new_tensor([-1 if place in ODD_PATTERNS else 1 for place in range(patterns.shape[2])])
             patterns = (patterns + image(matrix_of(symmetry.mirror)) * signs[:, None]) / 2
         return patterns
 

@@ -152,6 +152,11 @@ class Multiplier:
         entries = cosine[:, self._places] * doubled.real + sine[:, self._places] * doubled.imag
         return self._matrix(entries * self._vector_weights)
 
+    def by_turn(self, coefficients: Tensor) -> Tensor:
+        """Give the matrix of the tensor [[0, −t], [t, 0]], from the coefficients of t as [member, difference]."""
+        sines = torch.view_as_real(self._row_directions) @ torch.view_as_real(1j * self._directions).mT
+        return self._matrix(coefficients[:, self._places] * (sines * self._vector_weights))
+
     def for_ez(self, coefficients: Tensor, first: int) -> Tensor:
         """Give the matrix of a scalar pattern for Ez, whose functions are those of the p waves from the `first` on."""
         part = slice(first, self._functions.p_count)

@@ -12,7 +12,7 @@ Am. A 13, 1870, 1996). With T the projection onto the direction of the nearest w
     εₜ = ⟦1/ε⟧⁻¹ + ⟦T⟧ (⟦ε⟧ − ⟦1/ε⟧⁻¹) ⟦T⟧.
 
 This is Hermitian for a lossless cell, so it conserves power. Its error falls more steadily than that of the forms with
-one factor of ⟦T⟧, which lets a few solves estimate it.
+one factor of ⟦T⟧, which lets a few solves estimate it. A pixel map has the εₜ of `local_fields` instead.
 """
 
 from typing import NamedTuple
@@ -23,7 +23,7 @@ from torch.nn.functional import pad
 
 from neon_hpc.solvers.modal.matrix_functions import identity_like
 from neon_hpc.solvers.modal.plane_waves.functions import Multiplier
-from neon_hpc.solvers.modal.plane_waves.steps import COSINE, EPSILON, INVERSE, SINE
+from neon_hpc.solvers.modal.plane_waves.steps import COSINE, ENERGY, EPSILON, INVERSE, LOCAL_FIELD, SINE
 
 # An order that grazes within a layer with no contrast would make P singular.
 _OFF_SINGULAR = 1e-9
@@ -55,14 +55,11 @@ class PatternedStep(NamedTuple):
     inverse_for_ez: Tensor
 
     @classmethod
-    def of(cls, patterns: Tensor, multiplier: Multiplier, waves: SectorWaves) -> "PatternedStep":
+    def of(cls, patterns: Tensor, multiplier: Multiplier, waves: SectorWaves, has_grid: bool) -> "PatternedStep":
         """Make the matrices from the step's patterns, as [member, pattern, difference]."""
-        direct, of_inverse = multiplier.by_scalars(patterns[:, EPSILON : INVERSE + 1]).unbind(1)
-        across = torch.linalg.inv(of_inverse)
-        shear = multiplier.by_shear(patterns[:, COSINE], patterns[:, SINE])
-        along = (identity_like(shear) - shear) / 2
+        tangential = (_by_local_fields if has_grid else _by_normals)(patterns, multiplier)
         for_ez = multiplier.for_ez(patterns[:, EPSILON], waves.for_ez.start)
-        return cls(across + along @ (direct - across) @ along, torch.linalg.inv(for_ez))
+        return cls(tangential, torch.linalg.inv(for_ez))
 
     def matrices(self, waves: SectorWaves) -> tuple[Tensor, Tensor]:
         """Give P and Q."""
@@ -71,3 +68,23 @@ class PatternedStep(NamedTuple):
         through_ez = pad(sizes[:, :, None] * self.inverse_for_ez * sizes[:, None], margins * 2)
         p = (1 + _OFF_SINGULAR) * identity_like(through_ez) - through_ez
         return p, self.tangential - torch.diag_embed(waves.sizes**2 * ~waves.is_p)
+
+
+def _by_normals(patterns: Tensor, multiplier: Multiplier) -> Tensor:
+    direct, of_inverse = multiplier.by_scalars(patterns[:, EPSILON : INVERSE + 1]).unbind(1)
+    across: Tensor = torch.linalg.inv(of_inverse)
+    shear = multiplier.by_shear(patterns[:, COSINE], patterns[:, SINE])
+    along = (identity_like(shear) - shear) / 2
+    return across + along @ (direct - across) @ along
+
+
+def _by_local_fields(patterns: Tensor, multiplier: Multiplier) -> Tensor:
+    def symmetric(parts: Tensor) -> Tensor:
+        return multiplier.by_scalars(parts[:, :1])[:, 0] + multiplier.by_shear(parts[:, 1], parts[:, 2])
+
+    field = patterns[:, LOCAL_FIELD]
+    stretch = symmetric(field)
+    turn = multiplier.by_turn(field[:, 3])
+    inverse: Tensor = torch.linalg.inv(stretch + turn)
+    transposed: Tensor = torch.linalg.inv(stretch - turn) if inverse.is_complex() else inverse.mT
+    return transposed @ symmetric(patterns[:, ENERGY]) @ inverse

@@ -28,6 +28,12 @@ def logarithm(epsilon: Tensor) -> Tensor:
     return torch.complex(epsilon.abs().log(), torch.atan2(epsilon.imag + 0.0, epsilon.real))
 
 
+def seams(sides_in_steps: Array) -> Array:
+    """Give the steps [..., 2] of the lattice to the copy that continues a map along each of its sides, or zeros."""
+    steps = sides_in_steps.round()
+    return np.where(abs(sides_in_steps - steps).max(axis=-1, keepdims=True) < _MISFIT, steps, 0)
+
+
 class PixelMap:
     """A map in its cell.
 
@@ -60,9 +66,7 @@ class PixelMap:
         self._check_clear_of_copies()
         self._sides_in_steps = np.stack(components(plain(torch.stack(frame[1:])), *map(plain, lattice)), axis=-1)
         # Whether a copy continues the map past its last column, and past its last row.
-        self.wraps = [
-            bool(abs(side - side[0].round()).max() < _MISFIT and side[0].round().any()) for side in self._sides_in_steps
-        ]
+        self.wraps = [bool(seam[0].any() and (seam == seam[0]).all()) for seam in seams(self._sides_in_steps)]
         self.is_cut = np.zeros((self.rows, self.columns), bool)
         self.shows: Array | None = None
 
@@ -79,8 +83,8 @@ class PixelMap:
 
     def is_continued_by(self, steps: Array) -> Array:
         """Say whether the copy at each of the steps [copy, 2] is the map itself, or continues it."""
-        seams = [side[0].round() for side, wraps in zip(self._sides_in_steps, self.wraps, strict=True) if wraps]
-        shifts = np.array([np.zeros(2), *seams, *(-seam for seam in seams)])
+        along = [side[0].round() for side, wraps in zip(self._sides_in_steps, self.wraps, strict=True) if wraps]
+        shifts = np.array([np.zeros(2), *along, *(-seam for seam in along)])
         return np.asarray((steps[:, None] == shifts).all(axis=2).any(axis=1))
 
     def pixels_at(self, member: Array, points: Array, steps: Array) -> tuple[Array, Array]:
@@ -168,12 +172,12 @@ class PixelMap:
         if self.shows is not None:
             values = values * orders.tensor(self.shows)[:, None]
         along_first, along_second = components(torch.stack(self._frame), *self._lattice)
+        if self._is_along_lattice:
+            columns = _cells(along_first[0], along_first[1], orders.counting(self.columns))
+            rows = _cells(along_second[0], along_second[2], orders.counting(self.rows))
+            return orders.over_cells(values, columns, rows)
         share = (along_first[1] * along_second[2] - along_first[2] * along_second[1]).abs()
         values = values * (share / (self.rows * self.columns))[:, None, None, None]
-        if self._is_along_lattice:
-            columns = _pixel_waves(along_first[0], along_first[1], self.columns, orders.m_count, orders)
-            rows = _pixel_waves(along_second[0], along_second[2], self.rows, orders.n_count, orders)
-            return orders.picked(torch.einsum("bcrm,bnr->bcmn", torch.einsum("bcrk,bmk->bcrm", values, columns), rows))
         center, across, up = along_first[..., None] * orders.tensor(orders.m) + along_second[..., None] * orders.tensor(
             orders.n
         )
@@ -190,11 +194,10 @@ class PixelMap:
             raise GeometryError("A pixel map overlaps its copies in other cells. To fill the cell, leave out x and y.")
 
 
-def _pixel_waves(center: Tensor, span: Tensor, pixels: int, count: int, orders: Orders) -> Tensor:
-    """Give the means of `Orders.waves` over each of some pixels in a row."""
-    places = center[:, None] + span[:, None] * ((orders.counting(pixels) + 0.5) / pixels - 0.5)
-    means = torch.sinc(span[:, None] * orders.counting(count) / pixels)
-    return orders.waves(places, count) * means.repeat(1, 2)[..., None]
+def _cells(center: Tensor, span: Tensor, pixels: Tensor) -> tuple[Tensor, Tensor]:
+    """Give the middles and the widths of a row of numbered pixels, each as [member, pixel]."""
+    widths = (span / len(pixels))[:, None].expand(-1, len(pixels))
+    return center[:, None] + widths * (pixels + 0.5 - len(pixels) / 2), widths
 
 
 def _sums_at_any_frequencies(values: Tensor, across: Tensor, up: Tensor) -> Tensor:

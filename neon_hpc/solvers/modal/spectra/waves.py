@@ -6,7 +6,7 @@ hold the cosines for each m and then the sines, and the columns likewise for n.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -60,6 +60,19 @@ class Orders:
         unlike = torch.complex(cos_cos + sin_sin, cos_sin - sin_cos)
         grid = torch.stack([alike, unlike, unlike.conj(), alike.conj()], dim=2).flatten(2)
         return grid.gather(2, self._places.expand(*grid.shape[:2], -1))
+
+    def over_cells(self, values: Tensor, columns: Sequence[Tensor], rows: Sequence[Tensor]) -> Tensor:
+        """Give the coefficients of real values [member, channel, row, column] on a grid along the lattice.
+
+        The `columns` and the `rows` are given by their middles and their widths in U and V, each as [member, cell].
+        """
+
+        def integrals(middles: Tensor, widths: Tensor, count: int) -> Tensor:
+            envelope = widths.abs()[:, None] * torch.sinc(widths[:, None] * self.counting(count)[:, None])
+            return self.waves(middles, count) * envelope.repeat(1, 2, 1)
+
+        along_rows = torch.einsum("bcrk,bmk->bcrm", values, integrals(columns[0], columns[1], self.m_count))
+        return self.picked(torch.einsum("bcrm,bnr->bcmn", along_rows, integrals(rows[0], rows[1], self.n_count)))
 
     def point_tables(self, weights: Tensor, along_first: Tensor, along_second: Tensor, *, areas: int) -> Tensor:
         """Sum real weights [member, channel, point] at the places U and V [member, point] into tables.
