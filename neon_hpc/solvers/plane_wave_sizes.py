@@ -19,7 +19,7 @@ FILM_SHARE = 2 / 9  # of those, for a uniform layer between patterned ones
 
 # The error falls as the third power of the orders for smooth outlines, but more slowly for corners and cusps.
 RATE = 2.0
-# With fewer orders, a slow part of the error hides under the quick one. Those rungs take seconds at most.
+# With fewer orders, a slow part of the error hides under the quick one.
 TRUSTED_ORDERS = 15
 _GROWTH = 1.2  # of the orders, from one rung to the next, which triples the time
 _FEWEST_ORDERS = 4

@@ -26,7 +26,7 @@ class Ladder:
         rate: The error falls as the orders to the power of −`rate`.
         comparisons: Each rung is compared with so many before it, so those first ones are never the answer.
         least_gain: Each comparison counts as dividing the error by this much or more.
-        trusted_orders: With fewer orders, the estimate is doubled.
+        trusted_orders: With fewer orders, the estimate is raised.
     """
 
     orders: tuple[int, ...]
@@ -39,6 +39,10 @@ class Ladder:
     def usual(self) -> tuple[int, ...]:
         """The orders that every case is solved with."""
         return self.orders[: self.comparisons + 1]
+
+    def caution(self, orders: int) -> float:
+        """Give the factor on a rung's estimate. It is 2 well below the trusted orders, and falls to 1 at them."""
+        return min(max((self.trusted_orders / orders) ** 3, 1), 2)
 
 
 def ladder_for(

@@ -177,7 +177,7 @@ def _error_estimate(problem: Expandable, earlier: list[_Rung], latest: _Rung, la
         # The first steps are too coarse to trust the rate, so none counts as more than halving the error.
         gain = min(max((latest.orders / rung.orders) ** ladder.rate, ladder.least_gain), 2**distance)
         estimates.append(remaining_error(change, gain))
-    return torch.stack(estimates).amax(0) * (2 if latest.orders < ladder.trusted_orders else 1)
+    return torch.stack(estimates).amax(0) * ladder.caution(latest.orders)
 
 
 def _of_members(rung: _Rung, members: Tensor) -> _Rung:

@@ -81,7 +81,8 @@ class GridSizing(NamedTuple):
         else:
             index = np.sqrt(permittivities.real.clip(1)).max()
             for_the_wave = max(math.ceil(0.9 * index * size_in_wavelengths + 0.1), 2)
-            for_the_skin = 2 if self.is_quartered and self.lines == 2 else 1
+            # A uniform metal has no corners of its own, so it gets more functions at first only where they are cheap.
+            for_the_skin = 2 if self.is_quartered and self.lines == 2 else int(self.is_quartered or self.has_metal)
             steps = for_the_wave + touches_metal * for_the_skin
         steps = min(steps, MAX_ORDERS // min(step, _MOST_STEP_OF_A_PILLAR) - (_FEWEST_RUNGS - 1))
 
