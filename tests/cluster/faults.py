@@ -112,8 +112,10 @@ def survive_kills(slurm, kills, seed):
                 break
             for process in _targets(slurm, victim, generator.choice):
                 with suppress(psutil.NoSuchProcess):
+                    # A node counts once, by its raylet. The name is read first, as a killed process may have none.
+                    counts = victim != "worker node" or process.name() == "raylet"
                     process.kill()
-                killed[victim] += victim != "worker node" or process.name() == "raylet"
+                    killed[victim] += counts
     calm.touch()
     assert slurm.ended()["state"] == "finished"
     assert slurm.job_state(job) == ("COMPLETED", "0:0")

@@ -22,7 +22,7 @@ def solve_blocks(upper: tuple[Tensor, Tensor, Tensor], lower: tuple[Tensor, Tens
         of_b = lu_factor_ex(b)[:2]
         coupling = lu_solve(*of_b, a)
         factors = _Factors(of_b, coupling, d.detach(), lu_factor_ex(c - d @ coupling)[:2])
-    x, y = _Solution.apply(factors, a, b, c, d, f, g)
+    x, y = _FactoredSolve.apply(factors, a, b, c, d, f, g)
     return x, y
 
 
@@ -53,7 +53,7 @@ class _BetweenSolves(Protocol):
     def save_for_backward(self, *tensors: Tensor) -> None: ...
 
 
-class _Solution(torch.autograd.Function):
+class _FactoredSolve(torch.autograd.Function):
     """Solves with known factors. Its backward pass is made of itself, so higher derivatives are right too."""
 
     @staticmethod
@@ -68,5 +68,5 @@ class _Solution(torch.autograd.Function):
     def backward(context: _BetweenSolves, by_x: Tensor, by_y: Tensor) -> tuple[Tensor | None, ...]:
         a, b, c, d, x, y = context.saved_tensors
         adjoint = context.factors._replace(is_adjoint=not context.factors.is_adjoint)
-        by_f, by_g = _Solution.apply(adjoint, a.mH, c.mH, b.mH, d.mH, by_x, by_y)
+        by_f, by_g = _FactoredSolve.apply(adjoint, a.mH, c.mH, b.mH, d.mH, by_x, by_y)
         return None, -by_f @ x.mH, -by_f @ y.mH, -by_g @ x.mH, -by_g @ y.mH, by_f, by_g
