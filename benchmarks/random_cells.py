@@ -106,7 +106,7 @@ def compared(seed, number):
     return family, apart, *seconds
 
 
-def main(count=100, seed=2032, processes=2):
+def main(count=100, seed=2035, processes=2):
     with multiprocessing.get_context("spawn").Pool(processes) as pool:
         rows = pool.map(partial(compared, seed), range(count), chunksize=1)
     by_family = defaultdict(list)

@@ -15,6 +15,8 @@ _GRATING_GROWTH = 1.5  # of the orders, from one rung to the next
 _EZ_RATE = 2.0
 _HZ_RATE = 1.2
 _NEAR_SOURCE_RATE = 0.9
+# This covers an error that falls only as 1 / orders, as it does at the corners and steps of a high index.
+_MOST_CAUTION = 3.0
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,8 @@ class Ladder:
         return self.orders[: self.comparisons + 1]
 
     def caution(self, orders: int) -> float:
-        """Give the factor on a rung's estimate. It is 2 well below the trusted orders, and falls to 1 at them."""
-        return min(max((self.trusted_orders / orders) ** 3, 1), 2)
+        """Give the factor on a rung's estimate. It is greatest well below the trusted orders, and 1 from them on."""
+        return min(max((self.trusted_orders / orders) ** 3, 1), _MOST_CAUTION)
 
 
 def ladder_for(

@@ -11,7 +11,7 @@ from neon_hpc.problems.unit_cell import MAX_EDGE_LAYERS, MAX_ELEMENT_ORDER, Unit
 from neon_hpc.solvers.corners import worst_metal_exponent
 from neon_hpc.solvers.estimates import ESTIMATE, aim_of, largest_change, remaining_error, unsettled
 from neon_hpc.solvers.linear import Ranks, check_solver
-from neon_hpc.solvers.unit_cell.resolution import DEFAULT_ORDER, LAYER_RATIO, Cell
+from neon_hpc.solvers.unit_cell.resolution import DEFAULT_ORDER, LAYER_RATIO, UNGRADED_ORDER, Cell
 from neon_hpc.solvers.unit_cell.solver import CellSolution
 from neon_hpc.solvers.unit_cell.solving import TooManyUnknownsError
 
@@ -24,9 +24,10 @@ ORDER_GAIN = 8.0
 WHOLE_CELL_ORDER_GAIN = 3.0
 # With no layer, the edges limit what an order gains.
 UNGRADED_ORDER_GAIN = 2.0
+# Their error falls as the order to the power of −4ν, so high orders gain still less. A square edge has ν ≥ 2/3.
+_UNGRADED_RATE = 8 / 3
 # In a whole cell, the errors of the edges and of the smooth field may cancel in the first comparison.
-FIRST_UNGRADED_GAIN = 1.5
-_FIRST_UNGRADED_ORDER = 4
+FIRST_GAIN = 1.5
 # Up to here, a higher order is a cheaper way to treat a whole cell's edges than a first layer along all of them.
 HIGHEST_UNGRADED_ORDER = 6
 # These take about three minutes and 10 GB.
@@ -111,15 +112,21 @@ def _error_parts(
         exponent = min(worst_metal_exponent(cell.permittivities), _RIM_EXPONENT)
         return remaining_error(change((at_order, layers - 1), (at_order, layers)), LAYER_RATIO ** (-2 * exponent))
 
-    order_change = change((order - 1, layers), (order, layers))
+    by_order = remaining_error(change((order - 1, layers), (order, layers)), _order_gain(cell))
     if not layers:
-        is_first = not cell.upright and order <= _FIRST_UNGRADED_ORDER
-        error = remaining_error(order_change, FIRST_UNGRADED_GAIN if is_first else UNGRADED_ORDER_GAIN)
-        return (0.0, error) if cell.upright or order >= HIGHEST_UNGRADED_ORDER else (error, 0.0)
-    by_order = remaining_error(order_change, ORDER_GAIN if cell.upright else WHOLE_CELL_ORDER_GAIN)
+        return (0.0, by_order) if cell.upright or order >= HIGHEST_UNGRADED_ORDER else (by_order, 0.0)
     if by_order > aim and not cell.upright:
         return by_order, 0.0  # the order has to rise in any case
     # A layer changes more at a lower order, so that far cheaper check may do.
     if order > DEFAULT_ORDER and math.hypot(by_order, error_of_layers(order - 1)) <= aim:
         return by_order, error_of_layers(order - 1)
     return by_order, error_of_layers(order)
+
+
+def _order_gain(cell: Cell) -> float:
+    """Give by how much, at least, the step up to the cell's order has divided the error."""
+    if not cell.upright and cell.order <= (DEFAULT_ORDER if cell.edge_layers else UNGRADED_ORDER):
+        return FIRST_GAIN
+    if not cell.edge_layers:
+        return min(UNGRADED_ORDER_GAIN, math.pow(cell.order / (cell.order - 1), _UNGRADED_RATE))
+    return ORDER_GAIN if cell.upright else WHOLE_CELL_ORDER_GAIN
