@@ -1,8 +1,8 @@
 """What is to be solved: shapes, materials and sources, as frozen dataclasses.
 
 `Helmholtz` is a 2D problem, `UnitCell` any periodic cell, and `MetaAtom` the short way to write a cell of one pillar.
-`neon_hpc.solve` takes each. Lengths are in µm and angles in degrees. Time dependence is exp(−iωt), so loss is a
-positive imaginary part.
+`Metasurface` is an array of unlike pillars. `neon_hpc.solve` takes each. Lengths are in µm and angles in degrees. Time
+dependence is exp(−iωt), so loss is a positive imaginary part.
 
 Every argument is given by keyword, and is also a key of a campaign file. The classes check their arguments, and raise
 `neon_hpc.errors.InputError`. A list or an array may stand for a tuple. For `neon_hpc.solvers.modal.solve`, a torch
@@ -13,6 +13,8 @@ from neon_hpc.problems.helmholtz import Absorber, Domain, Helmholtz, IterativeSo
 from neon_hpc.problems.lattice import HexagonalLattice
 from neon_hpc.problems.materials import Material
 from neon_hpc.problems.meta_atom import Footprint, MetaAtom
+from neon_hpc.problems.metasurface import Metasurface
+from neon_hpc.problems.pillars import Pillars
 from neon_hpc.problems.shapes import Circle, Ellipse, LayoutShape, Pixels, Polygon, Rectangle
 from neon_hpc.problems.sources import LineProbe, LineSource, PlaneWave, PointProbe, PointSource
 from neon_hpc.problems.unit_cell import Layer, UnitCell
@@ -32,6 +34,8 @@ __all__ = [
     "LineSource",
     "Material",
     "MetaAtom",
+    "Metasurface",
+    "Pillars",
     "Pixels",
     "PlaneWave",
     "PointProbe",

@@ -14,7 +14,7 @@ def solve(problem: object, comm: "Intracomm | None" = None, device: str = "cpu")
     """Solve one problem in this process, with no Ray and no store.
 
     Args:
-        problem: A `Helmholtz` or a `MetaAtom` from `neon_hpc.problems`, or a problem of another installed package.
+        problem: One from `neon_hpc.problems`, such as a `UnitCell`, or a problem of another installed package.
             Lengths are in µm, and angles in degrees.
         comm: An mpi4py communicator whose ranks solve the problem together, and all get the answer. Only
             `method: fem` uses it.

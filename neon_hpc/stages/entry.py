@@ -63,6 +63,8 @@ class Entry:
                 written[key] = {"file": value}
         untouched = {key: written.pop(key) for key in verbatim if key in written}
         problem = self._problem_named()
+        if problem and not self._problem_by_variable():  # so a variable may share its name with a problem
+            untouched["problem"] = written.pop("problem")
         resolver = self.context.resolver(keeps_quoted_text=bool(problem and problem.is_function))
         with self.at():
             expected = FieldType((schema,), problem.parameter_types if problem else {})
@@ -111,9 +113,11 @@ class Entry:
     def _problem_named(self) -> ProblemEntry | None:
         """The problem decides the types of the parameters, and so is looked up before the settings are read."""
         name = self.written.get("problem")
-        if not isinstance(name, str):
-            return None
-        return self.problems.get(name) or self.problems.get(str(self.context.variables.get(name)))
+        return self._problem_by_variable() or (self.problems.get(name) if isinstance(name, str) else None)
+
+    def _problem_by_variable(self) -> ProblemEntry | None:
+        name = self.written.get("problem")
+        return self.problems.get(str(self.context.variables.get(name))) if isinstance(name, str) else None
 
     def _kind_of(self, source: Input) -> str:
         """Give '' for a stage that another store lacks, which is refused once the stores are opened."""

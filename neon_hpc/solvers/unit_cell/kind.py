@@ -26,11 +26,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import SubFigure
 
 LAYER_AXIS = "layer"
-_FIELD_LABELS = {"incident": ["x", "y"], "component": ["Ex", "Ey", "Ez"]}
+FIELD_LABELS = {"incident": ["x", "y"], "component": ["Ex", "Ey", "Ez"]}
 _CHECKED_SOLVE_FACTOR = 1.5  # the time of a solve with the coarser one that vouches for it, over its time alone
 _REFLECTED = tuple(name for name in AMPLITUDES if name.startswith("r"))
 # A table or a report shows the first outputs, so the Jones matrix and the totals lead.
-_LEADING = (*(name for name in AMPLITUDES if name not in _REFLECTED), *SHARES)
+LEADING_OUTPUTS = (*(name for name in AMPLITUDES if name not in _REFLECTED), *SHARES)
 _FIRST_OF_META_ATOMS = {"jxx", "jyy", *SHARES}  # all that their earliest stored results hold
 # A swept setting under one of these keys may leave an upright pillar, or its square lattice, without its symmetry.
 _MAY_BREAK_SYMMETRY = {"lattice", "angle", "azimuth", "rotation", "corner_radius", "sidewall_angle"}
@@ -51,7 +51,7 @@ class CellSolver(Solver[AnyCell]):
         layers = np.arange(1, len(as_unit_cell(example).layers) + 1)
         axes = dict.fromkeys(BY_ORDER, order_axes(survey)) | {name: {LAYER_AXIS: layers} for name in BY_LAYER}
         outputs = {}
-        for name in dict.fromkeys([*_LEADING, *OUTPUTS]):
+        for name in dict.fromkeys([*LEADING_OUTPUTS, *OUTPUTS]):
             is_addition = isinstance(example, MetaAtom) and name not in _FIRST_OF_META_ATOMS
             pad = 0.0 if name in BY_ORDER else None
             if len(layers) or name not in BY_LAYER:
@@ -80,7 +80,7 @@ class CellSolver(Solver[AnyCell]):
         vectors = np.array(problem.lattice_vectors())
         half_x, half_y = (abs(vectors).sum(axis=0) / 2).tolist()
         spans = {"x": (-half_x, half_x), "y": (-half_y, half_y), "z": cell.field_span()}
-        return FieldExtent(spans, 2 * cell.element_size(), _FIELD_LABELS)
+        return FieldExtent(spans, 2 * cell.element_size(), FIELD_LABELS)
 
     @override
     def draw(self, problem: AnyCell, figure: "SubFigure") -> None:

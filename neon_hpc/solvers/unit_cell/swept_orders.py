@@ -11,9 +11,12 @@ from neon_hpc.errors import InputError, SolveError
 from neon_hpc.problems.cell_outputs import AXES, BY_ORDER, OUTPUTS
 from neon_hpc.problems.lattice import HexagonalLattice
 from neon_hpc.problems.materials import permittivity
+from neon_hpc.problems.metasurface import Metasurface
 from neon_hpc.solvers.base import Survey
 from neon_hpc.solvers.cell_orders import MOST_ORDERS_SEARCHED
 from neon_hpc.solvers.unit_cell.contents import AnyCell
+
+_LatticeSurvey = Survey[AnyCell] | Survey[Metasurface]
 
 ORDER_AXES = ("order_m", "order_n")
 _WAVELENGTHS_TRIED = 33  # at which each half-space's index is looked up
@@ -26,8 +29,8 @@ MIRRORED_NAMES = {
 }
 
 
-def order_axes(survey: Survey[AnyCell]) -> dict[str, Array]:
-    """Give axes that hold every order which propagates in any case.
+def order_axes(survey: _LatticeSurvey, cells: tuple[int, int] = (1, 1)) -> dict[str, Array]:
+    """Give axes that hold every order which propagates in any case, whose period is so many `cells` of its lattice.
 
     An order's wavevector q, in units of k, has q · aᵢ = incident · aᵢ + λ × its number along the lattice vector aᵢ.
     """
@@ -36,8 +39,8 @@ def order_axes(survey: Survey[AnyCell]) -> dict[str, Array]:
     index = max(below, _highest_index(survey, "above"))
     incident = below * np.sin(np.radians(survey.values("angle"))) * np.exp(1j * np.radians(survey.values("azimuth")))
     highest = []
-    for vector in _lattice_vectors(survey):
-        reach = (index * abs(vector) + abs((incident.conj() * vector).real)) / wavelength
+    for vector, count in zip(_lattice_vectors(survey), cells, strict=True):
+        reach = count * (index * abs(vector) + abs((incident.conj() * vector).real)) / wavelength
         highest.append(math.floor(np.max(reach, where=np.isfinite(reach), initial=0) + 1e-9))
     if math.prod(2 * most + 1 for most in highest) > MOST_ORDERS_SEARCHED:
         raise InputError(
@@ -48,7 +51,7 @@ def order_axes(survey: Survey[AnyCell]) -> dict[str, Array]:
     return {name: np.arange(-most, most + 1) for name, most in zip(ORDER_AXES, highest, strict=True)}
 
 
-def _highest_index(survey: Survey[AnyCell], side: str) -> float:
+def _highest_index(survey: _LatticeSurvey, side: str) -> float:
     """Give the largest real index of a half-space, for any of the examples' materials at any wavelength."""
     swept = np.unique(survey.values("wavelength"))
     wavelengths = set(swept[np.linspace(0, len(swept) - 1, _WAVELENGTHS_TRIED).astype(int)].tolist())
@@ -61,7 +64,7 @@ def _highest_index(survey: Survey[AnyCell], side: str) -> float:
     return float(np.sqrt(permittivities).real.max())
 
 
-def _lattice_vectors(survey: Survey[AnyCell]) -> list[Array]:
+def _lattice_vectors(survey: _LatticeSurvey) -> list[Array]:
     """Give the two vectors over all cases, as x + iy. Those of a case that span no cell are left for it to refuse."""
     example = survey.examples[0]
     if isinstance(example.lattice, HexagonalLattice):
