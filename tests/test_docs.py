@@ -40,6 +40,16 @@ def test_the_unit_cell_example(folder):
     assert spectrum.deflected.max() > 0.01
 
 
+def test_the_metasurface_examples(folder):
+    deflector, simulation = blocks("docs/metasurfaces.md", "yaml")
+    neon_hpc.run(write("c.yaml", deflector), "store", use_ray=False)
+    result = neon_hpc.open("store").squeeze().load()
+    assert result.deflected > 0.5 and result.jxx_map.mean() == pytest.approx(result.jxx.item(), abs=1e-5)
+    Path("my photos").mkdir()
+    Image.radial_gradient("L").save("my photos/spot.png")
+    assert neon_hpc.plan(write("d.yaml", simulation), "other")["stages"]["maxwell_tiles"]["new"] == 12
+
+
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
 )

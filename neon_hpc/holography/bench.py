@@ -163,6 +163,11 @@ class Bench:
         beams = self.beams(jones)
         return beams if self._mixing is None else (self._mixing @ beams.flatten(2)).unflatten(2, self.shape)
 
+    def carried(self, leaving: Tensor) -> Tensor:
+        """Propagate each channel's own field from right behind the pillars. Both are over (batch, channel, y, x)."""
+        routes = [self._routes[beam]._replace(source=channel) for channel, beam in enumerate(self._beam_of_channel)]
+        return Propagation(routes, self.optics.library.period, self.shape, self.device)(leaving)
+
     def back(self, fields: Tensor) -> Tensor:
         """Apply the adjoint of `forth`, which takes the channels' fields to complex (batch, source, y, x)."""
         if self._mixing is not None:

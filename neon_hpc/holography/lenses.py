@@ -155,6 +155,11 @@ def nearest_phases(bench: Bench, spots: Sequence[Spot]) -> Tensor:
 
 
 def focus_scores(bench: Bench, made: Tensor, spots: Sequence[Spot]) -> dict[str, Array]:
+    """Give the `focus_scores_of` pillars of exactly these sizes, over (1, y, x, 2), by the library."""
+    return focus_scores_of(bench, bench.leaving(bench.jones(made)[0]), spots)
+
+
+def focus_scores_of(bench: Bench, fields: Tensor, spots: Sequence[Spot]) -> dict[str, Array]:
     """Score each focus of one lens, on a fine grid of the intensity I around it.
 
     The amplitude uₙ leaves each of the N pillars, whose cells have the area a, and reaches the focus through the
@@ -169,13 +174,12 @@ def focus_scores(bench: Bench, made: Tensor, spots: Sequence[Spot]) -> dict[str,
 
     Args:
         bench: The optics.
-        made: The sizes as they were made, over (1, y, x, 2).
+        fields: The amplitudes that leave the pillars, over (y, x, channel).
         spots: The foci.
 
     Returns:
         Each score over (channel, focus), with NaN where a focus is not for a channel.
     """
-    fields = bench.leaving(bench.jones(made)[0])
     scores = np.full((len(FOCUS_SCORES), fields.shape[-1], len(spots)), np.nan)
     for number, channel in enumerate(bench.optics.channels):
         for place, spot in enumerate(spots):

@@ -1,6 +1,6 @@
 """Whether each region of a vectorial hologram shines in its polarisation."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -54,6 +54,16 @@ def _missing_analysers(channels: Sequence[Channel]) -> list[Channel]:
 
 
 def region_scores(bench: Bench, made: Tensor, regions: Sequence[PolarisedRegion]) -> dict[str, Array]:
+    """Give the `region_scores_of` pillars of exactly these sizes, over (1, y, x, 2), by the library."""
+    optics = bench.optics
+    beams = bench.beams(bench.jones(made))[0]
+    vectors = {leader: _vector_field(beams, optics, optics.channels[leader]) for leader, *_ in optics.planes}
+    return region_scores_of(bench, vectors, regions)
+
+
+def region_scores_of(
+    bench: Bench, vectors: Mapping[int, Sequence[Tensor]], regions: Sequence[PolarisedRegion]
+) -> dict[str, Array]:
     """Score how purely each region shines in its polarisation.
 
     A pixel has the intensity P behind an analyser of that polarisation, and C behind the crossed one. On the Poincaré
@@ -67,19 +77,17 @@ def region_scores(bench: Bench, made: Tensor, regions: Sequence[PolarisedRegion]
 
     Args:
         bench: The optics.
-        made: The sizes as they were made, over (1, y, x, 2).
+        vectors: The field along x and along y in each plane, by the number of the plane's first channel.
         regions: The regions of the target.
 
     Returns:
         Each score over the regions, with NaN for a black one.
     """
     optics = bench.optics
-    beams = bench.beams(bench.jones(made))[0]
     colours = colour_weights(optics.channels)
     totals = np.zeros((len(regions), 3))
-    for leader, *_ in optics.planes:
+    for leader, (x, y) in vectors.items():
         channel = optics.channels[leader]
-        x, y = _vector_field(beams, optics, channel)
         for number, region in enumerate(regions):
             if region.depth == channel.depth:
                 brightness = torch.tensordot(torch.tensor(colours[leader], device=bench.device), region.colours, 1)

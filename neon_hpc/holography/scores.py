@@ -1,4 +1,4 @@
-"""How good a design is: always from the solver's table, with fresh noise."""
+"""How good a design is: always from a solver's numbers, with fresh noise."""
 
 from collections.abc import Callable
 
@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from neon_hpc.arrays import Array
 from neon_hpc.holography import metrics
 from neon_hpc.holography.bench import Bench
 from neon_hpc.holography.fields import pixel_mean, power
@@ -22,10 +23,14 @@ TOLERANCES = {
 MOST_BEYOND_LIBRARY = 0.1
 
 
+def drawn_errors(shape: tuple[int, ...], seed: int) -> Array:
+    """Draw a Gaussian error for each size, with a standard deviation of one."""
+    return np.random.default_rng(seed).standard_normal(shape)
+
+
 def size_errors(sizes: Tensor, seed: int) -> Tensor:
-    """Draw a Gaussian error for each size, with a standard deviation of one. Every device draws the same."""
-    errors = np.random.default_rng(seed).standard_normal(sizes.shape)
-    return torch.tensor(errors, dtype=torch.float32, device=sizes.device)
+    """Give the `drawn_errors` of some sizes on their device. Every device draws the same."""
+    return torch.tensor(drawn_errors(sizes.shape, seed), dtype=torch.float32, device=sizes.device)
 
 
 def fabricated(bench: Bench, sizes: Tensor, seed: int) -> Tensor:
@@ -40,11 +45,18 @@ def likeness(bench: Bench, pictures: Tensor, targets: Tensor) -> dict[str, Tenso
 
 
 def scores(bench: Bench, made: Tensor, targets: Tensor) -> dict[str, Tensor]:
-    """Score pillars of exactly these sizes.
+    """Give the `scores_of` pillars of exactly these sizes, over (batch, y, x, 2), by the library."""
+    jones = bench.jones(made)
+    return scores_of(bench, bench.forth(jones), bench.leaving(jones.mean((1, 2))), targets)
+
+
+def scores_of(bench: Bench, fields: Tensor, straight: Tensor, targets: Tensor) -> dict[str, Tensor]:
+    """Score the light of one fabricated copy.
 
     Args:
         bench: The optics.
-        made: The sizes as they were made, over (batch, y, x, 2).
+        fields: Each channel's field in its picture's plane, over (batch, channel, y, x).
+        straight: The mean of its field right behind the pillars, over (batch, channel).
         targets: The wanted pictures, over (batch, channel, y, x).
 
     Returns:
@@ -57,15 +69,14 @@ def scores(bench: Bench, made: Tensor, targets: Tensor) -> dict[str, Tensor]:
             crosstalk                each picture's correlation with each target, over (batch, channel, channel)
             reconstruction           the pictures that were scored, over (batch, channel, y, x)
     """
-    jones = bench.jones(made)
-    pictures = power(bench.forth(jones))
+    pictures = power(fields)
     of_pillars = likeness(bench, pictures, targets)
-    glass = jones.new_tensor([1, 0] * len(bench.optics.sources)).expand_as(jones)
+    glass = pictures.new_tensor([1, 0] * len(bench.optics.sources)).expand(len(pictures), *bench.shape, -1)
     of_glass = likeness(bench, power(bench.forth(glass)), targets)
     return of_pillars | {
         "ms_ssim": metrics.ms_ssim(of_pillars["reconstruction"], targets),
         "efficiency": pixel_mean(pictures)[..., 0, 0],
-        "undiffracted": power(bench.leaving(jones.mean((1, 2)))),
+        "undiffracted": power(straight),
         "glass_psnr": of_glass["psnr"],
         "glass_pcc": of_glass["pcc"],
         "crosstalk": metrics.crosstalk(pictures, targets),

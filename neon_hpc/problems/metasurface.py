@@ -102,7 +102,7 @@ class Metasurface:
         """The distance in µm from each pillar to its nearest neighbour. Pillars that nearly touch are refused."""
         sizes = self.sizes
         rows, columns = np.indices(sizes.length.shape)
-        column_count = rows.shape[1]
+        column_count = len(sizes.length.T)
         gaps = np.full(rows.shape, np.inf)
         for (right, up), shift in self._shifts_to_neighbours():
             neighbours = PillarSizes(*(np.roll(values, (up, -right), (0, 1)) for values in sizes))

@@ -152,7 +152,8 @@ def test_two_pillars_in_open_space_are_coupled_dipoles():
     far = k**2 / (4 * np.pi) * np.cross(directions, np.exp(-1j * k * directions @ places.T) @ dipoles)
     upwards = (abs(far) ** 2).sum(axis=(1, 2)) @ weights * np.pi / 32 / (area * incident[2] / k)
     point = np.array([0.7, 0.1, 0.9])
-    field = np.einsum("nij,nj->i", dipole_fields(point - places, k), dipoles) + [0, np.exp(1j * incident @ point), 0]
+    field = np.einsum("nij,nj->i", dipole_fields(point - places, k), dipoles)
+    field[1] += np.exp(1j * incident @ point)
 
     pillars = Pillars(length=[[0.24, 0.12]], width=[[0.12, 0.2]])
     changes = {"height": height, "material": Material(index=1.8), "below": "vacuum", "angle": 20}

@@ -30,7 +30,7 @@ def parts(results: StageResults) -> Iterator[Part]:
     data = results.small()
     # Spreading from the end picks the last design if there is room for only one.
     for number in reversed(spread(results.done[::-1], MAX_DESIGNS).tolist()):
-        yield _beside_target(results, results.place(number))
+        yield side_by_side(results, results.place(number), {"target": "target", "reconstruction": "reconstruction"})
     yield _sizes_and_crosstalk(results, results.place(int(results.done[-1])))
     if "psnr_by_noise" in data:
         yield _tolerance(data, results.dims)
@@ -38,29 +38,29 @@ def parts(results: StageResults) -> Iterator[Part]:
         yield _by_channels_used(data, [name for name in results.group.variables if name.startswith("mean_")])
         data = data.sel(channels_used=data.channels_used.max())
     by_channel = [data[name] for name in (*CHANNEL_SETTINGS, *CHANNEL_SCORES) if name in data.variables]
-    yield _table_of_means("By channel, as means over the designs", by_channel, "channel")
+    yield table_of_means("By channel, as means over the designs", by_channel, "channel")
     if "region" in data.dims:
-        yield _table_of_means("By region", [scores for scores in data.values() if "region" in scores.dims], "region")
+        yield table_of_means("By region", [scores for scores in data.values() if "region" in scores.dims], "region")
 
 
 def _is_lens(data: xarray.Dataset) -> bool:
     return "strehl" in data
 
 
-def _beside_target(results: StageResults, place: dict[str, int]) -> Picture:
-    """Draw what one design shows beside its target: as one picture if it is grey or in colour, and else as tiles."""
+def side_by_side(results: StageResults, place: dict[str, int], titles: dict[str, str]) -> Picture:
+    """Draw a design's pictures that have `titles`: each whole if it is grey or in colour, and else as tiles."""
     data = _part_to_show(results.data.isel(place))
     count = data.sizes["channel"]
     is_tiled = count > 1 and not _is_in_colour(data)
     across = math.ceil(math.sqrt(count)) if count > 3 else count
     is_one_row_of_tiles = is_tiled and across == count
-    figure, axes = panels(1, 2, (5.2, 2.2 if is_one_row_of_tiles else 4.2))
-    for panel, name in zip(axes.flat, ("target", "reconstruction"), strict=True):
+    figure, axes = panels(1, len(titles), (10.4 / len(titles), (4.4 if is_one_row_of_tiles else 8.4) / len(titles)))
+    for panel, name in zip(axes.flat, titles, strict=True):
         picture = _reduced(data[name], max(PICTURE_SIDE // across, TILE_SIDE) if is_tiled else PICTURE_SIDE)
         values = picture.values
         if _is_lens(data):
             values = values / values.max((1, 2), keepdims=True)
-        panel.set(title=name, xlabel="x (µm)", ylabel="y (µm)")
+        panel.set(title=titles[name], xlabel="x (µm)", ylabel="y (µm)")
         if is_tiled:
             _draw_tiles(panel, values, across)
         else:
@@ -149,7 +149,7 @@ def _by_channels_used(data: xarray.Dataset, scores: list[str]) -> Picture:
     return Picture.of("By the number of channels", figure)
 
 
-def _table_of_means(caption: str, columns: list[xarray.DataArray], dim: str) -> Table:
+def table_of_means(caption: str, columns: list[xarray.DataArray], dim: str) -> Table:
     """Make a table with a row for each index along `dim`, of the means over all other dimensions."""
     rows: list[dict[str, object]] = [{dim: index} for index in range(columns[0].sizes[dim])]
     for column in columns:

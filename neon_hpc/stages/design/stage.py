@@ -116,6 +116,9 @@ class DesignStage(Stage):
 
     If the designer is a stage of this campaign, its library is among the inputs too, as `TRAINED_ON`. Then the design
     can be checked before the designer is trained.
+
+    Attributes:
+        source: Where its targets come from.
     """
 
     settings_class = DesignSettings
@@ -127,14 +130,14 @@ class DesignStage(Stage):
         self._model: str | None = None  # the designer's file, unless that comes from a stage
         self._training: DesignerSettings | None = None  # those of its stage, if that is one of this campaign
         self._find_designer(entry, inputs)
-        self._source = source_of(entry, "targets", settings.targets, inputs)
-        count = _target_count(entry, settings, self._source)
+        self.source = source_of(entry, "targets", settings.targets, inputs)
+        count = _target_count(entry, settings, self.source)
         if settings.channels_used:
             count *= len(settings.channels_used)
         with entry.at("objective"):
             self._objective = BoundObjective(settings.objective, entry.folder) if settings.objective else None
         files = list(self._objective.files) if self._objective else []
-        files += self._source.paths()
+        files += self.source.paths()
         if self._model:
             files.append(self._model)
         with entry.at("designer"):  # its file is the only one that has not been read yet
@@ -158,7 +161,7 @@ class DesignStage(Stage):
             "designs' version": VERSION,
             "designer": model_digest,
             # Each stored picture's own digest is a part of its case.
-            "targets": [self._source.identity(), inputs["targets"].family if "targets" in inputs else None],
+            "targets": [self.source.identity(), inputs["targets"].family if "targets" in inputs else None],
             "objective": self._objective.identity() if self._objective else identity_of(usual_objective),
             "size": size,
             "seed": settings.seed,
@@ -167,7 +170,7 @@ class DesignStage(Stage):
             settings.method(),
             optics,
             self._objective,
-            self._source,
+            self.source,
             inputs,
             model_digest=model_digest,
             size=size,
@@ -180,7 +183,7 @@ class DesignStage(Stage):
         return Layout(
             identity,
             cases,
-            variables=design_variables(self._source, axes, tolerance=settings.tolerance),
+            variables=design_variables(self.source, axes, tolerance=settings.tolerance),
             coordinates=axes,
             units=COORDINATE_UNITS,
             attributes=mask_attributes(optics.library.lattice, optics.fabrication),
@@ -203,13 +206,10 @@ class DesignStage(Stage):
     def task(self, store: Store, layout: Layout, inputs: Mapping[str, Group]) -> StageTask:
         settings = self._settings
         optics, model, usual_objective = self._basis(inputs)
-        stored = inputs["targets"].path if "targets" in inputs else None
-        with self.entry.at("targets"):
-            targets = BoundTargets(self._source, self._size(inputs), "test", stored).fetched(optics)
-        names = layout.cases.columns["name"].values.tolist() if stored else []
+        names = layout.cases.columns["name"].values.tolist() if "targets" in inputs else []
         return DesignTask(
             optics=optics,
-            targets=targets,
+            targets=self.targets(inputs, optics),
             places={name: index for index, name in enumerate(names)},
             model=model,
             objective=self._objective.fetched() if self._objective else usual_objective,
@@ -221,6 +221,26 @@ class DesignStage(Stage):
             mask_suffix=settings.mask,
             mask_folder=store.path / self.name / FILES,
         )
+
+    def optics(self, inputs: Mapping[str, Group]) -> Optics:
+        """Give the optics of the designs."""
+        return self._basis(inputs).optics
+
+    def targets(self, inputs: Mapping[str, Group], optics: Optics) -> BoundTargets:
+        """Give what the designs are to show, for a worker to build."""
+        stored = inputs["targets"].path if "targets" in inputs else None
+        with self.entry.at("targets"):
+            return BoundTargets(self.source, self._size(inputs), "test", stored).fetched(optics)
+
+    @property
+    def seed(self) -> int:
+        """The stage's seed, from which each design's noise follows."""
+        return self._settings.seed
+
+    @property
+    def is_by_bundled_designer(self) -> bool:
+        """Whether its designer is the one that comes with the package."""
+        return self._model == str(BUNDLED)
 
     def _find_designer(self, entry: Entry, inputs: dict[str, Input]) -> None:
         """Note the designer's file, or else add its stage to `inputs`."""
@@ -239,7 +259,7 @@ class DesignStage(Stage):
         with self.entry.at("designer"):
             designer = Designer.load(model) if model else None
         optics = self._optics(designer.optics if designer else None, inputs)
-        if isinstance(self._source, FromFoci):
+        if isinstance(self.source, FromFoci):
             return _DesignBasis(optics, model, Focus(kind="focus"))
         return _DesignBasis(optics, model, designer.objective if designer else Fidelity())
 
@@ -263,7 +283,7 @@ class DesignStage(Stage):
 
     def _check_targets_and_mask(self, optics: Optics, size: Size) -> None:
         with self.entry.at("targets"):
-            self._source.check(optics, size, "test")
+            self.source.check(optics, size, "test")
         if self._settings.mask:
             with self.entry.at("mask"):
                 check_footprint(optics.library.lattice)
@@ -278,7 +298,7 @@ class DesignStage(Stage):
         if pictures := inputs.get("targets"):
             parameters = pictures.cases.take(np.flatnonzero(pictures.status() == DONE))
         else:
-            parameters = {"design": np.arange(self._source.target_count)}
+            parameters = {"design": np.arange(self.source.target_count)}
         columns = {name: Column(("design",), values) for name, values in parameters.items()}
         if used := self._settings.channels_used:
             columns[CHANNELS_USED] = Column((CHANNELS_USED,), np.array(used))

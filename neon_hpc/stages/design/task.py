@@ -86,21 +86,14 @@ class DesignTask(StageTask):
         if self.mask_suffix:
             path = self.mask_folder / mask_name(case, self.mask_suffix)
             write_mask(path, results["length"], results["width"], self.optics.mask_style, replacing)
-        values: Values = {}
-        for name, variable in self.variables.items():
-            if name.startswith(MEAN):
-                values[name] = float(np.nanmean(results[name.removeprefix(MEAN)]))
-            else:
-                values[name] = _padded(results[name], variable)
-        return values
+        return as_variables(results, self.variables)
 
     def _design(self, case: Values) -> dict[str, Array]:
         """Give the sizes, the pictures and all scores of a case's design, over the channels that it uses."""
         index = self.places[case["name"]] if self.places else case["design"]
         used = case.get(CHANNELS_USED, len(self.optics.channels))
         bench, objective = self._laid_out(used)
-        # The noise follows from what the case is, and not from where it stands.
-        seed = zlib.crc32(repr((self.seed, sorted(case.items()))).encode())
+        seed = case_seed(self.seed, case)
         target = self._targets.picture(index, bench.shape, self._device)[None, :used]
         regions = []
         if isinstance(self._targets, PolarisedTargets):
@@ -135,7 +128,23 @@ class DesignTask(StageTask):
         return Bench(optics, (rows, columns), self._device), objective
 
 
+def case_seed(seed: int, case: Values) -> int:
+    """Give the seed of a design's noise, which follows from what its case is, and not from where it stands."""
+    return zlib.crc32(repr((seed, sorted(case.items()))).encode())
+
+
+def as_variables(results: dict[str, Array], variables: dict[str, Variable]) -> Values:
+    """Give a design's results as they are stored, with the means of its scores."""
+    return {
+        name: float(np.nanmean(results[name.removeprefix(MEAN)]))
+        if name.startswith(MEAN)
+        else _padded(results[name], variable)
+        for name, variable in variables.items()
+    }
+
+
 def _padded(values: Array, variable: Variable) -> Array:
     """Fill an array up to its variable's shape, with NaN for the channels that are not used."""
     widths = [(0, full - used) for full, used in zip(variable.shape, values.shape, strict=True)]
-    return np.pad(values.astype(variable.dtype), widths, constant_values=np.nan)
+    values = values.astype(variable.dtype)
+    return np.pad(values, widths, constant_values=np.nan) if widths else values

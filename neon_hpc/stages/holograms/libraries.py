@@ -38,7 +38,7 @@ def read_library(group: Group, folder: Folder) -> Library:
     """
     name = group.record["stage"]
     _check_holds_pillars(name, group)
-    problem = Resolver({}, group.cases.columns, folder).resolve(group.attributes["problem"])
+    problem = _problem_of(group, folder)
     axes, places = _grid(name, problem, group.cases)
     wavelength_places = places[0]
     _, first_at_wavelength = np.unique(wavelength_places, return_index=True)
@@ -57,6 +57,18 @@ def read_library(group: Group, folder: Folder) -> Library:
         jones=_jones_on_grid(group, axes, places),
         **axes,
     )
+
+
+def pillar_at(group: Group, folder: Folder, wavelength: float) -> dict[str, Any]:
+    """Give the problem of one of a library's pillars at one of its wavelengths, as plain data."""
+    problem = _problem_of(group, folder)
+    axes, places = _grid(group.record["stage"], problem, group.cases)
+    number = abs(axes["wavelength"][places[0]] - wavelength).argmin()
+    return dict(filled(problem, group.cases.one(int(number))))
+
+
+def _problem_of(group: Group, folder: Folder) -> Mapping[str, Any]:
+    return Resolver({}, group.cases.columns, folder).resolve(group.attributes["problem"])
 
 
 def _check_holds_pillars(name: str, group: Group) -> None:

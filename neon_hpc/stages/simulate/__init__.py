@@ -1,0 +1,1 @@
+"""`kind: simulate`: designs as Maxwell's equations see them, solved in tiles."""

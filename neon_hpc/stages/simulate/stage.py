@@ -1,0 +1,145 @@
+"""A simulation is two stages: one whose cases are tiles, and one that joins and scores each design's."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from typing_extensions import override
+
+from neon_hpc.identity import identity_of
+from neon_hpc.solvers.base import Cost
+from neon_hpc.solvers.estimates import ESTIMATE
+from neon_hpc.solvers.metasurface.kind import MetasurfaceSolver
+from neon_hpc.solvers.metasurface.resolution import PillarResolution
+from neon_hpc.solvers.metasurface.tiling import SAMPLES
+from neon_hpc.stages.base import Input, Stage
+from neon_hpc.stages.design.variables import COORDINATE_UNITS, channel_labels, design_axes, design_variables
+from neon_hpc.stages.entry import Entry
+from neon_hpc.stages.simulate.scoring import ScoringTask, with_comparisons
+from neon_hpc.stages.simulate.settings import SimulateSettings
+from neon_hpc.stages.simulate.subject import DESIGN, Simulation, Subject
+from neon_hpc.stages.simulate.tiles import CORE, TileTask
+from neon_hpc.stages.task import StageTask
+from neon_hpc.store.cases import Cases, Column
+from neon_hpc.store.group import Group
+from neon_hpc.store.layout import Layout, Variable, digest_of
+from neon_hpc.store.root import Store
+
+TILES = "tiles"  # the key of the tiles' stage among the inputs, and the end of its name
+_BYTES_TO_JOIN_A_PILLAR = 500
+
+
+class SimulateStage(Stage):
+    """A stage with a case for each design, which joins its tiles and scores their light."""
+
+    settings_class = SimulateSettings
+    seconds = 2.0
+
+    @classmethod
+    @override
+    def build(cls, entry: Entry) -> list[Stage]:
+        simulation = Simulation(entry)
+        tiles = TileStage(simulation)
+        return [tiles, cls(simulation, tiles.name)]
+
+    def __init__(self, simulation: Simulation, tiles: str) -> None:
+        self._simulation = simulation
+        inputs = simulation.inputs | {TILES: Input(stage=tiles)}
+        super().__init__(simulation.entry, simulation.design.count, inputs=inputs, files=simulation.design.files)
+        self.pool = simulation.settings.resources.pool
+
+    @override
+    def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:
+        subject = self._simulation.subject(inputs)
+        self.count = len(subject.cases)
+        joining = _BYTES_TO_JOIN_A_PILLAR * np.prod(subject.tiling.cells) * len(subject.lights)
+        self.request = replace(self.request, expected_memory=MetasurfaceSolver.process_bytes + float(joining))
+        axes = design_axes(subject.optics, subject.tiling.cells, tolerance=False)
+        identity = {
+            "version": self.version,
+            "designs": inputs[DESIGN].family,
+            "tiles": [inputs[TILES].family, digest_of(subject.tiles)],
+        }
+        return Layout(
+            identity,
+            subject.cases,
+            variables=with_comparisons(design_variables(self._simulation.design.source, axes, tolerance=False)),
+            coordinates=axes,
+            units=COORDINATE_UNITS,
+            labels=channel_labels(subject.optics.channels),
+        )
+
+    @override
+    def task(self, store: Store, layout: Layout, inputs: Mapping[str, Group]) -> StageTask:
+        subject = self._simulation.subject(inputs)
+        return ScoringTask(
+            optics=subject.optics,
+            targets=self._simulation.design.targets(inputs, subject.optics),
+            designs=subject.stored_in(inputs[DESIGN]),
+            tiling=subject.tiling,
+            tiles=inputs[TILES].path,
+            variables=dict(layout.variables),
+        )
+
+
+class TileStage(Stage):
+    """A stage with a case for each design, light and tile, which stores the field over the tile's core."""
+
+    settings_class = SimulateSettings
+
+    def __init__(self, simulation: Simulation) -> None:
+        self._simulation = simulation
+        entry, design = simulation.entry, simulation.design
+        resources = simulation.settings.resources
+        name = f"{entry.name}_{TILES}"
+        super().__init__(
+            entry, design.count, resources=resources, inputs=simulation.inputs, files=design.files, name=name
+        )
+
+    @override
+    def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:
+        subject = self._simulation.subject(inputs)
+        cases = _tile_cases(subject)
+        self.count = len(cases)
+        cost = _cost_of_a_tile(subject)
+        self.seconds = None if self._simulation.settings.resources.gpus else cost.seconds
+        self.request = replace(self.request, expected_memory=MetasurfaceSolver.process_bytes + cost.bytes)
+        identity = {
+            "version": [self.version, MetasurfaceSolver.version],
+            "pillars": identity_of(list(subject.problems.values())),
+            "tolerance": self._simulation.settings.tolerance,
+            "tiling": [subject.tiling.cells, subject.tiling.core, subject.tiling.overlap],
+        }
+        core = Variable(
+            "complex128", ("component", "core_x", "core_y"), (2, *(SAMPLES * side for side in subject.tiling.core))
+        )
+        variables = {CORE: core, ESTIMATE: Variable(optional=True)}
+        return Layout(identity, cases, variables, {"component": np.array(["Ex", "Ey"])}, units={"wavelength": "µm"})
+
+    @override
+    def task(self, store: Store, layout: Layout, inputs: Mapping[str, Group]) -> StageTask:
+        subject = self._simulation.subject(inputs)
+        return TileTask(subject.stored_in(inputs[DESIGN]), subject.tiling, subject.problems)
+
+
+def _tile_cases(subject: Subject) -> Cases:
+    columns = dict(subject.cases.columns)
+    for dim, names, rows in (
+        ("light", ("wavelength", "incident"), subject.lights),
+        ("tile", ("tile_x", "tile_y"), subject.tiles),
+    ):
+        columns |= {
+            name: Column((dim,), np.array(values)) for name, values in zip(names, zip(*rows, strict=True), strict=True)
+        }
+    return Cases({**subject.cases.sizes, "light": len(subject.lights), "tile": len(subject.tiles)}, columns)
+
+
+def _cost_of_a_tile(subject: Subject) -> Cost:
+    """Estimate from the middle tile, were all its pillars as large as they may be designed."""
+    tiling = subject.tiling
+    sizes = np.broadcast_to(subject.optics.fabrication.sizes[1], (*tiling.cells, 2))
+    costs = []
+    for problem in subject.problems.values():
+        scene = tiling.scene_of(subject.tiles[len(subject.tiles) // 2], sizes, problem)
+        costs.append(PillarResolution.first(scene, problem.tolerance).cost(scene, polarisations=1))
+    return Cost(float(np.mean([cost.seconds for cost in costs])), max(cost.bytes for cost in costs))
