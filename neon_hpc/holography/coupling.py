@@ -6,7 +6,7 @@ import scipy.fft
 from neon_hpc.arrays import Array
 
 _CORRELATION_PILLARS = 3  # over which spectra are estimated; a few tiles cannot tell finer detail
-_FAINT = 1e-3  # of the library's mean spectral power, below which no gain is fitted
+_FAINT = 1e-3  # of the library's mean spectral power
 
 
 def error_share(solved: Array, library: Array) -> float:
@@ -34,9 +34,12 @@ def extended(solved: Array, library: Array, is_solved: Array, random: np.random.
     def smoothed(spectrum: Array) -> Array:
         return np.asarray(scipy.fft.fft2(scipy.fft.ifft2(spectrum) * window) / is_solved.sum())
 
-    library_power = smoothed(abs(of_library) ** 2).real
-    least_power = max(_FAINT * library_power.mean(), np.finfo(np.float32).tiny)
-    gain = smoothed(of_solved * of_library.conj()) / library_power.clip(min=least_power)
+    library_power = smoothed(abs(of_library) ** 2).real.clip(min=0)
+    # In a direction that the solved pillars hardly light, the gain falls back to that of all directions together.
+    tiny = np.finfo(np.float32).tiny
+    usual_gain = np.vdot(library[is_solved], solved[is_solved]) / (np.linalg.norm(library[is_solved]) ** 2 + tiny)
+    faint_power = _FAINT * library_power.mean() + tiny
+    gain = (smoothed(of_solved * of_library.conj()) + faint_power * usual_gain) / (library_power + faint_power)
     noise_power = smoothed(abs(of_solved - gain * of_library) ** 2).real.clip(min=0)
     white = random.standard_normal((*is_solved.shape, 2)) @ [1, 1j] * np.sqrt(is_solved.size / 2)
     drawn = means[0] + scipy.fft.ifft2(gain * scipy.fft.fft2(library - means[1]) + np.sqrt(noise_power) * white)

@@ -145,7 +145,8 @@ def write_mask(path: Path, length: Array, width: Array, style: MaskStyle, drafti
     with drafting(path) as draft:
         if suffix == ".npz":
             with draft.open("wb") as file:
-                np.savez(file, opaque_surround=style.surround, length=length, width=width, period=style.lattice.period)
+                period, kind = style.lattice.period, style.lattice.shape
+                np.savez(file, opaque_surround=style.surround, length=length, width=width, period=period, kind=kind)
         else:
             _write_layout(draft, suffix, length, width, style)
 

@@ -89,11 +89,10 @@ class Metasurface:
     @cached_property
     def sizes(self) -> PillarSizes:
         """Each pillar's sides and rotation."""
-        designed_for = self.pillars.period_in_file()
-        if designed_for and not np.allclose(
-            np.hypot(*np.transpose(self.lattice_vectors())), designed_for, 0, _ROUNDING
-        ):
-            cause = f"{self.pillars.file}: these pillars were designed for a period of {designed_for:g} µm."
+        spacings = np.hypot(*np.transpose(self.lattice_vectors()))
+        periods = self.pillars.periods_in_file()
+        if len(periods) and not np.allclose(spacings, np.resize(periods, 2), rtol=0, atol=_ROUNDING):
+            cause = f"{self.pillars.file}: these pillars were designed for a period of {periods[0]:g} µm."
             raise GeometryError(cause, ("lattice" if self.period is None else "period",))
         return self.pillars.sizes()
 

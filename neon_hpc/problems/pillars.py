@@ -14,6 +14,8 @@ from neon_hpc.text.files import once_per_version
 
 MAX_PILLARS = 65_536
 _MOST_BYTES_OF_AN_ARRAY = 8 * MAX_PILLARS + 10_000  # in double precision, with its header
+_SMALLEST = 1e-4  # µm, below which the largest of all sizes is taken to be in metres
+_OTHER_NAMES_OF_ROTATION = ("angle", "angles", "theta", "rotations")
 _KEYS = {
     "rectangle": ("length", "width", "rotation"),
     "ellipse": ("length", "width", "rotation"),
@@ -68,6 +70,10 @@ class Pillars:
 
     def sizes(self) -> PillarSizes:
         """Give the checked arrays, from the file and the keys."""
+        if (kind := str(self._stored.get("kind", self.kind))) != self.kind:
+            raise InputError(
+                f"{self._source}These pillars are of the kind '{kind[:20]}', not '{self.kind}'.", ("kind",)
+            )
         given = {key: self._array_of(key) for key in _KEYS[self.kind]}
         shapes = {key: values.shape for key, values in given.items() if values.ndim}
         if len(set(shapes.values())) > 1:
@@ -80,17 +86,20 @@ class Pillars:
             given = {"length": given["diameter"], "width": given["diameter"], "rotation": np.zeros(())}
         return PillarSizes(**{key: np.broadcast_to(values, shape) for key, values in given.items()})
 
-    def period_in_file(self) -> float | None:
-        """Give the period that the pillars were designed for, in µm, if their file states one."""
-        period = _arrays_in(self.file).get("period") if self.file else None
-        return float(period.item()) if period is not None and period.size == 1 else None
+    def periods_in_file(self) -> Array:
+        """Give the period or periods that the pillars were designed for, in µm, if their file states any."""
+        return self._stored.get("period", np.zeros(0)).ravel()
+
+    @property
+    def _stored(self) -> dict[str, Array]:
+        return _arrays_in(self.file) if self.file else {}
 
     @property
     def _source(self) -> str:
         return f"{self.file}: " if self.file else ""
 
     def _array_of(self, key: str) -> Array:
-        stored = _arrays_in(self.file) if self.file else {}
+        stored = self._stored
         typed = getattr(self, key)
         if typed is not None and key in stored:
             raise InputError(f"{self._source}The file has '{key}' too. Give it in one place.", (key,))
@@ -109,6 +118,8 @@ class Pillars:
             row, column = np.argwhere(is_bad)[0]
             value = np.atleast_2d(values)[row, column]
             raise GeometryError(f"{source}The {key} in row {row + 1}, column {column + 1} cannot be {value:g}.", where)
+        if key != "rotation" and 0 < values.max(initial=0) < _SMALLEST:
+            raise GeometryError(f"{source}The largest {key} is {values.max():g}. Sizes are in µm.", where)
         return values
 
 
@@ -119,14 +130,17 @@ def _read_arrays(path: str) -> dict[str, Array]:
         with zipfile.ZipFile(path) as archive:
             for member in archive.infolist():
                 name = member.filename.removesuffix(".npy").lower()
-                if name not in (*_ALL_KEYS, "period"):
+                if name in _OTHER_NAMES_OF_ROTATION:
+                    raise InputError(f"{path}: '{name}' would not be used. Call it 'rotation', and give it in degrees.")
+                if name not in (*_ALL_KEYS, "period", "kind"):
                     continue
                 if member.file_size > _MOST_BYTES_OF_AN_ARRAY:
                     raise InputError(
                         f"{path}: '{name}' is too large. A metasurface has {MAX_PILLARS:,} pillars at most."
                     )
                 with archive.open(member) as file:
-                    arrays[name] = np.lib.format.read_array(file).astype(float, casting="same_kind")
+                    values = np.lib.format.read_array(file)
+                arrays[name] = values if name == "kind" else values.astype(float, casting="same_kind")
     except (OSError, ValueError, TypeError, MemoryError, zipfile.BadZipFile) as error:
         raise InputError(f"{path}: cannot be read as an .npz file of real numbers ({error}).", ("file",)) from None
     return arrays

@@ -8,6 +8,8 @@ import neon_hpc
 from neon_hpc.errors import InputError
 from neon_hpc.holography.coupling import error_share, extended
 from neon_hpc.problems import Material, Metasurface, Pillars
+from neon_hpc.solvers.metasurface.stitching import Stitcher
+from neon_hpc.solvers.metasurface.tiling import Tiling
 from neon_hpc.stages.design.task import case_seed
 from tests.helpers import edit, read, write
 from tests.holography import references
@@ -109,13 +111,36 @@ def test_the_first_tiles_stand_for_the_others():
     assert error_share(light, library) == pytest.approx(0.04 + noise.var() / 6, rel=0.1)
 
 
+def test_a_corner_of_a_lens_stands_for_directions_that_it_does_not_light():
+    y, x = np.indices((200, 200)) - 100
+    lens = np.exp(0.01j * (x**2 + y**2))
+    is_solved = (x < -70) & (y < -70)
+    light = extended(0.9j * lens * is_solved, lens, is_solved, np.random.default_rng(0))
+    np.testing.assert_allclose(light, 0.9j * lens, atol=1e-6)
+
+
+def test_a_library_s_reference_planes_do_not_show_at_a_core_s_edge():
+    stitcher = Stitcher(Tiling((20, 20), side=8, overlap=4), cycles=0.7)
+    cores = {(1, 1): np.ones((16, 16))}
+    np.testing.assert_allclose(*(stitcher.joined(cores, np.full((20, 20), sign)) for sign in (1, -1)), atol=1e-5)
+
+
+def test_a_design_of_fewer_channels_needs_fewer_lights(folder):
+    write("c.yaml", CAMPAIGN.replace("input: V}", "input: [H, V]}\n    channels_used: [1, 2]"))
+    assert neon_hpc.plan("c.yaml", "store")["stages"]["maxwell_tiles"]["new"] == 3 * (1 + 2)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
         ("design: designs", "design: library", "no design stage 'library'"),
         ("sample: 3", "region: {x: [50, 60]}", "misses the design, which is 5.2 × 3.6"),
-        ("sample: 3", "pillars: {height: 0.2, material: TiO2, above: {index: 1.33}}", "for an index of 1 above"),
-        ("sample: 3", "pillars: {height: 200, material: TiO2}", "too large"),
+        (
+            "sample: 3",
+            "pillars: {height: 0.2, material: TiO2, below: SiO2, above: {index: 1.33}}",
+            "for an index of 1 above",
+        ),
+        ("sample: 3", "pillars: {height: 200, material: TiO2, below: SiO2}", "too large"),
         ("kind: rectangle,", "kind: cross, arm: 0.05,", "of the kind cross"),
     ],
 )

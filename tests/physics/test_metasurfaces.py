@@ -222,6 +222,9 @@ def test_a_file_of_pillars(tmp_path):
         ({"length": np.zeros((300, 300))}, "too large"),
         ({"length": np.zeros(3)}, "must have rows and columns"),
         ({"length": [[np.nan]]}, "cannot be nan"),
+        ({"length": [[2e-7]]}, "Sizes are in µm"),
+        ({"length": [[0.2]], "theta": [[30]]}, "Call it 'rotation'"),
+        ({"length": [[0.2]], "kind": "ellipse"}, "of the kind 'ellipse', not 'rectangle'"),
         ({"length": [[1j]]}, "real numbers"),
         ({"length": np.array([[None]])}, "real numbers"),
     ]:

@@ -45,7 +45,7 @@ def settled_waves(
             return SettledWaves(fine, finer_basis, estimate)
         if estimate <= tolerance:
             return SettledWaves(LeavingWaves(scene, basis, polarisations), basis, estimate)
-        if not finer_basis.resolution.finer().is_affordable(scene):
+        if not finer_basis.resolution.is_affordable(scene):
             raise SolveError(
                 f"The answer does not settle: the finest solve is uncertain by {estimate:.1e}, and the aim is "
                 f"{tolerance:g}. Pillars that nearly touch, or that resonate sharply, may need a larger tolerance."

@@ -56,10 +56,12 @@ class PillarResolution:
             rank=_FIRST_RANK,
             residual=max(_RESIDUAL_FOR_TOLERANCE * min(tolerance, 0.05), _LEAST_RESIDUAL),
         )
-        if not resolution.finer().is_affordable(scene):
+        if not resolution.is_affordable(scene):
             raise InputError(
-                "The metasurface is too large to be solved whole: its pillars, or all of it, are too many wavelengths "
-                "across or high. Are all lengths in µm or typed with a unit?"
+                f"This is too large to be solved at once: {scene.cells[0]} × {scene.cells[1]} cells of {first} × "
+                f"{second} points, with polynomials of degree {resolution.degree} across and "
+                f"{resolution.vertical_degree} along z. Are all lengths in µm or typed with a unit? If narrow gaps "
+                "need that many points, solve fewer pillars at once."
             )
         return resolution
 
@@ -75,8 +77,8 @@ class PillarResolution:
         )
 
     def is_affordable(self, scene: PillarScene) -> bool:
-        """Say whether a scene at this resolution is within the limits."""
-        return self._unknowns <= MOST_UNKNOWNS and self._grid_values(scene) <= MOST_GRID_VALUES
+        """Say whether a scene at this resolution, and its check at the next, are within the limits."""
+        return self.finer()._unknowns <= MOST_UNKNOWNS and self._grid_values(scene) <= MOST_GRID_VALUES
 
     def cost(self, scene: PillarScene, polarisations: int = 2) -> Cost:
         """Estimate a solve with its check, from times and peaks of memory that were measured on designed masks."""

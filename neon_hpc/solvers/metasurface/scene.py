@@ -130,6 +130,16 @@ class PillarScene:
         return np.asarray(stretched * np.exp(1j * self.rotations)[:, None])
 
 
+def as_picture(values: Array) -> Array:
+    """Turn [..., x, y] from the lower left corner into (..., row, column) with the first row on top."""
+    return values.swapaxes(-1, -2)[..., ::-1, :]
+
+
+def from_picture(values: Array) -> Array:
+    """Undo `as_picture`."""
+    return values[..., ::-1, :].swapaxes(-1, -2)
+
+
 def _all_of(cells: tuple[int, int]) -> Array:
     return np.array([[0, count] for count in cells])
 

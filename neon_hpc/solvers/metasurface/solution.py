@@ -16,7 +16,7 @@ from neon_hpc.solvers.estimates import ESTIMATE
 from neon_hpc.solvers.metasurface.background import UPPER
 from neon_hpc.solvers.metasurface.reduction import PillarBasis
 from neon_hpc.solvers.metasurface.refinement import settled_waves
-from neon_hpc.solvers.metasurface.scene import PillarScene
+from neon_hpc.solvers.metasurface.scene import PillarScene, as_picture
 from neon_hpc.solvers.metasurface.waves import LeavingWaves
 from neon_hpc.solvers.named_outputs import NamedOutputs
 
@@ -120,7 +120,7 @@ class MetasurfaceSolution(NamedOutputs):
             if any(steps):  # a wave on the edge of the Brillouin zone shares its place with its copy
                 nearer = abs(steered - math.tau * scene.reciprocal @ steps) - abs(steered)
                 weights *= np.heaviside(nearer.round(9), 0.5)
-        maps = waves.transmitted_on_lattice(weights)[..., : cells[0], : cells[1]].swapaxes(2, 3)[..., ::-1, :]
+        maps = as_picture(waves.transmitted_on_lattice(weights)[..., : cells[0], : cells[1]])
         pairs = itertools.product(enumerate(AXES), repeat=2)
         return {f"j{leaving}{incident}_map": maps[column, row].copy() for (row, leaving), (column, incident) in pairs}
 

@@ -48,15 +48,17 @@ class Stitcher:
 
         Args:
             cores: That component of `core_field`, for some tiles or all.
-            elsewhere: A value for each pillar, which stands wherever no core does.
+            elsewhere: A value for each pillar, which stands wherever no core does. Its phase may be referred to any
+                plane, so it is first turned to match the cores.
         """
         samples = np.zeros(self._shape, np.complex64)
         samples[self._pillars] = SAMPLES**2 * elsewhere
         samples = self._filtered(samples)
-        if len(cores) == np.prod(self._tiling.counts):
-            samples[:] = 0
-        for tile, core in cores.items():
-            samples[tuple(slice(*span) for span in SAMPLES * (self._tiling.core_of(tile) + RIM))] = core
+        windows = [tuple(slice(*span) for span in SAMPLES * (self._tiling.core_of(tile) + RIM)) for tile in cores]
+        overlap = sum(np.vdot(samples[window], core) for window, core in zip(windows, cores.values(), strict=True))
+        samples *= 0 if self._tiling.covered_by(cores).all() else np.exp(1j * np.angle(overlap))
+        for window, core in zip(windows, cores.values(), strict=True):
+            samples[window] = core
         return self._filtered(samples)[self._pillars]
 
     def _filtered(self, samples: Array) -> Array:

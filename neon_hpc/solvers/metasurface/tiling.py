@@ -11,6 +11,7 @@ Arrays here are over [x, y] from the lower left corner, in cells of a rectangula
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,7 +19,7 @@ import numpy as np
 from neon_hpc.arrays import Array
 from neon_hpc.problems.metasurface import Metasurface
 from neon_hpc.problems.pillars import Pillars
-from neon_hpc.solvers.metasurface.scene import PillarScene
+from neon_hpc.solvers.metasurface.scene import PillarScene, as_picture
 
 RIM = 2
 SAMPLES = 2  # of the field in a cell, along each axis
@@ -28,7 +29,7 @@ Pair = tuple[int, int]
 
 @dataclass(frozen=True)
 class Tiling:
-    """The tiles of an array of so many `cells`, whose cores hold at most `side` × `side` pillars."""
+    """The tiles of an array of so many `cells`, with one core for every `side` pillars or fewer along each axis."""
 
     cells: Pair
     side: int
@@ -51,18 +52,25 @@ class Tiling:
         """Give the cells' edges between which a tile's core lies, as [axis, low or high]."""
         return np.asarray((np.array(tile)[:, None] + [0, 1]) * np.array(self.core)[:, None] - RIM)
 
+    def covered_by(self, tiles: Iterable[Pair]) -> Array:
+        """Say of each pillar whether it lies in one of these tiles' cores."""
+        is_covered = np.zeros(self.cells, bool)
+        for tile in tiles:
+            is_covered[tuple(slice(*span) for span in self.core_of(tile).clip(min=0))] = True
+        return is_covered
+
     def scene_of(self, tile: Pair, sizes: Array, pillar: Metasurface) -> PillarScene:
         """Cut a tile out, with its overlap. Whatever lies beyond the array is empty and dark.
 
         Args:
             tile: Its number along x and y.
-            sizes: The length and width of all pillars in µm, as [x, y, side].
+            sizes: The length and width of all pillars in µm, as [side, x, y].
             pillar: A problem that has the lattice, the materials, the light and the kind of footprint.
         """
         spans = self.core_of(tile) + np.array([-self.overlap, self.overlap])
         inside = spans.clip(0, np.array(self.cells)[:, None])
         (left, right), (bottom, top) = inside
-        cut = np.pad(sizes[left:right, bottom:top], [*abs(inside - spans), (0, 0)])
-        length, width = cut.T[:, ::-1]
+        cells_beyond = abs(inside - spans)
+        length, width = as_picture(np.pad(sizes[:, left:right, bottom:top], [(0, 0), *cells_beyond]))
         scene = PillarScene.of(replace(pillar, pillars=Pillars(kind=pillar.pillars.kind, length=length, width=width)))
         return replace(scene, lit=inside - spans[:, :1])

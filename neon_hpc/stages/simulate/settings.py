@@ -27,7 +27,7 @@ class PillarMaterials:
 
     height: float
     material: MaterialLike
-    below: MaterialLike = VACUUM
+    below: MaterialLike
     above: MaterialLike = VACUUM
 
     def __post_init__(self) -> None:
@@ -54,7 +54,7 @@ class SimulateSettings:
         design: The `design` stage, of this campaign.
         count: Take only its first so many targets.
         pillars: Their height and materials. By default they are those of the design's library.
-        tile: The most pillars along a side of a tile's core.
+        tile: The pillars along a side of a tile's core. Cores are evened out to fit the design.
         overlap: The pillars that are solved with a core on each of its sides.
         region: Solve only the tiles that reach into this part.
         sample: Solve only so many of the tiles, chosen at random.

@@ -6,13 +6,16 @@ from dataclasses import replace
 import numpy as np
 from typing_extensions import override
 
+from neon_hpc.errors import InputError
 from neon_hpc.identity import identity_of
+from neon_hpc.problems.metasurface import NARROWEST_GAP
 from neon_hpc.solvers.base import Cost
 from neon_hpc.solvers.estimates import ESTIMATE
 from neon_hpc.solvers.metasurface.kind import MetasurfaceSolver
 from neon_hpc.solvers.metasurface.resolution import PillarResolution
 from neon_hpc.solvers.metasurface.tiling import SAMPLES
 from neon_hpc.stages.base import Input, Stage
+from neon_hpc.stages.design.mask_files import CHANNELS_USED
 from neon_hpc.stages.design.variables import COORDINATE_UNITS, channel_labels, design_axes, design_variables
 from neon_hpc.stages.entry import Entry
 from neon_hpc.stages.simulate.scoring import ScoringTask, with_comparisons
@@ -27,6 +30,7 @@ from neon_hpc.store.root import Store
 
 TILES = "tiles"  # the key of the tiles' stage among the inputs, and the end of its name
 _BYTES_TO_JOIN_A_PILLAR = 500
+_NOISE_ON_LARGE_PILLARS = 2  # standard deviations, which set a tile's narrowest gaps
 
 
 class SimulateStage(Stage):
@@ -52,7 +56,7 @@ class SimulateStage(Stage):
     def layout(self, store: Store, inputs: Mapping[str, Group]) -> Layout:
         subject = self._simulation.subject(inputs)
         self.count = len(subject.cases)
-        joining = _BYTES_TO_JOIN_A_PILLAR * np.prod(subject.tiling.cells) * len(subject.lights)
+        joining = _BYTES_TO_JOIN_A_PILLAR * np.prod(subject.tiling.cells) * len(subject.lights())
         self.request = replace(self.request, expected_memory=MetasurfaceSolver.process_bytes + float(joining))
         axes = design_axes(subject.optics, subject.tiling.cells, tolerance=False)
         identity = {
@@ -123,21 +127,28 @@ class TileStage(Stage):
 
 
 def _tile_cases(subject: Subject) -> Cases:
-    columns = dict(subject.cases.columns)
-    for dim, names, rows in (
-        ("light", ("wavelength", "incident"), subject.lights),
-        ("tile", ("tile_x", "tile_y"), subject.tiles),
-    ):
-        columns |= {
-            name: Column((dim,), np.array(values)) for name, values in zip(names, zip(*rows, strict=True), strict=True)
-        }
-    return Cases({**subject.cases.sizes, "light": len(subject.lights), "tile": len(subject.tiles)}, columns)
+    """Give a grid of the tiles, and of a list that holds each design once for each light that it needs."""
+    designs = map(subject.cases.one, range(len(subject.cases)))
+    lights = [
+        design | {"wavelength": wavelength, "incident": incident}
+        for design in designs
+        for wavelength, incident in subject.lights(design.get(CHANNELS_USED))
+    ]
+    columns = {name: Column(("light",), np.array([light[name] for light in lights])) for name in lights[0]}
+    along_x, along_y = np.array(subject.tiles).T
+    columns |= {"tile_x": Column(("tile",), along_x), "tile_y": Column(("tile",), along_y)}
+    return Cases({"light": len(lights), "tile": len(subject.tiles)}, columns)
 
 
 def _cost_of_a_tile(subject: Subject) -> Cost:
-    """Estimate from the middle tile, were all its pillars as large as they may be designed."""
-    tiling = subject.tiling
-    sizes = np.broadcast_to(subject.optics.fabrication.sizes[1], (*tiling.cells, 2))
+    """Estimate from the middle tile, with gaps as narrow as the largest pillars and their noise leave."""
+    tiling, fabrication = subject.tiling, subject.optics.fabrication
+    largest = fabrication.sizes[1] + _NOISE_ON_LARGE_PILLARS * fabrication.noise
+    if largest > (1 - NARROWEST_GAP) * subject.optics.library.period:
+        raise InputError(
+            f"With their noise, pillars of {fabrication.sizes[1]:g} µm nearly touch, and cannot be simulated."
+        )
+    sizes = np.broadcast_to(largest, (2, *tiling.cells))
     costs = []
     for problem in subject.problems.values():
         scene = tiling.scene_of(subject.tiles[len(subject.tiles) // 2], sizes, problem)

@@ -48,13 +48,12 @@ class Subject:
     tiling: Tiling
     tiles: list[Pair]
 
-    @property
-    def lights(self) -> list[tuple[float, str]]:
-        """Each wavelength and incident axis that a channel needs."""
+    def lights(self, channels_used: int | None = None) -> list[tuple[float, str]]:
+        """Give each wavelength and incident axis that the first so many channels need."""
         return sorted(
             {
                 (channel.wavelength, axis)
-                for channel in self.optics.channels
+                for channel in self.optics.channels[:channels_used]
                 for axis, amplitude in zip(AXES, jones_vector(channel.input), strict=True)
                 if abs(amplitude) > NO_LIGHT
             }
@@ -135,7 +134,7 @@ class Simulation:
         if self.inputs[self._library_key].store:
             folder = replace(folder, copies=files_of_other_store(library, folder))
         problem = pillar_at(library, folder, wavelength)
-        media = {key: problem[key] for key in _MEDIA if key in problem}
+        media = {key: problem.get(key, "vacuum") for key in _MEDIA}
         media |= {key: Material(**value) for key, value in media.items() if isinstance(value, dict)}
         return PillarMaterials(height=problem["height"], **media)
 
