@@ -14,6 +14,7 @@ from torch import Tensor
 
 from neon_hpc.arrays import Array
 from neon_hpc.solvers.metasurface.open_space import BLUR, smoothing
+from neon_hpc.solvers.metasurface.parts import in_parts
 
 LOWER = 0
 UPPER = 1
@@ -120,7 +121,8 @@ class SpectralGreen:
         q = background.wavenumbers[:, None]
         self._epsilon = complex(background.epsilons[UPPER])
         resolvent = 1 / (q**2 + abs(wavevectors) ** 2 - self._epsilon)
-        self._gradient = [kept(1j * wavevectors.real), kept(1j * wavevectors.imag), kept(q)]
+        self._gradient_along = kept(1j * np.stack([wavevectors.real, wavevectors.imag]))
+        self._gradient_up = kept(q)
         self._resolvent = kept(resolvent)
         self._weighted_resolvent = kept(resolvent * weights)
         self._faces = kept(background.faces)
@@ -129,23 +131,28 @@ class SpectralGreen:
 
     def __call__(self, polarisation: Tensor) -> Tensor:
         """Give the field, in the place of the polarisation."""
-        dense = polarisation.flatten(0, 1)[:, self._dense_places].T[:, None].contiguous() @ self._dense.mT
-        along_x, along_y, along_z = self._gradient
-        divergence = (along_x * polarisation[0]).addcmul_(along_y, polarisation[1])
-        divergence.addcmul_(along_z, polarisation[2], value=-1)
-        field = polarisation
-        for component, gradient in zip(field, self._gradient, strict=True):
-            component.addcmul_(gradient, divergence, value=1 / self._epsilon)
-        field.mul_(self._weighted_resolvent)
+        by_wavevector = polarisation.flatten(0, 1).T
+        dense = by_wavevector[self._dense_places][:, None].contiguous() @ self._dense.mT
+        for part in in_parts(*by_wavevector.shape, polarisation.device):
+            self._apply_by_woodbury(polarisation[..., part], part)
+        by_wavevector[self._dense_places] = dense[:, 0]
+        return polarisation
 
-        on_faces = (self._faces @ field[:2]).flatten(0, 1)
-        from_ports = self._ports[0] * on_faces[0]
+    def _apply_by_woodbury(self, field: Tensor, part: slice) -> None:
+        gradients = (*self._gradient_along[:, part], self._gradient_up)
+        divergence = (gradients[0] * field[0]).addcmul_(gradients[1], field[1])
+        divergence.addcmul_(gradients[2], field[2], value=-1)
+        for component, gradient in zip(field, gradients, strict=True):
+            component.addcmul_(gradient, divergence, value=1 / self._epsilon)
+        field.mul_(self._weighted_resolvent[:, part])
+
+        on_faces = torch.cat([self._faces @ component for component in field[:2]])
+        ports = self._ports[..., part]
+        from_ports = ports[0] * on_faces[0]
         for column in range(1, 4):
-            from_ports.addcmul_(self._ports[column], on_faces[column])
+            from_ports.addcmul_(ports[column], on_faces[column])
         for component, loads, amounts in zip(field, self._loads_of_faces, from_ports, strict=True):
-            component.addcmul_(self._resolvent, torch.mm(loads, amounts, out=divergence), value=-1)
-        field.flatten(0, 1)[:, self._dense_places] = dense[:, 0].T
-        return field
+            component.addcmul_(self._resolvent[:, part], loads @ amounts, value=-1)
 
 
 def headings(wavevectors: Array) -> Array:

@@ -4,6 +4,8 @@ Each pillar's polarisation is spread onto the points around it with a Kaiser–B
 out again, as in a non-uniform FFT. The field is read back with the same kernel, which keeps the equations reciprocal.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,6 +13,7 @@ from torch import Tensor
 from neon_hpc.arrays import Array
 from neon_hpc.solvers.metasurface.background import PillarBackground, SpectralGreen
 from neon_hpc.solvers.metasurface.footprints import FootprintPolynomials
+from neon_hpc.solvers.metasurface.parts import in_parts
 from neon_hpc.solvers.metasurface.scene import PillarScene
 from neon_hpc.solvers.metasurface.window import Window
 
@@ -60,10 +63,16 @@ class CouplingGrid:
 
         offsets, self._stencils = _stencils(scene, polynomials, points, device)
         steps = (scene.places * points)[:, None] + offsets
-        self._points = torch.tensor(np.ravel_multi_index(tuple(steps.T), self._shape, "wrap").T.ravel(), device=device)
-        self._by_point = self._points.argsort(stable=True)
-        everywhere = torch.arange(len(kernel), device=device)
-        self._first_of_point = torch.searchsorted(self._points[self._by_point], everywhere)
+        reached = np.ravel_multi_index(tuple(steps.T), self._shape, "wrap").T
+        self._points = torch.tensor(np.ascontiguousarray(reached), device=device)
+        channels = 3 * len(background.wavenumbers)
+        self._planes = in_parts(channels, len(kernel), device)
+        self._bands = _bands(reached.ravel(), in_parts(len(kernel), channels, device), device)
+        self._groups = in_parts(len(reached), len(offsets) * channels, device)
+        # These are kept between products, since fresh memory of this size takes longer to get than to fill.
+        self._around = torch.empty(*reached.shape, 2 * channels, device=device)
+        self._by_point = torch.empty(len(kernel), 2 * channels, device=device)
+        self._spectrum = torch.empty(channels, len(kernel), dtype=torch.complex64, device=device)
         self._rotations = _turns(scene.rotations[:, None, None, None], device)
         self._bloch_phases = _turns(steps @ bloch, device)
 
@@ -84,27 +93,58 @@ class CouplingGrid:
         return self._green(sources * (self._kernel**2 * self.area))
 
     def _spread(self, amounts: Tensor) -> Tensor:
-        modes = amounts.shape[3]
+        """Give the transform of the polarisation on the grid, which the next call overwrites."""
         if self._rotations is not None:
             amounts = _turn(amounts.clone(), 2, self._rotations, 1)
-        around = self._stencils @ amounts.flatten(1, 3).mT
+        around = torch.bmm(self._stencils, amounts.flatten(1, 3).mT, out=self._around)
         if self._bloch_phases is not None:
             _turn(around.unflatten(2, (2, -1)), 2, self._bloch_phases, -1)
-        summed = torch.nn.functional.embedding_bag(
-            self._by_point, around.flatten(0, 1), self._first_of_point, mode="sum"
-        )
-        on_grid = torch.complex(*summed.unflatten(1, (2, -1)).unbind(1)).T
-        return torch.fft.fft2(on_grid.unflatten(1, self._shape)).reshape(3, modes, -1)
+        for band in self._bands:
+            summed = torch.nn.functional.embedding_bag(band.sources, around.flatten(0, 1), band.starts, mode="sum")
+            self._spectrum[:, band.points] = torch.complex(*summed.chunk(2, dim=1)).T
+        planes = self._spectrum.view(-1, *self._shape)
+        for some in self._planes:
+            planes[some] = torch.fft.fft2(planes[some])
+        return self._spectrum.unflatten(0, (3, -1))
 
     def _gathered(self, spectrum: Tensor) -> Tensor:
-        modes = spectrum.shape[1]
-        on_grid = torch.fft.ifft2(spectrum.view(-1, *self._shape), norm="forward").flatten(1)
-        by_point = torch.view_as_real(on_grid.T.contiguous()).mT.flatten(1)
-        around = by_point.index_select(0, self._points).unflatten(0, self._stencils.shape[:2])
-        if self._bloch_phases is not None:
-            _turn(around.unflatten(2, (2, -1)), 2, self._bloch_phases, 1)
-        overlaps = (around.mT @ self._stencils).unflatten(1, (2, 3, modes))
+        """Give the overlaps of the polynomials with a field, and use its spectrum up."""
+        planes = spectrum.view(-1, *self._shape)
+        for some in self._planes:
+            planes[some] = torch.fft.ifft2(planes[some], norm="forward")
+        for band in self._bands:
+            values = planes.flatten(1)[:, band.points].T.contiguous()
+            torch.cat([values.real, values.imag], dim=1, out=self._by_point[band.points])
+        groups = []
+        for group in self._groups:
+            around = torch.nn.functional.embedding(self._points[group], self._by_point)
+            if self._bloch_phases is not None:
+                _turn(around.unflatten(2, (2, -1)), 2, self._bloch_phases[:, group], 1)
+            groups.append(around.mT @ self._stencils[group])
+        overlaps = torch.cat(groups).unflatten(1, (2, 3, -1))
         return overlaps if self._rotations is None else _turn(overlaps, 2, self._rotations, -1)
+
+
+class _PointBand(NamedTuple):
+    """Some `points` of the grid, the pillars' `sources` that land on them in turn, and where each point's `starts`."""
+
+    points: slice
+    sources: Tensor
+    starts: Tensor
+
+
+def _bands(reached: Array, parts: list[slice], device: torch.device) -> list[_PointBand]:
+    """Sort the pillars' sources by the point that each has `reached`, so that a point's are summed in a fixed order."""
+    order = np.argsort(reached, kind="stable")
+    edges = np.searchsorted(reached[order], np.arange(parts[-1].stop + 1))
+    return [
+        _PointBand(
+            part,
+            torch.tensor(order[edges[part.start] : edges[part.stop]], device=device),
+            torch.tensor(edges[part] - edges[part.start], device=device),
+        )
+        for part in parts
+    ]
 
 
 def _kernel(steps: Tensor) -> Tensor:

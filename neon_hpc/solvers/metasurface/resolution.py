@@ -8,7 +8,7 @@ import numpy as np
 
 from neon_hpc.errors import InputError
 from neon_hpc.solvers.base import Cost
-from neon_hpc.solvers.metasurface.scene import PillarScene
+from neon_hpc.solvers.metasurface.scene import PillarScene, quick_length
 from neon_hpc.solvers.metasurface.window import FLAT_SHARE
 
 MOST_UNKNOWNS = 7000  # of one pillar, before they are reduced
@@ -48,7 +48,7 @@ class PillarResolution:
         for_waves = scene.indices.max() / FLAT_SHARE
         gaps = np.append(scene.gaps.clip(max=spacings.min()), spacings.min())
         for_gaps = max(_DECAY_ACROSS_NARROW_GAPS / np.quantile(gaps, _NARROW_SHARE), _DECAY_ACROSS_ANY_GAP / gaps.min())
-        first, second = np.ceil(spacings * max(for_waves, for_gaps) / np.pi - 1e-9).astype(int).tolist()
+        first, second = map(quick_length, spacings * max(for_waves, for_gaps) / np.pi)
         resolution = cls(
             degree=math.ceil(3.8 + 0.6 * index * scene.half_sides.max(initial=0)),
             vertical_degree=math.ceil(3.5 + 0.45 * index * scene.height),
@@ -67,7 +67,7 @@ class PillarResolution:
 
     def finer(self) -> Self:
         """Give the next resolution. Degrees rise by two, so that every sector gains polynomials."""
-        first, second = (math.ceil(1.35 * count) for count in self.points)
+        first, second = (quick_length(1.3 * count) for count in self.points)
         return type(self)(
             degree=self.degree + 2,
             vertical_degree=self.vertical_degree + 2,

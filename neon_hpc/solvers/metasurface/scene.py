@@ -120,7 +120,7 @@ class PillarScene:
         diagonal = max(abs(sides[0] + sides[1]), abs(sides[0] - sides[1]))
         reach = min(diagonal + FIELD_REACH * math.tau, LONGEST_REACH)
         gaps = np.ceil((reach + FADING) * abs(self.reciprocal)).astype(int)
-        first, second = (scipy.fft.next_fast_len(int(count)) for count in gaps + self.cells)
+        first, second = (quick_length(count) for count in gaps + self.cells)
         lit = _all_of((first, second)) if surround == "glass" else self.lit
         return replace(self, cells=(first, second), lit=lit, reach=reach)
 
@@ -138,6 +138,11 @@ def as_picture(values: Array) -> Array:
 def from_picture(values: Array) -> Array:
     """Undo `as_picture`."""
     return values[..., ::-1, :].swapaxes(-1, -2)
+
+
+def quick_length(least: float) -> int:
+    """Give the first length from `least` on whose prime factors are at most 5, for which an FFT is quickest."""
+    return int(scipy.fft.next_fast_len(math.ceil(least - 1e-9), real=True))
 
 
 def _all_of(cells: tuple[int, int]) -> Array:

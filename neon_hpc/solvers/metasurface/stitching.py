@@ -20,15 +20,14 @@ _PADDING = 32  # cells, between the array and its copy in the sharp filter
 
 
 def core_field(
-    scene: PillarScene, overlap: int, polarisation: int, tolerance: float, device: torch.device
+    scene: PillarScene, tiling: Tiling, polarisation: int, tolerance: float, device: torch.device
 ) -> tuple[Array, float]:
     """Solve a tile under light along x (0) or y (1). Give Ex and Ey over its core as [axis, x, y], and their error."""
     waves, _, estimate = settled_waves(scene, tolerance, device, (polarisation,))
     cycles = abs(waves.orders / np.array(scene.cells)[:, None])
     # What passes beyond one cycle to a cell is aliased, but not to within half a cycle, which is all that is kept.
     field = waves.transmitted_on_lattice(falling(cycles - 0.5).prod(axis=0), SAMPLES)[0]
-    core = slice(SAMPLES * overlap, -SAMPLES * overlap)
-    return field[:, core, core].astype(complex), estimate
+    return field[:, *tiling.core_in_tile].astype(complex), estimate
 
 
 class Stitcher:

@@ -19,7 +19,7 @@ import numpy as np
 from neon_hpc.arrays import Array
 from neon_hpc.problems.metasurface import Metasurface
 from neon_hpc.problems.pillars import Pillars
-from neon_hpc.solvers.metasurface.scene import PillarScene, as_picture
+from neon_hpc.solvers.metasurface.scene import PillarScene, as_picture, quick_length
 
 RIM = 2
 SAMPLES = 2  # of the field in a cell, along each axis
@@ -52,6 +52,19 @@ class Tiling:
         """Give the cells' edges between which a tile's core lies, as [axis, low or high]."""
         return np.asarray((np.array(tile)[:, None] + [0, 1]) * np.array(self.core)[:, None] - RIM)
 
+    @property
+    def core_in_tile(self) -> list[slice]:
+        """Where the core's samples lie among those of its tile, along x and y."""
+        starts = self._margins[:, 0]
+        return [slice(SAMPLES * start, SAMPLES * (start + side)) for start, side in zip(starts, self.core, strict=True)]
+
+    @property
+    def _margins(self) -> Array:
+        """The cells before and after the core, as [axis, side]. Beside a lone core they only keep its copies away."""
+        before = np.where(np.equal(self.counts, 1), math.ceil(self.overlap / 2), self.overlap)
+        lengths = [quick_length(least) for least in self.core + 2 * before]
+        return np.stack([before, lengths - before - self.core], axis=1)
+
     def covered_by(self, tiles: Iterable[Pair]) -> Array:
         """Say of each pillar whether it lies in one of these tiles' cores."""
         is_covered = np.zeros(self.cells, bool)
@@ -67,7 +80,7 @@ class Tiling:
             sizes: The length and width of all pillars in µm, as [side, x, y].
             pillar: A problem that has the lattice, the materials, the light and the kind of footprint.
         """
-        spans = self.core_of(tile) + np.array([-self.overlap, self.overlap])
+        spans = self.core_of(tile) + self._margins * [-1, 1]
         inside = spans.clip(0, np.array(self.cells)[:, None])
         (left, right), (bottom, top) = inside
         cells_beyond = abs(inside - spans)

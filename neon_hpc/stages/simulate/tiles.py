@@ -42,5 +42,5 @@ class TileTask(StageTask):
         except GeometryError as error:
             raise GeometryError(f"{error} Rows and columns are those of this tile, with its overlap.") from None
         incident = AXES.index(case["incident"])
-        core, estimate = core_field(scene, self.tiling.overlap, incident, problem.tolerance, self._device)
+        core, estimate = core_field(scene, self.tiling, incident, problem.tolerance, self._device)
         return {CORE: core, ESTIMATE: estimate}
