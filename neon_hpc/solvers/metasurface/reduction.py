@@ -118,15 +118,18 @@ def _sizes_to_interpolate(half_sides: Array) -> tuple[Array, Array]:
     """Give the sizes at which matrices are worked out, and each pillar's weights for them as [pillar, size].
 
     The matrices are smooth in the logarithms of the sizes, even where a pillar's answer resonates. So Chebyshev's
-    points in the length and in the aspect serve any number of pillars. Where there are fewer sizes, those serve.
+    points along each side serve any number of pillars. Where there are fewer sizes than that, those serve.
     """
-    logarithms = np.log(half_sides)
-    (lengths, of_length), (aspects, of_aspect) = map(_chebyshev, (logarithms[:, 0], np.diff(logarithms)[:, 0]))
+    (lengths, of_length), (widths, of_width) = map(_chebyshev, np.log(half_sides).T)
+    if (half_sides[:, 0] == half_sides[:, 1]).all():
+        sizes, weights = np.stack([lengths, lengths], axis=1), of_length
+    else:
+        sizes = np.array([(length, width) for length in lengths for width in widths])
+        weights = (of_length[:, :, None] * of_width[:, None]).reshape(len(half_sides), -1)
     distinct, places = np.unique(half_sides, axis=0, return_inverse=True)
-    if len(distinct) <= len(lengths) * len(aspects):
-        return distinct, np.eye(len(distinct))[places.ravel()]
-    sizes = np.exp([(length, length + aspect) for length in lengths for aspect in aspects])
-    return sizes, (of_length[:, :, None] * of_aspect[:, None]).reshape(len(half_sides), -1)
+    return (
+        (distinct, np.eye(len(distinct))[places.ravel()]) if len(distinct) <= len(sizes) else (np.exp(sizes), weights)
+    )
 
 
 def _chebyshev(values: Array) -> tuple[Array, Array]:
