@@ -36,8 +36,8 @@ stages:
 """
 
 
-def computed():
-    result = neon_hpc.run("c.yaml", "store", use_ray=False)
+def computed(use_ray=False):
+    result = neon_hpc.run("c.yaml", "store", use_ray=use_ray)
     assert result["state"] == "finished"
     return {name: stage["computed"] for name, stage in result["stages"].items() if stage.get("computed")}
 
@@ -69,15 +69,15 @@ def test_tiles_give_the_light_of_the_whole_fabricated_copy(folder):
     assert sum("as fabricated" in caption for caption in page.pictures) == 3
 
 
-def simulated_whole(light, targets):
+def simulated_whole(light, targets, use_ray=False):
     write("c.yaml", CAMPAIGN.replace("input: V", light).replace("{kind: scenes, count: 2}", targets))
     edit("c.yaml", "tile: 7, overlap: 5, sample: 3", "overlap: 4")
-    computed()
+    computed(use_ray)
     return read(stage="maxwell").isel(design=0)
 
 
-def test_a_lens_is_scored_by_the_light_that_leaves_it(folder):
-    lens = simulated_whole("input: H", "{kind: foci}")
+def test_a_lens_is_scored_by_the_light_that_leaves_it(folder, shared_ray):
+    lens = simulated_whole("input: H", "{kind: foci}", use_ray=True)
     leaving = lens.leaving.values[0]
     kernel = references.kernel(lens.y.values[:, None] - 1.8, lens.x.values - 2.6, 12, 0.6)
     strehl = abs((leaving * kernel).sum()) ** 2 / abs(kernel).sum() ** 2 / np.mean(abs(leaving) ** 2)

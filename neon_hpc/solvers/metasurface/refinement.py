@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from neon_hpc.errors import SolveError
+from neon_hpc.solvers.metasurface.background import UPPER
 from neon_hpc.solvers.metasurface.reduction import PillarBasis
 from neon_hpc.solvers.metasurface.resolution import PillarResolution
 from neon_hpc.solvers.metasurface.scene import PillarScene
@@ -13,6 +14,7 @@ from neon_hpc.solvers.metasurface.waves import LeavingWaves
 
 _MOST_CELLS_CHECKED_WHOLE = 16
 _SAMPLE_SIDE = 3
+_LOCAL_ALLOWANCE = 2  # the RMS error of the light behind single pillars may be so many tolerances
 
 
 class SettledWaves(NamedTuple):
@@ -40,7 +42,7 @@ def settled_waves(
     while True:
         finer_basis = PillarBasis(scene, basis.resolution.finer(), device)
         fine = LeavingWaves(sample, finer_basis, polarisations)
-        estimate = float(dilution * _largest_change(coarse, fine))
+        estimate = _largest_change(coarse, fine, float(dilution))
         if estimate <= tolerance and sample is scene:
             return SettledWaves(fine, finer_basis, estimate)
         if estimate <= tolerance:
@@ -66,7 +68,10 @@ def _sample_of(scene: PillarScene) -> PillarScene:
     return scene.with_only(chosen, places[chosen], (first, second))
 
 
-def _largest_change(coarse: LeavingWaves, fine: LeavingWaves) -> float:
+def _largest_change(coarse: LeavingWaves, fine: LeavingWaves, dilution: float) -> float:
+    """Compare the orders and the powers, and the transmitted light as a whole, whose error no single order shows."""
     highest = abs(coarse.orders).max(axis=1)
-    of_amplitudes = abs(fine.amplitudes_by_order(highest) - coarse.amplitudes_by_order(highest)).max()
-    return float(max(of_amplitudes, abs(fine.powers() - coarse.powers()).max()))
+    changes = abs(fine.amplitudes_by_order(highest) - coarse.amplitudes_by_order(highest))
+    of_outputs = dilution * max(changes.max(), abs(fine.powers() - coarse.powers()).max())
+    local_rms = np.sqrt(dilution * (changes[:, UPPER] ** 2).sum(axis=(1, 2, 3)).max())
+    return float(max(of_outputs, local_rms / _LOCAL_ALLOWANCE))

@@ -27,7 +27,7 @@ _END = 130
 _FINE_RADII = 20
 _SMOOTH_RADII = 28
 # The smooth part only guides the iteration. This loss rounds its branch points off, so that few wavevectors will do.
-_DAMPING = 0.5
+_DAMPING = 0.3
 # Ex has the other parity along x than Ez has, and Ey along y.
 _FLIPS = np.array([[1, 0], [0, 1], [0, 0]])
 
