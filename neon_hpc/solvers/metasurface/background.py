@@ -133,7 +133,7 @@ class SpectralGreen:
         """Give the field, in the place of the polarisation."""
         by_wavevector = polarisation.flatten(0, 1).T
         dense = by_wavevector[self._dense_places][:, None].contiguous() @ self._dense.mT
-        for part in in_parts(*by_wavevector.shape, polarisation.device):
+        for part in in_parts(len(by_wavevector), by_wavevector.shape[1], polarisation.device):
             self._apply_by_woodbury(polarisation[..., part], part)
         by_wavevector[self._dense_places] = dense[:, 0]
         return polarisation
