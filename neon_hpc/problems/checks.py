@@ -67,3 +67,9 @@ def check_lets_light_in(below: "complex | Tensor") -> None:
     """Refuse a lower half-space whose permittivity, `below`, is a metal's."""
     if not holds(below.real > 0):
         raise InputError("Light comes from below, so that material cannot be a metal.", ("below",))
+
+
+def check_incidence(angle: float) -> None:
+    """Refuse an `angle` of incidence, in degrees from the normal, at which no light arrives."""
+    if not holds(abs(angle) < 90):
+        raise InputError(f"angle must lie between -90 and 90 degrees; got {shown(angle)}.", ("angle",))

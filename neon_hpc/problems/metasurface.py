@@ -18,9 +18,9 @@ from typing import Literal
 import numpy as np
 
 from neon_hpc.arrays import Array
-from neon_hpc.errors import GeometryError, InputError
+from neon_hpc.errors import GeometryError
 from neon_hpc.problems.arguments import check_arguments
-from neon_hpc.problems.checks import check_positive
+from neon_hpc.problems.checks import check_incidence, check_positive
 from neon_hpc.problems.lattice import HexagonalLattice, LatticeVectors, lattice_vectors
 from neon_hpc.problems.materials import VACUUM, MaterialLike
 from neon_hpc.problems.pillars import Pillars, PillarSizes
@@ -75,8 +75,7 @@ class Metasurface:
         check_arguments(self)
         check_positive(self, "wavelength", "height", "tolerance")
         self.lattice_vectors()
-        if abs(self.angle) >= 90:
-            raise InputError(f"angle must lie between -90 and 90 degrees; got {self.angle:g}.", ("angle",))
+        check_incidence(self.angle)
 
     def lattice_vectors(self) -> LatticeVectors:
         """Give the two vectors in µm that lead from a pillar to its neighbours, however they are written."""
@@ -89,9 +88,8 @@ class Metasurface:
     @cached_property
     def sizes(self) -> PillarSizes:
         """Each pillar's sides and rotation."""
-        spacings = np.hypot(*np.transpose(self.lattice_vectors()))
         periods = self.pillars.periods_in_file()
-        if len(periods) and not np.allclose(spacings, np.resize(periods, 2), rtol=0, atol=_ROUNDING):
+        if len(periods) and not np.allclose(self._spacings, np.resize(periods, 2), rtol=0, atol=_ROUNDING):
             cause = f"{self.pillars.file}: these pillars were designed for a period of {periods[0]:g} µm."
             raise GeometryError(cause, ("lattice" if self.period is None else "period",))
         return self.pillars.sizes()
@@ -110,7 +108,7 @@ class Metasurface:
                 is_pair &= (rows >= up) & (columns + right >= 0) & (columns + right < column_count)
             to_neighbours = np.where(is_pair, self._gaps_between(sizes, neighbours, shift), np.inf)
             gaps = np.minimum(gaps, np.minimum(to_neighbours, np.roll(to_neighbours, (-up, right), (0, 1))))
-        least = NARROWEST_GAP * np.hypot(*np.transpose(self.lattice_vectors())).min()
+        least = NARROWEST_GAP * self._spacings.min()
         if gaps.min() < least - _ROUNDING:
             row, column = divmod(int(gaps.argmin()), column_count)
             cause = (
@@ -121,6 +119,10 @@ class Metasurface:
                 ("pillars",),
             )
         return gaps
+
+    @property
+    def _spacings(self) -> Array:
+        return np.asarray(np.hypot(*np.transpose(self.lattice_vectors())))
 
     def _shifts_to_neighbours(self) -> list[tuple[tuple[int, int], complex]]:
         """Give the steps and the shift x + iy that lead to one of each opposite pair of near places."""

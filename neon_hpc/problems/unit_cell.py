@@ -18,7 +18,7 @@ import numpy as np
 
 from neon_hpc.errors import GeometryError, InputError, KeyPath
 from neon_hpc.problems.arguments import check_arguments
-from neon_hpc.problems.checks import check_positive, check_span, check_whole, holds, is_zero, shown
+from neon_hpc.problems.checks import check_incidence, check_positive, check_span, check_whole, holds, is_zero, shown
 from neon_hpc.problems.lattice import HexagonalLattice, LatticeVectors, lattice_vectors
 from neon_hpc.problems.loops import PLAIN
 from neon_hpc.problems.materials import VACUUM, MaterialLike
@@ -100,8 +100,7 @@ class PeriodicCell:
         check_whole(self, "edge_layers", 0, MAX_EDGE_LAYERS)
         check_span(self.reference_planes, "reference_planes")
         self.lattice_vectors()
-        if not holds(abs(self.angle) < 90):
-            raise InputError(f"angle must lie between -90 and 90 degrees; got {shown(self.angle)}.", ("angle",))
+        check_incidence(self.angle)
 
     def lattice_vectors(self) -> LatticeVectors:
         """Give the lattice's two vectors in µm, however it is written."""

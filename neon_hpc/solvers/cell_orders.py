@@ -10,6 +10,7 @@ from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError
 from neon_hpc.problems.cell_outputs import AXES, OUTPUTS
 from neon_hpc.problems.materials import permittivity
+from neon_hpc.problems.metasurface import Metasurface
 from neon_hpc.problems.unit_cell import PeriodicCell
 
 if TYPE_CHECKING:
@@ -46,12 +47,12 @@ def propagating_orders(lattice: Array, incident: Array, index: Array) -> tuple[A
     return numbers[chosen], propagates[:, chosen]
 
 
-def highest_orders_of(problem: PeriodicCell) -> tuple[int, int]:
-    """Give the highest |m| and |n| of the orders that propagate, for one problem of plain numbers."""
+def highest_orders_of(problem: PeriodicCell | Metasurface, cells: tuple[int, int] = (1, 1)) -> tuple[int, int]:
+    """Give the highest |m| and |n| that propagate, for a problem of plain numbers whose period is so many `cells`."""
     below, above = (np.sqrt(permittivity(side, problem.wavelength)).real for side in (problem.below, problem.above))
     azimuth = math.radians(problem.azimuth)
     incident = below * math.sin(math.radians(problem.angle)) * np.array([math.cos(azimuth), math.sin(azimuth)])
-    lattice = np.array(problem.lattice_vectors()) / problem.wavelength
+    lattice = np.array(problem.lattice_vectors()) * np.array(cells)[:, None] / problem.wavelength
     numbers, _ = propagating_orders(lattice[None], incident[None], np.array([max(below, above)]))
     m, n = abs(numbers).max(axis=0).tolist()
     return m, n

@@ -16,7 +16,7 @@ from neon_hpc.solvers.estimates import ESTIMATE
 from neon_hpc.solvers.metasurface.resolution import PillarResolution
 from neon_hpc.solvers.metasurface.scene import PillarScene
 from neon_hpc.solvers.unit_cell.kind import FIELD_LABELS, LEADING_OUTPUTS, CellSolver
-from neon_hpc.solvers.unit_cell.swept_orders import ORDER_AXES, centred, order_axes
+from neon_hpc.solvers.unit_cell.swept_orders import ORDER_AXES, on_order_axes, order_axes
 
 if TYPE_CHECKING:
     from matplotlib.figure import SubFigure
@@ -72,8 +72,7 @@ class MetasurfaceSolver(Solver[Metasurface]):
         values = dict(solution)
         if ORDER_AXES[0] in axes:
             _check_same_shape(values[MAPS[0]].shape, axes)
-            rows, columns = (len(axes[name]) for name in ORDER_AXES)
-            values |= {name: centred(values[name], (rows, columns)) for name in BY_ORDER}
+            values |= on_order_axes(values, axes)
         if "z" in axes:
             values["field"] = solution.field(axes["x"], axes["y"], axes["z"])
         return values

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from neon_hpc.arrays import Array, Values
 from neon_hpc.problems.cell_outputs import AXES, BY_LAYER
 from neon_hpc.problems.metasurface import Metasurface
-from neon_hpc.solvers.cell_orders import named_outputs, propagating_orders
+from neon_hpc.solvers.cell_orders import highest_orders_of, named_outputs
 from neon_hpc.solvers.estimates import ESTIMATE
 from neon_hpc.solvers.metasurface.background import UPPER
 from neon_hpc.solvers.metasurface.reduction import PillarBasis
@@ -38,7 +38,8 @@ class MetasurfaceSolution(NamedOutputs):
         # The orders of an open array are those that its polarisation would send out if it were repeated.
         is_periodic = problem.surround == "periodic"
         repeated = self._waves if is_periodic else LeavingWaves(array, basis, amounts=self._waves.amounts)
-        amplitudes = repeated.amplitudes_by_order(_highest_orders(array)).transpose(1, 2, 0, 3, 4)
+        highest = np.array(highest_orders_of(problem, array.cells))
+        amplitudes = repeated.amplitudes_by_order(highest).transpose(1, 2, 0, 3, 4)
         powers = self._powers(array, basis)
         outputs = named_outputs(amplitudes, powers[:2], powers[2, :, None])
         self.outputs = {
@@ -123,12 +124,3 @@ class MetasurfaceSolution(NamedOutputs):
         maps = as_picture(waves.transmitted_on_lattice(weights)[..., : cells[0], : cells[1]])
         pairs = itertools.product(enumerate(AXES), repeat=2)
         return {f"j{leaving}{incident}_map": maps[column, row].copy() for (row, leaving), (column, incident) in pairs}
-
-
-def _highest_orders(array: PillarScene) -> Array:
-    """Give the highest |m| and |n| of the orders that propagate."""
-    sides = array.lattice * array.cells / math.tau
-    lattice = np.stack([sides.real, sides.imag], axis=1)
-    incident = np.array([array.incident.real, array.incident.imag])
-    numbers, _ = propagating_orders(lattice[None], incident[None], array.indices.max()[None])
-    return np.asarray(abs(numbers).max(axis=0))

@@ -20,7 +20,13 @@ from neon_hpc.solvers.patches.survey import grid_of
 from neon_hpc.solvers.plane_wave_sizes import MOST_BYTES, plane_wave_bytes, radius_of, step_count
 from neon_hpc.solvers.truncation import ladder_for
 from neon_hpc.solvers.unit_cell.contents import AnyCell, as_unit_cell, checked_cell
-from neon_hpc.solvers.unit_cell.swept_orders import MIRRORED_NAMES, ORDER_AXES, centred, mirrored_orders, order_axes
+from neon_hpc.solvers.unit_cell.swept_orders import (
+    MIRRORED_NAMES,
+    ORDER_AXES,
+    mirrored_orders,
+    on_order_axes,
+    order_axes,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import SubFigure
@@ -64,8 +70,7 @@ class CellSolver(Solver[AnyCell]):
     def sampled(self, solution: Mapping[str, object], axes: Mapping[str, Array]) -> Values:
         values: Values = dict(solution)
         if ORDER_AXES[0] in axes:
-            rows, columns = (len(axes[name]) for name in ORDER_AXES)
-            values |= {name: centred(values[name], (rows, columns)) for name in BY_ORDER}
+            values |= on_order_axes(values, axes)
         for name in BY_LAYER:
             if not len(values[name]):  # the cell is one interface
                 del values[name]

@@ -77,6 +77,12 @@ def _lattice_vectors(survey: _LatticeSurvey) -> list[Array]:
     return [survey.values("period"), 1j * survey.values("period")]
 
 
+def on_order_axes(solution: Mapping[str, Array], axes: Mapping[str, Array]) -> dict[str, Array]:
+    """Give one case's outputs by order on a sweep's `order_axes`."""
+    rows, columns = (len(axes[name]) for name in ORDER_AXES)
+    return {name: centred(solution[name], (rows, columns)) for name in BY_ORDER}
+
+
 def centred(by_order: Array, shape: tuple[int, int]) -> Array:
     """Give one case's output by order on longer axes, whose further orders do not propagate."""
     if by_order.shape == shape:
