@@ -1,10 +1,9 @@
 """Few unknowns for each pillar: the combinations of polynomials that light excites, and their matrices at any size."""
 
-import math
+from functools import cached_property
 
 import numpy as np
 import torch
-from numpy.polynomial import chebyshev
 from torch import Tensor
 
 from neon_hpc.arrays import Array
@@ -15,12 +14,11 @@ from neon_hpc.solvers.metasurface.illumination import Illumination
 from neon_hpc.solvers.metasurface.resolution import PillarResolution
 from neon_hpc.solvers.metasurface.scene import PillarScene
 from neon_hpc.solvers.metasurface.self_fields import SelfField, SelfFields
+from neon_hpc.solvers.metasurface.size_nodes import SizeNodes
 from neon_hpc.solvers.metasurface.system import Combinations, CoupledPillars
 
 _SAMPLE_SIDE = 3
 _BOUNCES = 16
-_LEAST_SIZES = 3  # along each side, between which matrices are interpolated
-_SIZES_FOR_A_FACTOR_E = 2.5
 _SIZES_AT_ONCE = 8
 
 
@@ -45,6 +43,7 @@ class PillarBasis:
         window = window_for(scene, resolution.points)
         self._self_fields = SelfFields(self.polynomials, self.background, window, scene.half_sides.max(initial=0))
         self._combinations = self._principal_answers(scene) if len(scene.places) else []
+        self._nodes = SizeNodes(scene.half_sides)
 
     def grid(self, scene: PillarScene) -> CouplingGrid:
         """Lay a grid over a scene."""
@@ -55,25 +54,31 @@ class PillarBasis:
         return torch.zeros(pillars, 2, *self._self_fields.shape, device=self.device)
 
     def equations(self, scene: PillarScene, grid: CouplingGrid) -> CoupledPillars:
-        """Give the reduced equations of the scene that this was made for, or of a part of it."""
-        sizes, weights = _sizes_to_interpolate(scene.half_sides)
-        parts = [self._reduced_fields(sizes[first:][:_SIZES_AT_ONCE]) for first in range(0, len(sizes), _SIZES_AT_ONCE)]
+        """Give the reduced equations of any scene whose pillars lie within the sizes that this was made for."""
+        distinct, places = np.unique(scene.half_sides, axis=0, return_inverse=True)
+        if self._nodes.are_more_than(distinct):
+            weights, sectors = np.eye(len(distinct))[places.ravel()], self._reduced_fields(distinct)
+        else:
+            weights, sectors = self._nodes.weights(scene.half_sides), self._fields_at_nodes
         by_size = torch.tensor(weights, dtype=torch.complex64, device=self.device)
-        fields = [
-            SelfField(*(torch.tensordot(by_size, part, 1) for part in torch.cat(sector, dim=1)))
-            for sector in zip(*parts, strict=True)
-        ]
+        fields = [SelfField(*(torch.tensordot(by_size, part, 1) for part in sector)) for sector in sectors]
         return CoupledPillars(
             grid, Combinations(self._self_fields, self._combinations), fields, scene.epsilon - scene.above
         )
 
+    @cached_property
+    def _fields_at_nodes(self) -> list[Tensor]:
+        return self._reduced_fields(self._nodes.half_sides)
+
     def _reduced_fields(self, half_sides: Array) -> list[Tensor]:
         """Give each sector's matrices between the combinations, as [fine or smooth, pillar, row, column]."""
-        reduced = []
-        for field, combinations in zip(self._self_fields.of(half_sides), self._combinations, strict=True):
-            rows = combinations.to(torch.complex64)
-            reduced.append(rows @ (torch.stack(field).to(self.device) @ rows.T))
-        return reduced
+        by_sector = [combinations.to(torch.complex64) for combinations in self._combinations]
+        parts = []
+        for first in range(0, len(half_sides), _SIZES_AT_ONCE):
+            fields = self._self_fields.of(half_sides[first:][:_SIZES_AT_ONCE])
+            pairs = zip(fields, by_sector, strict=True)
+            parts.append([rows @ (torch.stack(field).to(self.device) @ rows.T) for field, rows in pairs])
+        return [torch.cat(sector, dim=1) for sector in zip(*parts, strict=True)]
 
     def _principal_answers(self, scene: PillarScene) -> list[Tensor]:
         """Give each sector's combinations, as [combination, unknown]."""
@@ -112,32 +117,3 @@ def _most_unlike(scene: PillarScene, count: int) -> Array:
         distances = abs(sizes[:, None] - sizes[chosen]).min(axis=1)
         chosen.append(distances.argmax() if distances.any() else len(chosen) * len(sizes) // count)
     return np.array(chosen)
-
-
-def _sizes_to_interpolate(half_sides: Array) -> tuple[Array, Array]:
-    """Give the sizes at which matrices are worked out, and each pillar's weights for them as [pillar, size].
-
-    The matrices are smooth in the logarithms of the sizes, even where a pillar's answer resonates. So Chebyshev's
-    points along each side serve any number of pillars. Where there are fewer sizes than that, those serve.
-    """
-    (lengths, of_length), (widths, of_width) = map(_chebyshev, np.log(half_sides).T)
-    if (half_sides[:, 0] == half_sides[:, 1]).all():
-        sizes, weights = np.stack([lengths, lengths], axis=1), of_length
-    else:
-        sizes = np.array([(length, width) for length in lengths for width in widths])
-        weights = (of_length[:, :, None] * of_width[:, None]).reshape(len(half_sides), -1)
-    distinct, places = np.unique(half_sides, axis=0, return_inverse=True)
-    return (
-        (distinct, np.eye(len(distinct))[places.ravel()]) if len(distinct) <= len(sizes) else (np.exp(sizes), weights)
-    )
-
-
-def _chebyshev(values: Array) -> tuple[Array, Array]:
-    """Give points that span some values, and the weights that interpolate from them, as [value, point]."""
-    middle, half = (values.max() + values.min()) / 2, (values.max() - values.min()) / 2
-    if half < 1e-9:
-        return np.array([middle]), np.ones((len(values), 1))
-    count = _LEAST_SIZES + math.ceil(2 * half * _SIZES_FOR_A_FACTOR_E)
-    points = chebyshev.chebpts1(count)
-    at_values = chebyshev.chebvander((values - middle) / half, count - 1)
-    return middle + half * points, at_values @ np.linalg.inv(chebyshev.chebvander(points, count - 1))
