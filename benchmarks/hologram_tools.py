@@ -8,6 +8,7 @@ import torch
 
 from neon_hpc.holography import scores
 from neon_hpc.holography.bench import Bench
+from neon_hpc.holography.leaving import by_library, with_coupling
 from neon_hpc.holography.training import DesignerTrainer
 from neon_hpc.networks.precision import best_device
 
@@ -53,11 +54,15 @@ def train_for(seconds, optics, settings, targets):
 
 @torch.no_grad()
 def scored(optics, sizes_for, targets, shape, scale=1.0):
-    """Every score over (target, channel, …), with `sizes_for(bench, target)` as the design."""
+    """Every score over (target, channel, …) of the design `sizes_for(bench, target)`, with any coupling's model."""
     bench, found = Bench(optics, shape, DEVICE, scale=scale), []
     for index in range(targets.count):
         target = targets.picture(index, shape, DEVICE)[None]
-        own = scores.scores(bench, scores.fabricated(bench, sizes_for(bench, target), index), target)
+        made = scores.fabricated(bench, sizes_for(bench, target), index)
+        of_library = scores.scores(bench, by_library(bench, made), target) | scores.glass_scores(bench, target)
+        own = of_library | {"library_psnr": of_library["psnr"]}
+        if optics.coupling:
+            own |= scores.scores(bench, with_coupling(bench, made, 0, index)(made), target)
         own["excess"] = own["crosstalk"] - scores.metrics.crosstalk(target, target)
         found.append({name: values[0].cpu() for name, values in own.items() if name != "reconstruction"})
     return {name: torch.stack([one[name] for one in found]) for name in found[0]}

@@ -31,7 +31,8 @@ options = parser.parse_args()
 
 BUNDLED = Designer.load(device=DEVICE)
 OPTICS, SIZE, SHAPE = BUNDLED.optics, tuple(options.size), tuple(options.size[::-1])
-SHOWN = ("psnr", "ms_ssim", "pcc", "efficiency")
+BARE = OPTICS.with_coupling(None)  # the paper's comparisons leave the coupling out
+SHOWN = ("psnr", "library_psnr", "ms_ssim", "pcc", "efficiency")
 
 
 def photographs(folder, count=None):
@@ -74,17 +75,17 @@ def networks():
     for index in range(TRAIN.count):
         TRAIN.read(index)
     for name, (settings, stays_small) in contenders.items():
-        trainer = train_for(options.seconds, OPTICS, settings, TRAIN)
+        trainer = train_for(options.seconds, BARE, settings, TRAIN)
         print(f"{name}, {trainer.steps_done} steps: a design in {design_seconds(trainer.designer, FIRST):.4f} s")
         if not stays_small:
-            print("  full size:", means(scored(OPTICS, trainer.designer.network, VALID, SHAPE), *SHOWN))
+            print("  full size:", means(scored(BARE, trainer.designer.network, VALID, SHAPE), *SHOWN))
         if stays_small or settings.patch:
-            print("  an eighth:", means(scored(OPTICS, trainer.designer.network, VALID, small[::-1], 1 / 8), *SHOWN))
+            print("  an eighth:", means(scored(BARE, trainer.designer.network, VALID, small[::-1], 1 / 8), *SHOWN))
         del trainer
     for name, settings in (("ours", Training(size=SIZE, batch=1)), ("PDSS-Net", contenders["PDSS-Net"][0])):
         if DEVICE.type == "cuda":
             torch.cuda.reset_peak_memory_stats()
-            seconds = median_seconds(DesignerTrainer(OPTICS, settings, photographs("train", 1), DEVICE).step)
+            seconds = median_seconds(DesignerTrainer(BARE, settings, photographs("train", 1), DEVICE).step)
             print(f"{name}: a full-size step takes {seconds:.3f} s, {torch.cuda.max_memory_allocated() / 1e9:.1f} GB")
 
 
@@ -93,7 +94,7 @@ def baseline():
     print(f"The DNN's RMS error: {objective.atoms.fit(paper().dnn_steps, 0):.3f}")
     for steps in (options.steps // 10, options.steps):
         started, method = clock(), Method(refine=steps, rate=0.25)
-        found = scored(OPTICS, lambda b, t, method=method: design(b, t, None, objective, method), one, SHAPE)
+        found = scored(BARE, lambda b, t, method=method: design(b, t, None, objective, method), one, SHAPE)
         print(f"baseline, {steps} steps in {clock() - started:.1f} s:", means(found, *SHOWN))
     found = scored(OPTICS, BUNDLED.network, one, SHAPE)
     print(f"bundled, in {design_seconds(BUNDLED, FIRST):.4f} s:", means(found, *SHOWN))

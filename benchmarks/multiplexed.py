@@ -7,6 +7,7 @@ DESIGNER is the file that hologram-16.yaml trained, which also holds the library
 
 import argparse
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from neon_hpc.holography.designing import Method, design
 from neon_hpc.holography.fabrication import Fabrication
 from neon_hpc.holography.glyph_sets import idx_glyphs, read_idx
 from neon_hpc.holography.glyph_targets import Dial, Dials, Glyphs, default_characters
+from neon_hpc.holography.leaving import by_library
 from neon_hpc.holography.lenses import Foci, Spot, focus_scores, nearest_phases
 from neon_hpc.holography.objectives import Correlation, Focus, Paper, build_objective
 from neon_hpc.holography.optics import Optics
@@ -67,7 +69,7 @@ def tolerance(designer):
     bench, targets = Bench(TRAINED.optics, SHAPE, DEVICE), glyphs("test", 4)
     own = Bench(designer.optics, SHAPE, DEVICE)
     pictures = torch.stack([targets.picture(index, SHAPE, DEVICE) for index in range(targets.count)])
-    curves = scores.tolerances(bench, designer.network(own, pictures), pictures, 0)
+    curves = scores.tolerances(bench, partial(by_library, bench), designer.network(own, pictures), pictures, 0)
     for name in ("psnr_by_noise", "pcc_by_noise", "pcc_by_bias", "pcc_by_defocus"):
         print(f"  {name}: {curves[name].mean((0, 2)).cpu().numpy()}")
 
@@ -116,8 +118,8 @@ def vectorial():
             sizes = design(bench, target, designer, objective, method, index, fuller_view(bench, regions))
             seconds.append(clock() - started)
             made = scores.fabricated(bench, sizes, index)
-            pcc.append(float(scores.scores(bench, made, target)["pcc"].mean()))
-            regions_found.append(list(region_scores(bench, made, regions).values()))
+            pcc.append(float(scores.scores(bench, by_library(bench, made), target)["pcc"].mean()))
+            regions_found.append(list(region_scores(bench, by_library(bench, made), regions).values()))
         extinction, stokes = np.moveaxis(regions_found, 1, 0)
         print(f"{method}: {np.median(seconds):.2f} s, PCC {np.mean(pcc):.3f}, Stokes error {stokes.mean():.2f}")
         print(f"  extinction, the least of each region: {extinction.min(0)}")
@@ -131,7 +133,11 @@ def lenses():
         target = Foci(optics, spots, shape).picture(0, shape, DEVICE)[None]
         ours = design(bench, target, None, build_objective(Focus(kind="focus"), optics, DEVICE), Method())
         for name, sizes in (("descent", ours), ("nearest phases", nearest_phases(bench, spots))):
-            print(wavelengths, name, {key: found[:, 0] for key, found in focus_scores(bench, sizes, spots).items()})
+            print(
+                wavelengths,
+                name,
+                {key: found[:, 0] for key, found in focus_scores(bench, by_library(bench, sizes), spots).items()},
+            )
 
 
 print(MACHINE)

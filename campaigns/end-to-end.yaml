@@ -4,10 +4,10 @@
 name: end-to-end
 report: true
 
-variables: {picture: generated, size: [256, 192], size_step: 10 nm, steps: 180}
+variables: {picture: generated, size: [256, 192], size_step: 10 nm, steps: 180, patches: 4}
 
 presets:
-  small: {size: [32, 24], size_step: 70 nm, steps: 4}
+  small: {size: [32, 24], size_step: 70 nm, steps: 4, patches: 1}
 
 problems:
   pillar:
@@ -37,4 +37,4 @@ stages:
     steps: steps
 
   pictures: {kind: pictures, source: picture, count: 1, size: size, seed: 13}
-  designs: {kind: design, designer: designer, targets: pictures, refine: steps, mask: oas}
+  designs: {kind: design, designer: designer, targets: pictures, refine: steps, patches: patches, mask: oas}

@@ -2,7 +2,7 @@
 #   Handwriting:      --set glyphs=emnist, or a folder of IDX files
 #   With PDSS-Net:    --set "network={kind: pdss}" --set "objective={kind: paper, perceptual: vgg16}" --set patch=600
 #   Without noise:    --set noise=0
-#   In a minute:      --set preset=small
+#   In minutes:       --set preset=small
 name: hologram-16
 
 variables:
@@ -16,12 +16,13 @@ variables:
   steps: 800
   refine: 300
   count: 4
+  patches: 4                      # of each design, solved for its scores
   workers: 2
   gpus: 0
 
 presets:
   small: {side: 48, patch: 48, size_step: 40 nm, network: {kind: unrolled, stages: 2}, steps: 20, refine: 25, count: 1,
-          workers: 1}
+          patches: 1, workers: 1}
 
 problems:
   pillar:
@@ -63,6 +64,7 @@ stages:
     designer: designer
     targets: {kind: glyphs, source: glyphs, count: count}
     size: [side, side]
+    patches: patches
     resources: {gpus: gpus}
 
   designs:

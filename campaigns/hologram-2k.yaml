@@ -18,6 +18,7 @@ variables:
   paper: {kind: paper, perceptual: vgg16}
   paper_network: {kind: pdss}
   batch: 2
+  patches: 4                      # of each design, solved for its scores
   workers: 2
   gpus: 1
 
@@ -25,7 +26,7 @@ presets:
   small:
     {train: generated, test: generated, train_count: 4, test_count: 2, size: [64, 48], depth: 37.5, size_step: 40 nm,
      steps: 20, baseline_steps: 10, baseline_count: 1, paper: {kind: paper, perceptual: none, dnn_steps: 50},
-     paper_network: {kind: pdss, filters: 8, levels: 3}, workers: 1, gpus: 0}
+     paper_network: {kind: pdss, filters: 8, levels: 3}, patches: 1, workers: 1, gpus: 0}
 
 problems:
   pillar:
@@ -66,8 +67,8 @@ stages:
     network: paper_network
     objective: paper
 
-  designs: {kind: design, designer: designer, targets: test_pictures, resources: {gpus: gpus}}
-  pdss_designs: {kind: design, designer: pdss_net, targets: test_pictures, resources: {gpus: gpus}}
+  designs: &designs {kind: design, designer: designer, targets: test_pictures, patches: patches, resources: {gpus: gpus}}
+  pdss_designs: {<<: *designs, designer: pdss_net}
 
   baseline_designs:
     kind: design
@@ -76,4 +77,5 @@ stages:
     targets: few_test_pictures
     objective: paper
     refine: baseline_steps
+    patches: patches
     resources: {gpus: gpus}

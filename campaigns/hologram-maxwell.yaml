@@ -1,7 +1,7 @@
-# Designs a small colour hologram with a library, in which each pillar stands among its like, and then solves the whole
-# device by Maxwell's equations. The report sets the two pictures side by side.
+# Designs a small colour hologram twice: with a learned model of the coupling between neighbours, and with the bare
+# library, in which each pillar stands among its like. Then it solves both devices whole by Maxwell's equations.
 #   Your own picture:  --set picture=photo.jpg
-#   In two minutes:    --set preset=small
+#   In minutes:        --set preset=small
 name: hologram-maxwell
 
 variables:
@@ -9,9 +9,12 @@ variables:
   size: [64, 48]
   depth: 38 um
   size_step: 5 nm
+  rounds: 3
+  designs: 6
+  patches: 12
 
 presets:
-  small: {size: [12, 8], depth: 7 um, size_step: 20 nm}
+  small: {size: [12, 8], depth: 7 um, size_step: 20 nm, rounds: 1, designs: 2, patches: 2}
 
 problems:
   pillar:
@@ -34,11 +37,27 @@ stages:
 
   pictures: {kind: pictures, source: "${picture}", count: 1, size: size}
 
-  uncoupled:
+  coupling:
+    kind: coupling
+    library: library
+    channels: &channels {wavelength: [633 nm, 532 nm, 480 nm], depth: depth, input: H}
+    targets: {kind: scenes, count: 100}
+    size: size
+    refine: 300
+    rounds: rounds
+    designs: designs
+    patches: patches
+
+  uncoupled: &design
     kind: design
     library: library
-    channels: {wavelength: [633 nm, 532 nm, 480 nm], depth: depth, input: H}
+    channels: *channels
     targets: pictures
     refine: 300
 
+  designs:
+    <<: *design
+    coupling: coupling
+
+  maxwell: {kind: simulate, design: designs}
   uncoupled_maxwell: {kind: simulate, design: uncoupled}

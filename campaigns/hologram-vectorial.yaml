@@ -20,12 +20,13 @@ variables:
   steps: 600
   refine: 130
   count: 2
+  patches: 4                      # of each design, solved for its scores
   workers: 2
   gpus: 0
 
 presets:
   small: {side: 96, patch: 48, size_step: 40 nm, network: {kind: unrolled, stages: 2}, steps: 20, refine: 60, count: 1,
-          workers: 1}
+          patches: 1, workers: 1}
 
 problems:
   pillar:
@@ -66,4 +67,5 @@ stages:
     targets: {kind: dials, source: glyphs, count: count, dials: dials}
     size: [side, side]
     refine: refine
+    patches: patches
     resources: {gpus: gpus}

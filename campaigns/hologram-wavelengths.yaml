@@ -12,10 +12,11 @@ variables:
   size_step: 5 nm
   count: 2
   steps: 200
+  patches: 4                      # of each design, solved for its scores
   gpus: 0
 
 presets:
-  small: {wavelengths: [680 nm, 455 nm], used: [1, 2], side: 48, size_step: 40 nm, count: 1, steps: 20}
+  small: {wavelengths: [680 nm, 455 nm], used: [1, 2], side: 48, size_step: 40 nm, count: 1, steps: 20, patches: 1}
 
 problems:
   pillar:
@@ -46,5 +47,6 @@ stages:
     objective: {kind: correlation}
     gather: 1
     refine: steps
+    patches: patches
     tolerance: false
     resources: {gpus: gpus}

@@ -8,9 +8,10 @@ variables:
   focal_length: side * 400 nm / 2 * sqrt(1 - na**2) / na
   size_step: 5 nm
   steps: 200
+  patches: 4                      # of each design, solved for its scores
 
 presets:
-  small: {side: 40, size_step: 40 nm, steps: 30}
+  small: {side: 40, size_step: 40 nm, steps: 30, patches: 1}
 
 problems:
   pillar:
@@ -40,6 +41,7 @@ stages:
     size: [side, side]
     objective: {kind: focus}
     refine: steps
+    patches: patches
     mask: oas
 
   three_colours:

@@ -91,7 +91,7 @@ def test_the_active_learning_example(folder):
 
 
 def test_the_campaign_from_end_to_end(folder, shared_ray):
-    result = neon_hpc.run(ROOT / "campaigns/end-to-end.yaml", variables={"preset": "small"})
+    result = neon_hpc.run(ROOT / "campaigns/end-to-end.yaml", variables={"preset": "small", "patches": 0})
     captions = " ".join(read_page(Path(result["report"])).pictures)
     assert all(
         words in captions for words in ("jxx over length", "Training", "as fabricated", "crosstalk", "Tolerance")

@@ -1,5 +1,6 @@
 """From pictures to a mask, with no campaign and no Ray."""
 
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,13 +11,16 @@ import torch
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError
+from neon_hpc.holography import designing
 from neon_hpc.holography.bench import Bench
 from neon_hpc.holography.channels import Channel
 from neon_hpc.holography.designer import BUNDLED, Designer
-from neon_hpc.holography.designing import Method, scored_design
+from neon_hpc.holography.designing import Method
 from neon_hpc.holography.masks import check_mask_path, write_mask
 from neon_hpc.holography.objectives import build_objective
 from neon_hpc.holography.preview import write_preview
+from neon_hpc.holography.scored_design import DesignAim, scored_design, why_library_alone
+from neon_hpc.holography.scoring_terms import MOST_PATCHES, USUAL_PATCHES
 from neon_hpc.holography.targets import (
     OnePerChannel,
     Photographs,
@@ -28,6 +32,8 @@ from neon_hpc.holography.targets import (
 from neon_hpc.networks.precision import best_device
 from neon_hpc.store.outputs import writing_output
 from neon_hpc.text.pictures import picture_size, read_colour
+
+log = logging.getLogger(__name__)
 
 _MODEL_IN_STAGE = "_files/designer.safetensors"
 
@@ -46,6 +52,8 @@ class Design:
             target, and `glass_psnr` and `glass_pcc` do so for an aperture with no pillars. `efficiency` is the share
             of the incident light that reaches the picture, and `undiffracted` the share that passes straight on.
             `crosstalk` correlates each channel's picture (rows) with each channel's target (columns).
+            They include the coupling between neighbours, and `library_psnr` and so on leave it out. Where nothing can
+            tell the coupling, there are only the latter.
         preview: The PNG file of the reconstruction, or None if no mask was written.
     """
 
@@ -67,6 +75,7 @@ def design(
     refine: int = 0,
     size: tuple[int, int] | None = None,
     srgb: bool = False,
+    patches: int = USUAL_PATCHES,
 ) -> Design:
     """Design a hologram with a trained designer, with one pillar for each pixel. A GPU is used if there is one.
 
@@ -74,13 +83,15 @@ def design(
         pictures: The file of one colour picture, or a file for each of the designer's channels, in their order.
         output: The mask to write, whose name ends in .oas, .gds or .npz. A preview is written beside it, with
             .preview.png added to the name. With None, nothing is written.
-        model: A designer's file, the folder of its stage, or a store that holds just one. None is the bundled
-            designer, for red, green and blue at a depth of 1200 µm.
+        model: A designer's file, the folder of its stage, or a store in which it is the only one or is called
+            `designer`. None is the bundled designer, for red, green and blue at a depth of 1200 µm.
         refine: The steps of gradient descent that improve the sizes after the designer's pass.
         size: The width and height in pillars. The pictures are scaled to it, and cut around their middle if their
             proportions differ. With None they keep their size.
         srgb: Whether the pictures' values are sRGB, and are to be turned into intensities. Otherwise they are the
             intensities.
+        patches: If the designer has no model of the coupling, so many patches of the design are solved for its scores,
+            for each wavelength and incident axis. With 0, it has the library's scores alone.
 
     Returns:
         The pillars' sizes in µm, the pictures that they show, and their scores.
@@ -91,6 +102,8 @@ def design(
     """
     paths = [str(pictures)] if isinstance(pictures, str | Path) else list(map(str, pictures))
     method = Method(refine=refine)
+    if not 0 <= patches <= MOST_PATCHES:
+        raise InputError(f"patches must be from 0 to {MOST_PATCHES}; got {patches}.")
     if output:
         check_mask_path(Path(output))
     device = best_device()
@@ -104,7 +117,10 @@ def design(
     _, rows, columns = colours[0].shape
     target = targets.picture(0, (rows, columns), device)
     bench = Bench(optics, (rows, columns), device)
-    result = scored_design(bench, target[None], designer, build_objective(designer.objective, optics, device), method)
+    sizes = designing.design(bench, target[None], designer, build_objective(designer.objective, optics, device), method)
+    if patches and (cause := why_library_alone(optics, patches)):
+        log.warning("Note: This design has only the library's scores, which leave coupling out: %s.", cause)
+    result = scored_design(bench, sizes, DesignAim(target[None]), patches=patches)
 
     preview = None
     if output and style:
@@ -123,10 +139,11 @@ def design(
 
 
 def designer_file(model: str | Path | None) -> Path:
-    """Find the file of a designer that is named by its file, its stage's folder, or a store that holds just one."""
+    """Find the file of a designer that is named by its file, its stage's folder, or its store."""
     if model is None or not os.path.isdir(model):
         return Path(model or BUNDLED)
     files = [*Path(model).glob(_MODEL_IN_STAGE), *Path(model).glob(f"*/{_MODEL_IN_STAGE}")]
+    files = [file for file in files if file.parents[1].name == "designer"] or files
     if not files:
         raise InputError(f"{model} holds no trained designers.")
     if len(files) > 1:

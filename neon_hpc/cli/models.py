@@ -11,6 +11,7 @@ import typer
 
 from neon_hpc.cli.options import Json, StoreArgument
 from neon_hpc.errors import InputError
+from neon_hpc.holography.scoring_terms import USUAL_PATCHES
 
 MaskOption = Annotated[Path, typer.Option("--output", "-o", help="The mask: .oas, .gds or .npz.", metavar="OUT")]
 SurrogateStage = Annotated[str, typer.Argument(help="Of the kind surrogate or active_learning.", metavar="STAGE")]
@@ -29,6 +30,9 @@ def design(
         str | None, typer.Option(help="Pillars.  [default: one for each pixel]", metavar="WIDTHxHEIGHT")
     ] = None,
     srgb: Annotated[bool, typer.Option("--srgb", help="Decode sRGB. Else pixel values are intensities.")] = False,
+    patches: Annotated[
+        int, typer.Option(min=0, help="Solved for the scores, if the model knows no coupling.", metavar="COUNT")
+    ] = USUAL_PATCHES,
     as_json: Json = False,
 ) -> None:
     """Turn a picture into a hologram's mask, with a preview beside it."""
@@ -37,7 +41,7 @@ def design(
     from neon_hpc.api import holograms
     from neon_hpc.cli import holograms as display
 
-    hologram = holograms.design(pictures, output, model=model, refine=refine, size=pillars, srgb=srgb)
+    hologram = holograms.design(pictures, output, model=model, refine=refine, size=pillars, srgb=srgb, patches=patches)
     display.design(hologram, output, as_json)
 
 

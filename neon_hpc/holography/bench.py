@@ -13,8 +13,12 @@ a circular Gaussian, with ⟨|s|²⟩ = H and ⟨|s|⁴⟩ = 2H². Expanding |�
     Var |U|² = H (2C + H).
 
 So one propagation gives the mean and the variance of every pixel, and no gradient has sampling noise.
+
+With a model of the coupling, ⟨uₙ⟩ depends on the neighbours too, and what the model misses adds to each vₙ.
 """
 
+import cmath
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
@@ -22,6 +26,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from neon_hpc.holography.coupling.tables import CoupledLookup
 from neon_hpc.holography.fields import power
 from neon_hpc.holography.library import JonesLookup
 from neon_hpc.holography.optics import Optics
@@ -120,9 +125,20 @@ class Bench:
         return self.optics.library.table(self.optics.mean_jones, self.device)
 
     @cached_property
+    def coupled_jones(self) -> Callable[[Tensor], Tensor]:
+        """What `jones` is by the optics' models of the coupling. It takes whole designs."""
+        return self._coupled(0)
+
+    @cached_property
+    def coupled_mean_jones(self) -> Callable[[Tensor], Tensor]:
+        """What `mean_jones` is by those models."""
+        return self._coupled(self.optics.fabrication.noise)
+
+    @cached_property
     def variance(self) -> JonesLookup:
         """The function from sizes, as they were designed, to the variance of each channel's amplitude under noise."""
-        return self.optics.library.table(self.optics.variance, self.device)
+        optics = self.optics
+        return optics.library.table(optics.variance + optics.unexplained_variance[:, None, None], self.device)
 
     @cached_property
     def reach(self) -> Tensor:
@@ -153,20 +169,15 @@ class Bench:
         weights = torch.tensor(self.optics.channel_weights, dtype=torch.complex64, device=self.device)
         return torch.complex(jones[..., 0::2], jones[..., 1::2]) @ weights.T
 
-    def beams(self, jones: Tensor) -> Tensor:
-        """Propagate Jones elements, as a lookup gives them, to complex fields over (batch, beam, y, x)."""
-        real, imaginary = jones.movedim(-1, 1).unflatten(1, (-1, 2)).unbind(2)
-        return self.propagation(torch.complex(real, imaginary))
-
     def forth(self, jones: Tensor) -> Tensor:
         """Propagate Jones elements, as a lookup gives them, to complex fields over (batch, channel, y, x)."""
-        beams = self.beams(jones)
+        real, imaginary = jones.movedim(-1, 1).unflatten(1, (-1, 2)).unbind(2)
+        beams = self.propagation(torch.complex(real, imaginary))
         return beams if self._mixing is None else (self._mixing @ beams.flatten(2)).unflatten(2, self.shape)
 
     def carried(self, leaving: Tensor) -> Tensor:
         """Propagate each channel's own field from right behind the pillars. Both are over (batch, channel, y, x)."""
-        routes = [self._routes[beam]._replace(source=channel) for channel, beam in enumerate(self._beam_of_channel)]
-        return Propagation(routes, self.optics.library.period, self.shape, self.device)(leaving)
+        return self.propagation.along(leaving, self._beam_of_channel)
 
     def back(self, fields: Tensor) -> Tensor:
         """Apply the adjoint of `forth`, which takes the channels' fields to complex (batch, source, y, x)."""
@@ -174,13 +185,13 @@ class Bench:
             fields = (self._mixing.mH @ fields.flatten(2)).unflatten(2, self.shape)
         return self.propagation.adjoint(fields)
 
-    def pictures(self, sizes: Tensor) -> Tensor:
-        """Give what pillars of exactly these sizes show, in units of the incident intensity."""
-        return power(self.forth(self.jones(sizes)))
+    def moments(self, sizes: Tensor, *, by_library: bool = False) -> tuple[Tensor, Tensor]:
+        """Give each pillar's mean Jones elements, and each channel's variance v̄ over (batch, channel, 1, 1).
 
-    def moments(self, sizes: Tensor) -> tuple[Tensor, Tensor]:
-        """Give each pillar's mean Jones elements, and each channel's variance v̄ over (batch, channel, 1, 1)."""
-        return self.mean_jones(sizes), self.variance(sizes).mean((1, 2))[..., None, None]
+        The elements include the coupling if the optics have a model of it, unless they are wanted `by_library`.
+        """
+        mean_jones = self.coupled_mean_jones if self.optics.coupling and not by_library else self.mean_jones
+        return mean_jones(sizes), self.variance(sizes).mean((1, 2))[..., None, None]
 
     def expected(self, jones: Tensor, variance: Tensor) -> Light:
         """Give the light under fabrication noise, in closed form, from the pillars' `moments`."""
@@ -204,6 +215,14 @@ class Bench:
         """Give the pictures with the one brightness gain for each plane that fits its targets best."""
         overlap = self.pooled(pictures * targets)
         return pictures * gains(overlap, self.pooled(pictures.square()), self.pooled(targets.square()))
+
+    def _coupled(self, noise: float) -> Callable[[Tensor], Tensor]:
+        lookups = []
+        for wavelength, element in self.optics.sources:
+            model = self.optics.coupling[wavelength]
+            turn = cmath.exp(1j * cmath.phase(model.agreement_with(self.optics.library)))
+            lookups.append(CoupledLookup(model, turn, element, noise, self.device))
+        return lambda sizes: torch.cat([torch.view_as_real(lookup(sizes)) for lookup in lookups], -1)
 
 
 def gains(overlap: Tensor, square: Tensor, target_square: Tensor) -> Tensor:

@@ -52,7 +52,7 @@ class _Hops:
         self._jones_pull = torch.zeros((), device=bench.device)
         self._variance_pull = torch.zeros((), device=bench.device)
 
-    def choose(self, sizes: Tensor, jones: Tensor, slopes: Sequence[Tensor], share: float) -> tuple[Tensor, Tensor]:
+    def choose(self, sizes: Tensor, slopes: Sequence[Tensor], share: float) -> tuple[Tensor, Tensor]:
         """Say which pillars hop, at most this `share` of them, and give the sizes that each would hop to.
 
         `slopes` are the gradients of the loss with respect to the two `Bench.moments`.
@@ -62,15 +62,16 @@ class _Hops:
         self._jones_pull = jones_slope.flatten(0, 2).add(self._jones_pull, alpha=PULL_MEMORY)
         self._variance_pull = variance_slope.mean((0, 2, 3)) / pillars + PULL_MEMORY * self._variance_pull
 
-        promise, best = self._best_hops(sizes, jones)
+        promise, best = self._best_hops(sizes)
         sample = promise[:: 1 + 2 * (len(promise) // HOP_SAMPLE)]
         least_promise = sample.topk(int(share * len(sample)) + 1).values[-1].clamp(min=0)
         does_hop = promise > least_promise
         self._jones_pull.mul_(~does_hop[:, None])
         return does_hop.reshape(*sizes.shape[:-1], 1), self._choices[best].reshape(sizes.shape)
 
-    def _best_hops(self, sizes: Tensor, jones: Tensor) -> tuple[Tensor, Tensor]:
+    def _best_hops(self, sizes: Tensor) -> tuple[Tensor, Tensor]:
         """Give the promise of each pillar's best hop, and the number of its choice."""
+        jones = self._bench.mean_jones(sizes)
         variance_costs = self._bench.variance(sizes).flatten(0, 2) @ self._variance_pull
         choice_costs = self._choice_variance @ self._variance_pull
         choice_squares = self._choice_jones.square().sum(1) + HOP_FLOOR
@@ -128,7 +129,7 @@ def descend(
         adam.zero_grad()
         if isinstance(objective, ClosedForm) and step < steps - SETTLING_STEPS:
             share = HOPPING_SHARE * pace * min(rate / FULL_RATE, 1) ** 2
-            does_hop, landings = hops.choose(present, jones, slopes, share)
+            does_hop, landings = hops.choose(present, slopes, share)
             latent.copy_(fabrication.to_latent(landings).where(does_hop, latent))
             adam.state[latent]["exp_avg"].mul_(~does_hop)  # its momentum belongs to the valley that it left
     descended = fabrication.from_latent(latent.detach())

@@ -3,13 +3,13 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from neon_hpc.holography.channels import Channel, Polarisation, PolarisationEllipse, ellipse
+from neon_hpc.holography.coupling.model import CouplingModel
 from neon_hpc.holography.fabrication import Fabrication
-from neon_hpc.holography.library import AXES, Library
+from neon_hpc.holography.library_files import library_record, library_tensors, read_library
 from neon_hpc.holography.objectives import Correlation, Fidelity, Focus, PlainObjectiveSettings
 from neon_hpc.holography.optics import Optics
 from neon_hpc.holography.pdss import Pdss, PdssSettings
@@ -40,7 +40,8 @@ class Designer:
     """A network that designs a hologram of any size in one pass.
 
     Attributes:
-        optics: The pillars, channels and fabrication that it was trained for, and serves alone.
+        optics: The pillars, channels and fabrication that it was trained for, and serves alone, with any model of the
+            coupling that it was trained with.
         settings: The kind and size of the network.
         network: The network, which takes a bench and targets and gives sizes.
         objective: What refining its designs minimises, unless another is named.
@@ -52,16 +53,19 @@ class Designer:
     objective: PlainObjectiveSettings
 
     def to_bytes(self) -> bytes:
-        """Give the content of the designer's file, which holds the library too."""
+        """Give the content of the designer's file, which holds the library and the coupling too."""
         record = {
-            "lattice": asdict(self.optics.library.lattice),
+            "lattice": library_record(self.optics.library),
             "objective": asdict(self.objective),
             "channels": [_channel_record(channel) for channel in self.optics.channels],
             "fabrication": asdict(self.optics.fabrication),
             "network": asdict(self.settings),
+            "coupling": [model.record() for model in self.optics.coupling.values()],
         }
-        tensors = prefixed(_library_tensors(self.optics.library), "library.")
+        tensors = prefixed(library_tensors(self.optics.library), "library.")
         tensors |= prefixed(self.network.state_dict(), "network.")
+        for number, model in enumerate(self.optics.coupling.values()):
+            tensors |= prefixed(model.tensors(), f"coupling.{number}.")
         return model_bytes("designer", record, tensors)
 
     @classmethod
@@ -72,7 +76,7 @@ class Designer:
             InputError: If the file is missing, damaged, or holds no designer.
         """
         with opened_model("designer", path) as (record, tensors):
-            optics = _read_optics(record, section(tensors, "library."))
+            optics = _read_optics(record, tensors)
             settings = _NETWORKS[record["network"]["kind"]](**record["network"])
             with torch.device("meta"):  # nothing is allocated that the file does not hold
                 network = build_network(optics, settings)
@@ -95,24 +99,12 @@ def _angles(polarisation: Polarisation) -> dict[str, float]:
     return {name: float(angle) for name, angle in asdict(ellipse(polarisation)).items()}
 
 
-def _library_tensors(library: Library) -> dict[str, Tensor]:
-    """Give a library's arrays by name. A complex one has its real and imaginary parts along a last axis."""
-    complex_arrays = dict(library.jones)
-    if library.index_above is not None:
-        complex_arrays["index_above"] = library.index_above
-    arrays = {axis: getattr(library, axis).astype(float) for axis in AXES}
-    arrays |= {name: np.stack([values.real, values.imag], -1) for name, values in complex_arrays.items()}
-    return {name: torch.tensor(values.copy()) for name, values in arrays.items()}
-
-
-def _read_optics(record: ModelRecord, library_tensors: dict[str, Tensor]) -> Optics:
-    arrays = {name: values.numpy() for name, values in library_tensors.items()}
-    wavelength, length, width = (arrays.pop(axis) for axis in AXES)
-    jones = {name: parts[..., 0] + 1j * parts[..., 1] for name, parts in arrays.items()}
-    index_above = jones.pop("index_above", None)
-    library = Library(
-        **record["lattice"], wavelength=wavelength, length=length, width=width, jones=jones, index_above=index_above
-    )
+def _read_optics(record: ModelRecord, tensors: dict[str, Tensor]) -> Optics:
+    library = read_library(record["lattice"], section(tensors, "library."))
+    models = [
+        CouplingModel.of(of_model, section(tensors, f"coupling.{number}."))
+        for number, of_model in enumerate(record.get("coupling", []))  # files of format 1 have none
+    ]
     channels = [
         Channel(
             **channel
@@ -121,4 +113,4 @@ def _read_optics(record: ModelRecord, library_tensors: dict[str, Tensor]) -> Opt
         for channel in record["channels"]
     ]
     fabrication = record["fabrication"] | {"sizes": tuple(record["fabrication"]["sizes"])}
-    return Optics(library, channels, Fabrication(**fabrication))
+    return Optics(library, channels, Fabrication(**fabrication), {model.wavelength: model for model in models})

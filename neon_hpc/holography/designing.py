@@ -1,15 +1,12 @@
-"""From a target to a design: a first set of sizes, whatever iteration is asked for, the grid, and the scores."""
+"""From a target to a design: a first set of sizes, and whatever iteration is asked for."""
 
 import copy
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError, SolveError
-from neon_hpc.holography import scores
 from neon_hpc.holography.bench import Bench
 from neon_hpc.holography.checks import check_between
 from neon_hpc.holography.descent import FULL_RATE, descend, first_choice
@@ -61,51 +58,6 @@ class Method:
         return replace(self, refine=steps, rate=self.rate or FULL_RATE * gentleness)
 
 
-@dataclass(frozen=True)
-class ScoredDesign:
-    """One design on the fabrication's grid, and what one fabricated copy of it shows.
-
-    Attributes:
-        length: Each pillar's side along x, over (y, x), in µm. This is what a mask draws.
-        width: Each pillar's side along y.
-        sizes: The same two on the bench's device, over (1, y, x, 2).
-        made: Those sizes with the fabrication noise of the copy.
-        reconstruction: The copy's pictures with their brightness gains, over (channel, y, x).
-        scores: The copy's scores by name, as `scores.scores` lists them, without the axis of the batch.
-    """
-
-    length: Array
-    width: Array
-    sizes: Tensor
-    made: Tensor
-    reconstruction: Array
-    scores: dict[str, Array]
-
-
-@torch.no_grad()
-def scored_design(
-    bench: Bench,
-    target: Tensor,
-    designer: Designer | None,
-    objective: HologramObjective,
-    method: Method,
-    seed: int = 0,
-    fuller: tuple[Bench, Tensor] | None = None,
-) -> ScoredDesign:
-    """Design one target, snap the sizes to the grid, and score what a mask of them would show.
-
-    The arguments are those of `design`, with a batch of one. The seed also draws the noise of the scored copy.
-    """
-    designed = design(bench, target, designer, objective, method, seed, fuller)
-    snapped = bench.optics.fabrication.snapped(designed[0].cpu().numpy())
-    length, width = np.moveaxis(snapped, -1, 0)
-    sizes = torch.tensor(snapped[None], dtype=torch.float32, device=bench.device)
-    made = scores.fabricated(bench, sizes, seed)
-    scored = {name: values[0].cpu().numpy() for name, values in scores.scores(bench, made, target).items()}
-    reconstruction = scored.pop("reconstruction")
-    return ScoredDesign(length, width, sizes, made, reconstruction, scored)
-
-
 @torch.no_grad()
 def design(
     bench: Bench,
@@ -150,6 +102,8 @@ def _first_sizes(
     if designer:
         if difference := designer.optics.difference_from(bench.optics):
             raise InputError(f"This designer was trained for other optics: {difference}.")
+        if designer.optics.coupling and not bench.optics.coupling:
+            raise InputError("This designer was trained with a model of the coupling, and the bench has none.")
         network = designer.network
         if method.fine_tune:
             network = _fine_tuned(network, bench, targets, objective, method.fine_tune, seed)

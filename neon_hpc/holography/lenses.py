@@ -16,6 +16,7 @@ from neon_hpc.holography.bench import Bench
 from neon_hpc.holography.channels import Channel
 from neon_hpc.holography.fields import power
 from neon_hpc.holography.focal_plane import field_near
+from neon_hpc.holography.leaving import JonesMaps, seen
 from neon_hpc.holography.library import Library
 from neon_hpc.holography.optics import Optics
 from neon_hpc.holography.point_response import Shape, rayleigh_sommerfeld
@@ -154,12 +155,7 @@ def nearest_phases(bench: Bench, spots: Sequence[Spot]) -> Tensor:
     return choices[best][None]
 
 
-def focus_scores(bench: Bench, made: Tensor, spots: Sequence[Spot]) -> dict[str, Array]:
-    """Give the `focus_scores_of` pillars of exactly these sizes, over (1, y, x, 2), by the library."""
-    return focus_scores_of(bench, bench.leaving(bench.jones(made)[0]), spots)
-
-
-def focus_scores_of(bench: Bench, fields: Tensor, spots: Sequence[Spot]) -> dict[str, Array]:
+def focus_scores(bench: Bench, maps: JonesMaps, spots: Sequence[Spot]) -> dict[str, Array]:
     """Score each focus of one lens, on a fine grid of the intensity I around it.
 
     The amplitude uₙ leaves each of the N pillars, whose cells have the area a, and reaches the focus through the
@@ -174,17 +170,18 @@ def focus_scores_of(bench: Bench, fields: Tensor, spots: Sequence[Spot]) -> dict
 
     Args:
         bench: The optics.
-        fields: The amplitudes that leave the pillars, over (y, x, channel).
+        maps: The light that leaves the pillars, with a batch of one.
         spots: The foci.
 
     Returns:
         Each score over (channel, focus), with NaN where a focus is not for a channel.
     """
-    scores = np.full((len(FOCUS_SCORES), fields.shape[-1], len(spots)), np.nan)
+    fields = seen(maps, bench.optics.channels)[0]
+    scores = np.full((len(FOCUS_SCORES), len(fields), len(spots)), np.nan)
     for number, channel in enumerate(bench.optics.channels):
         for place, spot in enumerate(spots):
             if spot.is_for(channel):
-                scores[:, number, place] = _spot_scores(fields[..., number], bench.optics.library, channel, spot)
+                scores[:, number, place] = _spot_scores(fields[number], bench.optics.library, channel, spot)
     return dict(zip(FOCUS_SCORES, scores, strict=True))
 
 

@@ -1,7 +1,8 @@
 """A solver's table of pillars, and what fabrication noise makes of it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,7 +14,17 @@ from neon_hpc.holography.fabrication import Lattice
 
 AXES = ("wavelength", "length", "width")
 ELEMENTS = ("jxx", "jyy")
+INDICES = ("index_inside", "index_below", "index_above")
 FINE_STEPS = 280  # at least, across a table once it is resampled
+
+
+class PillarStack(NamedTuple):
+    """The pillars' height in µm, and the complex indices inside, below and above them at one wavelength."""
+
+    height: float
+    inside: complex
+    below: complex
+    above: complex
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -31,6 +42,9 @@ class Library:
         shape: The kind of the pillars' footprint, as a `Footprint` names it.
         arm: The thickness of a cross's arms.
         index_above: The complex index of the medium above the pillars at each wavelength, or None for vacuum.
+        height: The pillars' height, or None if it is not known what they are made of.
+        index_inside: The complex index of their material at each wavelength, if they have a `height`.
+        index_below: That of the substrate.
     """
 
     period: float
@@ -41,6 +55,10 @@ class Library:
     shape: str
     arm: float | None = None
     index_above: Array | None = None
+    height: float | None = None
+    index_inside: Array | None = None
+    index_below: Array | None = None
+    _lookups: dict[tuple[float, str], "JonesLookup"] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         if not 0 < self.period < math.inf:
@@ -88,13 +106,42 @@ class Library:
         """Give the wavelength, in the medium above the pillars, of light that has this one in vacuum."""
         return math.tau / self.wavenumber(wavelength).real
 
+    def cycles(self, wavelength: float) -> float:
+        """Give the cycles that light of this wavelength goes through in one period, in the medium above the pillars."""
+        return self.period / self.wavelength_above(wavelength)
+
+    def stack_at(self, wavelength: float) -> PillarStack | None:
+        """Give the pillars' height and media at one of the wavelengths, if they are known."""
+        place = self._place_of(wavelength)
+        if self.height is None:
+            return None
+        indices = (getattr(self, name) for name in INDICES)
+        return PillarStack(self.height, *(1 + 0j if index is None else complex(index[place]) for index in indices))
+
+    def along_x(self, wavelength: float) -> "Library":
+        """Give the library of one wavelength with jxx alone. A pillar's jxx is the jyy of the transposed one."""
+        place = [self._place_of(wavelength)]
+        indices = {name: values[place] for name in INDICES if (values := getattr(self, name)) is not None}
+        one = replace(self, wavelength=self.wavelength[place], jones={}, **indices)
+        if "jxx" in self.jones:
+            return replace(one, jones={"jxx": self.jones["jxx"][place]})
+        return replace(
+            one, length=self.width, width=self.length, jones={"jxx": self.jones["jyy"][place].swapaxes(1, 2)}
+        )
+
+    def looked_up(self, wavelength: float, name: str, sizes: Tensor) -> Tensor:
+        """Give the complex 'jxx' or 'jyy' of pillars whose sizes are over (…, 2), on the CPU."""
+        if (wavelength, name) not in self._lookups:
+            self._lookups[wavelength, name] = self.table(self.resampled(self.element(wavelength, name))[None], "cpu")
+        return torch.complex(*self._lookups[wavelength, name](sizes).unbind(-1))
+
     def resampled(self, values: Array) -> Array:
         """Interpolate values over (…, length, width) onto even, fine axes. Even axes keep their points."""
         return _interpolation(self.length) @ values @ _interpolation(self.width).T
 
     def averaged(self, fine: Array, noise: float) -> Array:
         """Give the mean of resampled values when Gaussian noise of this standard deviation is added to both sizes."""
-        return _blur(self.length, noise) @ fine @ _blur(self.width, noise).T
+        return blur(_fine_axis(self.length), noise) @ fine @ blur(_fine_axis(self.width), noise).T
 
     def table(self, fine: Array, device: torch.device | str) -> "JonesLookup":
         """Turn resampled values over (value, length, width) into a differentiable function of the sizes."""
@@ -144,12 +191,11 @@ def _interpolation(axis: Array) -> Array:
     return np.stack([np.interp(_fine_axis(axis), axis, hat) for hat in np.eye(len(axis))], 1)
 
 
-def _blur(axis: Array, noise: float) -> Array:
-    """Give the probability that a size on the fine axis (rows) is made within each point's cell (columns).
+def blur(fine: Array, noise: float) -> Array:
+    """Give the probability that a size on a fine axis (rows) is made within each point's cell (columns).
 
     The end cells reach to infinity, as they do in a lookup.
     """
-    fine = _fine_axis(axis)
     edges = np.concatenate([[-np.inf], (fine[1:] + fine[:-1]) / 2, [np.inf]])
     deviations = (edges - fine[:, None]) / max(noise, 1e-12)
     return torch.special.ndtr(torch.tensor(deviations)).diff().numpy()

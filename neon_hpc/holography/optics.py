@@ -9,7 +9,7 @@ two fields, and channels share them. Each is propagated once:
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from typing import NamedTuple
@@ -18,7 +18,8 @@ import numpy as np
 
 from neon_hpc.arrays import Array
 from neon_hpc.errors import InputError
-from neon_hpc.holography.channels import NO_LIGHT, Channel, PicturePlane, check_channels, label
+from neon_hpc.holography.channels import NO_LIGHT, Channel, PicturePlane, check_channels, jones_vector, label
+from neon_hpc.holography.coupling.model import CouplingModel, check_serves, model_for
 from neon_hpc.holography.fabrication import LENGTH_ROUNDING, STEP_ROUNDING, Fabrication
 from neon_hpc.holography.library import ELEMENTS, Library
 from neon_hpc.holography.masks import MaskStyle
@@ -49,8 +50,11 @@ class Optics:
         library: The pillars. It must hold each channel's wavelength, and reach beyond the fabrication's sizes.
         channels: The pictures.
         fabrication: What can be made. None stands for the usual values.
+        coupling: Models of what neighbours do to a pillar's light, by wavelength. With none, the library stands alone.
 
     Attributes:
+        wavelengths: Those of the channels, each once.
+        coupling: The model for each of them, or none.
         sources: The sources that the channels need.
         beams: The beams that they need.
         mixing: The complex weight of each beam in each channel, over (channel, beam).
@@ -60,10 +64,16 @@ class Optics:
         plane_of_channel: For each channel, its place among `planes`.
 
     Raises:
-        InputError: If the library cannot serve the channels or the fabrication.
+        InputError: If the library or the coupling cannot serve the channels or the fabrication.
     """
 
-    def __init__(self, library: Library, channels: Sequence[Channel], fabrication: Fabrication | None = None) -> None:
+    def __init__(
+        self,
+        library: Library,
+        channels: Sequence[Channel],
+        fabrication: Fabrication | None = None,
+        coupling: Mapping[float, CouplingModel] | None = None,
+    ) -> None:
         check_channels(channels)
         self.library = library
         self.channels = tuple(channels)
@@ -82,6 +92,24 @@ class Optics:
             planes.setdefault(channel.plane, []).append(number)
         self.planes = list(planes.values())
         self.plane_of_channel = [list(planes).index(channel.plane) for channel in channels]
+
+        self.wavelengths = list(dict.fromkeys(channel.wavelength for channel in channels))
+        self.coupling = {wavelength: model_for(wavelength, coupling) for wavelength in self.wavelengths if coupling}
+        for model in self.coupling.values():
+            check_serves(model, library, self.fabrication)
+
+    def with_channels(self, channels: Sequence[Channel]) -> "Optics":
+        """Give the same optics for other channels."""
+        return Optics(self.library, channels, self.fabrication, self.coupling)
+
+    def with_coupling(self, coupling: Mapping[float, CouplingModel] | None) -> "Optics":
+        """Give the same optics with other models of the coupling, or with none."""
+        return Optics(self.library, self.channels, self.fabrication, coupling)
+
+    def incident_axes(self, wavelength: float) -> list[str]:
+        """List 'x', 'y' or both: the axes along which the channels' light of this wavelength comes in."""
+        inputs = [jones_vector(channel.input) for channel in self.channels if channel.wavelength == wavelength]
+        return [axis for axis, amplitudes in zip("xy", np.transpose(inputs), strict=True) if amplitudes.any()]
 
     @cached_property
     def fine_jones(self) -> Array:
@@ -107,6 +135,17 @@ class Optics:
         mean_square = self.library.averaged(abs(amplitude) ** 2, noise)
         return (mean_square - abs(self.library.averaged(amplitude, noise)) ** 2).clip(min=0)
 
+    @cached_property
+    def unexplained_variance(self) -> Array:
+        """The variance of each channel's amplitude that the coupling's model leaves, turned light included."""
+        variances = np.zeros(len(self.channels))
+        for number, channel in enumerate(self.channels if self.coupling else ()):
+            errors, cycles = self.coupling[channel.wavelength].errors, self.library.cycles(channel.wavelength)
+            straight = sum(abs(weight) ** 2 for weight in channel.weights)
+            variances[number] = straight * errors.straight.noise_near_axis(cycles)
+            variances[number] += (1 - straight) * errors.crossed.noise_near_axis(cycles)
+        return variances
+
     @property
     def mask_style(self) -> MaskStyle:
         """How masks for these optics are drawn."""
@@ -114,7 +153,7 @@ class Optics:
         return MaskStyle.for_planes(self.library.lattice, self.fabrication, planes)
 
     def identity(self) -> dict[str, object]:
-        """Give all that a design depends on, as plain data."""
+        """Give all that a design depends on but the coupling, as plain data."""
         table = hashlib.sha256()
         for values in (self.library.length, self.library.width, self.jones):
             table.update(values.tobytes())
@@ -126,7 +165,10 @@ class Optics:
         }
 
     def difference_from(self, other: "Optics") -> str:
-        """Say in words how these optics differ from the other. Give '' if a designer for one serves the other."""
+        """Say in words how these optics differ from the other. Give '' if a designer for one serves the other.
+
+        The coupling does not count: a designer can work with another model than it was trained with.
+        """
         if other is self:
             return ""
         names = list(map(str, self.channels))

@@ -1,6 +1,6 @@
 """Whether each region of a vectorial hologram shines in its polarisation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,8 +12,7 @@ from neon_hpc.errors import InputError
 from neon_hpc.holography.bench import Bench
 from neon_hpc.holography.channels import NO_LIGHT, Channel, jones_vector, label
 from neon_hpc.holography.fields import power
-from neon_hpc.holography.library import ELEMENTS
-from neon_hpc.holography.optics import JonesSource, Optics, SourceBeam
+from neon_hpc.holography.leaving import JonesMaps, seen
 from neon_hpc.holography.targets import PolarisedRegion, colour_weights, projected
 
 REGION_SCORES = ("extinction", "stokes_error")
@@ -36,7 +35,7 @@ def fuller_view(bench: Bench, regions: Sequence[PolarisedRegion]) -> tuple[Bench
     channels = list(optics.channels)
     for numbers in optics.planes:
         channels += _missing_analysers([optics.channels[number] for number in numbers])
-    fuller = Bench(Optics(optics.library, channels, optics.fabrication), bench.shape, bench.device, scale=bench.scale)
+    fuller = Bench(optics.with_channels(channels), bench.shape, bench.device, scale=bench.scale)
     return fuller, projected(regions, channels)[None]
 
 
@@ -53,17 +52,7 @@ def _missing_analysers(channels: Sequence[Channel]) -> list[Channel]:
     return [replace(channels[0], output=name) for pair in unseen for name in pair]
 
 
-def region_scores(bench: Bench, made: Tensor, regions: Sequence[PolarisedRegion]) -> dict[str, Array]:
-    """Give the `region_scores_of` pillars of exactly these sizes, over (1, y, x, 2), by the library."""
-    optics = bench.optics
-    beams = bench.beams(bench.jones(made))[0]
-    vectors = {leader: _vector_field(beams, optics, optics.channels[leader]) for leader, *_ in optics.planes}
-    return region_scores_of(bench, vectors, regions)
-
-
-def region_scores_of(
-    bench: Bench, vectors: Mapping[int, Sequence[Tensor]], regions: Sequence[PolarisedRegion]
-) -> dict[str, Array]:
+def region_scores(bench: Bench, maps: JonesMaps, regions: Sequence[PolarisedRegion]) -> dict[str, Array]:
     """Score how purely each region shines in its polarisation.
 
     A pixel has the intensity P behind an analyser of that polarisation, and C behind the crossed one. On the Poincaré
@@ -77,7 +66,7 @@ def region_scores_of(
 
     Args:
         bench: The optics.
-        vectors: The field along x and along y in each plane, by the number of the plane's first channel.
+        maps: The light that leaves the pillars, with a batch of one.
         regions: The regions of the target.
 
     Returns:
@@ -86,8 +75,9 @@ def region_scores_of(
     optics = bench.optics
     colours = colour_weights(optics.channels)
     totals = np.zeros((len(regions), 3))
-    for leader, (x, y) in vectors.items():
-        channel = optics.channels[leader]
+    behind_h, behind_v = (bench.carried(seen(maps, optics.channels, analyser))[0] for analyser in ("H", "V"))
+    for leader, *_ in optics.planes:
+        channel, x, y = optics.channels[leader], behind_h[leader], behind_v[leader]
         for number, region in enumerate(regions):
             if region.depth == channel.depth:
                 brightness = torch.tensordot(torch.tensor(colours[leader], device=bench.device), region.colours, 1)
@@ -102,15 +92,3 @@ def region_scores_of(
             "extinction": 10 * np.log10(parallel_total / crossed_total),
             "stokes_error": distance_total / (parallel_total + crossed_total),
         }
-
-
-def _vector_field(beams: Tensor, optics: Optics, channel: Channel) -> list[Tensor]:
-    """Give the field along x and along y in a channel's plane, before any analyser."""
-    components = []
-    for element, amplitude in zip(ELEMENTS, jones_vector(channel.input), strict=True):
-        beam = SourceBeam(JonesSource(channel.wavelength, element), channel.depth)
-        if beam in optics.beams:
-            components.append(amplitude * beams[optics.beams.index(beam)])
-        else:
-            components.append(torch.zeros_like(beams[0]))
-    return components

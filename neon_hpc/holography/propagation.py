@@ -82,6 +82,13 @@ class Propagation:
         """Send beams back to the pillars, and add up those of each source. Gradients pass through."""
         return _MapWithAdjoint.apply(beams, self._back, self._forth)
 
+    def along(self, fields: Tensor, routes: Sequence[int]) -> Tensor:
+        """Send each of some fields along the route with its number, whatever source that is for. No gradient passes."""
+        beams = torch.empty_like(fields)
+        for place, route in enumerate(routes):
+            beams[:, place] = self._field(self._spectrum(fields[:, place, None]).mul_(self.transfers[route]))[:, 0]
+        return beams
+
     def _forth(self, fields: Tensor) -> Tensor:
         beams = fields.new_empty(len(fields), len(self.transfers), *self.shape)
         for sources, (*others, last) in self._transforms:

@@ -10,8 +10,10 @@ from neon_hpc.arrays import Array
 from neon_hpc.holography import metrics
 from neon_hpc.holography.bench import Bench
 from neon_hpc.holography.fields import pixel_mean, power
+from neon_hpc.holography.leaving import CopyLight, JonesMaps, seen
 
-SCORES = ("psnr", "ms_ssim", "pcc", "efficiency", "undiffracted", "glass_psnr", "glass_pcc")
+SCORES = ("psnr", "ms_ssim", "pcc", "efficiency", "undiffracted")
+GLASS_SCORES = ("glass_psnr", "glass_pcc")
 TOLERANCE_SCORES = ("psnr", "pcc", "signal")
 # The amounts of each cause of error that are tried, in µm.
 TOLERANCES = {
@@ -40,23 +42,21 @@ def fabricated(bench: Bench, sizes: Tensor, seed: int) -> Tensor:
 
 def likeness(bench: Bench, pictures: Tensor, targets: Tensor) -> dict[str, Tensor]:
     """Give `psnr`, `pcc` and the `reconstruction`, which is the pictures with their gains, clipped at white."""
-    seen = bench.exposed(pictures, targets).clamp_(0, 1)
-    return {"psnr": metrics.psnr(seen, targets), "pcc": metrics.pcc(pictures, targets), "reconstruction": seen}
+    shown = bench.exposed(pictures, targets).clamp_(0, 1)
+    return {"psnr": metrics.psnr(shown, targets), "pcc": metrics.pcc(pictures, targets), "reconstruction": shown}
 
 
-def scores(bench: Bench, made: Tensor, targets: Tensor) -> dict[str, Tensor]:
-    """Give the `scores_of` pillars of exactly these sizes, over (batch, y, x, 2), by the library."""
-    jones = bench.jones(made)
-    return scores_of(bench, bench.forth(jones), bench.leaving(jones.mean((1, 2))), targets)
+def pictures_of(bench: Bench, maps: JonesMaps) -> Tensor:
+    """Give what the light that leaves the pillars shows, in units of the incident intensity."""
+    return power(bench.carried(seen(maps, bench.optics.channels)))
 
 
-def scores_of(bench: Bench, fields: Tensor, straight: Tensor, targets: Tensor) -> dict[str, Tensor]:
+def scores(bench: Bench, maps: JonesMaps, targets: Tensor) -> dict[str, Tensor]:
     """Score the light of one fabricated copy.
 
     Args:
         bench: The optics.
-        fields: Each channel's field in its picture's plane, over (batch, channel, y, x).
-        straight: The mean of its field right behind the pillars, over (batch, channel).
+        maps: The light that leaves its pillars.
         targets: The wanted pictures, over (batch, channel, y, x).
 
     Returns:
@@ -65,26 +65,29 @@ def scores_of(bench: Bench, fields: Tensor, straight: Tensor, targets: Tensor) -
             psnr, ms_ssim, pcc       how like its target each picture is (see `metrics`)
             efficiency               the share of the incident light that reaches the picture
             undiffracted             the share that leaves the pillars as a plane wave along the axis
-            glass_psnr, glass_pcc    the scores of the same aperture with no pillars
             crosstalk                each picture's correlation with each target, over (batch, channel, channel)
             reconstruction           the pictures that were scored, over (batch, channel, y, x)
     """
-    pictures = power(fields)
+    leaving = seen(maps, bench.optics.channels)
+    pictures = power(bench.carried(leaving))
     of_pillars = likeness(bench, pictures, targets)
-    glass = pictures.new_tensor([1, 0] * len(bench.optics.sources)).expand(len(pictures), *bench.shape, -1)
-    of_glass = likeness(bench, power(bench.forth(glass)), targets)
     return of_pillars | {
         "ms_ssim": metrics.ms_ssim(of_pillars["reconstruction"], targets),
         "efficiency": pixel_mean(pictures)[..., 0, 0],
-        "undiffracted": power(straight),
-        "glass_psnr": of_glass["psnr"],
-        "glass_pcc": of_glass["pcc"],
+        "undiffracted": power(leaving.mean((2, 3))),
         "crosstalk": metrics.crosstalk(pictures, targets),
     }
 
 
-def tolerances(bench: Bench, sizes: Tensor, targets: Tensor, seed: int) -> dict[str, Tensor]:
-    """Score designed sizes under each amount of each cause in `TOLERANCES`.
+def glass_scores(bench: Bench, targets: Tensor) -> dict[str, Tensor]:
+    """Give the `GLASS_SCORES`, which are those of the same aperture with no pillars."""
+    glass = targets.new_tensor([1, 0] * len(bench.optics.sources)).expand(len(targets), *bench.shape, -1)
+    of_glass = likeness(bench, power(bench.forth(glass)), targets)
+    return {"glass_psnr": of_glass["psnr"], "glass_pcc": of_glass["pcc"]}
+
+
+def tolerances(bench: Bench, light: CopyLight, sizes: Tensor, targets: Tensor, seed: int) -> dict[str, Tensor]:
+    """Score designed sizes, by the `light` that leaves them, under each amount of each cause in `TOLERANCES`.
 
     The bias, which is added to both sides of every pillar, and the defocus come on top of the usual noise.
 
@@ -95,15 +98,16 @@ def tolerances(bench: Bench, sizes: Tensor, targets: Tensor, seed: int) -> dict[
     errors = size_errors(sizes, seed)
     made = fabricated(bench, sizes, seed)
 
-    def pictures_of(tried: Tensor) -> Tensor:
+    def with_sizes(tried: Tensor) -> Tensor:
         beyond = tried - tried.clamp(bench.jones.low, bench.jones.high)
         is_known = beyond.norm() <= MOST_BEYOND_LIBRARY * (tried - sizes).norm()
-        return bench.pictures(tried).where(is_known, torch.nan)
+        return pictures_of(bench, light(tried)).where(is_known, torch.nan)
 
+    as_made = light(made)
     trials: dict[str, Callable[[float], Tensor]] = {
-        "noise": lambda noise: pictures_of(sizes + noise * errors),
-        "bias": lambda bias: pictures_of(made + bias),
-        "defocus": lambda shift: bench.defocused(shift).pictures(made),
+        "noise": lambda noise: with_sizes(sizes + noise * errors),
+        "bias": lambda bias: with_sizes(made + bias),
+        "defocus": lambda shift: pictures_of(bench.defocused(shift), as_made),
     }
     curves = {}
     for cause, trial in trials.items():

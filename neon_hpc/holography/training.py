@@ -12,11 +12,12 @@ from neon_hpc.errors import InputError, SolveError
 from neon_hpc.holography.bench import Bench
 from neon_hpc.holography.designer import Designer, NetworkSettings, build_network
 from neon_hpc.holography.fields import pixel_mean
+from neon_hpc.holography.leaving import by_library, with_coupling
 from neon_hpc.holography.objectives import Fidelity, ObjectiveSettings, PlainObjectiveSettings, build_objective
 from neon_hpc.holography.optics import Optics
 from neon_hpc.holography.point_response import Shape
 from neon_hpc.holography.replay import Replay
-from neon_hpc.holography.scores import fabricated, likeness
+from neon_hpc.holography.scores import fabricated, likeness, pictures_of
 from neon_hpc.holography.targets import Targets, check_size
 from neon_hpc.holography.unrolled import UnrolledSettings
 from neon_hpc.networks.seeding import seeded
@@ -176,6 +177,7 @@ class DesignerTrainer:
         settings: How to train.
         targets: The pictures to train on.
         device: Where to compute.
+        start: A designer with the same kind of network, whose weights to start from. By default they are random.
 
     Attributes:
         designer: The designer, as far as it is trained.
@@ -184,7 +186,9 @@ class DesignerTrainer:
         rank: This worker's number, from 0.
     """
 
-    def __init__(self, optics: Optics, settings: Training, targets: Targets, device: torch.device) -> None:
+    def __init__(
+        self, optics: Optics, settings: Training, targets: Targets, device: torch.device, start: Designer | None = None
+    ) -> None:
         self.settings = settings
         self.steps_done = 0
         self.rank, self._workers = rank_and_workers()
@@ -193,6 +197,8 @@ class DesignerTrainer:
         with seeded(settings.seed):
             network = build_network(optics, settings.network).to(device)
             self.objective = build_objective(settings.objective, optics, device)
+        if start:
+            network.load_state_dict(start.network.state_dict())
         refines_by = settings.objective if isinstance(settings.objective, PlainObjectiveSettings) else Fidelity()
         self.designer = Designer(optics, settings.network, network, refines_by)
         self._weights = list(network.parameters())
@@ -225,13 +231,15 @@ class DesignerTrainer:
 
     @torch.no_grad()
     def validate(self, targets: Targets) -> dict[str, float]:
-        """Give the mean `VALIDATION_SCORES` at the training's size, from the solver's table with sampled noise."""
+        """Give the mean `VALIDATION_SCORES` at the training's size, with sampled noise and any coupling's model."""
         bench = self._bench(1)
         validation = _TrainingPictures(targets, self.settings, self._device)
         total = torch.zeros(len(VALIDATION_SCORES), dtype=torch.float64, device=self._device)
         for index in range(self.rank, targets.count, self._workers):
             target = validation.fixed(index)[None]
-            pictures = bench.pictures(fabricated(bench, self.designer.network(bench, target), index))
+            made = fabricated(bench, self.designer.network(bench, target), index)
+            maps = with_coupling(bench, made, 0, index)(made) if bench.optics.coupling else by_library(bench, made)
+            pictures = pictures_of(bench, maps)
             scores = likeness(bench, pictures, target) | {"efficiency": pixel_mean(pictures)}
             total += torch.stack([scores[name].mean() for name in VALIDATION_SCORES])
         add_up([total])
@@ -293,6 +301,7 @@ class DesignerTrainer:
         is_plain = self.settings.network.kind == "unrolled" and isinstance(
             self.settings.objective, PlainObjectiveSettings
         )
+        is_plain = is_plain and not self.designer.optics.coupling  # whose tables have never been tried in a graph
         return is_plain and self._device.type == "cuda" and pixels < PIXELS_A_PASS["cuda"]
 
     def _learn(self, bench: Bench, seeds: list[int], targets: Tensor) -> Tensor:

@@ -12,6 +12,9 @@ where T′ and I′ are T and I at a common brightness, above a floor. With this
 amplitude and keeps its phase, and −e is the gradient of the squared error of the amplitudes. Each stage learns
 corrections to m, which `_Feedback` lists. The first has no design to propagate, and takes e from `wanted_fields`.
 
+If the optics have a model of the coupling, the last stages propagate its light, and the earlier ones the library's,
+which is many times cheaper.
+
 The perceptron sees one pillar at a time. Propagation does all the long-range work, so a network that was trained on
 small pictures designs large ones. The bare numbers here scale and centre what the perceptron sees and learns. Trained
 weights depend on them, so they cannot change.
@@ -50,6 +53,7 @@ WIDTH_UNIT = 8  # matrix units need the widths of layers to be multiples of this
 LATENT_OFFSET = 0.3  # a state of zero is a pillar a little below the middle of the range
 CPU_PILLARS = 16_384  # at a time, so that the hidden layers stay in the cache
 RECOMPUTE_PIXELS = 1_000_000  # from here on, training keeps no stage's inner values
+COUPLED_STAGES = 2
 BLACK = 1e-4  # added to every target, so that a black one has a brightness to scale by
 
 
@@ -189,6 +193,7 @@ class Unrolled(nn.Module):
         self.stages = nn.ModuleList(
             _UnrolledStage(inputs, self._state_width, optics, settings) for _ in range(settings.stages)
         )
+        self._coupled_stages = list(self.stages)[-COUPLED_STAGES:] if optics.coupling else []
 
     def forward(self, bench: Bench, targets: Tensor) -> Tensor:
         """Give sizes over (batch, y, x, 2) for targets over (batch, channel, y, x)."""
@@ -224,7 +229,7 @@ class Unrolled(nn.Module):
             progress = [torch.zeros_like(shared.target_square)] * 2
             known = [shared.dither.new_zeros((FEATURES_A_SOURCE - 2) * error.shape[1], *state.shape[1:])]
         else:
-            jones, variance = bench.moments(_sizes(bench, state))
+            jones, variance = bench.moments(_sizes(bench, state), by_library=stage not in self._coupled_stages)
             feedback = _Feedback(*stage.feedback[:, self.plane_of_channel, None, None])
             error, misfit, progress = _picture_error(feedback, shared, jones, variance, misfit)
             known = [jones.movedim(-1, 0).to(dtype) * 2, earlier]

@@ -13,7 +13,7 @@ from torch import Tensor
 from neon_hpc.errors import InputError
 from neon_hpc.text.files import stamp
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # A model's settings, as JSON gave them. Each kind of model has its own keys, and a damaged file may hold anything.
 ModelRecord = dict[str, Any]

@@ -81,7 +81,7 @@ class Stage(ABC):
     Attributes:
         settings_class: The frozen dataclass whose fields are the keys of its entry, with `kind: Literal["…"]`.
         provides: What other stages can take from it. Those of this package ask for 'results' (parameters and outputs,
-            as a sweep has them), 'pictures', 'designer' or 'surrogate'.
+            as a sweep has them), 'pictures', 'designer', 'coupling' or 'surrogate'.
         version: Raise it whenever the same settings give other results. `usual_identity` counts it.
         needs_workers: False for a stage that `install` finishes.
         seconds: The estimated time of a case, which `plan` shows until a run has measured it.

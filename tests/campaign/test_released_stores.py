@@ -19,19 +19,20 @@ HERE = Path(__file__).parent
 PINNED = json.loads((HERE / "identities-0.1.0.json").read_text())
 
 FEW_ZONES = "its aperture spans few Fresnel zones, where that release propagated light wrongly"
+UNCOUPLED = "its scores left the coupling between neighbours out"
 # Stages of the shipped campaigns whose results of release 0.1.0 are all computed again, with the reason.
 NO_LONGER_RIGHT: dict[str, str] = {
     "end-to-end.designer": FEW_ZONES,
     "hologram-16.designer": FEW_ZONES,
     "hologram-vectorial.designer": FEW_ZONES,
-    "hologram-wavelengths.designs": FEW_ZONES,
-    "metalens.green": FEW_ZONES,
-    "metalens.three_colours": FEW_ZONES,
+    "hologram-wavelengths.designs": UNCOUPLED,
+    "metalens.green": UNCOUPLED,
+    "metalens.three_colours": UNCOUPLED,
 }
 # The same, for the stages of release-0.1.0.zip.
 COMPUTED_AGAIN: dict[str, str] = {
     "designer": FEW_ZONES,
-    "design": FEW_ZONES,
+    "design": UNCOUPLED,
 }
 
 
@@ -48,8 +49,8 @@ def test_format_1(folder):
 
 @pytest.mark.parametrize("path", [path for path in CAMPAIGNS if path.stem in PINNED], ids=lambda path: path.stem)
 def test_a_released_identity_is_the_present_one_or_an_earlier_one(path):
-    layouts = campaign_layouts(path)
-    lost = {f"{path.stem}.{name}" for name, family in PINNED[path.stem].items() if family not in layouts[name].families}
+    families = {family for layout in campaign_layouts(path).values() for family in layout.families}
+    lost = {f"{path.stem}.{name}" for name, family in PINNED[path.stem].items() if family not in families}
     assert lost == {stage for stage in NO_LONGER_RIGHT if stage.startswith(f"{path.stem}.")}
 
 

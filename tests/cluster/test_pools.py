@@ -149,7 +149,7 @@ def test_a_job_with_no_route_out_and_another_home_finds_what_submit_has_fetched(
           left_out: {kind: pictures, source: div2k_train, count: 1, size: [16, 12]}
           letters:
             {kind: design, library: library, channels: {wavelength: 0.532, depth: 10}, size: [32, 32], refine: 1,
-             tolerance: false, targets: {kind: glyphs, source: emnist, count: 1},
+             patches: 0, tolerance: false, targets: {kind: glyphs, source: emnist, count: 1},
              objective: {kind: paper, perceptual: resnet18, dnn_steps: 1}}
     """
     neon_hpc.run(write("c.yaml", campaign), "store", only=["library"], use_ray=False)

@@ -26,7 +26,8 @@ stages:
   library: {kind: sweep, problem: pillar, grid: {l: [0.06, 0.15, 0.25, 0.34], w: [0.06, 0.15, 0.25, 0.34]}}
   net: {kind: designer, library: library, channels: {wavelength: 0.633, depth: 15}, size: [16, 16], steps: 4,
         network: {stages: 2, width: 8}, targets: {kind: scenes, count: 2}, validation: {kind: scenes, count: 1}}
-  designs: {kind: design, designer: net, targets: {kind: foci}, size: [16, 16], refine: 2, tolerance: true}
+  designs: {kind: design, designer: net, targets: {kind: foci}, size: [16, 16], refine: 2, tolerance: true,
+            patches: 1}
   fit: {kind: surrogate, data: library, outputs: [jxx], model: corrected, steps: 2, solver_steps: 1, width: 8}
   study:
     <<: &space {problem: pillar, ranges: {l: [0.1, 0.3], w: [0.1, 0.3]}, objective: {maximize: abs(jxx)}}

@@ -4,6 +4,7 @@ A GPU's networks compute in bfloat16, and descent is chaotic, so designs are com
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,15 +15,17 @@ from neon_hpc.holography import atom_network, scores, unrolled
 from neon_hpc.holography.bench import Bench
 from neon_hpc.holography.channels import ChannelProduct
 from neon_hpc.holography.designer import Designer
-from neon_hpc.holography.designing import Method, scored_design
+from neon_hpc.holography.designing import Method, design
 from neon_hpc.holography.glyph_sets import GlyphSet
 from neon_hpc.holography.glyph_targets import Dial, Dials, Glyphs
+from neon_hpc.holography.leaving import by_library, with_coupling
 from neon_hpc.holography.lenses import Foci, Spot, focus_scores, nearest_phases
 from neon_hpc.holography.objectives import Correlation, Fidelity, Focus, Function, Paper, build_objective
 from neon_hpc.holography.optics import Optics
 from neon_hpc.holography.pdss import PdssSettings
 from neon_hpc.holography.perceptual import VGG_BLOCKS, Perceptual
 from neon_hpc.holography.polarimetry import fuller_view, region_scores
+from neon_hpc.holography.scored_design import DesignAim, scored_design
 from neon_hpc.holography.targets import GivenRegions, OnePerChannel, Photographs, PolarisedRegion, Scenes
 from neon_hpc.holography.training import DesignerTrainer, Training
 from neon_hpc.holography.unrolled import UnrolledSettings
@@ -88,8 +91,10 @@ def test_objectives_with_their_gradients_and_all_scores(on_gpu, optics):
             (gradient,) = torch.autograd.grad(loss, sizes)
             results |= {settings.kind: loss, f"slope of {settings.kind}": gradient / gradient.abs().max()}
         with torch.no_grad():
-            results |= scores.scores(bench, scores.fabricated(bench, sizes, 0), target)
-            results |= scores.tolerances(bench, sizes, target, 0)
+            made = scores.fabricated(bench, sizes, 0)
+            light = with_coupling(bench, made, 0, 0) if optics.coupling else partial(by_library, bench)
+            results |= scores.scores(bench, light(made), target) | scores.glass_scores(bench, target)
+            results |= scores.tolerances(bench, light, sizes, target, 0)
         return fetched(results, device)
 
     assert_as_on_cpu(on_gpu, judged, atol=3e-3)
@@ -101,9 +106,11 @@ def test_the_scores_of_lenses_and_of_polarised_regions(on_gpu):
         spots = [Spot(x=1)]
         regions = [PolarisedRegion(torch.ones(3, *SHAPE, device=device), "L", 40)]
         fuller, target = fuller_view(bench, regions)
-        results = focus_scores(bench, nearest_phases(bench, spots), spots)
-        results |= region_scores(bench, random_sizes(device), regions)
-        return results | fetched({"fuller": fuller.pictures(random_sizes(device)), "target": target}, device)
+        results = focus_scores(bench, by_library(bench, nearest_phases(bench, spots)), spots)
+        results |= region_scores(bench, by_library(bench, random_sizes(device)), regions)
+        return results | fetched(
+            {"fuller": scores.pictures_of(fuller, by_library(fuller, random_sizes(device))), "target": target}, device
+        )
 
     assert_as_on_cpu(on_gpu, scored, atol=3e-3, rtol=0.01)
 
@@ -126,9 +133,10 @@ def test_a_design_is_as_good(on_gpu, has_designer, settings, method):
         with seeded(0):
             objective = build_objective(settings, COLOUR, device)
         objective.prepare(0)
-        design = scored_design(bench, target, designer, objective, method)
-        assert design.sizes.device.type == device.type
-        return {"psnr": design.scores["psnr"].mean() / 20, "pcc": design.scores["pcc"].mean()}
+        sizes = design(bench, target, designer, objective, method)
+        assert sizes.device.type == device.type
+        scored = scored_design(bench, sizes, DesignAim(target), patches=0).scores
+        return {"psnr": scored["psnr"].mean() / 20, "pcc": scored["pcc"].mean()}
 
     assert_as_on_cpu(on_gpu, designed, atol=0.06)
 

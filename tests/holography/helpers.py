@@ -5,7 +5,14 @@ import numpy as np
 import torch
 from PIL import Image
 
+from neon_hpc.holography.leaving import by_library
+from neon_hpc.holography.scores import pictures_of
+
 CPU = torch.device("cpu")
+
+
+def pictures_by_library(bench, sizes):
+    return pictures_of(bench, by_library(bench, sizes))
 
 
 def photo(name="photo.png", rows=40, columns=56):

@@ -48,7 +48,7 @@ def imported_campaign(library, stages):
 
 
 def run_small(name, store="store", only=(), **variables):
-    variables["preset"] = "small"
+    variables = {"preset": "small", "patches": 0} | variables
     result = neon_hpc.run(ROOT / "campaigns" / name, store, variables=variables, only=only, use_ray=False)
     assert result["state"] == "finished", result["stages"]
 
@@ -76,25 +76,30 @@ def test_the_paper_s_run(store_with_pillars):
     sizes = np.stack([designs.length[1], designs.width[1]], -1)
     clean = references.picture(references.element(library, 0.48, "jxx", sizes), 0.48, 37.5)
     assert references.psnr(clean, designs.target[1, 2].values) == pytest.approx(
-        designs.psnr_by_noise[1, 0, 2].item(), abs=0.01
+        designs.library_psnr_by_noise[1, 0, 2].item(), abs=0.01
     )
-    np.testing.assert_allclose(designs.psnr_by_noise.sel(noise=0.012), designs.psnr, atol=1e-3)
+    np.testing.assert_allclose(designs.library_psnr_by_noise.sel(noise=0.012), designs.library_psnr, atol=1e-3)
     for stage in ("designer", "pdss_net"):
         assert read(stage=stage).pcc[-1] > read(stage=stage).pcc[0] + 0.1
-    assert read(stage="baseline_designs").mean_pcc > 0.2 and read(stage="pdss_designs").mean_pcc.mean() > 0.1
+    assert (
+        read(stage="baseline_designs").library_mean_pcc > 0.2
+        and read(stage="pdss_designs").library_mean_pcc.mean() > 0.1
+    )
 
 
 def test_sixteen_channels_and_a_picture_for_each(folder, store_with_pillars):
     run_small("hologram-16.yaml")
     designs = read(stage="designs")
-    assert designs.mean_pcc > max(0.4, read(stage="one_pass").mean_pcc)
+    assert designs.library_mean_pcc > max(0.4, read(stage="one_pass").library_mean_pcc)
     assert designs.input.values.tolist() == ["H", "V"] * 8 and designs.target[0, :8].sum("channel").max() == 1
-    np.testing.assert_allclose(designs.crosstalk[0].values.diagonal(), designs.pcc[0], atol=1e-5)
+    np.testing.assert_allclose(designs.library_crosstalk[0].values.diagonal(), designs.library_pcc[0], atol=1e-5)
     for number, picture in enumerate(designs.target[0].values):
         Image.fromarray(picture > 0).save(f"{number:02d}.png")
-    from_files = neon_hpc.design(sorted(folder.glob("??.png")), "from_files.oas", model="store")
+    from_files = neon_hpc.design(sorted(folder.glob("??.png")), "from_files.oas", model="store", patches=0)
     np.testing.assert_allclose(from_files.target, designs.target[0], atol=1e-6)
-    assert from_files.scores["pcc"].mean() == pytest.approx(read(stage="one_pass").mean_pcc.item(), abs=0.05)
+    assert from_files.scores["library_pcc"].mean() == pytest.approx(
+        read(stage="one_pass").library_mean_pcc.item(), abs=0.05
+    )
     with pytest.raises(InputError, match="1 pictures for 16 channels"):
         neon_hpc.design("00.png", model="store/designer")
 
@@ -102,12 +107,12 @@ def test_sixteen_channels_and_a_picture_for_each(folder, store_with_pillars):
 def test_the_vectorial_campaign(store_with_pillars):
     run_small("hologram-vectorial.yaml")
     designs = read(stage="designs")
-    assert designs.sizes["channel"] == 24 and designs.mean_pcc > 0.3 and designs.extinction.median() > 3
+    assert designs.sizes["channel"] == 24 and designs.library_mean_pcc > 0.3 and designs.library_extinction.median() > 3
 
 
 def test_the_wavelength_sweep(store_with_pillars):
     run_small("hologram-wavelengths.yaml", wavelengths=[0.633, 0.48])  # whose pillars the store holds
-    pcc = read(stage="designs").pcc[0]
+    pcc = read(stage="designs").library_pcc[0]
     assert pcc.dims == ("channels_used", "channel") and (pcc > 0.5).values.tolist() == [[True, False], [True, True]]
     assert pcc[0, 1].isnull()
     neon_hpc.mask("store", "designs", "most.npz", design=0)
@@ -117,7 +122,7 @@ def test_the_wavelength_sweep(store_with_pillars):
 def test_the_lenses_and_their_masks(store_with_pillars):
     run_small("metalens.yaml")
     green = read(stage="green")
-    assert green.mean_strehl > 0.85 and read(stage="three_colours").mean_focusing_efficiency > 0.25
+    assert green.library_mean_strehl > 0.85 and read(stage="three_colours").library_mean_focusing_efficiency > 0.25
     neon_hpc.mask("store", "green", "lens.gds")
     for path in ("lens.gds", "store/green/_files/0.oas"):
         np.testing.assert_allclose(pillars_in(path)[:, 2], green.length.values.ravel(), atol=1e-9)
@@ -129,6 +134,7 @@ def test_the_lenses_and_their_masks(store_with_pillars):
 
 def test_the_bundled_designer_is_that_of_its_campaign(bundled):
     settings = Campaign(ROOT / "campaigns/hologram-colour.yaml").stages["designer"]._settings
+    assert settings.coupling and list(bundled.optics.coupling) == [0.633, 0.532, 0.48]
     assert (settings.network, settings.objective) == (bundled.settings, bundled.objective)
     assert not bundled.optics.difference_from(Optics(bundled.optics.library, settings.listed_channels()))
 
@@ -140,8 +146,7 @@ def test_the_bundled_library_is_the_solver_s(library):
     solved = neon_hpc.solve(
         MetaAtom(wavelength=0.532, period=0.4, height=0.6, below="SiO2", material="TiO2", shape=shape)
     )
-    # The designer was trained on a library of Fourier orders, which is off by 0.002 here.
-    assert solved["jxx"] == pytest.approx(library.element(0.532, "jxx")[30, 12], abs=0.003)
+    assert solved["jxx"] == pytest.approx(library.element(0.532, "jxx")[30, 12], abs=1e-3)
 
 
 def test_one_more_photo_costs_one_design_and_a_loss_can_be_one_s_own(folder, shared_ray, library):
@@ -149,14 +154,15 @@ def test_one_more_photo_costs_one_design_and_a_loss_can_be_one_s_own(folder, sha
     stages = [
         "photos: {kind: pictures, source: fotos, size: [32, 24]}",
         "designs: {kind: design, library: library, channels: {wavelength: 0.532, depth: 15}, targets: photos,"
-        " refine: 30, mask: npz, tolerance: false, objective: {kind: function, function: 'losses:negative'}}",
+        " refine: 30, patches: 0, mask: npz, tolerance: false,"
+        " objective: {kind: function, function: 'losses:negative'}}",
     ]
     Path("fotos").mkdir()
     photo("fotos/b.PNG")
     write("fotos/._b.png", "what macOS leaves")
     neon_hpc.run(imported_campaign(library, stages), "store")
     first = read(stage="designs")
-    assert first.mean_pcc < -0.2
+    assert first.library_mean_pcc < -0.2
     photo("fotos/a.jpg", 90, 30)
     assert [stage["computed"] for stage in neon_hpc.run("c.yaml", "store")["stages"].values()] == [0, 1, 1]
     second = read(stage="designs")

@@ -21,6 +21,7 @@ from neon_hpc.holography.bench import Bench
 from neon_hpc.holography.channels import Channel, ChannelProduct
 from neon_hpc.holography.designing import Method, design
 from neon_hpc.holography.fabrication import Fabrication, Lattice
+from neon_hpc.holography.leaving import by_library
 from neon_hpc.holography.lenses import Foci, Spot, focus_scores, nearest_phases
 from neon_hpc.holography.masks import OUTLINES, MaskStyle, write_mask
 from neon_hpc.holography.objectives import Correlation, Fidelity, Focus, Paper, build_objective
@@ -38,7 +39,7 @@ from neon_hpc.text.files import digest
 from neon_hpc.text.pictures import picture_digest, read_colour, read_grey
 from tests.helpers import cli
 from tests.holography import references
-from tests.holography.helpers import CPU, layout_of, photo, pillars_in
+from tests.holography.helpers import CPU, layout_of, photo, pictures_by_library, pillars_in
 
 
 def test_the_command_designs_an_upright_picture_far_better_than_glass(folder, library):
@@ -49,7 +50,7 @@ def test_the_command_designs_an_upright_picture_far_better_than_glass(folder, li
     made = np.stack([mask["length"], mask["width"]], -1) + np.random.default_rng(7).normal(0, 0.012, (300, 400, 2))
     for channel, wavelength in enumerate((0.633, 0.532, 0.48)):
         picture = references.picture(references.element(library, wavelength, "jxx", made), wavelength, 1200)
-        assert references.psnr(picture, target[channel]) == pytest.approx(said["psnr"][channel], abs=0.5)
+        assert references.psnr(picture, target[channel]) == pytest.approx(said["library_psnr"][channel], abs=0.5)
     assert np.mean(said["psnr"]) > np.mean(said["glass_psnr"]) + 7
     assert np.corrcoef(np.asarray(Image.open(said["preview"])).transpose(2, 0, 1).ravel(), target.ravel())[0, 1] > 0.9
 
@@ -97,7 +98,7 @@ def test_a_tiny_design_is_as_dim_as_its_aperture_makes_it(folder, library):
     result = neon_hpc.design("photo.png", size=(16, 16))
     sizes = torch.tensor(np.stack([result.length, result.width], -1))
     made = (sizes + 0.012 * scores.size_errors(sizes, 0)).numpy()
-    for wavelength, efficiency in zip((0.633, 0.532, 0.48), result.scores["efficiency"], strict=True):
+    for wavelength, efficiency in zip((0.633, 0.532, 0.48), result.scores["library_efficiency"], strict=True):
         picture = references.picture(references.element(library, wavelength, "jxx", made), wavelength, 1200)
         assert efficiency == pytest.approx(picture.mean(), rel=1e-3) and efficiency < 0.005
 
@@ -119,7 +120,7 @@ def test_descent_darkens_an_empty_channel(library, settings):
     target = torch.zeros(1, 2, 32, 32)
     target[0, 0, 8:24, 8:24] = 1
     sizes = design(bench, target, None, build_objective(settings, bench.optics, CPU), Method(refine=60))
-    lit, dark = bench.pictures(sizes).mean((0, 2, 3))
+    lit, dark = pictures_by_library(bench, sizes).mean((0, 2, 3))
     assert dark < lit / 10
 
 
@@ -289,7 +290,8 @@ def lens(library, wavelengths, spots, depth=16 * (1 - 0.09) ** 0.5 / 0.3):
 
 
 def test_a_lens_of_na_0_3_is_limited_by_diffraction(library):
-    scored = focus_scores(*lens(library, 0.532, [Spot()]), [Spot()])
+    bench, sizes = lens(library, 0.532, [Spot()])
+    scored = focus_scores(bench, by_library(bench, sizes), [Spot()])
     assert 0.9 < scored["strehl"].item() < 1.02 and 0.7 < scored["focusing_efficiency"].item() < 0.95
     assert scored["spot_width"].item() == pytest.approx(0.886 * 0.532 / 0.6, rel=0.03)
 
@@ -308,7 +310,7 @@ def test_a_spot_s_scores_are_those_of_the_direct_sum(library, shape, depth, inde
     immersed = replace(library, index_above=np.full(3, index, complex))
     bench = Bench(Optics(immersed, [Channel(wavelength=0.532, depth=depth)]), shape)
     sizes = scores.fabricated(bench, nearest_phases(bench, [spot]), 0)
-    scored = {name: values.item() for name, values in focus_scores(bench, sizes, [spot]).items()}
+    scored = {name: values.item() for name, values in focus_scores(bench, by_library(bench, sizes), [spot]).items()}
     leaving = references.element(library, 0.532, "jxx", sizes[0].numpy())
 
     def intensity(y, x, field=leaving):
@@ -332,16 +334,18 @@ def test_a_spot_s_scores_are_those_of_the_direct_sum(library, shape, depth, inde
 def test_a_lens_of_three_colours_beats_the_nearest_phases(library):
     spots = [Spot()]
     bench, sizes = lens(library, [0.633, 0.532, 0.48], spots)
-    ours = focus_scores(bench, sizes, spots)
-    textbook = focus_scores(bench, nearest_phases(bench, spots), spots)
+    ours = focus_scores(bench, by_library(bench, sizes), spots)
+    textbook = focus_scores(bench, by_library(bench, nearest_phases(bench, spots)), spots)
     assert all(ours[key].mean() > textbook[key].mean() for key in ("strehl", "focusing_efficiency"))
 
 
 def test_foci_share_the_light_and_y_points_up(library):
     spots = [Spot(x=5, y=7), Spot(x=-6, y=7)]
     bench, sizes = lens(library, 0.532, spots)
-    np.testing.assert_allclose(focus_scores(bench, sizes, spots)["focusing_efficiency"], 0.33, atol=0.06)
-    assert bench.pictures(sizes)[0, 0].sum(1).argmax() == 22
+    np.testing.assert_allclose(
+        focus_scores(bench, by_library(bench, sizes), spots)["focusing_efficiency"], 0.33, atol=0.06
+    )
+    assert pictures_by_library(bench, sizes)[0, 0].sum(1).argmax() == 22
     with pytest.raises(InputError, match=r"NA of 0\.848 .* 0\.665 at most"):
         lens(library, 0.532, [Spot()], depth=10)
 
@@ -359,8 +363,8 @@ def test_regions_shine_in_their_polarisations(library):
     )
     objective = build_objective(Correlation(kind="correlation", darkness=0.15), bench.optics, CPU)
     sizes = design(bench, target, None, objective, Method(refine=80), 0, fuller_view(bench, regions))
-    scored = region_scores(bench, scores.fabricated(bench, sizes, 0), regions)
+    scored = region_scores(bench, by_library(bench, scores.fabricated(bench, sizes, 0)), regions)
     assert scored["extinction"].shape == scored["stokes_error"].shape == (3,)
     assert (scored["extinction"] > 10).all() and (scored["stokes_error"] < 0.5).all()
-    swapped = region_scores(bench, sizes, [replace(regions[0], polarisation="R")])
+    swapped = region_scores(bench, by_library(bench, sizes), [replace(regions[0], polarisation="R")])
     assert swapped["extinction"] < -10 and swapped["stokes_error"] > 1.9

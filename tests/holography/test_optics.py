@@ -1,6 +1,7 @@
 """Propagation, Jones matrices and noise, against closed forms and sums that share no code with them."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,9 +16,11 @@ from neon_hpc.holography.bench import Bench
 from neon_hpc.holography.channels import Channel, ChannelProduct, PolarisationEllipse, jones_vector
 from neon_hpc.holography.fabrication import Fabrication
 from neon_hpc.holography.fields import power
+from neon_hpc.holography.leaving import by_library
 from neon_hpc.holography.optics import Optics
 from neon_hpc.holography.propagation import Propagation, Route
 from tests.holography import references
+from tests.holography.helpers import pictures_by_library
 
 
 def propagated(field, wavelength, depth, pitch):
@@ -93,9 +96,11 @@ def test_scaled_and_defocused_planes_lie_in_the_medium_above(library, index):
     sizes = random_sizes(20, 28)
     leaving = references.element(library, 0.532, "jxx", sizes[0].numpy())
     target = torch.rand(1, 1, 20, 28, generator=torch.Generator().manual_seed(0))
-    curves = scores.tolerances(bench, sizes, target, 0)
+    curves = scores.tolerances(bench, partial(by_library, bench), sizes, target, 0)
     made = references.element(library, 0.532, "jxx", scores.fabricated(bench, sizes, 0)[0].numpy())
-    np.testing.assert_allclose(bench.pictures(sizes)[0, 0], references.picture(leaving, 0.532 / index, 400), rtol=1e-3)
+    np.testing.assert_allclose(
+        pictures_by_library(bench, sizes)[0, 0], references.picture(leaving, 0.532 / index, 400), rtol=1e-3
+    )
     for shift, signal in zip(scores.TOLERANCES["defocus"], curves["signal_by_defocus"][0, :, 0], strict=True):
         expected = np.average(references.picture(made, 0.532 / index, 400 + shift), weights=target[0, 0].numpy())
         assert signal == pytest.approx(expected, rel=1e-4)
@@ -109,7 +114,7 @@ def test_a_tolerance_that_the_library_cannot_tell_has_no_value(library):
     channels = [Channel(wavelength=0.532, depth=9)]
     for pillars, unknown in ((narrow, [True, False, True]), (library, [False] * 3)):
         bench = Bench(Optics(pillars, channels, Fabrication(noise=0)), (16, 16))
-        curves = scores.tolerances(bench, sizes, sizes[None, ..., 0], 0)
+        curves = scores.tolerances(bench, partial(by_library, bench), sizes, sizes[None, ..., 0], 0)
         for score in scores.TOLERANCE_SCORES:
             assert curves[f"{score}_by_bias"][0, ::4, 0].isnan().tolist() == unknown
 
@@ -159,7 +164,7 @@ def test_scores_agree_with_numpy_for_mixed_polarisations(library):
     bench = Bench(Optics(library, channels), (27, 34))
     made = scores.fabricated(bench, random_sizes(27, 34), 1)
     targets = torch.rand(1, 12, 27, 34, generator=torch.Generator().manual_seed(0))
-    scored = scores.scores(bench, made, targets)
+    scored = scores.scores(bench, by_library(bench, made), targets)
     leaving = []
     for channel in channels:
         jones = np.stack(
@@ -180,7 +185,7 @@ def test_the_closed_form_is_the_mean_and_variance_of_sampled_noise(library):
     channels = [Channel(wavelength=0.532, depth=20), Channel(wavelength=0.48, depth=8, input="D", output="L")]
     bench = Bench(Optics(library, channels), (32, 40))
     sizes = random_sizes(32, 40)
-    samples = bench.pictures(scores.fabricated(bench, sizes.expand(1500, -1, -1, -1), 0))
+    samples = pictures_by_library(bench, scores.fabricated(bench, sizes.expand(1500, -1, -1, -1), 0))
     light = bench.expected(*bench.moments(sizes))
     assert ((samples.mean(0) - light.mean).square().mean((-2, -1)).sqrt() < 0.05 * light.mean.mean((-2, -1))).all()
     torch.testing.assert_close(samples.var(0).mean((-2, -1)), light.variance[0].mean((-2, -1)), rtol=0.05, atol=0)

@@ -6,11 +6,11 @@ from PIL import Image
 
 import neon_hpc
 from neon_hpc.errors import InputError
-from neon_hpc.holography.coupling import error_share, extended
+from neon_hpc.holography.coupling.error_law import error_share, extended
 from neon_hpc.problems import Material, Metasurface, Pillars
 from neon_hpc.solvers.metasurface.stitching import Stitcher
 from neon_hpc.solvers.metasurface.tiling import Tiling
-from neon_hpc.stages.design.task import case_seed
+from neon_hpc.stages.holograms.design_job import case_seed
 from tests.helpers import edit, read, write
 from tests.holography import references
 from tests.reports.pages import read_page
@@ -32,6 +32,7 @@ stages:
     size: [13, 9]
     refine: 10
     tolerance: false
+    patches: 0
   maxwell: {kind: simulate, design: designs, count: 1, tile: 7, overlap: 5, sample: 3}
 """
 
@@ -62,7 +63,7 @@ def test_tiles_give_the_light_of_the_whole_fabricated_copy(folder):
     picture = references.picture(whole, 0.6, 12)
     assert simulated.efficiency == pytest.approx(picture.mean(), rel=0.01)
     assert simulated.psnr == pytest.approx(references.psnr(picture, design.target.values), abs=0.05)
-    assert simulated.predicted_mean_psnr == design.mean_psnr
+    assert simulated.predicted_mean_psnr == design.library_mean_psnr
     assert simulated.solved_share == 1 and 0 < simulated.library_error < 0.03
 
     page = read_page(folder / neon_hpc.report("store"))
@@ -103,7 +104,7 @@ def test_the_first_tiles_stand_for_the_others():
     truth = 0.8j * library + noise
     is_solved = np.zeros(truth.shape, bool)
     is_solved[20:70, 100:150] = True
-    light = extended(truth * is_solved, library, is_solved, random)
+    light = extended(truth * is_solved, library, is_solved, 1, random)
     np.testing.assert_array_equal(light[is_solved], truth[is_solved])
     drawn = (light - 0.8j * library)[100:]
     assert drawn.var() == pytest.approx(noise.var(), rel=0.1)
@@ -115,7 +116,7 @@ def test_a_corner_of_a_lens_stands_for_directions_that_it_does_not_light():
     y, x = np.indices((200, 200)) - 100
     lens = np.exp(0.01j * (x**2 + y**2))
     is_solved = (x < -70) & (y < -70)
-    light = extended(0.9j * lens * is_solved, lens, is_solved, np.random.default_rng(0))
+    light = extended(0.9j * lens * is_solved, lens, is_solved, 1, np.random.default_rng(0))
     np.testing.assert_allclose(light, 0.9j * lens, atol=1e-6)
 
 

@@ -32,14 +32,17 @@ stages:
 
 @pytest.fixture
 def released(folder):
-    """A campaign and its store, as release 0.1.0 left them."""
+    """A campaign and its store, as release 0.1.0 left them. Its made-up tables are not worth solving patches of."""
     shutil.unpack_archive(Path(__file__).with_name("release-0.1.0.zip"))
+    edit("c.yaml", "refine: 0, tolerance: false", "refine: 0, tolerance: false, patches: 0")
+    edit("c.yaml", "mask: oas", "mask: oas, patches: 0")
 
 
 def test_a_design_by_the_paper_s_loss_follows_from_its_seed(folder):
     baseline = """
       baseline: {kind: design, library: library, channels: {wavelength: 0.532, depth: 15}, size: [48, 48], refine: 3,
-                 targets: {kind: scenes, count: 1}, objective: {kind: paper, perceptual: none, dnn_steps: 5}}
+                 targets: {kind: scenes, count: 1}, objective: {kind: paper, perceptual: none, dnn_steps: 5},
+                 patches: 0}
     """
     write("c.yaml", SWEPT.partition("  net:")[0] + textwrap.indent(textwrap.dedent(baseline), "  "))
     edit("c.yaml", "material: TiO2,", "material: TiO2, orders: 3,")
@@ -59,21 +62,14 @@ def layers_of(path):
 def test_of_a_released_store_only_what_was_wrong_is_computed_again(released):
     before = neon_hpc.open("store").load()
     model = Path("store/designer/_files/designer.safetensors").read_bytes()
-    wrong = dict.fromkeys(["far_designer", "designer_of_logos", "designs", "far_lens", "wet_lens"], 1)
-    assert planned() == wrong
-    chosen = ["library", "wet_library", "round_library", "photos", "designer", "lens", "round_lens", "wet_lens"]
+    designs = dict.fromkeys(["lens", "far_lens", "wet_lens", "round_lens"], 1) | {"designs": 2}
+    assert planned() == {"far_designer": 1, "designer_of_logos": 1} | designs
+    chosen = ["library", "wet_library", "round_library", "photos", "designer", *designs]
     stages = neon_hpc.run("c.yaml", "store", only=chosen, use_ray=False)["stages"]
-    assert {name for name, stage in stages.items() if stage.get("computed")} == {"wet_lens"}
+    assert {name for name, stage in stages.items() if stage.get("computed")} == designs.keys()
     assert Path("store/designer/_files/designer.safetensors").read_bytes() == model
-    np.testing.assert_array_equal(read(stage="lens").strehl, before["lens"].strehl)
-
-    # The design of the yellow picture stands and gets a mask with a surround. That of the red one has no mask yet.
-    campaign = Campaign("c.yaml")
-    store = Store("store")
-    inputs = {key: store.stage(source.stage) for key, source in campaign.stages["designs"].inputs.items()}
-    campaign.stages["designs"].install(store, campaign.stages["designs"].layout(store, inputs), retry_failed=False)
-    (mask,) = Path("store/designs/_files").glob("*.oas")
-    assert mask.name.startswith("yellow") and layers_of(mask) == [1, 2]
+    np.testing.assert_allclose(read(stage="lens").library_strehl, before["lens"].strehl, rtol=0.02)
+    assert [layers_of(mask) for mask in Path("store/designs/_files").glob("*.oas")] == [[1, 2]] * 2
 
     # The footprint that a parameter names is drawn.
     lens = read(stage="round_lens")
@@ -87,6 +83,16 @@ def test_of_a_released_store_only_what_was_wrong_is_computed_again(released):
     depths = np.arange(8, 25)
     on_axis = [abs(references.summed(leaving, 0, 0, 0.532 / 1.33, depth)) for depth in depths]
     assert depths[np.argmax(on_axis)] == 14
+
+
+def test_a_released_designer_is_scored_with_the_pillars_of_its_library(released):
+    edit("c.yaml", "mask: oas, patches: 0", "mask: oas")
+    campaign, store = Campaign("c.yaml"), Store("store")
+    stage = campaign.stages["designs"]
+    layout = stage.layout(store, {key: store.stage(source.stage) for key, source in stage.inputs.items()})
+    assert "patches of each design" in layout.attributes["scored_by"]
+    photo()
+    assert "psnr" not in neon_hpc.design("photo.png", model="store").scores  # its file alone does not know them
 
 
 def test_defaults_and_masks_are_no_part_of_an_identity(released):

@@ -19,6 +19,7 @@ _NARROW_SHARE = 0.05
 _DECAY_ACROSS_ANY_GAP = 4
 _FIRST_RANK = 56
 _RESIDUAL_FOR_TOLERANCE = 0.1
+_USUAL_RESIDUAL = 0.002  # at which the costs were measured
 _LEAST_RESIDUAL = 1e-4  # which single precision can reach
 
 
@@ -82,13 +83,18 @@ class PillarResolution:
 
     def cost(self, scene: PillarScene, polarisations: int = 2) -> Cost:
         """Estimate a solve with its check, from times and peaks of memory that were measured on designed masks."""
-        pillars = len(scene.places)
-        products = 1200 * pillars / (pillars + 250) + 150
-        seconds_for_a_product = 3e-8 * self._grid_values(scene) + 1.5e-8 * self.rank**2 * pillars
         finer_unknowns = self.finer()._unknowns
         checking = Cost(2e-6 * finer_unknowns**2, 150 * finer_unknowns**2)
+        solving = self.unchecked_cost(scene)
+        return Cost(checking.seconds + polarisations * solving.seconds, max(checking.bytes, solving.bytes))
+
+    def unchecked_cost(self, scene: PillarScene) -> Cost:
+        """Estimate the iteration for one polarisation, in a basis that is already there."""
+        pillars = len(scene.places)
+        products = (1200 * pillars / (pillars + 250) + 150) * math.log(self.residual) / math.log(_USUAL_RESIDUAL)
+        seconds_for_a_product = 3e-8 * self._grid_values(scene) + 1.5e-8 * self.rank**2 * pillars
         held = 110 * self._grid_values(scene) + 160 * self.rank**2 * pillars
-        return Cost(checking.seconds + polarisations * products * seconds_for_a_product, max(checking.bytes, held))
+        return Cost(products * seconds_for_a_product, max(held, 150 * self._unknowns**2))
 
     @property
     def _unknowns(self) -> int:

@@ -112,15 +112,7 @@ class MetasurfaceSolution(NamedOutputs):
         return np.asarray(powers)
 
     def _maps(self, cells: tuple[int, int]) -> Values:
-        """Give the light that leaves each pillar, from the waves that propagate and that the lattice can steer."""
-        waves = self._waves
-        scene = waves.scene
-        weights = waves.factors(lambda along: np.asarray(abs(along) <= scene.indices[UPPER], float))
-        steered = waves.wavevectors - scene.incident
-        for steps in itertools.product((-1, 0, 1), repeat=2):
-            if any(steps):  # a wave on the edge of the Brillouin zone shares its place with its copy
-                nearer = abs(steered - math.tau * scene.reciprocal @ steps) - abs(steered)
-                weights *= np.heaviside(nearer.round(9), 0.5)
-        maps = as_picture(waves.transmitted_on_lattice(weights)[..., : cells[0], : cells[1]])
+        """Give the light that leaves each pillar."""
+        maps = as_picture(self._waves.transmitted_on_lattice(self._waves.steered())[..., : cells[0], : cells[1]])
         pairs = itertools.product(enumerate(AXES), repeat=2)
         return {f"j{leaving}{incident}_map": maps[column, row].copy() for (row, leaving), (column, incident) in pairs}

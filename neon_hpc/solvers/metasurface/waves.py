@@ -1,5 +1,7 @@
 """The plane waves that leave a scene, and the fields and powers that they add up to."""
 
+import itertools
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -102,6 +104,17 @@ class LeavingWaves:
             nodes, rule = smoothing(lengths[self._is_near_light], self.scene.indices, self.scene.reach)
             factors[self._is_near_light] = rule @ of_wavenumber(nodes)
         return factors
+
+    def steered(self) -> Array:
+        """Give each wave's weight in the light behind single pillars: it must propagate, and the lattice steer it."""
+        scene = self.scene
+        weights = self.factors(lambda along: np.asarray(abs(along) <= scene.indices[UPPER], float))
+        turned = self.wavevectors - scene.incident
+        for steps in itertools.product((-1, 0, 1), repeat=2):
+            if any(steps):  # a wave on the edge of the Brillouin zone shares its place with its copy
+                nearer = abs(turned - math.tau * scene.reciprocal @ steps) - abs(turned)
+                weights *= np.heaviside(nearer.round(9), 0.5)
+        return weights
 
     def transmitted_on_lattice(self, weights: Array, samples: int = 1) -> Array:
         """Add the waves on the upper face up, each with a weight, and scale them as the straight wave's amplitude is.

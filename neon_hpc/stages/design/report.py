@@ -8,6 +8,7 @@ import xarray
 from matplotlib.axes import Axes
 
 from neon_hpc.arrays import Array
+from neon_hpc.holography.scoring_terms import LIBRARY, LIBRARY_ALONE
 from neon_hpc.reports.drawing import extent, flowing_panels, label, panels
 from neon_hpc.reports.parts import Part, Picture, Table, cell
 from neon_hpc.reports.reading import StageResults, loaded
@@ -21,30 +22,34 @@ FOCUS_MARGIN = 10  # pixels around a lens's foci
 LIT_SHARE = 0.05  # of the brightest pixel, above which a pixel belongs to a focus
 
 CHANNEL_SETTINGS = ("wavelength", "depth", "input", "output")
-CHANNEL_SCORES = ("psnr", "glass_psnr", "ms_ssim", "pcc", "efficiency", "strehl", "focusing_efficiency", "spot_width")
+CHANNEL_SCORES = ("psnr", "ms_ssim", "pcc", "efficiency", "strehl", "focusing_efficiency", "spot_width")
+FOR_COMPARISON = (f"{LIBRARY}psnr", f"{LIBRARY}strehl", "glass_psnr")
 IMPERFECTIONS = ("noise", "bias", "defocus")
 
 
 def parts(results: StageResults) -> Iterator[Part]:
     """Show the first and the last design, and the scores of all."""
     data = results.small()
+    prefix = "" if "psnr" in data else LIBRARY
     # Spreading from the end picks the last design if there is room for only one.
     for number in reversed(spread(results.done[::-1], MAX_DESIGNS).tolist()):
         yield side_by_side(results, results.place(number), {"target": "target", "reconstruction": "reconstruction"})
-    yield _sizes_and_crosstalk(results, results.place(int(results.done[-1])))
-    if "psnr_by_noise" in data:
-        yield _tolerance(data, results.dims)
+    yield _sizes_and_crosstalk(results, results.place(int(results.done[-1])), prefix)
+    if f"{prefix}psnr_by_noise" in data:
+        yield _tolerance(data, results.dims, prefix)
     if "channels_used" in data.dims:
-        yield _by_channels_used(data, [name for name in results.group.variables if name.startswith("mean_")])
+        yield _by_channels_used(data, [name for name in results.group.variables if name.startswith(f"{prefix}mean_")])
         data = data.sel(channels_used=data.channels_used.max())
-    by_channel = [data[name] for name in (*CHANNEL_SETTINGS, *CHANNEL_SCORES) if name in data.variables]
-    yield table_of_means("By channel, as means over the designs", by_channel, "channel")
+    names = dict.fromkeys([*CHANNEL_SETTINGS, *(prefix + score for score in CHANNEL_SCORES), *FOR_COMPARISON])
+    scored_by = results.group.attributes.get("scored_by", LIBRARY_ALONE)
+    caption = f"By channel, as means over the designs. The scores are by {scored_by}"
+    yield table_of_means(caption, [data[name] for name in names if name in data.variables], "channel")
     if "region" in data.dims:
         yield table_of_means("By region", [scores for scores in data.values() if "region" in scores.dims], "region")
 
 
 def _is_lens(data: xarray.Dataset) -> bool:
-    return "strehl" in data
+    return "focus" in data.dims
 
 
 def side_by_side(results: StageResults, place: dict[str, int], titles: dict[str, str]) -> Picture:
@@ -106,7 +111,7 @@ def _draw_tiles(panel: Axes, channels: Array, across: int) -> None:
     panel.set_axis_off()
 
 
-def _sizes_and_crosstalk(results: StageResults, place: dict[str, int]) -> Picture:
+def _sizes_and_crosstalk(results: StageResults, place: dict[str, int], prefix: str) -> Picture:
     design = results.data.isel(place)
     has_crosstalk = design.sizes["channel"] > 1
     figure, axes = flowing_panels(3 if has_crosstalk else 2, size=(3.6, 2.8))
@@ -118,21 +123,21 @@ def _sizes_and_crosstalk(results: StageResults, place: dict[str, int]) -> Pictur
     caption = "Pillars at the lower left corner"
     if has_crosstalk:
         panel = axes[2]
-        figure.colorbar(panel.imshow(loaded(design.crosstalk), cmap="RdBu_r", vmin=-1, vmax=1), label="PCC")
+        figure.colorbar(panel.imshow(loaded(design[f"{prefix}crosstalk"]), cmap="RdBu_r", vmin=-1, vmax=1), label="PCC")
         panel.set(xlabel="target of channel", ylabel="reconstruction of channel", title="crosstalk")
         panel.locator_params(integer=True)
         caption += ", and crosstalk"
     return Picture.of(caption, figure)
 
 
-def _tolerance(data: xarray.Dataset, case_dims: list[str]) -> Picture:
+def _tolerance(data: xarray.Dataset, case_dims: list[str], prefix: str) -> Picture:
     """Draw how two scores fall with each imperfection, as means over the designs."""
     scores = ("signal" if _is_lens(data) else "psnr", "pcc")
     figure, axes = panels(len(scores), len(IMPERFECTIONS), (3.2, 2), sharex="col", sharey="row")
     for row, score in zip(axes, scores, strict=True):
         for panel, imperfection in zip(row, IMPERFECTIONS, strict=True):
             amounts = data[imperfection]
-            values = data[f"{score}_by_{imperfection}"]
+            values = data[f"{prefix}{score}_by_{imperfection}"]
             panel.plot(amounts, values.mean(case_dims).transpose(imperfection, ...), color="0.8", linewidth=0.7)
             panel.plot(amounts, values.mean([*case_dims, "channel"]), "o-")
             panel.set(xlabel=label(amounts), ylabel=label(values.rename(score)))

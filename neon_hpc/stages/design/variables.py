@@ -9,7 +9,7 @@ from neon_hpc.holography.channels import Channel, label
 from neon_hpc.holography.lenses import FOCUS_SCORES
 from neon_hpc.holography.optics import Optics
 from neon_hpc.holography.polarimetry import REGION_SCORES
-from neon_hpc.holography.scores import SCORES, TOLERANCE_SCORES, TOLERANCES
+from neon_hpc.holography.scores import GLASS_SCORES, SCORES, TOLERANCE_SCORES, TOLERANCES
 from neon_hpc.stages.holograms.sources import Size, Source
 from neon_hpc.stages.holograms.target_settings import FromDials, FromFoci, FromPolarised
 from neon_hpc.store.cases import Column
@@ -45,8 +45,13 @@ def channel_labels(channels: Sequence[Channel]) -> dict[str, Column]:
     return {name: Column(("channel",), np.array(values)) for name, values in labels.items()}
 
 
-def design_variables(source: Source, axes: Mapping[str, Array], *, tolerance: bool) -> dict[str, Variable]:
-    """Give what is stored of each design: the scores that suit its kind of target, its sizes and its pictures."""
+def design_variables(
+    source: Source, axes: Mapping[str, Array], prefixes: Sequence[str], *, tolerance: bool
+) -> dict[str, Variable]:
+    """Give what is stored of each design: its sizes, its pictures, and the scores that suit its kind of target.
+
+    Each score is stored once for each of the `prefixes` to its name.
+    """
     lengths = {name: len(values) for name, values in axes.items()}
     if isinstance(source, FromFoci):
         lengths["focus"] = len(source.foci)
@@ -57,13 +62,15 @@ def design_variables(source: Source, axes: Mapping[str, Array], *, tolerance: bo
         return Variable(dtype, dims, tuple(lengths[dim] for dim in dims), units)
 
     averaged = FOCUS_SCORES if isinstance(source, FromFoci) else PICTURE_SCORES
-    variables = {MEAN + score: variable((), SCORE_UNITS.get(score)) for score in averaged}
+    scores = {MEAN + score: variable((), SCORE_UNITS.get(score)) for score in averaged}
     for score, dims in _dims_of_scores(source).items():
-        variables[score] = variable(dims, SCORE_UNITS.get(score))
+        scores[score] = variable(dims, SCORE_UNITS.get(score))
     if tolerance:
         for cause in TOLERANCES:
             for score in TOLERANCE_SCORES:
-                variables[f"{score}_by_{cause}"] = variable((cause, "channel"), SCORE_UNITS.get(score))
+                scores[f"{score}_by_{cause}"] = variable((cause, "channel"), SCORE_UNITS.get(score))
+    variables = {prefix + name: score for prefix in prefixes for name, score in scores.items()}
+    variables |= {score: variable(("channel",), SCORE_UNITS.get(score)) for score in GLASS_SCORES}
     side = variable(("y", "x"), "µm")
     picture = variable(("channel", "y", "x"), dtype="float32")
     return variables | {"length": side, "width": side, "target": picture, "reconstruction": picture}

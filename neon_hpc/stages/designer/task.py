@@ -8,6 +8,7 @@ from typing_extensions import override
 
 from neon_hpc.arrays import Values
 from neon_hpc.compute import Compute
+from neon_hpc.holography.designer import Designer
 from neon_hpc.holography.optics import Optics
 from neon_hpc.holography.training import VALIDATION_SCORES, DesignerTrainer, Training
 from neon_hpc.networks.training import prefixed, section
@@ -30,6 +31,7 @@ class DesignerTask(Task[Destination]):
     Attributes:
         optics: What the designer is trained for.
         training: How it is trained.
+        first_weights: The file of a designer to start from, if there is one.
         stops: The steps of all the stage's cases.
         targets: The pictures to train on.
         validation: Those to validate on.
@@ -39,6 +41,7 @@ class DesignerTask(Task[Destination]):
 
     optics: Optics
     training: Training
+    first_weights: str | None
     stops: list[int]
     targets: BoundTargets
     validation: BoundTargets
@@ -57,7 +60,8 @@ class DesignerTask(Task[Destination]):
         check_files(self.files)
         self.objective.enter_worker()
         targets = self.targets.build(self.optics)
-        self._trainer = DesignerTrainer(self.optics, self.training, targets, torch.device(compute.device))
+        start = Designer.load(self.first_weights) if self.first_weights else None
+        self._trainer = DesignerTrainer(self.optics, self.training, targets, torch.device(compute.device), start)
         self._validation = self.validation.build(self.optics)
         self._curves: dict[str, torch.Tensor] = {}  # the `CURVES` at each stop so far, by its step
         self._has_read_checkpoint = False

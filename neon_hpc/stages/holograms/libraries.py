@@ -1,6 +1,7 @@
 """A stage of meta-atoms, swept or imported, as a library."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from neon_hpc.holography.library import AXES, ELEMENTS, Library
 from neon_hpc.problems.departures import departure_from_upright
 from neon_hpc.problems.materials import Material, permittivity
 from neon_hpc.problems.meta_atom import Footprint
+from neon_hpc.stages.problem_files import files_of_other_store
 from neon_hpc.store.cases import Cases
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DONE
@@ -26,19 +28,23 @@ _UPRIGHT_ONLY = (
 )
 
 
-def read_library(group: Group, folder: Folder) -> Library:
+def read_library(group: Group, folder: Folder, *, is_elsewhere: bool = False) -> Library:
     """Read a finished stage as a library.
 
     Args:
         group: A sweep or a table of one meta-atom, over a full grid of wavelengths, lengths and widths.
         folder: Where the relative paths of its problem start.
+        is_elsewhere: Whether it lies in another campaign's store, whose copies of the materials' files are then read.
 
     Raises:
         InputError: If the stage is anything else, or lacks a pillar.
     """
     name = group.record["stage"]
     _check_holds_pillars(name, group)
-    problem = _problem_of(group, folder)
+    copies = _files_solved_with(group, folder) if is_elsewhere else None
+    if copies:
+        folder = replace(folder, copies=copies)
+    problem = Resolver({}, group.cases.columns, folder).resolve(_problem_of(group))
     axes, places = _grid(name, problem, group.cases)
     wavelength_places = places[0]
     _, first_at_wavelength = np.unique(wavelength_places, return_index=True)
@@ -48,39 +54,63 @@ def read_library(group: Group, folder: Folder) -> Library:
     period = examples[0]["period"]
     footprint = examples[0]["shape"]
     _check_pillars_fit(name, axes, period)
-    index_above = np.array([_index_above(example) for example in examples])
-    return Library(
+    index_above = _indices(examples, "above")
+    library = Library(
         period=period,
         shape=footprint.get("kind", Footprint.kind),
         arm=footprint.get("arm"),
         index_above=None if (index_above == 1).all() else index_above,
         jones=_jones_on_grid(group, axes, places),
-        **axes,
+        wavelength=axes["wavelength"],
+        length=axes["length"],
+        width=axes["width"],
     )
+    return library if is_elsewhere and copies is None else _with_materials(library, examples)
 
 
-def pillar_at(group: Group, folder: Folder, wavelength: float) -> dict[str, Any]:
-    """Give the problem of one of a library's pillars at one of its wavelengths, as plain data."""
-    problem = _problem_of(group, folder)
-    axes, places = _grid(group.record["stage"], problem, group.cases)
-    number = abs(axes["wavelength"][places[0]] - wavelength).argmin()
-    return dict(filled(problem, group.cases.one(int(number))))
+def _files_solved_with(group: Group, folder: Folder) -> dict[str, str] | None:
+    """Find the files of another store's library, or give None if one is lost. That of the medium above is a must."""
+    try:
+        return files_of_other_store(group, folder)
+    except InputError:
+        above = group.attributes.get("problem", {}).get("above")
+        if isinstance(above, dict) and "file" in above:
+            raise
+        return None
 
 
-def _problem_of(group: Group, folder: Folder) -> Mapping[str, Any]:
-    return Resolver({}, group.cases.columns, folder).resolve(group.attributes["problem"])
+def _with_materials(library: Library, examples: list[dict[str, Any]]) -> Library:
+    """Add what the pillars are made of, unless the problem does not say, or names a file that is lost."""
+    if "material" not in examples[0]:
+        return library
+    try:
+        inside, below = (_indices(examples, key) for key in ("material", "below"))
+    except InputError:
+        return library
+    return replace(library, height=float(examples[0]["height"]), index_inside=inside, index_below=below)
+
+
+def _problem_of(group: Group) -> Mapping[str, Any]:
+    """Give a library's problem as it was typed. A table that names none holds rectangles, if it has their period."""
+    if "problem" not in group.attributes and group.cases.columns.keys() >= {"period", *AXES}:
+        footprint = {"length": "length", "width": "width"}
+        return {"kind": "meta_atom", "wavelength": "wavelength", "period": "period", "shape": footprint}
+    return dict(group.attributes.get("problem", {}))
 
 
 def _check_holds_pillars(name: str, group: Group) -> None:
     if not any(element in group.variables for element in ELEMENTS):
         raise InputError(f"'{name}' is no library: it has neither jxx nor jyy.")
-    problem = group.attributes.get("problem", {})
+    problem = _problem_of(group)
     if problem.get("kind") == "unit_cell":
         raise InputError(
             f"The library '{name}' holds unit cells. {_UPRIGHT_ONLY} Give it a problem of 'kind: meta_atom'."
         )
     if problem.get("kind") != "meta_atom":
-        raise InputError(f"The library '{name}' has no period. Give it a problem of 'kind: meta_atom'.")
+        raise InputError(
+            f"The library '{name}' has no period. Give it a problem of 'kind: meta_atom', or the parameters "
+            "period, wavelength, length and width."
+        )
     if departure := departure_from_upright(problem):
         raise InputError(f"The pillar of the library '{name}' {departure}. {_UPRIGHT_ONLY}")
     if "diameter" in problem["shape"]:
@@ -150,9 +180,11 @@ def _check_only_sizes_vary(name: str, problem: object, cases: Cases, same_wavele
                 )
 
 
-def _index_above(problem: Mapping[str, Any]) -> complex:
-    """Give the complex index of the medium above the pillars of one case."""
-    above = problem.get("above", "vacuum")
-    if isinstance(above, dict):
-        above = Material(**above)
-    return np.sqrt(permittivity(above, float(problem["wavelength"])))
+def _indices(examples: list[dict[str, Any]], key: str) -> Array:
+    """Give the complex index of one of the media, in a case of each wavelength."""
+    indices = []
+    for problem in examples:
+        medium = problem.get(key, "vacuum")
+        medium = Material(**medium) if isinstance(medium, dict) else medium
+        indices.append(np.sqrt(complex(permittivity(medium, float(problem["wavelength"])))))
+    return np.array(indices)

@@ -1,4 +1,4 @@
-"""The identities that designers and designs had in release 0.1.0, and which of their results are still right.
+"""The identities that designers had in release 0.1.0, and which of them are still right.
 
 That release propagated light by a band-limited spectrum, which fails where the aperture spans few Fresnel zones. It
 took the medium above the pillars for vacuum, and it did not count the light in a channel that should be dark.
@@ -15,22 +15,16 @@ from typing_extensions import override
 from neon_hpc.arrays import Array
 from neon_hpc.holography.bench import darkness
 from neon_hpc.holography.channels import label
-from neon_hpc.holography.designing import Method
 from neon_hpc.holography.optics import Optics
 from neon_hpc.holography.point_response import Shape
-from neon_hpc.holography.scores import TOLERANCES
 from neon_hpc.holography.training import Training
 from neon_hpc.stages.holograms.setup import BoundObjective
-from neon_hpc.stages.holograms.sources import PATH_KEYS, Size, Source
-from neon_hpc.stages.holograms.target_settings import FromFoci, FromPolarised, FromStage
+from neon_hpc.stages.holograms.sources import PATH_KEYS, Source
+from neon_hpc.stages.holograms.target_settings import FromPolarised, FromStage
 from neon_hpc.store.group import Group
 from neon_hpc.store.migration import EarlierIdentity
 
-# The least aperture² / (λ × depth) at which that release's pictures are right to 0.3 dB, and its spots to 1%.
-LEAST_FRESNEL_NUMBER = {"pictures": 10, "spots": 20}
-# With less room around the design range, in µm, its tolerance curves took the library's edge for larger pillars.
-LEAST_ROOM = 0.03
-MASKS = (None, "oas", "gds", "npz")
+LEAST_FRESNEL_NUMBER = 10  # aperture² / (λ × depth), from which that release's pictures are right to 0.3 dB
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,11 +61,11 @@ def earlier_designers(
         sources: The targets and the validation, each with the digest of its pictures or else its count.
         validation_targets: Gives those that might have a dark plane. If one does, the stored curves are wrong.
     """
-    if not _propagated_rightly(optics, training.shape, training.scale, 0, "pictures"):
+    if not _propagated_rightly(optics, training.shape, training.scale):
         return []
     identity = asdict(training) | {
         "designers' version": 1,
-        "optics": _optics_digest(optics, optics.library.shape),
+        "optics": _optics_digest(optics),
         "objective": _objective_identity(objective),
         "validate_every": validate_every,
         **{key: [_source_identity(source), content] for key, (source, content) in sources.items()},
@@ -84,71 +78,21 @@ def earlier_designers(
     return [_Judged(identity, verdicts=verdicts)]
 
 
-def earlier_designs(
-    method: Method,
-    optics: Optics,
-    objective: BoundObjective | None,
-    source: Source,
-    inputs: Mapping[str, Group],
-    *,
-    model_digest: str | None,
-    size: Size,
-    seed: int,
-    tolerance: bool,
-) -> list[EarlierIdentity]:
-    """Give the identities that these designs had, one for each kind of mask, unless all their results were wrong.
-
-    Of those that remain, the designs whose targets have a dark plane are not kept.
-    """
-    defocus = TOLERANCES["defocus"].max() if tolerance else 0
-    shown = "spots" if isinstance(source, FromFoci) else "pictures"
-    if not _propagated_rightly(optics, size, 1, defocus, shown):
-        return []
-    if tolerance and _room_in_library(optics) < LEAST_ROOM:
-        return []
-    identity = asdict(method) | {
-        "designs' version": 1,
-        "optics": _optics_digest(optics, _footprint_as_typed(inputs.get("library")) or optics.library.shape),
-        "designer": model_digest,
-        "targets": [_source_identity(source), inputs["targets"].family if "targets" in inputs else None],
-        "objective": objective and _objective_identity(objective),
-        "size": size,
-        "seed": seed,
-    }
-
-    def verdicts(group: Group, numbers: Array) -> list[bool]:
-        targets = (group.arrays["target"].read(np.array([number]))[0] for number in numbers)
-        return [not _has_dark_plane(optics, torch.tensor(target)) for target in targets]
-
-    return [_Judged(identity | {"mask": mask}, verdicts=verdicts) for mask in MASKS]
-
-
-def _propagated_rightly(optics: Optics, shape: Shape, scale: float, defocus: float, shown: str) -> bool:
-    """Say whether that release got these 'pictures' or 'spots' right, at every plane."""
+def _propagated_rightly(optics: Optics, shape: Shape, scale: float) -> bool:
+    """Say whether that release got the pictures right, at every plane."""
     aperture = min(shape) * optics.library.period
-    zone = max(channel.wavelength * (channel.depth * scale + defocus) for channel in optics.channels)
-    return optics.library.index_above is None and aperture**2 / zone >= LEAST_FRESNEL_NUMBER[shown]
-
-
-def _footprint_as_typed(library: Group | None) -> str | None:
-    """Give the kind of a library's footprint as that release recorded it: as it was typed, even as "${form}"."""
-    return library.attributes["problem"]["shape"].get("kind") if library else None
-
-
-def _room_in_library(optics: Optics) -> float:
-    """Give the least distance by which the library reaches beyond the design range, in µm."""
-    low, high = optics.fabrication.sizes
-    return min(min(low - axis[0], axis[-1] - high) for axis in optics.library.sides.values())
+    zone = max(channel.wavelength * channel.depth * scale for channel in optics.channels)
+    return optics.library.index_above is None and aperture**2 / zone >= LEAST_FRESNEL_NUMBER
 
 
 def _has_dark_plane(optics: Optics, target: torch.Tensor) -> bool:
-    """Say whether a plane of the target is meant to be dark. The channels that a design did not use hold NaN."""
+    """Say whether a plane of the target is meant to be dark."""
     squares = target.square().mean((1, 2))
-    planes = torch.stack([squares[numbers].nanmean() for numbers in optics.planes])
-    return bool(darkness(planes[planes.isfinite()][None]).any())
+    planes = torch.stack([squares[numbers].mean() for numbers in optics.planes])
+    return bool(darkness(planes[None]).any())
 
 
-def _optics_digest(optics: Optics, footprint: str) -> str:
+def _optics_digest(optics: Optics) -> str:
     library = optics.library
     made = optics.fabrication
     channels = [
@@ -156,7 +100,7 @@ def _optics_digest(optics: Optics, footprint: str) -> str:
         for channel in optics.channels
     ]
     fabrication = [float(value) for value in (*made.sizes, made.noise, made.min_gap, made.grid)]
-    total = hashlib.sha256(repr((channels, (library.period, footprint, library.arm), fabrication)).encode())
+    total = hashlib.sha256(repr((channels, (library.period, library.shape, library.arm), fabrication)).encode())
     for values in (library.length, library.width, optics.jones):
         total.update(values.tobytes())
     return total.hexdigest()[:24]

@@ -7,7 +7,6 @@ from pathlib import Path
 from neon_hpc.errors import InputError
 from neon_hpc.holography.channels import Channel, ChannelProduct, check_channels
 from neon_hpc.holography.fabrication import Fabrication
-from neon_hpc.holography.library import Library
 from neon_hpc.holography.objectives import Function, ObjectiveSettings, Paper
 from neon_hpc.holography.optics import Optics
 from neon_hpc.holography.perceptual import HUB_MODELS, Perceptual
@@ -16,17 +15,21 @@ from neon_hpc.identity import identity_of
 from neon_hpc.stages.base import Input
 from neon_hpc.stages.entry import Entry
 from neon_hpc.stages.holograms.downloads import hub_weights
-from neon_hpc.stages.holograms.libraries import read_library
 from neon_hpc.stages.holograms.sources import Size, Source
 from neon_hpc.stages.holograms.target_settings import FromStage
-from neon_hpc.stages.problem_files import files_of_other_store
 from neon_hpc.stages.sweep.python import user_code
 from neon_hpc.stages.sweep.python.function import locate_function
 from neon_hpc.stages.sweep.python.importing import UserModules
-from neon_hpc.store.group import Group
 from neon_hpc.text.files import Folder, digest, stamp
 
 VERSION = 2  # raised when the same settings give other designs
+
+
+@dataclass(frozen=True, kw_only=True)
+class DesignerFile:
+    """A trained designer that is named by its safetensors `file`."""
+
+    file: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,28 +60,6 @@ class OpticsSettings:
             check_channels(self.listed_channels())
         except InputError as error:
             raise error.under("channels") from None
-
-    def optics(self, library: Group | None, entry: Entry, trained_for: Optics | None = None) -> Optics:
-        """Give the optics that these settings name. What they leave out is as the designer was `trained_for`."""
-        if library:
-            with entry.at("library"):
-                pillars = self._read_library(library, entry.folder)
-        else:
-            assert trained_for
-            pillars = trained_for.library
-        with entry.at():
-            if not trained_for:
-                return Optics(pillars, self.listed_channels(), self.fabrication)
-            channels = self.listed_channels() or trained_for.channels
-            return Optics(pillars, channels, self.fabrication or trained_for.fabrication)
-
-    def _read_library(self, library: Group, folder: Folder) -> Library:
-        """Read the pillars. If the medium above them is a file of another store, that store's copy is read."""
-        above = library.attributes.get("problem", {}).get("above")
-        is_in_other_store = isinstance(self.library, Input) and self.library.store
-        if is_in_other_store and isinstance(above, dict) and "file" in above:
-            folder = replace(folder, copies=files_of_other_store(library, folder))
-        return read_library(library, folder)
 
 
 def source_of(entry: Entry, key: str, given: str | Source, inputs: dict[str, Input]) -> Source:

@@ -9,7 +9,7 @@ import numpy as np
 
 from neon_hpc.arrays import Array
 from neon_hpc.holography.scores import drawn_errors
-from neon_hpc.stages.design.task import case_seed
+from neon_hpc.stages.holograms.design_job import case_seed
 from neon_hpc.store.cases import DIGEST_SUFFIX, Cases, Column
 from neon_hpc.store.group import Group
 from neon_hpc.store.layout import DIGEST_LENGTH

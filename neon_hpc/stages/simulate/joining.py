@@ -5,8 +5,8 @@ import torch
 from torch import Tensor
 
 from neon_hpc.arrays import Array
-from neon_hpc.holography.channels import Channel, Polarisation, jones_vector
-from neon_hpc.holography.coupling import extended
+from neon_hpc.holography.coupling.error_law import extended
+from neon_hpc.holography.leaving import JonesElement, JonesMaps
 from neon_hpc.holography.library import Library
 from neon_hpc.holography.optics import Optics
 from neon_hpc.problems.cell_outputs import AXES
@@ -17,9 +17,6 @@ from neon_hpc.solvers.metasurface.tiling import Tiling
 from neon_hpc.stages.simulate.designs import COPY
 from neon_hpc.stages.simulate.tiles import CORE
 from neon_hpc.store.group import Group
-
-# Each pillar's Jones elements over (y, x), by the wavelength, the axis that leaves and the axis that comes in.
-JonesMaps = dict[tuple[float, str, str], Array]
 
 
 class JoinedLight:
@@ -34,6 +31,8 @@ class JoinedLight:
         seed: That of the light which is drawn where no tile was solved.
 
     Attributes:
+        by_maxwell: The light by Maxwell's equations.
+        by_library: What the library says of the same waves: those that propagate.
         is_solved: Whether each pillar lies in a solved core, over (y, x).
         estimate: The largest `error_estimate` of those cores.
     """
@@ -49,44 +48,29 @@ class JoinedLight:
 
         library = optics.library
         random = np.random.default_rng(seed)
-        self._by_maxwell: JonesMaps = {}
-        self._by_library: JonesMaps = {}
+        self.by_maxwell: JonesMaps = {}
+        self.by_library: JonesMaps = {}
         for light in lights:
             wavelength, incident = values["wavelength"][light], values["incident"][light]
-            stitcher = Stitcher(tiling, library.period / library.wavelength_above(wavelength))
+            cycles = library.cycles(wavelength)
+            stitcher = Stitcher(tiling, cycles)
             looked_up = from_picture(_library_element(library, made, wavelength, f"j{incident}{incident}"))
             components = tiles.arrays[CORE].read(numbers[light]).swapaxes(0, 1)
             for leaving, cores in zip(AXES, components, strict=True):
                 element = looked_up * (leaving == incident)  # a library's pillars turn no light
                 predicted = stitcher.joined({}, element)
                 solved = stitcher.joined(dict(zip(places, cores, strict=True)), element)
-                key = (wavelength, leaving, incident)
-                self._by_maxwell[key] = as_picture(extended(solved, predicted, is_solved, random))
-                self._by_library[key] = as_picture(predicted)
-
-    def by_maxwell(self, channel: Channel, analyser: Polarisation | None = None) -> Array:
-        """Give a channel's light over (y, x), behind its own analyser or another."""
-        return _seen(self._by_maxwell, channel, analyser or channel.output)
-
-    def by_library(self, channel: Channel) -> Array:
-        """Give what the library says of a channel's light, of the same waves: those that propagate."""
-        return _seen(self._by_library, channel, channel.output)
+                key = JonesElement(wavelength, leaving, incident)
+                self.by_maxwell[key] = _as_map(extended(solved, predicted, is_solved, cycles, random))
+                self.by_library[key] = _as_map(predicted)
 
 
-def _seen(elements: JonesMaps, channel: Channel, analyser: Polarisation) -> Array:
-    passed = dict(zip(AXES, np.conj(jones_vector(analyser)), strict=True))
-    incoming = dict(zip(AXES, jones_vector(channel.input), strict=True))
-    parts = [
-        passed[leaving] * element * incoming[incident]
-        for (wavelength, leaving, incident), element in elements.items()
-        if wavelength == channel.wavelength
-    ]
-    return np.sum(parts, axis=0, dtype=np.complex64)
+def _as_map(light: Array) -> Tensor:
+    return torch.tensor(as_picture(light)[None].copy(), dtype=torch.complex64)
 
 
 def _library_element(library: Library, made: Tensor, wavelength: float, element: str) -> Array:
     """Look up one Jones element of each pillar. One that the library lacks is behind no channel's analyser."""
     if element not in library.jones:
         return np.zeros(made.shape[:2], np.complex64)
-    lookup = library.table(library.resampled(library.element(wavelength, element))[None], "cpu")
-    return np.asarray(torch.complex(*lookup(made).unbind(-1)).numpy())
+    return np.asarray(library.looked_up(wavelength, element, made).numpy())

@@ -5,22 +5,19 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
 from typing_extensions import override
 
-from neon_hpc.arrays import Array, Values
-from neon_hpc.holography import scores
+from neon_hpc.arrays import Values
 from neon_hpc.holography.bench import Bench
-from neon_hpc.holography.coupling import error_share
-from neon_hpc.holography.lenses import Foci, focus_scores_of
+from neon_hpc.holography.coupling.error_law import error_share
+from neon_hpc.holography.leaving import seen
 from neon_hpc.holography.optics import Optics
-from neon_hpc.holography.polarimetry import region_scores_of
-from neon_hpc.holography.targets import PolarisedTargets
 from neon_hpc.solvers.estimates import ESTIMATE
 from neon_hpc.solvers.metasurface.tiling import Tiling
 from neon_hpc.stages.design.mask_files import CHANNELS_USED
 from neon_hpc.stages.design.task import as_variables
 from neon_hpc.stages.design.variables import MEAN
+from neon_hpc.stages.holograms.design_job import wanted_of
 from neon_hpc.stages.holograms.setup import BoundTargets
 from neon_hpc.stages.simulate.designs import COPY, StoredDesigns
 from neon_hpc.stages.simulate.joining import JoinedLight
@@ -43,11 +40,15 @@ def with_comparisons(of_a_design: dict[str, Variable]) -> dict[str, Variable]:
 
 @dataclass(kw_only=True)
 class ScoringTask(StageTask):
-    """Joins each design's cores, which the group at `tiles` holds, and gives the `variables` of their light."""
+    """Joins each design's cores, which the group at `tiles` holds, and gives the `variables` of their light.
+
+    The design stage's own scores are those whose names have this `prefix`.
+    """
 
     optics: Optics
     targets: BoundTargets
     designs: StoredDesigns
+    prefix: str
     tiling: Tiling
     tiles: Path
     variables: dict[str, Variable]
@@ -58,18 +59,15 @@ class ScoringTask(StageTask):
         copy = case[COPY]
         channels = self.optics.channels[: case.get(CHANNELS_USED)]
         made = torch.tensor(self.designs.made(copy), dtype=torch.float32)
-        bench = Bench(Optics(self.optics.library, channels, self.optics.fabrication), (made.shape[0], made.shape[1]))
+        bench = Bench(self.optics.with_channels(channels), (made.shape[0], made.shape[1]))
         light = JoinedLight(self.optics, made, self.tiling, Group(self.tiles), copy, self.designs.copies[copy].seed)
-        solved = np.array([light.by_maxwell(channel) for channel in channels])
-        by_library = np.array([light.by_library(channel) for channel in channels])
-        leaving = torch.tensor(solved)
+        solved, by_library = (seen(maps, channels)[0].numpy() for maps in (light.by_maxwell, light.by_library))
         target = self.designs.read(copy, "target")[: len(channels)]
+        # A stored picture has no number, and no foci or regions either.
+        wanted = wanted_of(self.targets.build(self.optics), case.get("design", 0), bench)
+        wanted = replace(wanted, pictures=torch.tensor(target)[None])
 
-        scored = scores.scores_of(
-            bench, bench.carried(leaving[None]), leaving.mean((1, 2))[None], torch.tensor(target)[None]
-        )
-        results = {name: values[0].numpy() for name, values in scored.items()}
-        results |= self._scores_of_target(case, bench, leaving, light)
+        results = wanted.scores(bench, light.by_maxwell) | wanted.glass_scores(bench)
         pairs = zip(solved[:, light.is_solved], by_library[:, light.is_solved], strict=True)
         results |= {
             "target": target,
@@ -78,21 +76,8 @@ class ScoringTask(StageTask):
             "solved_share": np.array(light.is_solved.mean()),
             ESTIMATE: np.array(light.estimate),
         }
-        predicted = [name for name in self.variables if name.startswith(PREDICTED)]
-        results |= {name: self.designs.read(copy, name.removeprefix(PREDICTED)) for name in predicted}
+        for name in self.variables:
+            if name.startswith(PREDICTED):
+                of_design = name.replace(PREDICTED, "" if name.endswith("reconstruction") else self.prefix)
+                results[name] = self.designs.read(copy, of_design)
         return as_variables(results, self.variables)
-
-    def _scores_of_target(self, case: Values, bench: Bench, leaving: Tensor, light: JoinedLight) -> dict[str, Array]:
-        """Give the further scores of a lens, or of a polarised picture."""
-        targets = self.targets.build(self.optics)
-        if isinstance(targets, Foci):
-            return focus_scores_of(bench, leaving.movedim(0, -1), targets.spots)
-        if not isinstance(targets, PolarisedTargets):
-            return {}
-        channels = bench.optics.channels
-        along_x, along_y = (
-            bench.carried(torch.tensor(np.array([[light.by_maxwell(channel, analyser) for channel in channels]])))[0]
-            for analyser in ("H", "V")
-        )
-        vectors = {number: [along_x[number], along_y[number]] for number, *_ in bench.optics.planes}
-        return region_scores_of(bench, vectors, targets.regions(case["design"], bench.shape, bench.device))

@@ -7,6 +7,7 @@ import numpy as np
 from typing_extensions import override
 
 from neon_hpc.errors import InputError
+from neon_hpc.holography.scoring_terms import LIBRARY
 from neon_hpc.identity import identity_of
 from neon_hpc.problems.metasurface import NARROWEST_GAP
 from neon_hpc.solvers.base import Cost
@@ -58,6 +59,7 @@ class SimulateStage(Stage):
         self.count = len(subject.cases)
         joining = _BYTES_TO_JOIN_A_PILLAR * np.prod(subject.tiling.cells) * len(subject.lights())
         self.request = replace(self.request, expected_memory=MetasurfaceSolver.process_bytes + float(joining))
+        designing = self._simulation.design.designing
         axes = design_axes(subject.optics, subject.tiling.cells, tolerance=False)
         identity = {
             "version": self.version,
@@ -67,7 +69,7 @@ class SimulateStage(Stage):
         return Layout(
             identity,
             subject.cases,
-            variables=with_comparisons(design_variables(self._simulation.design.source, axes, tolerance=False)),
+            variables=with_comparisons(design_variables(designing.source, axes, [""], tolerance=False)),
             coordinates=axes,
             units=COORDINATE_UNITS,
             labels=channel_labels(subject.optics.channels),
@@ -78,8 +80,9 @@ class SimulateStage(Stage):
         subject = self._simulation.subject(inputs)
         return ScoringTask(
             optics=subject.optics,
-            targets=self._simulation.design.targets(inputs, subject.optics),
+            targets=self._simulation.design.designing.targets(inputs, subject.optics, "test"),
             designs=subject.stored_in(inputs[DESIGN]),
+            prefix="" if "psnr" in inputs[DESIGN].variables else LIBRARY,
             tiling=subject.tiling,
             tiles=inputs[TILES].path,
             variables=dict(layout.variables),

@@ -6,26 +6,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from neon_hpc.errors import InputError, suggestion
-from neon_hpc.holography.channels import NO_LIGHT, jones_vector
+from neon_hpc.holography.coupling.patches import pillar_problem
+from neon_hpc.holography.library import PillarStack
 from neon_hpc.holography.optics import Optics
-from neon_hpc.problems.cell_outputs import AXES
-from neon_hpc.problems.materials import Material, permittivity
+from neon_hpc.problems.materials import permittivity
 from neon_hpc.problems.metasurface import Metasurface
-from neon_hpc.problems.pillars import Pillars
 from neon_hpc.solvers.metasurface.tiling import Pair, Tiling
 from neon_hpc.stages.base import Input
-from neon_hpc.stages.design.stage import TRAINED_ON, DesignStage
+from neon_hpc.stages.design.stage import DesignStage
 from neon_hpc.stages.entry import Entry
-from neon_hpc.stages.holograms.libraries import pillar_at
-from neon_hpc.stages.problem_files import files_of_other_store
 from neon_hpc.stages.simulate.designs import FabricatedCopy, StoredDesigns, chosen_designs
-from neon_hpc.stages.simulate.settings import PillarMaterials, SimulateSettings
+from neon_hpc.stages.simulate.settings import SimulateSettings
 from neon_hpc.store.cases import Cases
 from neon_hpc.store.group import Group
 
 DESIGN = "design"  # the key of the design stage among the inputs
-BUNDLED_PILLARS = PillarMaterials(height=0.6, material="TiO2", below="SiO2")  # as in hologram-colour.yaml
-_MEDIA = ("material", "below", "above")
 
 
 @dataclass(frozen=True)
@@ -50,14 +45,8 @@ class Subject:
 
     def lights(self, channels_used: int | None = None) -> list[tuple[float, str]]:
         """Give each wavelength and incident axis that the first so many channels need."""
-        return sorted(
-            {
-                (channel.wavelength, axis)
-                for channel in self.optics.channels[:channels_used]
-                for axis, amplitude in zip(AXES, jones_vector(channel.input), strict=True)
-                if abs(amplitude) > NO_LIGHT
-            }
-        )
+        optics = self.optics.with_channels(self.optics.channels[:channels_used])
+        return sorted((held, axis) for held in optics.wavelengths for axis in optics.incident_axes(held))
 
     def stored_in(self, group: Group) -> StoredDesigns:
         """Give the designs as a worker reads them from their group."""
@@ -83,60 +72,43 @@ class Simulation:
         with entry.other(name).at():
             self.design = DesignStage(entry.other(name))
         self.inputs = self.design.inputs | {DESIGN: Input(stage=name)}
-        self._library_key = next((key for key in ("library", TRAINED_ON) if key in self.inputs), None)
-        if not (self.settings.pillars or self._library_key or self.design.is_by_bundled_designer):
-            raise InputError(
-                f"'{name}' names no library, and its designer does not say what the pillars are made of. "
-                "Add 'pillars: {height: …, material: …, below: …}'."
-            )
 
     def subject(self, inputs: Mapping[str, Group]) -> Subject:
         """Work out what is to be solved, or refuse what cannot be."""
         settings = self.settings
-        optics = self.design.optics(inputs)
+        optics = self.design.designing.origins.optics(inputs)
         if optics.library.shape not in ("rectangle", "ellipse"):
             cause = (
                 f"Rectangles and ellipses can be simulated, and these pillars are of the kind {optics.library.shape}."
             )
             raise InputError(cause, (DESIGN,))
-        cases, copies = chosen_designs(inputs[DESIGN], settings.count, self.design.seed, optics.fabrication.noise)
-        wavelengths = sorted({channel.wavelength for channel in optics.channels})
-        problems = {wavelength: self._problem(wavelength, optics, inputs) for wavelength in wavelengths}
+        cases, copies = chosen_designs(
+            inputs[DESIGN], settings.count, self.design.settings.seed, optics.fabrication.noise
+        )
+        problems = {wavelength: self._problem(wavelength, optics) for wavelength in sorted(optics.wavelengths)}
         rows, columns = inputs[DESIGN].variables["length"].shape
         tiling = Tiling((columns, rows), settings.tile, settings.overlap)
         return Subject(optics, cases, copies, problems, tiling, self._tiles(tiling, optics.library.period))
 
-    def _problem(self, wavelength: float, optics: Optics, inputs: Mapping[str, Group]) -> Metasurface:
-        """Give the materials as numbers, so that neither their spelling nor their files count."""
-        pillars = self.settings.pillars or self._pillars_of_library(wavelength, inputs)
-        media = {key: Material(epsilon=permittivity(getattr(pillars, key), wavelength)) for key in _MEDIA}
-        problem = Metasurface(
-            wavelength=wavelength,
-            period=optics.library.period,
-            height=pillars.height,
-            pillars=Pillars(kind="rectangle" if optics.library.shape == "rectangle" else "ellipse"),
-            tolerance=self.settings.tolerance,
-            material=media["material"],
-            below=media["below"],
-            above=media["above"],
-        )
-        index = np.sqrt(permittivity(problem.above, wavelength)).real
-        designed_for = wavelength / optics.library.wavelength_above(wavelength)
-        if not np.isclose(index, designed_for, rtol=1e-3):
-            cause = f"The designs are for an index of {designed_for:.4g} above the pillars, and this has {index:.4g}."
-            raise InputError(cause, ("pillars",))
-        return problem
-
-    def _pillars_of_library(self, wavelength: float, inputs: Mapping[str, Group]) -> PillarMaterials:
-        if self._library_key is None:
-            return BUNDLED_PILLARS
-        library, folder = inputs[self._library_key], self.entry.folder
-        if self.inputs[self._library_key].store:
-            folder = replace(folder, copies=files_of_other_store(library, folder))
-        problem = pillar_at(library, folder, wavelength)
-        media = {key: problem.get(key, "vacuum") for key in _MEDIA}
-        media |= {key: Material(**value) for key, value in media.items() if isinstance(value, dict)}
-        return PillarMaterials(height=problem["height"], **media)
+    def _problem(self, wavelength: float, optics: Optics) -> Metasurface:
+        library = optics.library
+        stack = library.stack_at(wavelength)
+        if pillars := self.settings.pillars:
+            media = (pillars.material, pillars.below, pillars.above)
+            stack = PillarStack(pillars.height, *(complex(permittivity(medium, wavelength)) ** 0.5 for medium in media))
+        if not stack:
+            raise InputError(
+                f"Nothing says what the pillars of '{self.settings.design}' are made of. "
+                "Add 'pillars: {height: …, material: …, below: …}'."
+            )
+        designed_for = wavelength / library.wavelength_above(wavelength)
+        if not np.isclose(stack.above.real, designed_for, rtol=1e-3):
+            raise InputError(
+                f"The designs are for an index of {designed_for:.4g} above the pillars, and this has "
+                f"{stack.above.real:.4g}.",
+                ("pillars",),
+            )
+        return replace(pillar_problem(library, wavelength, stack), tolerance=self.settings.tolerance)
 
     def _tiles(self, tiling: Tiling, period: float) -> list[Pair]:
         """Choose the tiles. A larger sample holds a smaller one, so that none is solved twice."""
