@@ -1,5 +1,6 @@
 """Commands that use trained models."""
 
+import ctypes
 import os
 import re
 import sys
@@ -12,6 +13,9 @@ import typer
 from neon_hpc.cli.options import Json, StoreArgument
 from neon_hpc.errors import InputError
 from neon_hpc.holography.scoring_terms import USUAL_PATCHES
+
+_M_TRIM_THRESHOLD = -1  # these two are glibc's numbers for mallopt
+_M_MMAP_MAX = -4
 
 MaskOption = Annotated[Path, typer.Option("--output", "-o", help="The mask: .oas, .gds or .npz.", metavar="OUT")]
 SurrogateStage = Annotated[str, typer.Argument(help="Of the kind surrogate or active_learning.", metavar="STAGE")]
@@ -37,12 +41,20 @@ def design(
 ) -> None:
     """Turn a picture into a hologram's mask, with a preview beside it."""
     pillars = _width_and_height(size) if size else None
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # page faults would take a third of torch's time
+    _spare_page_faults()
     from neon_hpc.api import holograms
     from neon_hpc.cli import holograms as display
 
     hologram = holograms.design(pictures, output, model=model, refine=refine, size=pillars, srgb=srgb, patches=patches)
     display.design(hologram, output, as_json)
+
+
+def _spare_page_faults() -> None:
+    """Keep freed memory for the next array, in huge pages. Fresh pages would take half of a large design's time."""
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 def _width_and_height(text: str) -> tuple[int, int]:

@@ -17,6 +17,7 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
+from neon_hpc.holography.convolution import BandedConvolution, WholeConvolution
 from neon_hpc.holography.point_response import Shape, even_transform, fast_length, mirrored, point_response
 
 LinearMap = Callable[[Tensor], Tensor]
@@ -68,11 +69,13 @@ class Propagation:
             (wavenumber, depth): transfer_function(point_response(wavenumber, depth, pitch, shape, device), self.padded)
             for wavenumber, depth in {(route.wavenumber, route.depth) for route in routes}
         }
-        self.transfers = torch.stack([transfers[route.wavenumber, route.depth] for route in routes])
+        is_gpu = torch.device(device).type == "cuda"
+        planes = [transfers[route.wavenumber, route.depth] for route in routes]
+        self.transfers = torch.stack(planes) if is_gpu else torch.stack([plane.T for plane in planes]).mT
         self.transfers.div_(math.prod(self.padded))
         self._source_count = 1 + max(route.source for route in routes)
-        self._transforms = _shared_transforms([route.source for route in routes], is_gpu=self.transfers.is_cuda)
-        self._padded_fields: dict[torch.Size, Tensor] = {}
+        self._transforms = _shared_transforms([route.source for route in routes], is_gpu=is_gpu)
+        self._convolution = (WholeConvolution if is_gpu else BandedConvolution)(shape, self.padded)
 
     def __call__(self, fields: Tensor) -> Tensor:
         """Give the beams of these fields. Gradients pass through."""
@@ -86,37 +89,22 @@ class Propagation:
         """Send each of some fields along the route with its number, whatever source that is for. No gradient passes."""
         beams = torch.empty_like(fields)
         for place, route in enumerate(routes):
-            beams[:, place] = self._field(self._spectrum(fields[:, place, None]).mul_(self.transfers[route]))[:, 0]
+            self._convolution.spread(fields[:, place, None], [self.transfers[route, None]], [beams[:, place, None]])
         return beams
 
     def _forth(self, fields: Tensor) -> Tensor:
         beams = fields.new_empty(len(fields), len(self.transfers), *self.shape)
-        for sources, (*others, last) in self._transforms:
-            spectrum = self._spectrum(fields[:, sources])
-            for routes in others:
-                beams[:, routes] = self._field(spectrum * self.transfers[routes])
-            beams[:, last] = self._field(spectrum.mul_(self.transfers[last]))  # the last may use the spectrum up
+        for sources, routes in self._transforms:
+            transfers = [self.transfers[some] for some in routes]
+            self._convolution.spread(fields[:, sources], transfers, [beams[:, some] for some in routes])
         return beams
 
     def _back(self, beams: Tensor) -> Tensor:
         fields = beams.new_empty(len(beams), self._source_count, *self.shape)
-        for sources, (first, *others) in self._transforms:
-            total = self._spectrum(beams[:, first].conj()).mul_(self.transfers[first])
-            for routes in others:
-                total.addcmul_(self._spectrum(beams[:, routes].conj()), self.transfers[routes])
-            fields[:, sources] = self._field(total).conj()
+        for sources, routes in self._transforms:
+            transfers = [self.transfers[some] for some in routes]
+            self._convolution.gather([beams[:, some].conj() for some in routes], transfers, fields[:, sources].conj())
         return fields
-
-    def _spectrum(self, fields: Tensor) -> Tensor:
-        counts = fields.shape[:2]
-        if counts not in self._padded_fields:  # it is kept between calls, as its padding stays zero
-            self._padded_fields[counts] = fields.new_zeros(*counts, *self.padded)
-        padded = self._padded_fields[counts]
-        padded[..., : self.shape[0], : self.shape[1]] = fields
-        return torch.fft.fft2(padded)
-
-    def _field(self, spectrum: Tensor) -> Tensor:
-        return torch.fft.ifft2(spectrum, norm="forward")[..., : self.shape[0], : self.shape[1]]
 
 
 def _shared_transforms(source_of_route: list[int], *, is_gpu: bool) -> list[_SharedTransform]:

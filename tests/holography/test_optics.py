@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from torchmetrics.functional.image import multiscale_structural_similarity_index_measure
 
 from neon_hpc.errors import InputError
-from neon_hpc.holography import metrics, scores
+from neon_hpc.holography import convolution, metrics, scores
 from neon_hpc.holography.bench import Bench
 from neon_hpc.holography.channels import Channel, ChannelProduct, PolarisationEllipse, jones_vector
 from neon_hpc.holography.fabrication import Fabrication
@@ -237,3 +237,21 @@ def test_a_cross_whose_arms_are_too_thick_for_the_gap_is_refused(library):
     Optics(replace(library, shape="cross", arm=0.3), channels)
     with pytest.raises(InputError, match=r"Pillars of 0\.32 µm .* gap below min_gap"):
         Optics(replace(library, shape="cross", arm=0.32), channels)
+
+
+def test_both_orders_of_work_give_the_same_convolutions(monkeypatch):
+    monkeypatch.setattr(convolution, "VALUES_IN_A_BAND", 100)
+    generator = torch.Generator().manual_seed(0)
+    beams = list(torch.randn(2, 2, 3, 11, 17, dtype=torch.complex64, generator=generator))
+    transfers = list(torch.randn(2, 3, 24, 36, dtype=torch.complex64, generator=generator) / (24 * 36))
+    expected = [
+        torch.fft.ifft2(torch.fft.fft2(beam, (24, 36)) * transfer, norm="forward")[..., :11, :17]
+        for beam in beams
+        for transfer in transfers
+    ]
+    for kind in (convolution.WholeConvolution, convolution.BandedConvolution):
+        convolve = kind((11, 17), (24, 36))
+        *spread, gathered = torch.empty(3, 2, 3, 11, 17, dtype=torch.complex64)
+        convolve.spread(beams[0], transfers, spread)
+        convolve.gather(beams, transfers, gathered)
+        torch.testing.assert_close([*spread, gathered], [*expected[:2], expected[0] + expected[3]])

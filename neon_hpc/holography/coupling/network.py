@@ -10,6 +10,8 @@ lattice's mirror planes: each wave is even or odd under each, and only those tha
 let out. That is why a few hundred patches suffice to fit it. Fitted weights depend on the numbers here.
 """
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor, nn
 
@@ -17,7 +19,7 @@ STEPS = 6
 MIRROR_X = (1, 1, -1, 1, 1, -1, 1, 1)  # each wave's sign under that mirror
 MIRROR_Y = (1, 1, 1, -1, 1, -1, 1, 1)
 WAVES = len(MIRROR_X)
-FACTORS = 1 + (1 + STEPS) * WAVES  # of one pillar: the direct light, the launch, and each step's
+_FACTORS = (1, *[WAVES] * (1 + STEPS))  # of one pillar: the direct light, the launch, and each step's
 _HIDDEN = 64
 _SIZE_SCALE = 6  # in periods⁻¹, which brings the usual sizes to about ±1.5
 _READ_OUT_SCALE = 0.3
@@ -30,25 +32,29 @@ class CouplingNetwork(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.of_pillar = nn.Sequential(
-            nn.Linear(4, _HIDDEN), nn.SiLU(), nn.Linear(_HIDDEN, _HIDDEN), nn.SiLU(), nn.Linear(_HIDDEN, 2 * FACTORS)
+            nn.Linear(4, _HIDDEN),
+            nn.SiLU(),
+            nn.Linear(_HIDDEN, _HIDDEN),
+            nn.SiLU(),
+            nn.Linear(_HIDDEN, 2 * sum(_FACTORS)),
         )
         spread = _FIRST_KERNEL_SIZE / (2 * WAVES * 9) ** 0.5
         self.taps = nn.Parameter(spread * torch.randn(STEPS, WAVES, WAVES, 3, 3, 2))
 
-    def factors(self, sizes: Tensor, jones: Tensor, jitter: float = 0) -> Tensor:
-        """Give (…, `FACTORS`), from sizes in periods over (…, 2) and the library's complex jxx of each pillar.
+    def factors(self, sizes: Tensor, jones: Tensor, jitter: float = 0) -> list[Tensor]:
+        """Give the direct light, the launch and each step's factor, over (…, wave).
 
+        The sizes are in periods, over (…, 2), and `jones` is the library's complex jxx of each pillar.
         With a `jitter`, what is learned of each factor but the direct light is off at random by about that share.
         """
         learned = self.of_pillar(torch.cat([_SIZE_SCALE * (sizes - 0.5), torch.view_as_real(jones)], -1))
-        direct, others = torch.view_as_complex(learned.unflatten(-1, (-1, 2))).split([1, FACTORS - 1], -1)
+        direct, others = torch.view_as_complex(learned.unflatten(-1, (-1, 2))).split([1, sum(_FACTORS) - 1], -1)
         if jitter:
             others = others * (1 + jitter * torch.randn(others.shape))
         launch, middle, last = others.split([WAVES, (STEPS - 1) * WAVES, WAVES], -1)
         is_even = torch.tensor([x == y == 1 for x, y in zip(MIRROR_X, MIRROR_Y, strict=True)])
-        return torch.cat(
-            [jones[..., None] + direct, launch * is_even, 1 + middle, _READ_OUT_SCALE * last * is_even], -1
-        )
+        of_steps = [*(1 + middle).split(WAVES, -1), _READ_OUT_SCALE * last * is_even]
+        return [jones[..., None] + direct, launch * is_even, *of_steps]
 
     def kernels(self) -> Tensor:
         """Give each step's kernel for a real convolution, in which each wave's two parts lie side by side."""
@@ -62,12 +68,13 @@ class CouplingNetwork(nn.Module):
         return blocks.reshape(STEPS, 2 * WAVES, 2 * WAVES, 3, 3)
 
 
-def passed_through(factors: Tensor, kernels: Tensor, *, is_periodic: bool) -> Tensor:
-    """Give the complex light that leaves each pillar, from factors over (batch, y, x, `FACTORS`).
+def passed_through(factors: Iterable[Tensor], kernels: Iterable[Tensor], *, is_periodic: bool) -> Tensor:
+    """Give the complex light that leaves each pillar, from `factors` that are each over (batch, y, x, wave).
 
     Unless the array is periodic, the result lacks the `STEPS` outermost pillars on each side.
     """
-    direct, waves, *of_steps = factors.split([1, *[WAVES] * (1 + STEPS)], -1)
+    of_steps = iter(factors)
+    direct, waves = next(of_steps), next(of_steps)
     for step, (kernel, factor) in enumerate(zip(kernels, of_steps, strict=True), 1):
         parts = torch.view_as_real(waves).flatten(3).movedim(3, 1)
         if is_periodic:

@@ -36,17 +36,20 @@ class CoupledLookup:
         axes = np.linspace(corners[0], corners[1], TABLE_POINTS).T
         sizes = torch.cartesian_prod(*torch.tensor(axes, dtype=torch.float32))
         factors = model.network.factors(sizes / library.period, library.looked_up(model.wavelength, "jxx", sizes))
+        sides = (TABLE_POINTS, TABLE_POINTS)
         of_length, of_width = (torch.tensor(blur(axis, noise), dtype=torch.float32) for axis in axes)
-        table = torch.view_as_real(factors).reshape(TABLE_POINTS, TABLE_POINTS, -1)
-        table = torch.einsum("al,bw,lwf->abf", of_length, of_width, table)
+        tables = [
+            torch.einsum("al,bw,lwf->abf", of_length, of_width, torch.view_as_real(factor).reshape(*sides, -1))
+            for factor in factors
+        ]
         kernels = model.network.kernels()
         if element == "jyy":
-            table, kernels, corners = table.transpose(0, 1), kernels.mT, corners[:, ::-1]
+            tables, kernels, corners = [table.transpose(0, 1) for table in tables], kernels.mT, corners[:, ::-1]
         self._turn = turn
-        self._table = table.flatten(0, 1).contiguous().to(device)
-        self._kernels = kernels.contiguous().to(device)
+        self._tables = [table.flatten(0, 1).contiguous().to(device) for table in tables]
+        self._kernels = [kernel.to(device).contiguous(memory_format=torch.channels_last) for kernel in kernels]
         self._low, self._high = torch.tensor(corners.copy(), dtype=torch.float32, device=device)
-        self._to_corners = torch.tensor([0, 1, TABLE_POINTS, TABLE_POINTS + 1], device=device)
+        self._to_corners = torch.tensor([0, 1, TABLE_POINTS, TABLE_POINTS + 1], dtype=torch.int32, device=device)
 
     def __call__(self, sizes: Tensor) -> Tensor:
         """Give the complex element over (batch, y, x), for sizes over (batch, y, x, 2)."""
@@ -65,12 +68,18 @@ class CoupledLookup:
     def _tile(self, places: Tensor) -> Tensor:
         """Interpolate whole rows of the table, which is several times as quick as `grid_sample` for so many values."""
         below = places.detach().floor().clamp_(max=TABLE_POINTS - 2)
-        length, width = (torch.stack([1 - share, share], 1) for share in (places - below).reshape(-1, 2).unbind(1))
-        rows = (below[..., 0] * TABLE_POINTS + below[..., 1]).long().reshape(-1, 1) + self._to_corners
-        weights = (length[:, :, None] * width[:, None]).flatten(1)
-        parts = nn.functional.embedding_bag(rows, self._table, per_sample_weights=weights, mode="sum")
-        factors = torch.view_as_complex(parts.view(*places.shape[:3], -1, 2))
-        return self._turn * passed_through(factors, self._kernels, is_periodic=False)
+        longer, wider = (places - below).unbind(-1)
+        weights = torch.stack(
+            [(1 - longer) * (1 - wider), (1 - longer) * wider, longer * (1 - wider), longer * wider], -1
+        )
+        rows = (below[..., 0] * TABLE_POINTS + below[..., 1]).int().reshape(-1, 1) + self._to_corners
+
+        def looked_up(table: Tensor) -> Tensor:
+            parts = nn.functional.embedding_bag(rows, table, per_sample_weights=weights.view(-1, 4), mode="sum")
+            return torch.view_as_complex(parts.view(*places.shape[:3], -1, 2))
+
+        # Each factor is looked up only as its step needs it, and is then still in the cache.
+        return self._turn * passed_through(map(looked_up, self._tables), self._kernels, is_periodic=False)
 
 
 def _with_rims(padded: Tensor, axis: int) -> list[Tensor]:
