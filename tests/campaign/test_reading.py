@@ -259,7 +259,7 @@ def test_a_variable_does_not_replace_text_of_its_name(folder, value, typed):
               channels: {{wavelength: 633 nm, depth: 1.2 mm, input: {typed}, output: {{theta: 9}}}}}}
     """
     campaign = Campaign(write("c.yaml", text))
-    assert campaign.stages["d"]._settings.channels.input == "H"
+    assert campaign.stages["d"].settings.channels.input == "H"
     assert ["line 4" in note and "${H}" in note for note in campaign.notes] == [True] * (value == "V")
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import neon_hpc
 from neon_hpc.campaign.campaign import Campaign
@@ -93,6 +94,18 @@ def test_a_released_designer_is_scored_with_the_pillars_of_its_library(released)
     assert "patches of each design" in layout.attributes["scored_by"]
     photo()
     assert "psnr" not in neon_hpc.design("photo.png", model="store").scores  # its file alone does not know them
+
+
+def test_a_released_designer_is_kept_under_another_name_and_a_new_one_starts_from_it(released):
+    model = Path("store/designer/_files/designer.safetensors").read_bytes()
+    edit("c.yaml", "  designer: &designer", "  first: &designer")
+    edit("c.yaml", "  far_designer:", "  designer: {<<: *designer, start: first, rate: 1.0e-9}\n  far_designer:")
+    stages = neon_hpc.run("c.yaml", "store", only=["library", "first", "designer"], use_ray=False)["stages"]
+    assert (stages["first"]["computed"], stages["designer"]["computed"]) == (0, 1)
+    files = [Path("store", stage, "_files/designer.safetensors") for stage in ("first", "designer")]
+    assert files[0].read_bytes() == model
+    first, later = (Designer.load(file).network.state_dict() for file in files)
+    torch.testing.assert_close(later, first, atol=1e-6, rtol=0)
 
 
 def test_defaults_and_masks_are_no_part_of_an_identity(released):
