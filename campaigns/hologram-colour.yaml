@@ -1,6 +1,6 @@
 # Rebuilds the designer that `neon-hpc design` uses and its model of the coupling, offline, from generated pictures.
 # A designer is first trained with the bare library: two minutes on an H100 (--set gpus=1), and hours on two cores.
-# The coupling is learned from patches of its masks, and the training then goes on with that: 45 minutes on two cores.
+# The coupling is learned from patches of its masks, and the training then goes on with that: an hour on two cores.
 #   Use it:       neon-hpc design PHOTO -o mask.oas --model runs/hologram-colour.zarr
 #   In minutes:   --set preset=small
 name: hologram-colour
