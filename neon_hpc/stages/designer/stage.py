@@ -49,8 +49,7 @@ class DesignerStage(Stage):
 
     def __init__(self, entry: Entry) -> None:
         settings = entry.read(DesignerSettings)
-        self._origins = OpticsInputs(entry, settings, settings.start, "start")
-        self._origins.add_coupling(settings.coupling)
+        self._origins = OpticsInputs(entry, settings, settings.start, settings.coupling, "start")
         inputs = dict(self._origins.inputs)
         targets = source_of(entry, "targets", settings.targets, inputs)
         validation = source_of(entry, "validation", settings.validation or _default_validation(targets), inputs)

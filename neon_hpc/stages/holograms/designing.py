@@ -86,8 +86,7 @@ class Designing:
     def __init__(self, entry: Entry, settings: DesigningSettings, coupling: str | Input | None = None) -> None:
         self._entry = entry
         self._settings = settings
-        self.origins = OpticsInputs(entry, settings, settings.designer)
-        self.origins.add_coupling(coupling)
+        self.origins = OpticsInputs(entry, settings, settings.designer, coupling)
         self.inputs = dict(self.origins.inputs)
         self.source = source_of(entry, "targets", settings.targets, self.inputs)
         if settings.size is None and not isinstance(self.source, FromStage):

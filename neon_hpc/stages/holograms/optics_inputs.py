@@ -34,7 +34,8 @@ class OpticsInputs:
         entry: The entry.
         settings: Its settings. What they leave out is as the designer was trained for.
         designer: The designer that it names, if any.
-        designer_key: The key under which it does so.
+        coupling: The model of the coupling that it names in place of the designer's, if any.
+        designer_key: The key under which it names the designer.
 
     Attributes:
         inputs: The stages, by key.
@@ -45,6 +46,7 @@ class OpticsInputs:
         entry: Entry,
         settings: OpticsSettings,
         designer: str | Input | DesignerFile | None,
+        coupling: str | Input | None,
         designer_key: str = "designer",
     ) -> None:
         self._entry = entry
@@ -53,20 +55,15 @@ class OpticsInputs:
         self.inputs = {"library": entry.input("library", settings.library, "results")} if settings.library else {}
         self._file: str | None = None  # the designer's, unless that comes from a stage
         self._training: DesignerSettings | None = None  # those of its stage, if that is one of this campaign
-        self._has_bundled_coupling = False
         if isinstance(designer, DesignerFile):
             self._file = designer.file
         elif self._is_bundled(designer):
             self._file = str(BUNDLED)
         elif designer:
             self._add_designer_stage(entry.input(designer_key, designer, "designer"))
-
-    def add_coupling(self, coupling: str | Input | None) -> None:
-        """Take the model of the coupling that the entry names, if it names one, in place of the designer's."""
-        if self._is_bundled(coupling):
-            self._has_bundled_coupling = True
-        elif coupling:
-            self.inputs[COUPLING] = self._entry.input(COUPLING, coupling, "coupling")
+        self._has_bundled_coupling = self._is_bundled(coupling)
+        if coupling and not self._has_bundled_coupling:
+            self.inputs[COUPLING] = entry.input(COUPLING, coupling, "coupling")
 
     @property
     def files(self) -> list[str]:
